@@ -1,0 +1,104 @@
+"""Time per EM iteration, and of scoring, from one start."""
+
+import importlib
+import os
+
+import numpy as np
+
+from benchmarks import data
+from benchmarks.harness import best_time, duration, header, isolated, ratio, row
+
+CASES = [  # rows (None is the photograph), columns, components, covariance, target
+    (None, 5, 32, "full", 30),
+    (1_000_000, 1, 5, "full", 20),
+    (100_000, 16, 16, "full", 12),
+    (30_000, 64, 16, "full", 5),
+    (200_000, 50, 32, "diag", 5),
+]
+FEW, MANY = 2, 12  # the difference between two fits' times leaves out their fixed costs
+
+
+def estimator(module, X, weights, means, covariances, form):
+    precisions = np.linalg.inv(covariances) if form == "full" else 1 / covariances
+    start = {"weights_init": weights, "means_init": means, "precisions_init": precisions}
+    model = importlib.import_module(module).GaussianMixture
+    settings = {"covariance_type": form, "reg_covar": 1e-6, "tol": 0, **start}
+    return lambda steps: model(len(weights), max_iter=steps, **settings).fit(X)
+
+
+def pomegranate(_, X, weights, means, covariances, form):
+    import torch
+    from pomegranate.distributions import Normal
+    from pomegranate.gmm import GeneralMixtureModel
+
+    # float32 is its default, and its fastest.
+    X, weights, means, covariances = (
+        torch.tensor(array, dtype=torch.float32) for array in (X, weights, means, covariances)
+    )
+
+    def fit(steps):
+        parts = [
+            Normal(mean.clone(), cov.clone(), form, min_cov=1e-6, check_data=False)
+            for mean, cov in zip(means, covariances, strict=True)
+        ]
+        settings = {"max_iter": steps, "tol": -np.inf, "check_data": False}
+        return GeneralMixtureModel(parts, weights.clone(), **settings).fit(X)
+
+    return fit
+
+
+def gmmx(_, X, weights, means, covariances, form):
+    os.environ["PJRT_NPROC"] = "8"  # with one thread per core, its batched solves can deadlock
+    import jax.numpy as jnp
+    from gmmx import EMFitter, GaussianMixtureModelJax
+
+    X = jnp.asarray(X)
+    model = GaussianMixtureModelJax.from_squeezed(means, covariances, weights, form)
+
+    def fit(steps):
+        result = EMFitter(max_iter=steps, tol=0).fit(X, model)
+        if int(result.n_iter) != steps:
+            raise FloatingPointError("it stopped early, on a NaN")
+
+    return fit
+
+
+CONTESTANTS = {
+    "dualflat": estimator,
+    "sklearn.mixture": estimator,
+    "pomegranate": pomegranate,
+    "gmmx": gmmx,
+}
+
+
+def measure(name, n, d, k, form):
+    X = data.photograph() if n is None else data.clusters(n, d, k)
+    if n is None and CONTESTANTS[name] is not estimator:
+        # In float32, a component on saturated pixels goes singular. Dithering changes no cost.
+        X = (X + np.random.default_rng(0).random(X.shape) - X.mean(axis=0)) / X.std(axis=0)
+    fit = CONTESTANTS[name](name, X, *data.start(X, k, form), form)
+    few, many = best_time(lambda: fit(FEW)), best_time(lambda: fit(MANY))
+    times = [(many - few) / (MANY - FEW)]
+    if CONTESTANTS[name] is estimator:
+        model = fit(FEW)
+        times += [best_time(lambda: model.score_samples(X)), best_time(lambda: model.predict(X))]
+    return times
+
+
+def main() -> None:
+    header(
+        "One EM iteration, and how many times faster it is than each peer's",
+        *("rows × columns, k", "dualflat", "scikit-learn", "target", "pomegranate", "gmmx"),
+        *("`score_samples`", "`predict`"),
+    )
+    for n, d, k, form, target in CASES:
+        results = [isolated(measure, name, n, d, k, form) for name in CONTESTANTS]
+        ours, sklearn, *others = ([r] * 3 if isinstance(r, str) else r for r in results)
+        row(
+            f"{'photograph, 273,280' if n is None else f'{n:,}'} × {d}, {k}, {form}",
+            duration(ours[0]),
+            ratio(sklearn[0], ours[0]),
+            f"{target}×",
+            *(ratio(other[0], ours[0]) for other in others),
+            *(ratio(sklearn[i], ours[i]) for i in (1, 2)),
+        )

@@ -1,0 +1,1 @@
+"""Blocked, threaded sweeps over rows. The engine knows no family."""

@@ -1,0 +1,141 @@
+"""The scoring half of a sweep: the ways in which k components can score a block of rows."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from dualflat.engine.kernels import centred, expanded
+from dualflat.engine.kernels.expanded import PRODUCTS, SQUARES
+from dualflat.engine.lift import TOO_TIGHT, Lift
+from dualflat.engine.rows import Rows
+from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.linalg import multiplicity, pack
+
+# Stand-ins for −inf, so that a GEMM takes 0 · (−inf) as 0. A score below IMPOSSIBLE means −inf.
+IMPOSSIBLE, _NEVER_THIS_VALUE, _NEVER_THIS_COMPONENT = -1e230, -1e250, -1e300
+_WIDEST_EXPANSION = 32  # columns; beyond it a triangular product is faster than lifting
+
+
+class Form(ABC):
+    lift: Lift
+    theta: Array | None = None  # (k, lift.width), if θ·T alone gives every score
+    includes_carrier = False  # whether the term that all components share is in the scores
+
+    @abstractmethod
+    def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
+        """The (k, rows) scores of a block whose features are `x`."""
+
+
+class Affine(Form):
+    """score_j = ⟨θ_j, t(x)⟩ + b_j"""
+
+    theta: Array
+
+    def __init__(
+        self, theta: Array, bias: Array, statistic: Callable[[Array], Array] | None = None
+    ) -> None:
+        k, m = theta.shape
+        self.lift = Lift.linear(k, m, statistic)
+        self.theta = np.empty((k, 1 + m))
+        np.maximum(bias, _NEVER_THIS_COMPONENT, out=self.theta[:, 0])
+        np.maximum(theta, _NEVER_THIS_VALUE, out=self.theta[:, 1:])
+
+    def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
+        if isinstance(x, np.ndarray):
+            return _expanded_scores(x, self.lift, self.theta)
+        return np.add((x @ self._slopes).T, self.theta[:, :1], order="C")
+
+    @functools.cached_property
+    def _slopes(self) -> Array:
+        return np.ascontiguousarray(self.theta[:, 1:].T)
+
+
+class Quadratic(Form):
+    """score_j = b_j − ½‖W_j (x − c_j)‖², for diagonal (k, d) or lower triangular (k, d, d) W.
+
+    Components are expanded about one origin, which makes scoring a single GEMM. Those that are
+    too tight for that, and all wide triangular ones, are taken about their own centres.
+    """
+
+    includes_carrier = True
+
+    def __init__(self, centres: Array, whiteners: Array, variances: Array, bias: Array) -> None:
+        k, d = centres.shape
+        order = SQUARES if whiteners.ndim == 2 else PRODUCTS
+        self._centres = centres = np.ascontiguousarray(centres)
+        self._whiteners = whiteners
+        self._bias = bias = np.maximum(bias, _NEVER_THIS_COMPONENT)
+        origin = np.sort(centres, axis=0)[k // 2]  # a median: one stray component cannot move it
+        if order == PRODUCTS and d > min(_WIDEST_EXPANSION, 8 + 4 * k):
+            self._expansion, self.lift = None, Lift(centres, origin, order, np.arange(k))
+            return
+
+        gap = centres - origin
+        self._expansion = theta = np.empty(
+            (k, 1 + d + (d if order == SQUARES else d * (d + 1) // 2))
+        )
+        if order == SQUARES:
+            precision = sharpness = whiteners * whiteners
+            slope, theta[:, 1 + d :] = precision * gap, -0.5 * precision
+        else:
+            precision = whiteners.mT @ whiteners
+            slope, sharpness = (precision @ gap[..., None])[..., 0], precision.diagonal(0, 1, 2)
+            theta[:, 1 + d :] = pack(precision) * (-0.5 * multiplicity(d))
+        theta[:, 0], theta[:, 1 : 1 + d] = bias - 0.5 * np.vecdot(slope, gap), slope
+
+        tight = np.vecdot(gap * gap + variances, sharpness) > TOO_TIGHT
+        if tight.any():
+            anchors = np.where(tight[:, None], centres, origin)
+            self.lift = Lift(anchors, origin, order, np.flatnonzero(tight))
+        else:
+            self.theta, self.lift = theta, Lift(origin[None].repeat(k, axis=0), origin, order)
+
+    def scores(self, rows: Rows, span: slice, x: Array) -> Array:
+        apart, k = self.lift.apart, len(self._bias)
+        if self._expansion is None or (apart is not None and len(apart) == k):
+            table = np.empty((k, len(x)))
+        else:
+            table = _expanded_scores(x, self.lift, self._expansion)
+        if apart is None:
+            return table
+        if self.lift.order == SQUARES:
+            whiteners = np.ascontiguousarray(self._whiteners)
+            centred.score_diagonal(x, apart, self._centres, whiteners, self._bias, table)
+        else:
+            centred.score_triangular(x, apart, self._centres, *self._panels, self._bias, table)
+        return table
+
+    @functools.cached_property
+    def _panels(self) -> tuple[Array, int]:
+        k, d = self._centres.shape
+        height = 12 if d <= 128 else 96
+        bands = [
+            self._whiteners[:, top : top + height, : top + height] for top in range(0, d, height)
+        ]
+        return np.concatenate([band.reshape(k, -1) for band in bands], axis=1), height
+
+
+class Direct(Form):
+    """score_j = f_j(x) + b_j, for functions whose affine form would cancel. Much slower."""
+
+    includes_carrier = True
+
+    def __init__(self, functions: list[Callable[[Array], Array]], bias: Array, lift: Lift) -> None:
+        self._functions, self._bias, self.lift = functions, bias, lift
+
+    def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
+        table = np.empty((len(self._bias), span.stop - span.start))
+        step = max(1, (1 << 18) // rows.columns)  # a sparse block may be huge once dense
+        for start in range(span.start, span.stop, step):
+            block = rows.block(slice(start, min(start + step, span.stop)))
+            for out, function in zip(table[:, start - span.start :], self._functions, strict=True):
+                np.maximum(function(block), _NEVER_THIS_VALUE, out=out[: len(block)])
+        return table + np.maximum(self._bias, _NEVER_THIS_COMPONENT)[:, None]
+
+
+def _expanded_scores(x: Array, lift: Lift, theta: Array) -> Array:
+    table = np.empty((len(theta), len(x)))
+    expanded.score(x, lift.origin, lift.order, lift.tile, theta, table)
+    return table

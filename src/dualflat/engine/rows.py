@@ -1,0 +1,86 @@
+"""Weighted rows, handed out in float64 blocks and never copied whole."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from dualflat.numeric.arrays import Array, Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    table: Matrix  # dense of any real dtype and layout, or CSR
+    weights: Array | None = None
+
+    def __len__(self) -> int:
+        return self.table.shape[0]
+
+    @property
+    def columns(self) -> int:
+        return self.table.shape[1]
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.table)
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    @cached_property
+    def size(self) -> float:
+        """The number of observations that the rows stand for.
+
+        Whole-number weights are frequencies. Others count by their effective size, (Σw)² / Σw²,
+        which rescaling them does not change.
+        """
+        if self.weights is None or (self.weights == np.floor(self.weights)).all():
+            return self.total_weight
+        shares = self.weights / self.total_weight
+        return float(1 / (shares @ shares))
+
+    def spans(self, most: int) -> list[slice]:
+        """Consecutive, nearly equal ranges of at most about `most` rows."""
+        n = len(self)
+        if n <= most:
+            return [slice(0, n)]
+        count = -(-n // most)
+        size = -(-n // (count + count % 2))  # an even count keeps two threads level
+        size += (8 - size) % 16  # whole vectors, and no stride that aliases in cache
+        return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+    def block(self, span: slice = slice(None), keep_sparse: bool = False) -> Matrix:
+        """Contiguous float64 rows; CSR if the table is and the caller can take it."""
+        if not self.is_sparse:
+            return np.ascontiguousarray(self.table[span], dtype=float)
+        whole = span.indices(len(self)) == (0, len(self), 1)
+        block = (self.table if whole else self.table[span]).astype(float, copy=False)
+        return block if keep_sparse else block.toarray()
+
+    def block_weights(self, span: slice = slice(None)) -> Array:
+        if self.weights is None:
+            return np.ones(len(range(*span.indices(len(self)))))
+        return self.weights[span]
+
+    def take(self, indices: Array, weights: Array | None = None) -> Self:
+        """A float64 copy of some rows, with their own weights unless others are given."""
+        if weights is None and self.weights is not None:
+            weights = self.weights[indices]
+        return type(self)(self.table[indices].astype(float, copy=False), weights)
+
+    def counted(self) -> Array:
+        """The positions of the rows whose weight is above 0."""
+        return np.arange(len(self)) if self.weights is None else np.flatnonzero(self.weights)
+
+    def thinned(self, most: int) -> Self:
+        """At most `most` rows of weight above 0, spread over the whole table."""
+        kept = None if self.weights is None else self.counted()
+        n = len(self) if kept is None else len(kept)
+        if n <= most:
+            return self if n == len(self) else self.take(self.counted())
+        # Multiples of the golden ratio: even, yet in step with no period of the rows' order.
+        positions = np.unique((np.arange(most) * 0.6180339887498949 % 1 * n).astype(np.intp))
+        return self.take(positions if kept is None else kept[positions])

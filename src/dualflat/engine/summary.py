@@ -1,0 +1,61 @@
+"""What a sweep keeps of its rows: weighted moments for each component."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.linalg import diagonal, outer
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Moments are held about their own means, so summaries merge without cancellation."""
+
+    count: Array  # (k,) total weight
+    mean: Array  # (k, m) mean of the features
+    spread: Array | None = None  # (k, m) variances or (k, m, m) covariances, where summed
+
+    def __len__(self) -> int:
+        return len(self.count)
+
+    def __getitem__(self, index: Any) -> Self:
+        spread = None if self.spread is None else self.spread[index]
+        return type(self)(self.count[index], self.mean[index], spread)
+
+    @property
+    def variances(self) -> Array:
+        assert self.spread is not None
+        return self.spread if self.spread.ndim == 2 else diagonal(self.spread)
+
+    def with_count(self, count: Array) -> Self:
+        return type(self)(count, self.mean, self.spread)
+
+    def merge(self, other: Self) -> Self:
+        """Component by component, the summary of both sets of rows."""
+        count = self.count + other.count
+        share = (other.count / np.where(count > 0, count, 1))[:, None]
+        mean = (1 - share) * self.mean + share * other.mean
+        if self.spread is None or other.spread is None:
+            return type(self)(count, mean)
+        gap = other.mean - self.mean
+        if self.spread.ndim == 2:
+            between = gap * gap
+        else:
+            between, share = outer(gap, gap), share[:, None]
+        spread = (1 - share) * (self.spread + share * between) + share * other.spread
+        return type(self)(count, mean, spread)
+
+    def pooled(self) -> Self:
+        """The summary of all components' rows together, as one component."""
+        count = self.count.sum(keepdims=True)
+        share = self.count / count
+        origin = self.mean[share.argmax()]  # a constant column then stays exactly constant
+        mean = origin + share @ (self.mean - origin)
+        if self.spread is None:
+            return type(self)(count, mean[None])
+        gap = self.mean - mean
+        between = share @ (gap * gap) if self.spread.ndim == 2 else (gap.T * share) @ gap
+        spread = np.tensordot(share, self.spread, 1) + between
+        return type(self)(count, mean[None], spread[None])

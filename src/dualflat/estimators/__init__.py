@@ -1,0 +1,1 @@
+"""Estimators in scikit-learn's form: they check, call and store."""

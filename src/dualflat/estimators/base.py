@@ -1,0 +1,147 @@
+"""What every mixture estimator does with its settings, and with the Mixture that it has fitted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import nullcontext
+from numbers import Integral
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dualflat.engine.rows import Rows
+from dualflat.engine.threads import parallel
+from dualflat.families.learner import Learner
+from dualflat.mixtures import criteria, em
+from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan, fit_mixture
+from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.progress import progress
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Matrix, Seed, generator
+
+T = TypeVar("T")
+_MAX_ITER = 1000
+
+
+class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
+    n_components: Any
+    tol: float | str
+    max_iter: int | str
+    n_init: int | str
+    accelerate: bool | str
+    random_state: Seed
+    n_jobs: int | None
+    verbose: int
+    mixture_: Mixture
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the mixture to the rows of X, each counted `sample_weight` times. `y` is ignored."""
+        self._check_settings()
+        table = checks.as_table(X)
+        with parallel(self.n_jobs):
+            learner = self._learner(table, sample_weight, X)
+            with progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar:
+                fit = fit_mixture(learner, self._plan(learner), generator(self.random_state), bar)
+        # Nothing is stored until now, so a failed or interrupted fit leaves the last one whole.
+        validate_data(self, X if hasattr(X, "columns") else table, skip_check_array=True)
+        self.mixture_, self.converged_, self.collapsed_ = fit.mixture, fit.converged, fit.collapsed
+        self.n_iter_ = len(fit.trace)
+        self._store(fit)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and give each row's most probable component."""
+        return self.fit(X, y, sample_weight).predict(X)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's most probable component."""
+        return self._ask(Mixture.labels, X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each component's probability given each row, shape (rows, n_components)."""
+        return self._ask(Mixture.posteriors, X)
+
+    def score_samples(self, X: Any) -> Array:
+        """Each row's log-density: −inf outside the family's support."""
+        return self._ask(Mixture.log_densities, X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-density of the rows."""
+        return self._ask(criteria.mean_log_likelihood, X, sample_weight)
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion, −2L + 2P. Lower is better."""
+        return self._ask(criteria.aic, X, sample_weight)
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion, −2L + P log n. Lower is better."""
+        return self._ask(criteria.bic, X, sample_weight)
+
+    def icl(self, X: Any, sample_weight: Any = None) -> float:
+        """BIC plus a penalty for rows whose component is in doubt. Lower is better."""
+        return self._ask(criteria.icl, X, sample_weight)
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Rows drawn from the mixture, grouped by component, and the component of each."""
+        check_is_fitted(self)
+        checks.check_number(n_samples, "n_samples", 1, whole=True)
+        draws, labels = self.mixture_.sample(n_samples, self.random_state, return_labels=True)
+        order = np.argsort(labels, kind="stable")
+        return draws[order].reshape(n_samples, -1), labels[order]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "mixture_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @abstractmethod
+    def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner: ...
+
+    @abstractmethod
+    def _plan(self, learner: Learner) -> Plan: ...
+
+    @abstractmethod
+    def _store(self, fit: Fit) -> None: ...
+
+    def _check_settings(self) -> None:
+        checks.check_number(self.tol, "tol", 0, auto=True)
+        checks.check_number(self.max_iter, "max_iter", 0, whole=True, auto=True)
+        checks.check_number(self.n_init, "n_init", 1, whole=True, auto=True)
+        checks.check_choice(self.accelerate, "accelerate", ("auto", True, False))
+        if not isinstance(self.verbose, np.bool_):
+            checks.check_number(self.verbose, "verbose", 0, whole=True)
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(f"n_jobs must be None or a whole number but 0, not {self.n_jobs!r}")
+
+    def _plan_for(self, k: int, algorithm: str, **start: Any) -> Plan:
+        checks.check_number(k, "n_components", 1, whole=True)
+        accelerate = self.tol != 0 if self.accelerate == "auto" else self.accelerate
+        return Plan(
+            k=int(k),
+            algorithm=em.accelerated_em
+            if algorithm == "em" and accelerate
+            else ALGORITHMS[algorithm],
+            max_iter=_MAX_ITER if isinstance(self.max_iter, str) else self.max_iter,
+            tol=None if isinstance(self.tol, str) else self.tol,
+            n_init=None if isinstance(self.n_init, str) else self.n_init,
+            **start,
+        )
+
+    def _ask(self, question: Callable[[Mixture, Rows], T], X: Any, sample_weight: Any = None) -> T:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        mixture, names = self.mixture_, getattr(X, "columns", None)
+        if names is not None or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        table = checks.as_table(X)
+        if table.shape[1] != mixture.n_columns:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{mixture.n_columns} features as input."
+            )
+        with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
+            return question(mixture, Rows(table, checks.as_weights(sample_weight, table.shape[0])))

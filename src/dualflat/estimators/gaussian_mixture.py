@@ -1,0 +1,157 @@
+"""A stand-in for scikit-learn's GaussianMixture."""
+
+from typing import Any
+
+import numpy as np
+
+from dualflat.estimators.base import MixtureEstimator
+from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, covariances_of
+from dualflat.families import Gaussian
+from dualflat.families.covariance import STRUCTURES
+from dualflat.families.gaussian_learner import GaussianLearner
+from dualflat.families.learner import Learner
+from dualflat.mixtures import starts
+from dualflat.mixtures.fit import Fit, Plan
+from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.problem import Problem
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Matrix, Seed
+from dualflat.numeric.domains import REAL, SIMPLEX
+
+
+class GaussianMixture(GaussianAttributes, MixtureEstimator):
+    """A Gaussian mixture with the arguments, methods and attributes of scikit-learn's.
+
+    A value that scikit-learn accepts means the same here. Better defaults are spelled "auto".
+
+    Parameters
+    ----------
+    n_components : int
+    covariance_type : {"full", "tied", "diag", "spherical"}
+    tol, max_iter, accelerate, random_state, n_jobs, verbose
+        As in `MixtureModel`.
+    reg_covar : float or "auto"
+        A number is added to every variance. "auto" adds nothing, and floors each covariance at
+        a millionth of the data's own within-cluster variance.
+    n_init : int or "auto"
+        The number of independent starts. "auto" searches as `MixtureModel` does, or is 1 if
+        `init_params` or a start is given.
+    init_params : {"auto", "kmeans", "k-means++", "random", "random_from_data"}
+        "auto" is k-means++ in metrics that do not depend on the columns' units.
+    weights_init, means_init, precisions_init : arrays, optional
+        Parts of the start, shaped like the fitted attributes. Components keep their order.
+    warm_start : bool
+        Whether `fit` continues from the last fit.
+    verbose_interval : int
+        Iterations between the lines that `verbose=2` prints.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_, precisions_, precisions_cholesky_ : read-only float64 arrays
+        Assigning one changes the model.
+    converged_, n_iter_, lower_bound_, lower_bounds_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    mixture_, collapsed_
+        As in `MixtureModel`.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float | str = "auto",
+        reg_covar: float | str = "auto",
+        max_iter: int | str = "auto",
+        n_init: int | str = "auto",
+        init_params: str = "auto",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Seed = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        accelerate: bool | str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.accelerate = accelerate
+        self.n_jobs = n_jobs
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        checks.check_choice(self.covariance_type, "covariance_type", STRUCTURES)
+        checks.check_number(self.reg_covar, "reg_covar", 0, auto=True)
+        checks.check_choice(self.init_params, "init_params", ("auto", *starts.NAMED_STARTS))
+        checks.check_choice(self.warm_start, "warm_start", (True, False))
+        checks.check_number(self.verbose_interval, "verbose_interval", 1, whole=True)
+
+    def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner:
+        family, rows = Gaussian(self.covariance_type).rows_to_fit(table, sample_weight, "X", X)
+        ridge = None if isinstance(self.reg_covar, str) else float(self.reg_covar)
+        return GaussianLearner(family, rows, ridge)
+
+    def _plan(self, learner: Learner) -> Plan:
+        k = self.n_components
+        if self.warm_start and self.__sklearn_is_fitted__():
+            previous = getattr(self, "lower_bound_", -np.inf)
+            return self._plan_for(k, "em", start=self.mixture_, keep_order=True, previous=previous)
+        given, named = (
+            self._given_start(learner.rows.columns),
+            starts.NAMED_STARTS.get(self.init_params),
+        )
+        if not given:
+            return self._plan_for(k, "em", start=named)
+        if len(given) == 3:
+            return self._plan_for(
+                k, "em", start=assemble(self.covariance_type, **given), keep_order=True
+            )
+
+        def completed(problem: Problem, rng: np.random.Generator) -> Mixture:
+            if named is not None:
+                guess = named(problem, rng)
+            elif "means" in given:
+                guess = starts.nearest_centres(problem, given["means"])
+            else:
+                guess = starts.Seeder(problem).start(0, rng)
+            means, covariances = guess.components.values[0], covariances_of(guess)
+            parts = {"weights": guess.weights, "means": means, "covariances": covariances}
+            return assemble(self.covariance_type, **(parts | given))
+
+        return self._plan_for(k, "em", start=completed, keep_order=True)
+
+    def _given_start(self, d: int) -> dict[str, Array]:
+        k, s = self.n_components, STRUCTURES[self.covariance_type]
+        spread_shape = (() if s.shared else (k,)) + (d,) * s.ndim
+        given = {}
+        for part, name, shape, domain, ndim in (
+            ("weights", "weights_init", (k,), SIMPLEX, 1),
+            ("means", "means_init", (k, d), REAL, 1),
+            ("covariances", "precisions_init", spread_shape, s.domain, s.ndim),
+        ):
+            if getattr(self, name) is not None:
+                given[part] = value = checks.as_floats(getattr(self, name), name)
+                if value.shape != shape:
+                    raise ValueError(f"{name} should have the shape {shape}, not {value.shape}")
+                checks.check_values(value, domain, ndim, "GaussianMixture", name)
+        if "covariances" in given:
+            given["covariances"] = s.inverse(given["covariances"])
+        return given
+
+    def _store(self, fit: Fit) -> None:
+        self.lower_bounds_ = fit.trace
+        self.lower_bound_ = fit.trace[-1] if fit.trace else -np.inf

@@ -1,0 +1,248 @@
+"""The forms that a Gaussian's covariance may take, each as one small class.
+
+`cov` is the form's own parameter. A *spread* is the same thing as (…, d) variances or as
+(…, d, d) matrices, which is how the engine takes and gives it.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import scipy.linalg
+
+from dualflat.engine.kernels.expanded import PRODUCTS, SQUARES
+from dualflat.engine.summary import Summary
+from dualflat.numeric import linalg
+from dualflat.numeric.arrays import Array, compact
+from dualflat.numeric.domains import POSITIVE, POSITIVE_DEFINITE, Domain
+
+
+class Structure(ABC):
+    ndim: int  # axes of one member's `cov`
+    domain: Domain
+    order: int  # the second-order terms that the engine sums
+    shared = False  # whether the components of a mixture have one covariance between them
+    ignores_units = True  # whether rescaling one column maps the form onto itself
+
+    def spread(self, cov: Array, d: int) -> Array:
+        return cov
+
+    def likeliest(self, summary: Summary) -> Array:
+        """The spreads of this form that best fit the summaries: one each, or one for all."""
+        assert summary.spread is not None
+        return summary.spread
+
+    def from_spread(self, spread: Array) -> Array:
+        return spread
+
+    def n_parameters(self, k: int, d: int) -> int:
+        return k * self.flatten(self.identity(d)).size
+
+    @abstractmethod
+    def identity(self, d: int) -> Array: ...
+
+    @abstractmethod
+    def square(self, x: Array) -> Array:
+        """x xᵀ, as a spread."""
+
+    @abstractmethod
+    def flatten(self, spread: Array) -> Array:
+        """A spread as the second part of t or η."""
+
+    @abstractmethod
+    def unflatten(self, flat: Array, d: int) -> Array:
+        """The spread of this form that flattens to `flat`."""
+
+    @abstractmethod
+    def multiplicity(self, d: int) -> Array | float:
+        """The factors m with ⟨m · flatten(A), flatten(B)⟩ = tr(AB)."""
+
+    @abstractmethod
+    def dimension(self, width: int) -> int:
+        """The d for which t(x) has this many entries."""
+
+    @abstractmethod
+    def variances(self, spread: Array) -> Array: ...
+
+    @abstractmethod
+    def inverse(self, spread: Array) -> Array: ...
+
+    @abstractmethod
+    def whitener(self, spread: Array) -> Array:
+        """The lower triangular W with W Σ Wᵀ = I."""
+
+    @abstractmethod
+    def root(self, spread: Array) -> Array:
+        """The lower triangular L with L Lᵀ = Σ."""
+
+    @abstractmethod
+    def apply(self, spread: Array, vectors: Array) -> Array: ...
+
+    @abstractmethod
+    def relative(self, a: Array, b: Array) -> Array:
+        """The eigenvalues of b⁻¹a."""
+
+    @abstractmethod
+    def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
+        """The likeliest spreads that are at least `floor`, and the directions raised in each."""
+
+    @abstractmethod
+    def log_det_growth(self, z: Array, step: Array) -> Array:
+        """log det(I + step·z zᵀ) with z zᵀ taken in this form."""
+
+
+class Diagonal(Structure):
+    ndim, domain, order = 1, POSITIVE, SQUARES
+
+    def identity(self, d: int) -> Array:
+        return np.ones(d)
+
+    def square(self, x: Array) -> Array:
+        return x * x
+
+    def flatten(self, spread: Array) -> Array:
+        return spread
+
+    def unflatten(self, flat: Array, d: int) -> Array:
+        return flat
+
+    def multiplicity(self, d: int) -> float:
+        return 1.0
+
+    def dimension(self, width: int) -> int:
+        return width // 2
+
+    def variances(self, spread: Array) -> Array:
+        return spread
+
+    def inverse(self, spread: Array) -> Array:
+        return 1 / spread
+
+    def whitener(self, spread: Array) -> Array:
+        return 1 / np.sqrt(spread)
+
+    def root(self, spread: Array) -> Array:
+        return np.sqrt(spread)
+
+    def apply(self, spread: Array, vectors: Array) -> Array:
+        return spread * vectors
+
+    def relative(self, a: Array, b: Array) -> Array:
+        return a / b
+
+    def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
+        return np.maximum(spread, floor), (spread < floor).sum(axis=-1)
+
+    def log_det_growth(self, z: Array, step: Array) -> Array:
+        return np.log1p(step[:, None] * z * z).sum(axis=-1)
+
+
+class Spherical(Diagonal):
+    ndim, ignores_units = 0, False
+
+    def spread(self, cov: Array, d: int) -> Array:
+        return np.repeat(cov[..., None], d, axis=-1)
+
+    def likeliest(self, summary: Summary) -> Array:
+        return self.spread(summary.variances.mean(axis=-1), summary.mean.shape[-1])
+
+    def from_spread(self, spread: Array) -> Array:
+        return spread[..., 0]
+
+    def flatten(self, spread: Array) -> Array:
+        return spread.sum(axis=-1, keepdims=True)
+
+    def unflatten(self, flat: Array, d: int) -> Array:
+        return self.spread(flat[..., 0] / d, d)
+
+    def multiplicity(self, d: int) -> float:
+        return 1 / d
+
+    def dimension(self, width: int) -> int:
+        return width - 1
+
+    def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
+        return super().floored(spread, floor.min())
+
+    def log_det_growth(self, z: Array, step: Array) -> Array:
+        d = z.shape[-1]
+        return d * np.log1p(step * np.vecdot(z, z) / d)
+
+
+class Full(Structure):
+    ndim, domain, order = 2, POSITIVE_DEFINITE, PRODUCTS
+
+    def identity(self, d: int) -> Array:
+        return np.eye(d)
+
+    def square(self, x: Array) -> Array:
+        return linalg.outer(x, x)
+
+    def flatten(self, spread: Array) -> Array:
+        return linalg.pack(spread)
+
+    def unflatten(self, flat: Array, d: int) -> Array:
+        return linalg.unpack(flat)
+
+    def multiplicity(self, d: int) -> Array:
+        return linalg.multiplicity(d)
+
+    def dimension(self, width: int) -> int:
+        return int((2 * width) ** 0.5) - 1
+
+    def variances(self, spread: Array) -> Array:
+        return linalg.diagonal(spread)
+
+    def inverse(self, spread: Array) -> Array:
+        return linalg.inverse(spread)
+
+    def whitener(self, spread: Array) -> Array:
+        return linalg.whitener(spread)
+
+    def root(self, spread: Array) -> Array:
+        return np.linalg.cholesky(compact(spread, 2))
+
+    def apply(self, spread: Array, vectors: Array) -> Array:
+        return linalg.apply(spread, vectors)
+
+    def relative(self, a: Array, b: Array) -> Array:
+        return np.linalg.svdvals(linalg.whitener(b) @ np.linalg.cholesky(a)) ** 2
+
+    def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
+        # Rounding blurs a matrix by 1e-16 of its own variances, and a floor must stand above that.
+        floors = floor + 1e-13 * np.abs(spread) * np.eye(len(floor))
+        raised = np.zeros(len(spread), dtype=int)
+        too_thin = np.flatnonzero(~linalg.has_cholesky(spread - floors))
+        spread = spread.copy() if len(too_thin) else spread
+        for j in too_thin:
+            # Clip the eigenvalues relative to the floor at 1, and leave other directions alone.
+            values, vectors = scipy.linalg.eigh(spread[j], floors[j], check_finite=False)
+            low = values < 1
+            lift = floors[j] @ vectors[:, low] * np.sqrt(1 - values[low])
+            spread[j] += lift @ lift.T
+            raised[j] = low.sum()
+        return spread, raised
+
+    def log_det_growth(self, z: Array, step: Array) -> Array:
+        return np.log1p(step * np.vecdot(z, z))
+
+
+class Tied(Full):
+    """A full covariance that all the components of a mixture share."""
+
+    shared = True
+
+    def likeliest(self, summary: Summary) -> Array:
+        return np.tensordot(summary.count / summary.count.sum(), super().likeliest(summary), 1)[
+            None
+        ]
+
+    def n_parameters(self, k: int, d: int) -> int:
+        return super().n_parameters(1, d)
+
+
+STRUCTURES: dict[str, Structure] = {
+    "full": Full(),
+    "tied": Tied(),
+    "diag": Diagonal(),
+    "spherical": Spherical(),
+}

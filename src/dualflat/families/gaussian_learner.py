@@ -1,0 +1,192 @@
+"""Fitting Gaussians from centred moments, which keep their digits far from the origin."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dualflat.engine.forms import Form, Quadratic
+from dualflat.engine.lift import Lift
+from dualflat.engine.rows import Rows
+from dualflat.engine.summary import Summary
+from dualflat.families.covariance import Structure
+from dualflat.families.distribution import Distribution
+from dualflat.families.family import Family
+from dualflat.families.learner import Learner
+from dualflat.families.scale import FLOOR, SAMPLE_ROWS, column_widths
+from dualflat.numeric import checks, linalg
+from dualflat.numeric.arrays import Array
+
+LOG_TWO_PI = float(np.log(2 * np.pi))
+_SINGULAR = 1e-13  # a correlation matrix's eigenvalue below this is rounding, not variation
+
+
+class SingularCovariance(ValueError):
+    """A fixed ridge was too small to keep a covariance positive definite."""
+
+
+class GaussianLearner(Learner):
+    """With no `ridge`, covariances are exact unless they fall below a floor set by the data.
+
+    A `ridge` is instead added to every variance, as scikit-learn's `reg_covar` is.
+    """
+
+    def __init__(self, family: Family, rows: Rows, ridge: float | None = None) -> None:
+        super().__init__(family, rows)
+        self.ridge, self.structure = ridge, self.structure_of(family)
+
+    # Between the family's parameters and (k, d) means with their spreads
+
+    @classmethod
+    def structure_of(cls, family: Any) -> Structure:
+        return family.structure
+
+    @classmethod
+    def moments(cls, components: Distribution) -> tuple[Array, Array]:
+        mean, cov = components.values
+        return mean, cls.structure_of(components.family).spread(cov, mean.shape[-1])
+
+    def members(self, mean: Array, spread: Array) -> Distribution:
+        if len(spread) < len(mean):
+            spread = np.broadcast_to(spread, (len(mean), *spread.shape[1:]))
+        return Distribution(self.family, (mean, self.structure.from_spread(spread)))
+
+    # Scoring
+
+    @classmethod
+    def form(cls, components: Distribution, bias: Array) -> Form:
+        s, (mean, spread) = cls.structure_of(components.family), cls.moments(components)
+        whitener = s.whitener(spread)
+        peak = np.log(s.variances(whitener)).sum(axis=1) - 0.5 * mean.shape[1] * LOG_TWO_PI
+        return Quadratic(mean, whitener, s.variances(spread), peak + bias)
+
+    @classmethod
+    def n_parameters(cls, components: Distribution) -> int:
+        k, d = cls.moments(components)[0].shape
+        return k * d + cls.structure_of(components.family).n_parameters(k, d)
+
+    # Estimating
+
+    @property
+    def least_rows(self) -> int:
+        return (
+            self.rows.columns + 1 if self.structure.ndim == 2 and not self.structure.shared else 2
+        )
+
+    def check_size(self, k: int) -> None:
+        d = self.rows.columns
+        if self.structure.ndim == 2:
+            job = f"a fit of {k} full covariance(s) in {d:,} dimensions"
+            checks.check_memory(12 * k * d * d, job, "use diagonal covariances, or fewer columns")
+        super().check_size(k)
+
+    @property
+    def resolution(self) -> Array | float:
+        return self.ridge or self.structure.variances(self.floor)
+
+    def lift(self, k: int) -> Lift:
+        origin = self.rows.block(slice(1))[0]
+        apart = np.arange(k) if k == 1 and len(origin) > 8 else None
+        return Lift(np.tile(origin, (k, 1)), origin, self.structure.order, apart)
+
+    @cached_property
+    def floor(self) -> Array:
+        """The least spread of a component."""
+        s, variances = self.structure, self.pooled.variances[0]
+        varies = self._varies
+        # A constant column has no scale, and its floor affects all components alike.
+        widths = column_widths(self.rows.thinned(SAMPLE_ROWS).block())
+        scale = np.where(varies, np.minimum(widths, np.sqrt(np.abs(variances))), 1.0)
+        if not s.ignores_units and varies.any():
+            scale[~varies] = np.inf
+        if s.ndim < 2:
+            return FLOOR * scale**2
+        # Columns that are nearly, but not exactly, collinear keep their thin direction.
+        sd, values, vectors = self._correlation
+        thin = (values > _SINGULAR) & (values < 1e-3)
+        directions = vectors[:, thin] * (1 - np.maximum(1e3 * values[thin], 1e-7)) ** 0.5
+        return FLOOR * linalg.outer(scale, scale) * (np.eye(len(sd)) - directions @ directions.T)
+
+    def estimate(self, summary: Summary) -> Distribution:
+        s = self.structure
+        if self.ridge is None:
+            return self.members(summary.mean, s.floored(s.likeliest(summary), self.floor)[0])
+        spread = s.likeliest(summary) + self.ridge * s.identity(self.rows.columns)
+        if not (linalg.has_cholesky(spread) if s.ndim == 2 else spread > 0).all():
+            raise SingularCovariance(
+                f"a component's covariance is singular with reg_covar={self.ridge:g}: it has too "
+                f"few distinct rows, or columns are collinear. Use reg_covar='auto', a larger "
+                f"reg_covar or fewer components"
+            )
+        return self.members(summary.mean, spread)
+
+    def collapsed_directions(self, summary: Summary) -> Array:
+        raised = self.structure.floored(self.structure.likeliest(summary), self.floor)[1]
+        return np.broadcast_to(raised, len(summary))
+
+    def is_possible(self, summary: Summary) -> bool:
+        s = self.structure
+        slack = self.floor if self.ridge is None else self.ridge * s.identity(self.rows.columns)
+        spread = s.likeliest(summary) + slack
+        return bool((linalg.has_cholesky(spread) if s.ndim == 2 else spread > 0).all())
+
+    # Comparing
+
+    def log_likelihoods(self, summary: Summary) -> Array:
+        s, (k, d) = self.structure, summary.mean.shape
+        whitener = s.whitener(self.moments(self.estimate(summary))[1])
+        precision = whitener.mT @ whitener if s.ndim == 2 else whitener**2
+        trace = (precision * summary.spread).reshape(k, -1).sum(axis=1)
+        peak = np.log(s.variances(whitener)).sum(axis=1) - 0.5 * d * LOG_TWO_PI
+        return summary.count * (peak - 0.5 * trace)
+
+    def move_gains(self, summary: Summary, rows: Rows, span: slice, change: Array) -> Array:
+        # A row changes the scatter by rank one, so its Mahalanobis distance settles the gain.
+        s, x, d = self.structure, rows.block(span), rows.columns
+        whiteners = s.whitener(self.moments(self.estimate(summary))[1])
+        gains = np.empty(change.shape)
+        for j, (count, w) in enumerate(zip(summary.count, change, strict=True)):
+            z = s.apply(whiteners[j], x - summary.mean[j])
+            mean_score = np.log(s.variances(whiteners[j])).sum() - 0.5 * d * (LOG_TWO_PI + 1)
+            n = summary.count.sum() if s.shared else count  # the rows behind this covariance
+            growth = s.log_det_growth(z, w * count / ((count + w) * n)) - d * np.log1p(w / n)
+            gains[j] = w * mean_score - 0.5 * (n + w) * growth
+        return gains
+
+    def tangent(self, summary: Summary, at: Summary) -> tuple[Array, Array]:
+        assert summary.spread is not None
+        unit = 1 / np.sqrt(np.abs(at.variances) + self.resolution)
+        second = (summary.spread * self.structure.square(unit)).reshape(len(unit), -1)
+        chart = np.concatenate([(summary.mean - at.mean) * unit, 0.5**0.5 * second], axis=1)
+        return chart, chart
+
+    # Starting
+
+    def embeddings(self, rows: Rows) -> list[Array]:
+        centred = (rows.block() - self.pooled.mean[0]) * self._varies
+        if not self.structure.ignores_units:
+            return [centred]
+        standard = centred / np.sqrt(np.where(self._varies, self.pooled.variances[0], 1))
+        if rows.columns == 1:
+            return [standard]
+        extent = np.ptp(centred, axis=0)
+        views = [standard, centred / np.where(extent > 0, extent, 1)]
+        if self.structure.ndim == 2:
+            _, values, vectors = self._correlation
+            kept = values > 1e3 * _SINGULAR
+            views.append(
+                standard @ (vectors[:, kept] / np.sqrt(values[kept])) if kept.any() else standard
+            )
+        return views
+
+    @cached_property
+    def _varies(self) -> Array:
+        variances, mean = self.pooled.variances[0], self.pooled.mean[0]
+        return variances > (4e-16 * mean) ** 2
+
+    @cached_property
+    def _correlation(self) -> tuple[Array, Array, Array]:
+        """Each column's standard deviation, and the eigenpairs of their correlation matrix."""
+        assert self.pooled.spread is not None
+        sd = np.sqrt(np.where(self._varies, self.pooled.variances[0], np.inf))
+        return sd, *np.linalg.eigh(self.pooled.spread[0] / linalg.outer(sd, sd))

@@ -1,0 +1,111 @@
+"""One scalar family on several independent columns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dualflat.families.distribution import Distribution
+from dualflat.families.family import Family, Parameter, Params, Size
+from dualflat.families.learner import Learner
+from dualflat.families.registry import as_family
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, namespace
+from dualflat.numeric.domains import Domain
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Independent(Family):
+    """`d` independent coordinates from one scalar family. Each parameter ends in an axis of d.
+
+    t, θ and η list the first coordinate's entries, then the second's, and so on.
+    """
+
+    base: Family
+    d: int
+
+    event_ndim = 1
+
+    def __init__(self, family: Family | str, d: int) -> None:
+        object.__setattr__(self, "base", as_family(family))
+        object.__setattr__(self, "d", d)
+        checks.check_number(d, "d", 1, whole=True)
+        if self.base.event_ndim:
+            raise ValueError(f"Independent needs a scalar family, and {self.base.name} is not one")
+        object.__setattr__(self, "name", self.base.name)
+
+    def __repr__(self) -> str:
+        return f"Independent({self.base!r}, {self.d})"
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Parameter]:
+        return {name: Parameter(p.domain, p.ndim + 1) for name, p in self.base.parameters.items()}
+
+    @property
+    def support(self) -> Domain:
+        return self.base.support
+
+    @property
+    def identity_statistic(self) -> bool:
+        return self.base.identity_statistic
+
+    @property
+    def dimension(self) -> int:
+        return self.d
+
+    @property
+    def factor(self) -> Family:
+        return self.base
+
+    @property
+    def learner_type(self) -> type[Learner]:
+        return self.base.learner_type
+
+    def statistic(self, x: Array) -> Array:
+        return self._join(self.base.statistic(x))
+
+    def carrier(self, x: Array) -> Array:
+        return namespace(x).sum(self.base.carrier(x), axis=-1)
+
+    def log_normalizer(self, natural: Array) -> Array:
+        return self.base.log_normalizer(self._split(natural)).sum(axis=-1)
+
+    def natural(self, *params: Array) -> Array:
+        return self._join(self.base.natural(*params))
+
+    def expectation(self, *params: Array) -> Array:
+        return self._join(self.base.expectation(*params))
+
+    def params_from_natural(self, natural: Array) -> Params:
+        return self.base.params_from_natural(self._split(natural))
+
+    def params_from_expectation(self, expectation: Array) -> Params:
+        return self.base.params_from_expectation(self._split(expectation))
+
+    def log_density(self, x: Array, *params: Array) -> Array:
+        return self.base.log_density(x, *params).sum(axis=-1)
+
+    def kl(self, p: Distribution, q: Distribution) -> Array:
+        factors = Distribution(self.base, p.values), Distribution(self.base, q.values)
+        return self.base.kl(*factors).sum(axis=-1)
+
+    def sample(self, rng: np.random.Generator, size: Size, *params: Array) -> Array:
+        return self.base.sample(rng, size, *params)
+
+    def mean(self, *params: Array) -> Array:
+        return self.base.mean(*params)
+
+    def variance(self, *params: Array) -> Array:
+        return self.base.variance(*params)
+
+    def floored(self, expectation: Array, widths: Callable[[], Array]) -> Array:
+        return self._join(
+            self.base.floored(self._split(expectation), lambda: self._split(widths()))
+        )
+
+    def _split(self, flat: Array) -> Array:
+        return flat if self.base.scalar_statistic else flat.reshape(*flat.shape[:-1], self.d, -1)
+
+    def _join(self, parts: Array) -> Array:
+        return parts if self.base.scalar_statistic else parts.reshape(*parts.shape[:-2], -1)

@@ -1,0 +1,238 @@
+"""Where a family meets the engine: members become forms, and summaries become members."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dualflat.engine import sweep
+from dualflat.engine.forms import Affine, Direct, Form
+from dualflat.engine.lift import Lift
+from dualflat.engine.rows import Rows
+from dualflat.engine.summary import Summary
+from dualflat.engine.threads import gather
+from dualflat.families.distribution import Distribution
+from dualflat.families.scale import SAMPLE_ROWS, column_widths
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Matrix, row_sums
+from dualflat.numeric.warnings import CollapseWarning, warn
+
+if TYPE_CHECKING:
+    from dualflat.families.family import Family
+
+_LARGEST_TERM = 1e6  # an affine score with larger terms would lose more than 1e-10 to rounding
+
+
+class Learner:
+    """A family bound to the rows that it is fitted to, which set the scale of its floors.
+
+    This class needs nothing but the family's formulas. Subclasses do better where they can.
+    """
+
+    def __init__(self, family: Family, rows: Rows) -> None:
+        self.family, self.rows = family, rows
+
+    # Scoring, which needs no training rows
+
+    @classmethod
+    def form(cls, components: Distribution, bias: Array) -> Form:
+        """Scores that are log p_j(x) + bias_j, less the carrier unless the form includes it."""
+        theta, offset = cls.affine(components)
+        form = Affine(theta, offset + bias, cls._statistic(components.family))
+        if cls.largest_term(components, theta, offset) <= _LARGEST_TERM:
+            return form
+        densities = [partial(_row_densities, component) for component in components]
+        return Direct(list(densities), bias, form.lift)
+
+    @classmethod
+    def affine(cls, components: Distribution) -> tuple[Array, Array]:
+        """θ and −F(θ), shaped (k, m) and (k,)."""
+        theta = components.natural
+        return theta.reshape(len(theta), -1), -components.family.log_normalizer(theta)
+
+    @classmethod
+    def largest_term(cls, components: Distribution, theta: Array, offset: Array) -> float:
+        """The size of the terms that cancel in the score of a typical row."""
+        eta = components.expectation.reshape(theta.shape)
+        return float((np.vecdot(np.abs(_finite(theta)), np.abs(eta)) + np.abs(offset)).max())
+
+    @classmethod
+    def keeps_rows(cls, family: Family) -> bool:
+        """Whether rows are scored as they are, so that sparse ones stay sparse."""
+        return family.identity_statistic
+
+    @classmethod
+    def map_carriers(
+        cls, family: Family, rows: Rows, use: Callable[[slice, Array], float | None]
+    ) -> list[Any]:
+        """`use(span, k(x))` for each block of rows."""
+        stays_sparse = cls.keeps_rows(family)
+        entries = (
+            rows.table.nnz // len(rows) + 1 if stays_sparse and rows.is_sparse else rows.columns
+        )
+
+        def work(span: slice) -> float | None:
+            return use(span, cls.carriers(family, rows.block(span, stays_sparse)))
+
+        return gather(work, rows.spans(max(1, (1 << 16) // entries)))
+
+    @classmethod
+    def carriers(cls, family: Family, block: Matrix) -> Array:
+        """k(x) for each row of a block."""
+        if isinstance(block, np.ndarray):
+            return family.carrier(block if family.event_ndim else block[:, 0])
+        return row_sums(family.factor.carrier, block)
+
+    @classmethod
+    def n_parameters(cls, components: Distribution) -> int:
+        """The free parameters of all components together."""
+        return components.natural.size
+
+    # Estimating
+
+    @property
+    def least_rows(self) -> int:
+        """The fewest rows on which a component's likelihood has a maximum."""
+        return 1 if self.family.support.whole or self.family.factor.scalar_statistic else 2
+
+    def check_size(self, k: int) -> None:
+        """Refuse a fit of k components that cannot fit in memory."""
+        job = f"a fit of {k:,} component(s) to {self.rows.columns:,} columns"
+        checks.check_memory(24 * k * self.rows.columns, job, "use fewer of either")
+
+    @property
+    def resolution(self) -> Array | float:
+        """Variances below this need not be summed accurately."""
+        return 0.0
+
+    def lift(self, k: int) -> Lift:
+        statistic = self._statistic(self.family)
+        m = self.rows.columns if statistic is None else statistic(self.rows.block(slice(1))).size
+        return Lift.linear(k, m, statistic)
+
+    def summarise(self, rows: Rows, k: int, shares: sweep.Shares) -> Summary:
+        return sweep.summarise(rows, self.lift(k), shares, self.resolution)
+
+    @cached_property
+    def pooled(self) -> Summary:
+        """The summary of all the rows as one component."""
+        return sweep.summarise(self.rows, self.lift(1))
+
+    @cached_property
+    def widths(self) -> Array:
+        """The within-cluster scale of each entry of t(x); inf where it is constant."""
+        sample = self.rows.thinned(SAMPLE_ROWS)
+        return column_widths(self.lift(1).features(sample, slice(None)))
+
+    def estimate(self, summary: Summary) -> Distribution:
+        """The likeliest members for these summaries, within the floors."""
+        return self._members(self._floored(summary))
+
+    def fit(self) -> Distribution:
+        """The likeliest single member. A count may have rate 0, so only a density is floored."""
+        self.check_size(1)
+        if self.family.support.whole:
+            return self.exact(self.pooled)[0]
+        if self.flat_directions:
+            warn(
+                f"x has no spread in some direction, so no {self.family.name} is likeliest; "
+                f"the fit was floored there",
+                CollapseWarning,
+            )
+        return self.estimate(self.pooled)[0]
+
+    def exact(self, summary: Summary) -> Distribution:
+        """The likeliest members, with no floor."""
+        return self._members(self._expectation(summary.mean))
+
+    def collapsed_directions(self, summary: Summary) -> Array:
+        """For each component, in how many directions only a floor keeps its density finite."""
+        if self.family.support.whole:
+            return np.zeros(len(summary), dtype=int)
+        return (self._floored(summary).reshape(summary.mean.shape) != summary.mean).sum(axis=1)
+
+    @cached_property
+    def flat_directions(self) -> int:
+        """In how many directions the rows as a whole have no spread."""
+        return int(self.collapsed_directions(self.pooled)[0])
+
+    def is_possible(self, summary: Summary) -> bool:
+        """Whether an extrapolated summary stands for members at all."""
+        try:
+            self.family.from_expectation(self._floored(summary))
+        except ValueError:
+            return False
+        return True
+
+    # Comparing
+
+    def log_likelihoods(self, summary: Summary) -> Array:
+        """Each summary's total score under its own estimate: N·F*(η), where no floor binds."""
+        theta, offset = self.affine(self.estimate(summary))
+        return summary.count * (np.vecdot(theta, summary.mean) + offset)
+
+    def move_gains(self, summary: Summary, rows: Rows, span: slice, change: Array) -> Array:
+        """How `log_likelihoods[j]` would change if row i joined j with weight change[j, i]."""
+        t = self.lift(1).features(rows, span)
+        t = t if isinstance(t, np.ndarray) else t.toarray()
+        gains = np.empty(change.shape)
+        for j, before in enumerate(self.log_likelihoods(summary)):
+            moved = summary[[j]].merge(Summary(change[j], t))
+            gains[j] = self.log_likelihoods(moved) - before
+        return gains
+
+    def tangent(self, summary: Summary, at: Summary) -> tuple[Array, Array]:
+        """Two charts near `at`, such that ⟨Δ first, Δ second⟩ is the squared Fisher length."""
+        return self.affine(self.estimate(summary))[0], summary.mean
+
+    # Starting
+
+    def embeddings(self, rows: Rows) -> list[Array]:
+        """Coordinates for the rows in which Euclidean clusters make a good start, if any."""
+        return []
+
+    def affine_form(self, components: Distribution) -> Form:
+        return Affine(*self.affine(components), self._statistic(self.family))
+
+    def seeds(self, rows: Rows) -> Distribution:
+        """A member at each row, drawn halfway to the pooled fit so that it is not degenerate."""
+        t = self.lift(1).features(rows, slice(None))
+        t = t if isinstance(t, np.ndarray) else t.toarray()
+        return self.estimate(Summary(np.ones(len(t)), (t + self.pooled.mean) / 2))
+
+    def peak_scores(self, rows: Rows) -> Array:
+        """Each row's score under the member that suits it best; for a density, under its seed."""
+        if self.family.support.whole and self.family.identity_statistic:
+            return row_sums(self._conjugate, rows.block(keep_sparse=True))
+        theta, offset = self.affine(self.seeds(rows))
+        return np.vecdot(theta, self.lift(1).features(rows, slice(None))) + offset
+
+    def _conjugate(self, x: Array) -> Array:
+        """F*(x), for one count."""
+        factor = self.family.factor
+        return factor.log_density(x, *factor.params_from_expectation(x)) - factor.carrier(x)
+
+    def _expectation(self, mean: Array) -> Array:
+        return mean[:, 0] if self.family.scalar_statistic else mean
+
+    def _floored(self, summary: Summary) -> Array:
+        return self.family.floored(self._expectation(summary.mean), lambda: self.widths)
+
+    def _members(self, expectation: Array) -> Distribution:
+        return Distribution(self.family, self.family.params_from_expectation(expectation))
+
+    @classmethod
+    def _statistic(cls, family: Family) -> Callable[[Array], Array] | None:
+        return None if cls.keeps_rows(family) else family.statistic
+
+
+def _row_densities(member: Distribution, block: Array) -> Array:
+    return member.logpdf(block if member.event_shape else block[:, 0])
+
+
+def _finite(theta: Array) -> Array:
+    """θ with 0 for −inf, which the engine handles exactly."""
+    return np.where(theta == -np.inf, 0, theta)

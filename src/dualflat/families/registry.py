@@ -1,0 +1,40 @@
+"""Families by name."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from dualflat.families.family import Family
+
+F = TypeVar("F", bound=type[Family])
+
+_families: dict[str, type[Family]] = {}
+_variants: dict[str, tuple[dict[str, Any], ...]] = {}
+
+
+def register(*variants: dict[str, Any]) -> Callable[[F], F]:
+    """Make a family available by its snake-case name, and subject it to the law tests.
+
+    Each variant is a set of constructor arguments that the laws must hold for.
+    """
+
+    def decorate(family: F) -> F:
+        _families[family.name], _variants[family.name] = family, variants or ({},)
+        return family
+
+    return decorate
+
+
+def registered() -> list[Family]:
+    """Every variant of every registered family."""
+    return [_families[name](**given) for name in _families for given in _variants[name]]
+
+
+def as_family(family: Family | str) -> Family:
+    if isinstance(family, Family):
+        return family
+    if isinstance(family, str) and family.lower() in _families:
+        return _families[family.lower()]()
+    raise ValueError(
+        f"family must be a Family, such as families.Gamma(), or one of "
+        f"{', '.join(map(repr, sorted(_families)))}, not {family!r}"
+    )

@@ -1,0 +1,1 @@
+"""Mixtures as values, and the algorithms that fit them."""

@@ -1,0 +1,74 @@
+"""The two steps that every fitting algorithm alternates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dualflat.engine import sweep
+from dualflat.engine.rows import Rows
+from dualflat.engine.summary import Summary
+from dualflat.families.learner import Learner
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric.arrays import Array
+
+_STEP_OVERHEAD = 8e6  # the Python around one sweep, in the engine's units of work
+
+
+class Step(NamedTuple):
+    objective: float  # per unit of weight, of the mixture that went into the step
+    summary: Summary
+    mixture: Mixture  # the one that came out
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """k components for some rows: those of the learner, or a weighted sample of them."""
+
+    learner: Learner
+    rows: Rows
+    k: int
+
+    def step(self, mixture: Mixture, hard: bool = False) -> Step:
+        objective, summary = self.expect(mixture, hard)
+        return Step(objective, summary, self.maximise(summary))
+
+    def expect(self, mixture: Mixture, hard: bool = False) -> tuple[float, Summary]:
+        """The mean log-likelihood (complete, if `hard`), and the rows' summary."""
+        total, summary = sweep.sweep(self.rows, mixture.form, hard, self.learner.resolution)
+        if not mixture.form.includes_carrier:
+            total += self.carrier_total
+        return total / self.rows.total_weight, summary
+
+    def maximise(self, summary: Summary) -> Mixture:
+        """The likeliest mixture. An empty component gets weight 0, and the fit of all the rows."""
+        weights = summary.count / summary.count.sum()
+        return Mixture.unchecked(weights, self.learner.estimate(self.filled(summary)))
+
+    def filled(self, summary: Summary) -> Summary:
+        if summary.count.all():
+            return summary
+        filler = self.learner.pooled[np.zeros(len(summary), dtype=int)]
+        return summary.merge(filler.with_count(1.0 * (summary.count == 0))).with_count(
+            summary.count
+        )
+
+    def summarise(self, shares: Array) -> Summary:
+        """The summary under (k, rows) responsibilities."""
+        return self.learner.summarise(self.rows, len(shares), lambda span: shares[:, span])
+
+    def summarise_labels(self, labels: Array) -> Summary:
+        return self.learner.summarise(self.rows, self.k, sweep.by_label(labels, self.k))
+
+    @cached_property
+    def carrier_total(self) -> float:
+        def total(span: slice, carriers: Array) -> float:
+            return float(carriers @ self.rows.block_weights(span))
+
+        return sum(self.learner.map_carriers(self.learner.family, self.rows, total))
+
+    @cached_property
+    def step_cost(self) -> float:
+        """The work of one step. Budgets are set in work, not time, so that fits repeat exactly."""
+        return sweep.cost(self.rows, self.learner.lift(self.k)) + _STEP_OVERHEAD

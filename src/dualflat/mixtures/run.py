@@ -1,0 +1,81 @@
+"""One run of a fitting algorithm, which can be stopped, compared and resumed."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Self
+
+import numpy as np
+
+from dualflat.engine.summary import Summary
+from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.problem import Problem, Step
+from dualflat.numeric.arrays import Array
+
+Algorithm = Callable[[Problem, Mixture], Iterator[Step]]
+Watcher = Callable[[list[float]], None]  # sees the trace after each step
+
+# With no tolerance given, it loosens as work is spent. Each is a gain over three steps.
+_POLISH_WORK, _ROUNDING = 2e9, 1e-13  # of the mean log-likelihood
+_CAREFUL_WORK, _UNDETECTABLE = 5e10, 0.02  # of the total: no test could tell the difference
+_ENOUGH = 3e-5  # of the mean
+
+
+class Run:
+    def __init__(
+        self, problem: Problem, start: Mixture, algorithm: Algorithm, previous: float = -math.inf
+    ) -> None:
+        """`previous` is the objective before the start, if this run continues an earlier fit."""
+        self.problem, self.mixture, self.algorithm = problem, start, algorithm
+        self.summary: Summary | None = None
+        self.trace: list[float] = []
+        self.converged = False
+        self._steps, self._previous = algorithm(problem, start), previous
+        self._collapsed: Array | None = None
+
+    @property
+    def objective(self) -> float:
+        return self.trace[-1] if self.trace else -math.inf
+
+    @property
+    def work(self) -> float:
+        return len(self.trace) * self.problem.step_cost
+
+    def advance(self, max_iter: int, tol: float | None, watcher: Watcher | None = None) -> Self:
+        """Go on until a step changes the objective by under `tol`, or to `max_iter` in all.
+
+        With no `tol`, a cheap run goes on to rounding and a costly one stops sooner.
+        """
+        self.converged = self._has_settled(tol)
+        while not self.converged and len(self.trace) < max_iter:
+            step = next(self._steps, None)
+            if step is not None:
+                self.summary, self.mixture, self._collapsed = step.summary, step.mixture, None
+                self.trace.append(step.objective)
+                if watcher is not None:
+                    watcher(self.trace)
+            self.converged = step is None or self._has_settled(tol)
+        return self
+
+    def collapsed_directions(self) -> Array:
+        """For each component, in how many directions only the floor gives it any spread."""
+        if self.summary is None:
+            return np.zeros(self.problem.k, dtype=int)
+        if self._collapsed is None:
+            problem = self.problem
+            self._collapsed = problem.learner.collapsed_directions(problem.filled(self.summary))
+        return self._collapsed
+
+    def _has_settled(self, tol: float | None) -> bool:
+        if not self.trace:
+            return False
+        recent = [self._previous, *self.trace[-4:]]
+        if tol is not None:
+            return abs(recent[-1] - recent[-2]) < tol
+        gain = abs(recent[-1] - recent[-4]) if len(recent) > 3 else math.inf
+        return recent[-1] == recent[-2] or gain < self._automatic_tolerance()
+
+    def _automatic_tolerance(self) -> float:
+        rows = self.problem.rows
+        if self.work < _POLISH_WORK and len(self.trace) * len(rows) < 400_000:
+            return _ROUNDING
+        return min(_UNDETECTABLE / rows.size, _ENOUGH) if self.work < _CAREFUL_WORK else _ENOUGH

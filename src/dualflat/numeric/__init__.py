@@ -1,0 +1,1 @@
+"""Special functions, linear algebra and input checks."""

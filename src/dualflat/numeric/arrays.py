@@ -1,0 +1,64 @@
+"""Array types, and the operations that a statistic may use on any array namespace."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a 2-D array, or a SciPy CSR array
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+
+def namespace(x: Array) -> Any:
+    return x.__array_namespace__()
+
+
+def log(x: Array) -> Array:
+    return namespace(x).log(x)
+
+
+def stack(*parts: Array) -> Array:
+    """Put equal-shaped parts side by side on a new last axis."""
+    return namespace(parts[0]).stack(parts, axis=-1)
+
+
+def concat(*parts: Array) -> Array:
+    """Join parts along their last axis."""
+    return namespace(parts[0]).concat(parts, axis=-1)
+
+
+def unstack(x: Array) -> list[Array]:
+    """The inverse of `stack`."""
+    return [x[..., i] for i in range(x.shape[-1])]
+
+
+def row_sums(function: Callable[[Array], Array], table: Matrix) -> Array:
+    """Σ_c function(table[i, c]) for each row i; if sparse, at a cost set by the non-zeros."""
+    if isinstance(table, np.ndarray):
+        return function(table).sum(axis=-1)
+    at_zero = function(np.zeros(1))
+    excess = type(table)((function(table.data) - at_zero, table.indices, table.indptr), table.shape)
+    return excess.sum(axis=1) + table.shape[1] * at_zero
+
+
+def read_only(x: Array) -> Array:
+    view = x.view()
+    view.flags.writeable = False
+    return view
+
+
+def compact(x: Array, ndim: int = 0) -> Array:
+    """A view with each broadcast axis, bar the last `ndim`, cut to length 1."""
+    strides = x.strides[: x.ndim - ndim]
+    return x[(*(slice(None) if stride else slice(1) for stride in strides), ...)]
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """A generator for `seed`. As in scikit-learn, None follows `np.random.seed`."""
+    if seed is None:
+        seed = np.random.randint(2**31 - 1)  # noqa: NPY002
+    elif isinstance(seed, np.random.RandomState):
+        seed = seed.randint(2**31 - 1)
+    return np.random.default_rng(seed)

@@ -1,0 +1,226 @@
+"""The one place that checks input. Each error names the argument, the place and the value."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.domains import NON_NEGATIVE, Domain
+
+MAX_MAGNITUDE = 1e100  # squares, and their sums over any number of rows, stay finite
+_DATA = Domain("finite values, at most 1e100 in size", -MAX_MAGNITUDE, MAX_MAGNITUDE)
+_BLOCK_ENTRIES = 1 << 16
+
+Names = Sequence[Any] | None
+
+
+def as_numbers(values: Any, name: str) -> Array:
+    """An array of real numbers, in its own dtype so that nothing is copied."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries; fill them or drop their rows")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind in "fiub":
+        return array
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers")
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations; convert them to numbers first")
+    try:
+        return array.astype(float)
+    except (TypeError, ValueError) as error:
+        names = getattr(values, "columns", None)
+        index = next((i for i, value in np.ndenumerate(array) if not _is_number(value)), ())
+        value = array.item(index)
+        message = f"{name} must hold numbers; {_place(name, index, names)} is {value!r}"
+        if isinstance(value, Collection) and not isinstance(value, str | bytes):
+            raise TypeError(f"{message} ({error})") from None
+        raise ValueError(message) from None
+
+
+def as_floats(values: Any, name: str) -> Array:
+    """A dense float64 array, which may hold infinities but no NaN."""
+    array = as_numbers(values.toarray() if sparse.issparse(values) else values, name)
+    array = array.astype(float, copy=False)
+    if array.size and math.isnan(array.min() if array.ndim else array):
+        index = tuple(np.argwhere(np.isnan(array))[0])
+        raise ValueError(f"{name} must hold numbers; {_place(name, index)} is NaN")
+    return array
+
+
+def as_table(values: Any, name: str = "X") -> Matrix:
+    """A dense or CSR table of finite numbers, with at least one row and one column."""
+    table = values if sparse.issparse(values) else as_numbers(values, name)
+    if table.ndim != 2:
+        raise ValueError(
+            f"{name} must be 2-D, rows by columns, but has shape {table.shape}. Reshape your "
+            f"data: {name}.reshape(-1, 1) for one column, {name}.reshape(1, -1) for one row"
+        )
+    for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"{name} has 0 {unit}(s) (shape={table.shape}) while a minimum of 1 is required."
+            )
+    if sparse.issparse(table):
+        table = sparse.csr_array(table)
+        as_numbers(table.data, name)
+        if not table.has_canonical_format:
+            table = table.copy()
+            table.sum_duplicates()
+    check_table(table, _DATA, "dualflat", name, getattr(values, "columns", None))
+    return table
+
+
+def check_table(
+    table: Matrix,
+    domain: Domain,
+    owner: str,
+    name: str = "X",
+    names: Names = None,
+    weights: Array | None = None,
+) -> None:
+    """Raise unless every row is in `domain`. Rows of weight 0 are excused."""
+    for start, block in _suspect_blocks(table, domain):
+        outside = ~domain.admits(block, 1)
+        if weights is not None:
+            outside &= weights[start : start + len(block)] > 0
+        if outside.any():
+            row = int(outside.argmax())
+            fault = _fault(block[row], domain, name, (start + row,), names)
+            raise ValueError(f"{owner} needs {domain.text}; {fault}")
+
+
+def all_inside(table: Matrix, domain: Domain) -> bool:
+    return next(_suspect_blocks(table, domain), None) is None
+
+
+def rows_inside(table: Matrix, domain: Domain) -> Array:
+    inside = np.ones(table.shape[0], dtype=bool)
+    for start, block in _suspect_blocks(table, domain):
+        inside[start : start + len(block)] = domain.admits(block, 1)
+    return inside
+
+
+def check_values(values: Array, domain: Domain, ndim: int, owner: str, name: str) -> None:
+    """Raise unless each value, which spans the last `ndim` axes, is in `domain`."""
+    inside = domain.admits(values, ndim)
+    if not inside.all():
+        index = tuple(np.argwhere(~inside)[0])
+        fault = _fault(values[index], domain, name, index, indexed=True)
+        raise ValueError(f"{owner} needs {domain.text} for {name}; {fault}")
+
+
+def as_weights(values: Any, n_rows: int, name: str = "sample_weight") -> Array | None:
+    """One float64 weight per row, none negative and not all zero; None stays None."""
+    if values is None:
+        return None
+    weights = as_numbers(values, name)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        found = f"length {len(weights)}" if weights.ndim == 1 else f"shape {weights.shape}"
+        raise ValueError(f"{name} has {found}, but needs one weight for each of {n_rows} rows")
+    weights = np.ascontiguousarray(weights, dtype=float)
+    for domain in (_DATA, NON_NEGATIVE):
+        check_values(weights, domain, 0, "dualflat", name)
+    if not weights.any():
+        raise ValueError(f"{name} is zero for every row; at least one weight must be above 0")
+    return weights
+
+
+def check_number(
+    value: Any, name: str, minimum: float, *, whole: bool = False, auto: bool = False
+) -> None:
+    if auto and is_auto(value):
+        return
+    if not isinstance(value, Integral if whole else Real) or not minimum <= float(value) < math.inf:
+        kind = ("'auto' or " if auto else "") + ("a whole number" if whole else "a number")
+        raise ValueError(f"{name} must be {kind} of {minimum} or more, not {value!r}")
+
+
+def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
+    if not isinstance(value, str | bool | np.bool_) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_memory(n_floats: float, job: str, way_out: str) -> None:
+    """Refuse a job whose float64 working arrays exceed the machine's memory."""
+    gigabytes = n_floats * 8 / 1e9
+    if gigabytes > 1:
+        import psutil
+
+        available = psutil.virtual_memory().total / 1e9
+        if gigabytes > available:
+            raise ValueError(
+                f"{job} needs about {gigabytes:,.0f} GB, and this machine has "
+                f"{available:,.0f} GB; {way_out}"
+            )
+
+
+def _suspect_blocks(table: Matrix, domain: Domain) -> Iterator[tuple[int, Array]]:
+    """The blocks that hold a value outside `domain`, dense, each with its first row's number."""
+    is_sparse = sparse.issparse(table)
+    if is_sparse and domain.low <= 0 <= domain.high:
+        entries_pass = table.nnz == 0 or _entries_inside(table.data, domain)
+        if entries_pass and (domain.rule is None or domain.rule(table).all()):
+            return
+    step = max(1, _BLOCK_ENTRIES // table.shape[1])
+    for start in range(0, table.shape[0], step):
+        block = table[start : start + step]
+        block = block.toarray() if is_sparse else block
+        if not (_entries_inside(block, domain) and (not domain.rule or domain.rule(block).all())):
+            yield start, block
+
+
+def _entries_inside(x: Array, domain: Domain) -> bool:
+    # The extremes settle the interval with no temporary array, and NaN fails both tests.
+    if not (float(x.min()) >= domain.low and float(x.max()) <= domain.high):
+        return False
+    return not domain.whole or x.dtype.kind != "f" or bool((x == np.floor(x)).all())
+
+
+def _fault(
+    value: Array,
+    domain: Domain,
+    name: str,
+    index: tuple[int, ...],
+    names: Names = None,
+    indexed: bool = False,
+) -> str:
+    """Say what is wrong with one value: its first bad entry, or else the whole of it."""
+    bad = np.argwhere(~domain.admits_entries(value))
+    if len(bad):
+        index, shown = (*index, *bad[0]), f"{value[tuple(bad[0])]:.15g}".replace("nan", "NaN")
+    else:
+        shown = np.array2string(value, threshold=9, separator=", ").replace("\n", "")
+    return f"{_subscript(name, index) if indexed else _place(name, index, names)} is {shown}"
+
+
+def _place(name: str, index: tuple[int, ...], names: Names = None) -> str:
+    if len(index) == 1:
+        return f"row {index[0]} of {name}"
+    if len(index) != 2:
+        return _subscript(name, index)
+    column = index[1] if names is None else repr(names[int(index[1])])
+    return f"row {index[0]}, column {column} of {name}"
+
+
+def _subscript(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        return value is None or float(value) is not None
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,70 @@
+"""Numba compilation: on first use, for one signature, cached on disk.
+
+Numba's cache sees edits to a kernel's own file only, so a kernel's helpers live beside it.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+from numba import types
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# "contract" allows fused multiply-adds. No flag that assumes finite values belongs here.
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def reads(ndim: int, dtype: Any = types.float64) -> Any:
+    """The type of a contiguous input. Writable arrays pass as read-only with no recompile."""
+    return types.Array(dtype, ndim, "C", readonly=True)
+
+
+def writes(ndim: int, dtype: Any = types.float64) -> Any:
+    return types.Array(dtype, ndim, "C")
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that only the kernels of its own file call."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+
+
+def kernel(*arguments: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Compile a function, when it is first called, for these argument types and no others."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        build = functools.partial(numba.njit, [arguments], **OPTIONS)
+        compiled = _on_first_use(build, function)
+
+        @functools.wraps(function)
+        def call(*args: Any) -> R:
+            return compiled()(*args)
+
+        return cast(Callable[P, R], call)
+
+    return decorate
+
+
+def elementwise(function: Callable[..., float]) -> Callable[..., Any]:
+    """Turn a function of floats into a broadcasting function of arrays."""
+    signature = types.float64(*[types.float64] * function.__code__.co_argcount)
+    compiled = _on_first_use(functools.partial(numba.vectorize, [signature]), function)
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        return compiled().ufunc(*args)
+
+    return call
+
+
+def _on_first_use(build: Callable[..., Any], function: Callable[..., Any]) -> Callable[[], Any]:
+    @functools.cache
+    def compiled() -> Any:
+        try:
+            return build(cache=True)(function)
+        except (RuntimeError, OSError):  # no writable cache directory, or a full one
+            return build(cache=False)(function)
+
+    return compiled
