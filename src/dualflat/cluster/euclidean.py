@@ -24,7 +24,7 @@ def seed_rows(points: Rows, k: int, rng: np.random.Generator, greedy: bool = Tru
 
 
 def nearest(points: Rows, centres: Array) -> Array:
-    return sweep.assign(points, _form(centres))[0]
+    return sweep.assign(points, _form(centres))
 
 
 def lloyd(points: Rows, centres: Array, max_iter: int, tol: float) -> Array:

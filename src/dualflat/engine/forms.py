@@ -8,14 +8,13 @@ import numpy as np
 
 from dualflat.engine.kernels import centred, expanded
 from dualflat.engine.kernels.expanded import PRODUCTS, SQUARES
-from dualflat.engine.lift import TOO_TIGHT, Lift
+from dualflat.engine.lift import TOO_TIGHT, Lift, widest_expansion
 from dualflat.engine.rows import Rows
 from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.linalg import multiplicity, pack
 
 # Stand-ins for −inf, so that a GEMM takes 0 · (−inf) as 0. A score below IMPOSSIBLE means −inf.
 IMPOSSIBLE, _NEVER_THIS_VALUE, _NEVER_THIS_COMPONENT = -1e230, -1e250, -1e300
-_WIDEST_EXPANSION = 32  # columns; beyond it a triangular product is faster than lifting
 
 
 class Form(ABC):
@@ -68,7 +67,7 @@ class Quadratic(Form):
         self._whiteners = whiteners
         self._bias = bias = np.maximum(bias, _NEVER_THIS_COMPONENT)
         origin = np.sort(centres, axis=0)[k // 2]  # a median: one stray component cannot move it
-        if order == PRODUCTS and d > min(_WIDEST_EXPANSION, 8 + 4 * k):
+        if order == PRODUCTS and d > widest_expansion(k):
             self._expansion, self.lift = None, Lift(centres, origin, order, np.arange(k))
             return
 
@@ -114,7 +113,8 @@ class Quadratic(Form):
         bands = [
             self._whiteners[:, top : top + height, : top + height] for top in range(0, d, height)
         ]
-        return np.concatenate([band.reshape(k, -1) for band in bands], axis=1), height
+        panels = np.concatenate([band.reshape(k, -1) for band in bands], axis=1)
+        return np.ascontiguousarray(panels), height
 
 
 class Direct(Form):

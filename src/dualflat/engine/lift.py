@@ -19,6 +19,11 @@ TOO_TIGHT = 1e6
 _NONE = np.empty(0, dtype=np.int64)
 
 
+def widest_expansion(k: int) -> int:
+    """The most columns for which lifting x xᵀ beats a matrix product per component."""
+    return min(32, 8 + 4 * k)
+
+
 @dataclass(frozen=True, eq=False)
 class Lift:
     """Sums (1, u, second-order terms of u) for each component, where u = features − anchor."""
@@ -79,13 +84,13 @@ class Lift:
     @property
     def may_skip_zeros(self) -> bool:
         """Whether visiting only the non-zero responsibilities can ever beat the GEMM."""
-        return self.width > 64 and (len(self.anchors) >= 8 or self.width > 500)
+        return self.width > 400
 
     def _is_cheaper_row_by_row(self, table: Array) -> bool:
-        if not self.may_skip_zeros:
-            return False
+        if self.order == PRODUCTS and len(self.origin) > widest_expansion(len(table)):
+            return True
         probe = table[:, :: max(1, table.shape[1] // 64)]
-        return self.width > 500 or int(np.count_nonzero(probe)) < 0.15 * probe.size
+        return self.may_skip_zeros and int(np.count_nonzero(probe)) < 0.2 * probe.size
 
     def summary(self, sums: Array) -> Summary:
         count, m = sums[:, 0], len(self.origin)

@@ -72,15 +72,29 @@ def by_label(labels: Array, k: int) -> Shares:
     return lambda span: labels[span] == np.arange(k)[:, None]
 
 
-def log_totals(rows: Rows, form: Form) -> Array:
-    """Each row's log-sum-exp of scores."""
-    return _reduce_rows(rows, form, _NO_LABELS)
+def log_totals(rows: Rows, form: Form, hard: bool = False) -> Array:
+    """Each row's log-sum-exp of scores, or if `hard` its best score."""
+    totals = np.empty(len(rows))
+
+    def work(span: slice) -> None:
+        labels = np.empty(span.stop - span.start, dtype=np.int64) if hard else _NO_LABELS
+        _reduce(rows, form, span, totals[span], labels)
+
+    gather(work, spans(rows, form.lift))
+    return totals
 
 
-def assign(rows: Rows, form: Form) -> tuple[Array, Array]:
-    """Each row's best component, the first of equals, and its score."""
+def assign(rows: Rows, form: Form) -> Array:
+    """Each row's best component, the first of equals; −1 if every score is −inf."""
     labels = np.empty(len(rows), dtype=np.int64)
-    return labels, _reduce_rows(rows, form, labels)
+
+    def work(span: slice) -> None:
+        scores = np.empty(span.stop - span.start)
+        if _reduce(rows, form, span, scores, labels[span]):
+            labels[span][scores == -np.inf] = -1
+
+    gather(work, spans(rows, form.lift))
+    return labels
 
 
 def posteriors(rows: Rows, form: Form) -> tuple[Array, Array]:
@@ -119,26 +133,22 @@ def cost(rows: Rows, lift: Lift) -> float:
     return float(len(rows) * lift.row_cost)
 
 
-def _reduce_rows(rows: Rows, form: Form, labels: Array) -> Array:
-    totals = np.empty(len(rows))
-
-    def work(span: slice) -> None:
-        x = form.lift.features(rows, span)
-        if _can_fuse(form, x):
-            _fused(form, x, _NO_WEIGHTS, totals[span], labels[span], _NO_SUMS)
-        else:
-            table = form.scores(rows, span, x)
-            expanded.share(table, _NO_WEIGHTS, _SUM_CUTOFF, totals[span], labels[span])
-        _restore_infinities(totals[span])
-
-    gather(work, spans(rows, form.lift))
-    return totals
+def _reduce(rows: Rows, form: Form, span: slice, totals: Array, labels: Array) -> bool:
+    """Fill a block's totals, and its labels if asked. Returns whether any total is −inf."""
+    x = form.lift.features(rows, span)
+    if _can_fuse(form, x):
+        _fused(form, x, _NO_WEIGHTS, totals, labels, _NO_SUMS)
+    else:
+        expanded.share(form.scores(rows, span, x), _NO_WEIGHTS, _SUM_CUTOFF, totals, labels)
+    return _restore_infinities(totals)
 
 
-def _restore_infinities(totals: Array) -> None:
+def _restore_infinities(totals: Array) -> bool:
+    if totals.min() > IMPOSSIBLE:
+        return False
     # Input is finite, so NaN can only be the overflow of a hopelessly distant row.
-    if not totals.min() > IMPOSSIBLE:
-        totals[~(totals > IMPOSSIBLE)] = -np.inf
+    totals[~(totals > IMPOSSIBLE)] = -np.inf
+    return True
 
 
 def _can_fuse(form: Form, x: Matrix) -> bool:

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -38,6 +39,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to the rows of X, each counted `sample_weight` times. `y` is ignored."""
         self._check_settings()
+        if sparse.issparse(X) and not self._takes_sparse():
+            raise ValueError(
+                "this Gaussian mixture needs dense rows, and X is sparse. Pass X.toarray(), or "
+                "use MixtureModel with a family such as 'multinomial', 'poisson' or 'normal'"
+            )
         table = checks.as_table(X)
         with parallel(self.n_jobs):
             learner = self._learner(table, sample_weight, X)
@@ -95,8 +101,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = self._takes_sparse()
         return tags
+
+    def _takes_sparse(self) -> bool:
+        return False
 
     @abstractmethod
     def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner: ...

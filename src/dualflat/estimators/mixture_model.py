@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dualflat.estimators.base import MixtureEstimator
-from dualflat.families import Family
+from dualflat.families import Family, Gaussian
 from dualflat.families.learner import Learner
 from dualflat.families.registry import as_family
 from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan
@@ -92,10 +92,18 @@ class MixtureModel(MixtureEstimator):
         if not isinstance(self.init, Mixture | None):
             raise ValueError(f"init must be a Mixture or None, not {self.init!r}")
 
+    def _family(self) -> Family:
+        default = self.init.family if isinstance(self.init, Mixture) else "gaussian"
+        return as_family(default if self.family is None else self.family)
+
+    def _takes_sparse(self) -> bool:
+        # scikit-learn's checks fail any sparse estimator with predict_proba that is no
+        # classifier, so the default family, which gains nothing from sparsity, declines it.
+        family = self._family()
+        return not (isinstance(family, Gaussian) and family.structure.ndim == 2)
+
     def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner:
-        default = "gaussian" if self.init is None else self.init.family
-        family = as_family(default if self.family is None else self.family)
-        family, rows = family.rows_to_fit(table, sample_weight, "X", X)
+        family, rows = self._family().rows_to_fit(table, sample_weight, "X", X)
         if self.init is not None and self.init.family.factor != family.factor:
             raise ValueError(f"init is a mixture of {self.init.family!r}, but family is {family!r}")
         return family.learner(rows)

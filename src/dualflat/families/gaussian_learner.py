@@ -86,8 +86,7 @@ class GaussianLearner(Learner):
 
     def lift(self, k: int) -> Lift:
         origin = self.rows.block(slice(1))[0]
-        apart = np.arange(k) if k == 1 and len(origin) > 8 else None
-        return Lift(np.tile(origin, (k, 1)), origin, self.structure.order, apart)
+        return Lift(np.tile(origin, (k, 1)), origin, self.structure.order)
 
     @cached_property
     def floor(self) -> Array:
@@ -161,6 +160,10 @@ class GaussianLearner(Learner):
         return chart, chart
 
     # Starting
+
+    @property
+    def seed_smoothings(self) -> tuple[float, ...]:
+        return ()  # with one covariance for all seeds, k-MLE++ is k-means++ in that metric
 
     def embeddings(self, rows: Rows) -> list[Array]:
         centred = (rows.block() - self.pooled.mean[0]) * self._varies

@@ -23,6 +23,7 @@ from dualflat.numeric.warnings import CollapseWarning, warn
 if TYPE_CHECKING:
     from dualflat.families.family import Family
 
+_NARROW = 20  # columns
 _LARGEST_TERM = 1e6  # an affine score with larger terms would lose more than 1e-10 to rounding
 
 
@@ -176,8 +177,7 @@ class Learner:
 
     def move_gains(self, summary: Summary, rows: Rows, span: slice, change: Array) -> Array:
         """How `log_likelihoods[j]` would change if row i joined j with weight change[j, i]."""
-        t = self.lift(1).features(rows, span)
-        t = t if isinstance(t, np.ndarray) else t.toarray()
+        t = self._dense_features(rows, span)
         gains = np.empty(change.shape)
         for j, before in enumerate(self.log_likelihoods(summary)):
             moved = summary[[j]].merge(Summary(change[j], t))
@@ -191,24 +191,40 @@ class Learner:
     # Starting
 
     def embeddings(self, rows: Rows) -> list[Array]:
-        """Coordinates for the rows in which Euclidean clusters make a good start, if any."""
-        return []
+        """Coordinates for the rows in which Euclidean clusters make a good start."""
+        if self.family.support.low > 0:
+            t = np.log(rows.block())
+        elif rows.columns <= _NARROW:
+            t = self._dense_features(rows)
+        else:
+            return []
+        sd = t.std(axis=0)
+        return [(t - t.mean(axis=0)) / np.where(sd > 0, sd, 1)]
 
-    def affine_form(self, components: Distribution) -> Form:
-        return Affine(*self.affine(components), self._statistic(self.family))
+    @property
+    def seed_smoothings(self) -> tuple[float, ...]:
+        """Shares of the pooled fit to try in k-MLE++ seeds, the most promising first.
 
-    def seeds(self, rows: Rows) -> Distribution:
-        """A member at each row, drawn halfway to the pooled fit so that it is not degenerate."""
-        t = self.lift(1).features(rows, slice(None))
-        t = t if isinstance(t, np.ndarray) else t.toarray()
-        return self.estimate(Summary(np.ones(len(t)), (t + self.pooled.mean) / 2))
+        One wide row is too noisy to stand alone, while a large share hides groups of small scale.
+        """
+        return (1e-9, 0.1, 0.5) if self.rows.columns <= _NARROW else (0.5, 1e-9, 0.1)
 
-    def peak_scores(self, rows: Rows) -> Array:
+    def seeds(self, rows: Rows, smoothing: float) -> Affine:
+        """A member at each row, drawn towards the pooled fit so that it is not degenerate."""
+        mean = (1 - smoothing) * self._dense_features(rows) + smoothing * self.pooled.mean
+        members = self.estimate(Summary(np.ones(len(mean)), mean))
+        return Affine(*self.affine(members), self._statistic(self.family))
+
+    def peak_scores(self, rows: Rows, smoothing: float) -> Array:
         """Each row's score under the member that suits it best; for a density, under its seed."""
         if self.family.support.whole and self.family.identity_statistic:
             return row_sums(self._conjugate, rows.block(keep_sparse=True))
-        theta, offset = self.affine(self.seeds(rows))
-        return np.vecdot(theta, self.lift(1).features(rows, slice(None))) + offset
+        theta = self.seeds(rows, smoothing).theta
+        return theta[:, 0] + np.vecdot(theta[:, 1:], self._dense_features(rows))
+
+    def _dense_features(self, rows: Rows, span: slice = slice(None)) -> Array:
+        t = self.lift(1).features(rows, span)
+        return t if isinstance(t, np.ndarray) else t.toarray()
 
     def _conjugate(self, x: Array) -> Array:
         """F*(x), for one count."""

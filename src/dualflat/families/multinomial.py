@@ -50,7 +50,10 @@ class MultinomialLearner(Learner):
     def is_possible(self, summary: Summary) -> bool:
         return True
 
-    def peak_scores(self, rows: Rows) -> Array:
+    def embeddings(self, rows: Rows) -> list[Array]:
+        return []  # distances between counts mostly measure their totals
+
+    def peak_scores(self, rows: Rows, smoothing: float) -> Array:
         block = rows.block(keep_sparse=True)
         totals = block.sum(axis=1)
         return row_sums(lambda x: xlogy(x, x), block) - xlogy(totals, totals)

@@ -27,6 +27,8 @@ def accelerated_em(problem: Problem, mixture: Mixture) -> Iterator[Step]:
         path = [problem.filled(step.summary) for step in (first, second, third)]
         stride = min(_stride(problem, path), reach)
         leap = _leap(problem, path, stride)
+        if leap is not None and leap.objective < third.objective:
+            leap = problem.step(leap.mixture)  # a long leap often needs one step to recover
         if leap is not None and leap.objective >= third.objective:
             first = leap
             reach *= 4 if stride == reach else 1

@@ -41,7 +41,7 @@ def hartigan(problem: Problem, mixture: Mixture) -> Iterator[Step]:
     Trying one row at a time would crawl. All gainful moves are tried together, then the better
     half, and so on down to the single best, and a batch is kept only if it really gains.
     """
-    labels = sweep.assign(problem.rows, mixture.form)[0]
+    labels = sweep.assign(problem.rows, mixture.form)
     step = _scored(problem, problem.summarise_labels(labels))
     while True:
         yield step

@@ -170,7 +170,7 @@ class Mixture:
             if len(inside):
                 result[inside] = self.log_densities(rows.take(inside), hard)
             return result
-        result = sweep.assign(rows, self.form)[1] if hard else sweep.log_totals(rows, self.form)
+        result = sweep.log_totals(rows, self.form, hard)
 
         def add(span: slice, carriers: Array) -> None:
             result[span] += carriers
@@ -181,21 +181,22 @@ class Mixture:
 
     def posteriors(self, rows: Rows) -> Array:
         checks.check_memory(len(rows) * len(self), "this table of posteriors", "pass fewer rows")
-        return self._for_possible_rows(sweep.posteriors, rows)
+        self._check_support(rows)
+        posteriors, totals = sweep.posteriors(rows, self.form)
+        if totals.min() == -np.inf:
+            raise _no_posterior(int(totals.argmin()))
+        return posteriors
 
     def labels(self, rows: Rows) -> Array:
-        return self._for_possible_rows(sweep.assign, rows)
+        self._check_support(rows)
+        labels = sweep.assign(rows, self.form)
+        if labels.min() < 0:
+            raise _no_posterior(int(labels.argmin()))
+        return labels
 
-    def _for_possible_rows(self, ask: Any, rows: Rows) -> Array:
+    def _check_support(self, rows: Rows) -> None:
         if self.family.support is not REAL:
             checks.check_table(rows.table, self.family.support, self.family.name)
-        answers, scores = ask(rows, self.form)
-        if scores.min() == -np.inf:
-            raise ValueError(
-                f"row {scores.argmin()} of X has probability 0 under every component, "
-                f"so it has no posterior"
-            )
-        return answers
 
     def _rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
         """The rows of X, and the shape that a result per row should have."""
@@ -211,3 +212,7 @@ class Mixture:
         if table.shape[1] != d:
             raise ValueError(f"X has {table.shape[1]} column(s), but this mixture has {d}")
         return Rows(table), shape
+
+
+def _no_posterior(row: int) -> ValueError:
+    return ValueError(f"row {row} of X has probability 0 under every component, so no posterior")

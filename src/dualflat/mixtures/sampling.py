@@ -12,8 +12,11 @@ from dualflat.numeric.arrays import Array
 
 def search_size(problem: Problem) -> int:
     """Enough rows to tell good optima from bad: more where each column has more parameters."""
-    statistics_per_column = problem.learner.lift(1).width / problem.rows.columns
-    return max(2000, problem.k * int(100 + 40 * statistics_per_column))
+    return max(2000, problem.k * int(100 + 40 * statistics_per_column(problem)))
+
+
+def statistics_per_column(problem: Problem) -> float:
+    return problem.learner.lift(1).width / problem.rows.columns
 
 
 def sampled(problem: Problem, size: int, rng: np.random.Generator) -> Problem:

@@ -15,7 +15,7 @@ from dualflat.mixtures.moves import Moves
 from dualflat.mixtures.problem import Problem
 from dualflat.mixtures.progress import Progress
 from dualflat.mixtures.run import Algorithm, Run
-from dualflat.mixtures.sampling import sampled, search_size
+from dualflat.mixtures.sampling import sampled, search_size, statistics_per_column
 from dualflat.mixtures.starts import Seeder
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class Search:
         runs = self._launch(sample, seeder.start, range(_WAVE), _GLANCE, "starts")
         if self._agree(runs):
             return Judge(runs).best(runs)
-        for first in range(_WAVE, _STARTS, _WAVE):
+        for first in range(_WAVE, _STARTS * self._effort, _WAVE):
             if self.spent < self._budget / 2:
                 numbers = range(first, first + _WAVE)
                 runs += self._launch(
@@ -81,7 +81,10 @@ class Search:
         """The runs of split-and-merge moves from the best so far, until they stop gaining."""
         problem, tried, failures = best.problem, list[Run](), 0
         moves = Moves(best, seeder)
-        patience, most = min(4 + 2 * problem.k, 16), min(12 + 4 * problem.k, 64)
+        patience, most = (
+            min(4 + 2 * problem.k, 16) * self._effort,
+            min(12 + 4 * problem.k, 40) * self._effort,
+        )
         for first in range(0, most, 2):
             if failures >= patience or self.spent > self._budget:
                 break
@@ -97,6 +100,11 @@ class Search:
                 best, moves = winner, Moves(winner, seeder)
             tried = _top(judge, tried)
         return [best, *tried]
+
+    @property
+    def _effort(self) -> int:
+        """Covariances between many columns make for many more optima."""
+        return 2 if statistics_per_column(self.problem) > 4 else 1
 
     @property
     def _budget(self) -> float:

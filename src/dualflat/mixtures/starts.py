@@ -1,7 +1,7 @@
 """First guesses: k-MLE++ seeding, and the four starts that scikit-learn names."""
 
+import functools
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -20,57 +20,50 @@ _SHRINKAGE = (0.5, 0.5, 0.5, 0.3, 0.3, 0.1, 0.1, 0.03)
 
 
 class Seeder:
-    """k-MLE++ starts for one problem. They take its metrics in turn, where it has several."""
+    """k-MLE++ starts for one problem. Numbered starts take its metrics in turn."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.views = problem.learner.embeddings(problem.rows)
+        learner, self.problem = problem.learner, problem
+        # Each is a smoothing for the family's own divergence, or Euclidean coordinates.
+        self._metrics: list[float | Array] = [
+            *learner.seed_smoothings,
+            *learner.embeddings(problem.rows),
+        ]
+        self._peaks = functools.cache(functools.partial(learner.peak_scores, problem.rows))
 
     def start(self, number: int, rng: np.random.Generator) -> Mixture:
-        problem = self.problem
-        labels = self.partition(slice(None), problem.rows.weights, problem.k, number, rng)
+        problem, metric = self.problem, self._metrics[number % len(self._metrics)]
+        labels = self.partition(slice(None), problem.rows.block_weights(), problem.k, number, rng)
         summary = problem.summarise_labels(labels)
-        if not self.views and problem.rows.columns > 1:
+        if isinstance(metric, float) and metric >= _SHRINKAGE[0] and problem.rows.columns > 1:
             for share in _SHRINKAGE:
                 summary = problem.expect(problem.maximise(self._shrunk(summary, share)))[1]
         return problem.maximise(summary)
 
     def partition(
-        self,
-        among: Array | slice,
-        weights: Array | None,
-        k: int,
-        number: int,
-        rng: np.random.Generator,
+        self, among: Array | slice, weights: Array, k: int, number: int, rng: np.random.Generator
     ) -> Array:
         """Labels that divide some of the rows among k seeds."""
+        metric = self._metrics[number % len(self._metrics)]
         # Greedy seeds are better one by one, but too much alike to make a search.
-        greedy = number < 2 * max(1, len(self.views))
-        if self.views:
-            points = Rows(self.views[number % len(self.views)][among], weights)
+        greedy = number < 2 * len(self._metrics)
+        if not isinstance(metric, float):
+            points = Rows(metric[among], weights)
             centres = points.table[euclidean.seed_rows(points, k, rng, greedy)]
-            return euclidean.nearest(
-                points, euclidean.lloyd(points, centres, 10 if greedy else 2, 1e-3)
-            )
+            centres = euclidean.lloyd(points, centres, 10 if greedy else 2, 1e-3)
+            return euclidean.nearest(points, centres)
 
-        learner = self.problem.learner
+        learner, peaks = self.problem.learner, self._peaks(metric)[among]
         rows = self.problem.rows if isinstance(among, slice) else self.problem.rows.take(among)
-        peaks = self._peaks[among]
+        features = learner.lift(1).features(rows, slice(None))
 
         def scores(seeds: Array) -> Array:
-            form = learner.affine_form(learner.seeds(rows.take(seeds)))
-            return form.scores(rows, slice(0, len(rows)), features)
+            return learner.seeds(rows.take(seeds), metric).scores(rows, slice(None), features)
 
-        features = learner.lift(1).features(rows, slice(None))
-        chances = np.ones(len(rows)) if weights is None else weights
         seeds = plus_plus(
-            lambda seeds: np.maximum(peaks - scores(seeds), 0), chances, k, rng, greedy
+            lambda seeds: np.maximum(peaks - scores(seeds), 0), weights, k, rng, greedy
         )
         return scores(seeds).argmax(axis=0)
-
-    @cached_property
-    def _peaks(self) -> Array:
-        return self.problem.learner.peak_scores(self.problem.rows)
 
     def _shrunk(self, summary: Summary, share: float) -> Summary:
         prior = self.problem.learner.pooled.with_count(summary.count * share / (1 - share))

@@ -123,10 +123,17 @@ def _harden(table: Array, weights: Array, best: Array, labels: Array) -> None:
 
 @helper
 def _accumulate(shares: Array, lifted: Array, partial: Array, sums: Array) -> None:
-    np.dot(shares, lifted.T, partial)
-    for j in range(sums.shape[0]):
-        for p in range(sums.shape[1]):
-            sums[j, p] += partial[j, p]
+    k, width = sums.shape
+    # OpenBLAS skips its packing, and runs half as fast again, on results of up to 1200 entries.
+    step = 1200 // k // 4 * 4 if k <= 75 else width
+    for start in range(0, width, step):
+        n = min(step, width - start)
+        part = _shaped(partial, k, n)
+        np.dot(shares, lifted[start : start + n].T, part)
+        for j in range(k):
+            out = sums[j, start : start + n]
+            for p in range(n):
+                out[p] += part[j, p]
 
 
 @kernel(writes(2), reads(1), _float, writes(1), writes(1, _int))
@@ -163,7 +170,7 @@ def add(x: Array, origin: Array, order: int, tile: int, table: Array, sums: Arra
     """sums += table·Tᵀ"""
     k, width = sums.shape
     lift_buffer, share_buffer = _aligned(width * tile), _aligned(k * tile)
-    partial = np.empty((k, width))
+    partial = _aligned(k * width)
     for start in range(0, len(x), tile):
         n = min(tile, len(x) - start)
         lifted, shares = _shaped(lift_buffer, width, n), _shaped(share_buffer, k, n)
@@ -202,7 +209,7 @@ def sweep(
     """`score`, `share` and, given weights, `add`, fused so that no table leaves the cache."""
     k, width = theta.shape
     lift_buffer, score_buffer = _aligned(width * tile), _aligned(k * tile)
-    partial, scale = np.empty((k, width)), _aligned(tile)
+    partial, scale = _aligned(k * width), _aligned(tile)
     for start in range(0, len(x), tile):
         stop = min(start + tile, len(x))
         lifted = _shaped(lift_buffer, width, stop - start)

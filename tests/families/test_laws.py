@@ -1,0 +1,165 @@
+"""Laws that hold for every registered family."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from members import FAMILIES, member, mixture_and_rows
+from numpy.testing import assert_allclose
+from scipy import integrate, special, stats
+
+from dualflat import MixtureModel
+from dualflat.engine.rows import Rows
+from dualflat.families import Independent
+
+pytestmark = pytest.mark.parametrize("family", FAMILIES, ids=repr)
+
+SCIPY = {
+    "poisson": lambda p, x: stats.poisson(*p.values).logpmf(x),
+    "rayleigh": lambda p, x: stats.rayleigh(scale=p.params["scale"]).logpdf(x),
+    "gamma": lambda p, x: stats.gamma(p.params["shape"], scale=1 / p.params["rate"]).logpdf(x),
+    "normal": lambda p, x: stats.norm(*p.values).logpdf(x),
+    "gaussian": lambda p, x: stats.multivariate_normal(p.mean(), p.cov()).logpdf(x),
+    "multinomial": lambda p, x: stats.multinomial(x.sum(axis=-1), *p.values).logpmf(x),
+}
+
+
+def inner(family, a, b):
+    return a * b if family.scalar_statistic else np.vecdot(a, b)
+
+
+def average(p, function):
+    """E_p[function] and its tolerance: by summation or quadrature if scalar, else by sampling."""
+    if p.event_shape:
+        values = function(p.sample(40_000, 1))
+        return values.mean(), 5 * values.std() / 200 + 1e-12
+    if p.family.support.whole:
+        x = np.arange(400.0)
+        x = x[p.pdf(x) > 0]
+        return p.pdf(x) @ function(x), 1e-10
+    support = p.family.support
+    ends = [end if abs(end) < 1e300 else end * np.inf for end in (support.low, support.high)]
+    cuts = np.array([ends[0], *np.quantile(p.sample(99, 0), [0.1, 0.5, 0.9]), ends[1]])
+
+    def integrand(x):
+        density = p.pdf(x)
+        return density * function(x) if density else 0.0
+
+    pieces = itertools.pairwise(cuts)
+    return sum(integrate.quad(integrand, a, b, epsabs=1e-11)[0] for a, b in pieces), 1e-7
+
+
+def test_expectation_is_the_gradient_of_the_log_normalizer(family, rng):
+    p = member(family, rng)
+    steps = 1e-5 * np.eye(p.natural.size).reshape(-1, *p.natural.shape)
+    rise = family.log_normalizer(p.natural + steps) - family.log_normalizer(p.natural - steps)
+    assert_allclose(rise / 2e-5, np.ravel(p.expectation), rtol=1e-5, atol=1e-7)
+
+
+def test_coordinate_maps_invert_each_other(family, rng):
+    p = member(family, rng, (2, 4))
+    assert_allclose(family.from_natural(p.natural).expectation, p.expectation, rtol=1e-9)
+    assert_allclose(family.from_expectation(p.expectation).natural, p.natural, rtol=1e-8)
+
+
+def test_density_has_the_exponential_form(family, rng):
+    p = member(family, rng)
+    x = p.sample(20, 0).astype(float)
+    score = inner(family, family.statistic(x), p.natural) - family.log_normalizer(p.natural)
+    assert_allclose(p.logpdf(x), score + family.carrier(x), rtol=1e-10, atol=1e-10)
+
+
+def test_density_matches_scipy(family, rng):
+    p = member(family, rng)
+    x = p.sample(20, 0)
+    expected = SCIPY[family.name](p, x)
+    assert_allclose(p.logpdf(x), expected.sum(-1) if isinstance(family, Independent) else expected)
+
+
+def test_density_integrates_to_one(family, rng):
+    p = member(family, rng)
+    q = family.from_expectation(0.8 * p.expectation + 0.2 * member(family, rng).expectation)
+    ratio = (lambda x: np.exp(p.logpdf(x) - q.logpdf(x))) if p.event_shape else np.ones_like
+    total, tolerance = average(q, ratio)
+    assert total == pytest.approx(1, abs=tolerance)
+
+
+def test_samples_fit_back_and_have_the_stated_moments(family, rng):
+    p = member(family, rng)
+    x = p.sample(100_000, 0)
+    assert family.kl(family.fit(x), p) < 3e-4
+    assert_allclose(x.mean(axis=0), p.mean(), atol=0.02 * np.sqrt(p.var()).max())
+    assert_allclose(x.var(axis=0), p.var(), rtol=0.1)
+    assert_allclose(np.cov(x.T), p.cov(), atol=0.1 * np.max(p.var()))
+
+
+def test_kl_matches_its_integral_and_its_bregman_form(family, rng):
+    p, q = member(family, rng), member(family, rng)
+    expected, tolerance = average(p, lambda x: p.logpdf(x) - q.logpdf(x))
+    assert family.kl(p, q) == pytest.approx(expected, abs=tolerance)
+    rise = family.log_normalizer(q.natural) - family.log_normalizer(p.natural)
+    assert family.kl(p, q) == pytest.approx(
+        rise - inner(family, q.natural - p.natural, p.expectation)
+    )
+
+
+def test_kl_is_never_negative_and_vanishes_on_equal_members(family, rng):
+    p = member(family, rng, (30,))
+    assert (family.kl(p, family.from_natural(p.natural * (1 + 1e-12))) >= 0).all()
+    assert_allclose(family.kl(p, p), 0, atol=1e-28)
+
+
+def test_batches_index_broadcast_and_pickle(family, rng):
+    p = member(family, rng, (4,))
+    x = p.sample(5, 0)
+    assert x.shape == (5, 4, *p.event_shape)
+    assert_allclose(p.logpdf(x)[:, 2], p[2].logpdf(x[:, 2]))
+    assert p[:, None].logpdf(x[:, 0]).shape == (4, 5)
+    assert pickle.loads(pickle.dumps(p)) == p
+
+
+def test_mixture_density_is_the_sum_of_its_parts(family, rng):
+    mixture, rows = mixture_and_rows(family, rng, k=3)
+    parts = mixture.components.logpdf(rows.reshape(-1, 1, *mixture.components.event_shape))
+    assert_allclose(mixture.logpdf(rows), special.logsumexp(parts, axis=1) - np.log(3), atol=1e-11)
+    assert_allclose(mixture.posterior(rows), special.softmax(parts, axis=1), atol=1e-11)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
+@pytest.mark.parametrize("algorithm", ["em", "kmle"])
+def test_whole_weights_equal_repeated_rows(family, algorithm, rng):
+    start, rows = mixture_and_rows(family, rng)
+    weights = rng.integers(0, 4, len(rows))
+    model = MixtureModel(init=start, algorithm=algorithm, max_iter=5, tol=0)
+    weighted = model.fit(rows, sample_weight=weights).mixture_
+    repeated = model.fit(rows.repeat(weights, axis=0)).mixture_
+    assert_allclose(weighted.weights, repeated.weights, rtol=1e-9)
+    assert_allclose(weighted.components.expectation, repeated.components.expectation, rtol=1e-9)
+
+
+def test_chunks_equal_one_batch(family, rng):
+    _, rows = mixture_and_rows(family, rng)
+    first, second, whole = (family.learner(Rows(part)) for part in (rows[:70], rows[70:], rows))
+    merged = whole.estimate(first.pooled.merge(second.pooled))
+    assert_allclose(merged.expectation, whole.estimate(whole.pooled).expectation, rtol=1e-11)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
+@pytest.mark.parametrize("algorithm", ["em", "kmle", "hartigan"])
+def test_objective_never_gets_worse(family, algorithm, rng):
+    _, rows = mixture_and_rows(family, rng, k=3)
+    model = MixtureModel(3, family, algorithm=algorithm, n_init=1, max_iter=60, random_state=0)
+    trace = model.fit(rows).objective_trace_
+    assert (np.diff(trace) > -1e-9).all()
+    assert model.score(rows) >= trace[-1] - 1e-9
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
+def test_default_fit_is_as_likely_as_the_truth(family, rng):
+    truth, rows = mixture_and_rows(family, rng, n=600)
+    model = MixtureModel(2, family, random_state=0).fit(rows)
+    assert model.score(rows) >= truth.logpdf(rows).mean() - 1e-6
