@@ -33,6 +33,12 @@ def best_time(function: Callable, budget: float = 1.0, least: int = 2) -> float:
     return min(times)
 
 
+def per_step(fit: Callable, few: int = 2, many: int = 12) -> float:
+    """The time of one iteration of `fit(steps)`: a difference of fits leaves out fixed costs."""
+    short, long = best_time(lambda: fit(few)), best_time(lambda: fit(many))
+    return (long - short) / (many - few)
+
+
 def duration(seconds) -> str:
     if isinstance(seconds, str):
         return seconds

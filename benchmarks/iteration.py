@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import best_time, duration, header, isolated, ratio, row
+from benchmarks.harness import best_time, duration, header, isolated, per_step, ratio, row
 
 CASES = [  # rows (None is the photograph), columns, components, covariance, target
     (None, 5, 32, "full", 30),
@@ -15,7 +15,6 @@ CASES = [  # rows (None is the photograph), columns, components, covariance, tar
     (30_000, 64, 16, "full", 5),
     (200_000, 50, 32, "diag", 5),
 ]
-FEW, MANY = 2, 12  # the difference between two fits' times leaves out their fixed costs
 
 
 def estimator(module, X, weights, means, covariances, form):
@@ -77,10 +76,9 @@ def measure(name, n, d, k, form):
         # In float32, a component on saturated pixels goes singular. Dithering changes no cost.
         X = (X + np.random.default_rng(0).random(X.shape) - X.mean(axis=0)) / X.std(axis=0)
     fit = CONTESTANTS[name](name, X, *data.start(X, k, form), form)
-    few, many = best_time(lambda: fit(FEW)), best_time(lambda: fit(MANY))
-    times = [(many - few) / (MANY - FEW)]
+    times = [per_step(fit)]
     if CONTESTANTS[name] is estimator:
-        model = fit(FEW)
+        model = fit(2)
         times += [best_time(lambda: model.score_samples(X)), best_time(lambda: model.predict(X))]
     return times
 

@@ -1,10 +1,12 @@
 import os
 from pathlib import Path
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import settings
 
+mpmath.mp.dps = 100
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 

@@ -8,23 +8,30 @@ from dualflat.numeric import domains
 
 FAMILIES = [
     *registered(),
-    *(families.Independent(name, 2) for name in ("poisson", "gamma", "normal")),
+    *(families.Independent(name, 2) for name in ("poisson", "gamma", "normal", "bernoulli")),
 ]
 
 
-def member(family, rng, batch=()):
-    d = family.dimension or 3
+def member(family, rng, batch=(), d=3):
+    if isinstance(family, families.Product):
+        pairs = zip(family.factors, family.widths, strict=True)
+        return families.Product.of(*(member(factor, rng, batch, width) for factor, width in pairs))
+    d = family.dimension or d
     return family.at(
         **{
             name: _draw(parameter.domain, batch + (d,) * parameter.ndim, rng)
+            / (8 if name == "sigma" else 1)
             for name, parameter in family.parameters.items()
         }
     )
 
 
 def mixture_and_rows(family, rng, k=2, n=300):
-    mixture = Mixture(np.ones(k), member(family, rng, (k,)))
-    return mixture, mixture.sample(n, rng).reshape(n, -1)
+    components = member(family, rng, (k,))
+    if family == families.Gaussian("tied"):
+        components = family.at(mean=components.mean(), cov=components.cov()[0])
+    mixture = Mixture(np.ones(k), components)
+    return mixture, np.c_[mixture.sample(n, rng)]
 
 
 def blobs(rng, n, d, k, spread=4.0):
@@ -38,6 +45,8 @@ def _draw(domain, shape, rng):
         return root @ root.mT + np.eye(shape[-1])
     if domain is domains.SIMPLEX:
         return rng.dirichlet(np.full(shape[-1], 4.0), shape[:-1])
+    if domain is domains.SPHERE:
+        return domain.tidy(rng.normal(size=shape))
     if domain.low < 0:
         return rng.normal(size=shape)
     return rng.uniform(0.25, 0.75, shape) if domain.high == 1 else rng.uniform(2.5, 5, shape)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dualflat.cluster.euclidean import lloyd, seed_rows
+from dualflat.cluster.lloyd import lloyd, seed_rows
 from dualflat.engine.rows import Rows
 
 

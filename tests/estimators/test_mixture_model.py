@@ -236,3 +236,64 @@ GRID = np.arange(12.0).reshape(6, 2) ** 2
 def test_bad_input(model, X, weights, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, sample_weight=weights)
+
+
+def test_a_distant_row_of_weight_zero_counts_for_nothing(rng):
+    x, w = np.append(1e60, rng.normal(size=99)), np.append(0, rng.random(99))
+    found = GaussianMixture().fit(x[:, None], sample_weight=w).covariances_.item()
+    assert found == pytest.approx(np.cov(x[1:], aweights=w[1:], bias=True))
+
+
+def test_equal_generators_give_equal_fits(rng):
+    X, _ = blobs(rng, 200, 2, 5, spread=1)
+    seeds = (np.random.Generator(np.random.Philox(key=1)) for _ in range(2))
+    first, second = (MixtureModel(4, random_state=seed).fit(X).mixture_ for seed in seeds)
+    assert first == second
+
+
+@pytest.mark.parametrize("family", ["gaussian", "rayleigh"])
+def test_values_too_small_to_square_are_refused(family):
+    with pytest.raises(ValueError, match="units"):
+        MixtureModel(2, family).fit(1e-150 * column(1, 2, 5, 6))
+
+
+def test_a_start_must_be_of_the_family_that_is_fitted(rng):
+    model = GaussianMixture(2, warm_start=True, random_state=0).fit(blobs(rng, 100, 3, 2)[0])
+    with pytest.raises(
+        ValueError, match=r"start is a mixture of .*full.* but the fit is of .*diag"
+    ):
+        model.set_params(covariance_type="diag").fit(blobs(rng, 100, 3, 2)[0])
+
+
+def test_bernoulli_patterns():
+    model = MixtureModel(2, "bernoulli", random_state=0).fit([[1, 1, 0]] * 6 + [[0, 0, 1]] * 4)
+    assert_allclose(model.mixture_.weights, [0.6, 0.4])
+    assert np.isfinite(model.score([[1, 0, 1]]))
+
+
+@pytest.mark.parametrize("store", [np.array, sparse.csr_array])
+def test_an_all_zero_row_has_no_direction(store):
+    with pytest.raises(ValueError, match="length 1; row 1 of X"):
+        MixtureModel(1, "von_mises_fisher").fit(store([[1.0, 0], [0, 0], [0, 1]]))
+
+
+def test_a_product_keeps_the_digits_of_each_factor(rng):
+    labels = np.arange(600) % 2
+    frame = pd.DataFrame(
+        {
+            "time": 1e9 * (1 + labels) + rng.normal(size=600),
+            "visits": rng.negative_binomial(3, np.where(labels, 0.5, 0.1)),
+            "region": rng.integers(0, 4, 600),
+            "smoker": rng.random(600) < 0.3,
+        }
+    )
+    family = families.Product(["normal", "negative_binomial", "categorical", "bernoulli"])
+    model = MixtureModel(2, family, random_state=0).fit(frame)
+    assert_allclose(
+        model.mixture_.components.var()[:, 0], frame.groupby(labels)["time"].var(ddof=0), 1e-6
+    )
+    assert model.mixture_.n_parameters == 1 + 2 * (2 + 2 + 3 + 1)
+    with pytest.raises(
+        ValueError, match=r"negative_binomial needs .* row 0, column 'visits' of X is -1"
+    ):
+        model.fit(frame.assign(visits=-1))

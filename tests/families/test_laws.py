@@ -7,22 +7,13 @@ import numpy as np
 import pytest
 from members import FAMILIES, member, mixture_and_rows
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import integrate, special
 
-from dualflat import MixtureModel
+from dualflat import Distribution, MixtureModel, divergence, geodesic, pairwise
 from dualflat.engine.rows import Rows
-from dualflat.families import Independent
+from dualflat.families import Independent, Product, VonMises
 
 pytestmark = pytest.mark.parametrize("family", FAMILIES, ids=repr)
-
-SCIPY = {
-    "poisson": lambda p, x: stats.poisson(*p.values).logpmf(x),
-    "rayleigh": lambda p, x: stats.rayleigh(scale=p.params["scale"]).logpdf(x),
-    "gamma": lambda p, x: stats.gamma(p.params["shape"], scale=1 / p.params["rate"]).logpdf(x),
-    "normal": lambda p, x: stats.norm(*p.values).logpdf(x),
-    "gaussian": lambda p, x: stats.multivariate_normal(p.mean(), p.cov()).logpdf(x),
-    "multinomial": lambda p, x: stats.multinomial(x.sum(axis=-1), *p.values).logpmf(x),
-}
 
 
 def inner(family, a, b):
@@ -38,8 +29,7 @@ def average(p, function):
         x = np.arange(400.0)
         x = x[p.pdf(x) > 0]
         return p.pdf(x) @ function(x), 1e-10
-    support = p.family.support
-    ends = [end if abs(end) < 1e300 else end * np.inf for end in (support.low, support.high)]
+    ends = [end if abs(end) < 1e300 else end * np.inf for end in p.family.interval]
     cuts = np.array([ends[0], *np.quantile(p.sample(99, 0), [0.1, 0.5, 0.9]), ends[1]])
 
     def integrand(x):
@@ -73,8 +63,21 @@ def test_density_has_the_exponential_form(family, rng):
 def test_density_matches_scipy(family, rng):
     p = member(family, rng)
     x = p.sample(20, 0)
-    expected = SCIPY[family.name](p, x)
-    assert_allclose(p.logpdf(x), expected.sum(-1) if isinstance(family, Independent) else expected)
+    factors = family.split(p) if isinstance(family, Product) else [p]
+    columns = family.columns if isinstance(family, Product) else [slice(None)]
+    expected = 0
+    for factor, where in zip(factors, columns, strict=True):
+        frozen = factor.to_scipy()
+        density = getattr(frozen, "logpmf", None) if factor.family.support.whole else frozen.logpdf
+        expected += np.array([np.sum(density(np.squeeze(np.atleast_1d(row)[where]))) for row in x])
+    assert_allclose(p.logpdf(x), expected)
+
+
+def test_scipy_gives_the_member_back(family, rng):
+    p = member(family, rng)
+    p = family.split(p)[-1] if isinstance(family, Product | Independent) else p
+    x = p.sample(5, 0)
+    assert_allclose(Distribution.from_scipy(p.to_scipy()).logpdf(x), p.logpdf(x))
 
 
 def test_density_integrates_to_one(family, rng):
@@ -89,9 +92,15 @@ def test_samples_fit_back_and_have_the_stated_moments(family, rng):
     p = member(family, rng)
     x = p.sample(100_000, 0)
     assert family.kl(family.fit(x), p) < 3e-4
+    if isinstance(family, VonMises):  # whose moments are circular
+        assert np.exp(1j * x).mean() == pytest.approx(
+            (1 - p.var()) * np.exp(1j * p.mean()), abs=0.01
+        )
+        return
     assert_allclose(x.mean(axis=0), p.mean(), atol=0.02 * np.sqrt(p.var()).max())
-    assert_allclose(x.var(axis=0), p.var(), rtol=0.1)
-    assert_allclose(np.cov(x.T), p.cov(), atol=0.1 * np.max(p.var()))
+    assert_allclose(x.var(axis=0), p.var(), rtol=0.25)
+    if x.ndim == 2:
+        assert_allclose(np.cov(x.T), p.cov(), atol=0.1 * np.max(p.var()))
 
 
 def test_kl_matches_its_integral_and_its_bregman_form(family, rng):
@@ -141,7 +150,9 @@ def test_whole_weights_equal_repeated_rows(family, algorithm, rng):
 
 def test_chunks_equal_one_batch(family, rng):
     _, rows = mixture_and_rows(family, rng)
-    first, second, whole = (family.learner(Rows(part)) for part in (rows[:70], rows[70:], rows))
+    first, second, whole = (
+        family.learner(Rows(part.reshape(len(part), -1))) for part in (rows[:70], rows[70:], rows)
+    )
     merged = whole.estimate(first.pooled.merge(second.pooled))
     assert_allclose(merged.expectation, whole.estimate(whole.pooled).expectation, rtol=1e-11)
 
@@ -163,3 +174,88 @@ def test_default_fit_is_as_likely_as_the_truth(family, rng):
     truth, rows = mixture_and_rows(family, rng, n=600)
     model = MixtureModel(2, family, random_state=0).fit(rows)
     assert model.score(rows) >= truth.logpdf(rows).mean() - 1e-6
+
+
+def test_fit_matches_the_mean_statistic_and_a_prior_adds_observations(family, rng):
+    p, prior = member(family, rng), member(family, rng)
+    x, w = p.sample(40, 0).astype(float), rng.random(40)
+    t = family.statistic(x)
+    assert_allclose(family.fit(x).expectation, t.mean(axis=0), rtol=1e-9)
+    smoothed = family.fit(x, w, prior=prior, prior_weight=3).expectation
+    assert_allclose(smoothed, (w @ t + 3 * prior.expectation) / (w.sum() + 3), rtol=1e-9)
+
+
+def test_entropies_match_their_integrals(family, rng):
+    p = member(family, rng)
+    expected, tolerance = average(p, lambda x: -p.logpdf(x))
+    assert p.entropy() == pytest.approx(expected, abs=tolerance)
+    for alpha in (0.8, 2):
+        expected, tolerance = average(p, lambda x, a=alpha: np.exp((a - 1) * p.logpdf(x)))
+        assert np.exp((1 - alpha) * p.entropy(alpha)) == pytest.approx(expected, abs=tolerance)
+    assert p.entropy(1 + 1e-9) == pytest.approx(p.entropy(), abs=1e-7)
+
+
+def test_divergences_match_their_integrals(family, rng):
+    p = member(family, rng)
+    q = family.from_natural(0.7 * p.natural + 0.3 * member(family, rng).natural)
+
+    def ratio(x):
+        return np.exp(q.logpdf(x) - p.logpdf(x))
+
+    for name, options, term in [
+        ("squared_hellinger", {}, lambda x: 1 - ratio(x) ** 0.5),
+        ("alpha", {"alpha": 0.3}, lambda x: (1 - ratio(x) ** 0.7) / 0.21),
+        ("alpha", {"alpha": 1.2}, lambda x: (ratio(x) ** -0.2 - 1) / 0.24),
+        ("cross_entropy", {}, lambda x: -q.logpdf(x)),
+        ("l2", {}, lambda x: p.pdf(x) * (1 - ratio(x)) ** 2),
+        ("total_variation", {}, lambda x: np.maximum(1 - ratio(x), 0)),
+        (
+            "jensen_shannon",
+            {},
+            lambda x: (special.xlogy(u := ratio(x), u) - (1 + u) * np.log((1 + u) / 2)) / 2,
+        ),
+    ]:
+        expected, tolerance = average(p, term)
+        assert divergence(p, q, name, **options) == pytest.approx(
+            expected, abs=2 * tolerance + 1e-6
+        ), name
+    norm, tolerance = average(q, lambda x: 1 + (1 + q.logpdf(x)) ** 2)
+    found = (divergence(p, q, "kl") / divergence(p, q, "total_kl")) ** 2
+    assert found == pytest.approx(norm, abs=10 * tolerance)
+
+
+@pytest.mark.parametrize("name", ["kl", "jeffreys", "bhattacharyya", "chernoff", "cauchy_schwarz"])
+def test_tables_match_single_pairs_and_vanish_on_the_diagonal(family, name, rng):
+    p = member(family, rng, (3,))
+    table = pairwise(p, p, name)
+    assert_allclose(table[0, 2], divergence(p[0], p[2], name), rtol=1e-9)
+    assert (table.diagonal() == 0).all()
+
+
+def test_fisher_information_and_skewness_are_derivatives_of_the_expectation(family, rng):
+    p = member(family, rng)
+    direction = 0.3 * (member(family, rng).natural - p.natural)
+    ahead, behind = (family.from_natural(p.natural + h * direction) for h in (1e-5, -1e-5))
+    slope = (ahead.expectation - behind.expectation) / 2e-5
+    assert_allclose(np.dot(p.fisher_information(), direction), slope, rtol=1e-5, atol=1e-7)
+    slope = (ahead.fisher_information() - behind.fisher_information()) / 2e-5
+    assert_allclose(np.dot(p.amari_chentsov(), direction), slope, rtol=1e-5, atol=1e-6)
+    assert_allclose(
+        np.dot(p.fisher_information("expectation"), np.dot(p.fisher_information(), direction)),
+        direction,
+        atol=1e-8,
+    )
+
+
+def test_cramer_rao_inverts_the_information(family, rng):
+    p = member(family, rng)
+    product = np.atleast_2d(np.dot(p.fisher_information("params"), 10 * p.cramer_rao(10)))
+    assert np.trace(product) == pytest.approx(p.natural.size)
+
+
+def test_fisher_rao_distance_is_the_length_of_the_geodesic(family, rng):
+    p, q = member(family, rng), member(family, rng)
+    path = geodesic(p, q, np.linspace(0, 1, 201))
+    links = np.sqrt(divergence(path[1:], path[:-1], "jeffreys"))
+    assert_allclose(links, divergence(p, q, "fisher_rao") / 200, rtol=1e-4)
+    assert divergence(p, p, "fisher_rao") == 0

@@ -61,7 +61,7 @@ def test_hartigan_leaves_no_gainful_move(form):
     assert reached == pytest.approx(90 * model.objective_trace_[-1])
     for row, target in itertools.product(range(90), range(3)):
         moved = np.where(np.arange(90) == row, target, labels)
-        if np.bincount(moved).min() > 2:
+        if np.bincount(moved).min() > 3:  # three rows may be collinear
             assert complete_likelihood(X, moved, form) <= reached + 1e-9
 
 
@@ -86,3 +86,20 @@ def test_acceleration_reaches_the_same_optimum_sooner():
     )
     assert_allclose(fast.mixture_.components.mean(), [1.2, 2.7], rtol=1e-3)
     assert fast.n_iter_ < plain.n_iter_ / 10
+
+
+@pytest.mark.parametrize("tol", ["auto", 1e-4])
+def test_lloyd_stops_only_once_its_weights_settle(tol):
+    x = Mixture([0.8, 0.2], families.Normal().at(mean=[0, 4], sd=1)).sample(50_000, 0)[:, None]
+    start = Mixture([0.6, 0.4], families.Normal().at(mean=[0, 2], sd=1))
+    quick, full = (MixtureModel(init=start, algorithm="kmle", tol=t).fit(x) for t in (tol, 0))
+    assert quick.objective_trace_[-1] == pytest.approx(full.objective_trace_[-1], abs=1e-3)
+
+
+def test_hartigan_keeps_overlapping_clusters_alive(rng):
+    x = rng.poisson(2, (500, 1))
+    assert (
+        MixtureModel(2, "poisson", algorithm="hartigan", random_state=0)
+        .fit(x)
+        .mixture_.weights.all()
+    )

@@ -8,9 +8,10 @@ from members import blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_iris, load_wine
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 
-from dualflat import GaussianMixture, MixtureModel
+from dualflat import CollapseWarning, GaussianMixture, Mixture, MixtureModel, families
 
 
 def classic(data, name):
@@ -121,4 +122,69 @@ def test_finds_groups_whose_scales_differ_by_orders_of_magnitude(family, d, rng)
     ](scale)
     assert (
         adjusted_rand_score(labels, MixtureModel(4, family, random_state=0).fit_predict(X)) > 0.98
+    )
+
+
+@pytest.mark.parametrize("init_params", ["auto", "kmeans"])
+@pytest.mark.parametrize("far", [1e8, 999999999, 1e12])
+def test_one_distant_row_leaves_the_groups_alone(far, init_params, rng):
+    labels = np.append(np.arange(300) % 3, 3)
+    X = rng.normal(size=(301, 2)) + np.array([[0, 0], [10, 0], [0, 10], [far, far]])[labels]
+    with pytest.warns(CollapseWarning, match=r"\[3\] collapsed onto"):
+        found = GaussianMixture(4, init_params=init_params, random_state=0).fit_predict(X)
+    assert adjusted_rand_score(labels, found) == 1
+
+
+@pytest.mark.parametrize("gap", [1e7, 1e10])
+def test_finds_groups_within_distant_groups(gap, rng):
+    labels = np.arange(600) % 6
+    X = (
+        rng.normal(size=(600, 2))
+        + np.array([[0, 0], [10, 0], [0, 10]])[labels % 3]
+        + gap * (labels > 2)[:, None]
+    )
+    assert adjusted_rand_score(labels, GaussianMixture(6, random_state=0).fit_predict(X)) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_collapse_late_in_a_run_does_not_win(data, seed):
+    assert (
+        not GaussianMixture(6, random_state=seed)
+        .fit(classic(data, "faithful")[:, 1:])
+        .collapsed_.any()
+    )
+
+
+@pytest.mark.parametrize(
+    ("k", "bic", "kappas"),
+    [(2, -200.3364, [17.9587, 114.7197]), (3, -211.5490, [62.9093, 83.2556, 181.2080])],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_household_spending(data, k, bic, kappas, seed):
+    X = np.loadtxt(data / "classic" / "household.csv", delimiter=",", skiprows=1, usecols=(0, 1, 3))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    model = MixtureModel(k, "von_mises_fisher", random_state=seed).fit(X)
+    assert model.bic(X) - 80 * np.log(4 * np.pi) == pytest.approx(bic, abs=1e-4)
+    assert_allclose(np.sort(model.mixture_.components.params["concentration"]), kappas, rtol=1e-5)
+
+
+def test_saxony_families(data):
+    boys, counts = classic(data, "saxony").T
+    model = MixtureModel(2, families.Binomial(12), random_state=0).fit(
+        boys[:, None], sample_weight=counts
+    )
+    assert counts @ model.score_samples(boys[:, None]) == pytest.approx(-12492.406222, abs=1e-4)
+    assert_allclose(model.mixture_.components.params["p"], [0.481430, 0.616400], atol=1e-3)
+
+
+def test_directions_of_sparse_text(data):
+    X = TfidfTransformer().fit_transform(sparse.load_npz(data / "text" / "classic3_counts.npz"))
+    labels = (data / "text" / "classic3_labels.txt").read_text().split()
+    parts = [
+        families.VonMisesFisher().fit(X[np.array(labels) == name]).natural for name in set(labels)
+    ]
+    truth = Mixture([1, 1, 1], families.VonMisesFisher().from_natural(parts))
+    assert adjusted_rand_score(labels, truth.predict(X)) > 0.93
+    assert (
+        MixtureModel(3, "von_mises_fisher", random_state=0).fit(X).score(X) > truth.logpdf(X).mean()
     )

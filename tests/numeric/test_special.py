@@ -3,23 +3,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dualflat.numeric import special
+from dualflat.numeric import ratios, special
 
-mp.mp.dps = 60
 magnitudes = st.floats(-7, 10).map(lambda exponent: 10**exponent)
-ratios = st.floats(-12, 12).map(lambda e: 10**e) | st.floats(-9, 0).map(lambda e: 1 + 10**e)
+quotients = st.floats(-12, 12).map(lambda e: 10**e) | st.floats(-9, 0).map(lambda e: 1 + 10**e)
 
 
 def close(value):
     return pytest.approx(float(value), rel=1e-12, abs=1e-50)
 
 
-@given(magnitudes, ratios)
+@given(magnitudes, quotients)
 def test_divergences_of_two_numbers(q, ratio):
     p = q * ratio
     u = mp.mpf(p) / q
-    assert special.relative_entropy(p, q) == close(q * (u * mp.log(u) - u + 1))
-    assert special.itakura_saito(p, q) == close(u - mp.log(u) - 1)
+    assert ratios.relative_entropy(p, q) == close(q * (u * mp.log(u) - u + 1))
+    assert ratios.itakura_saito(p, q) == close(u - mp.log(u) - 1)
 
 
 @given(magnitudes)

@@ -1,1 +1,5 @@
 """Seeding and hard clustering."""
+
+from dualflat.cluster.lloyd import kmeans
+
+__all__ = ["kmeans"]

@@ -25,7 +25,8 @@ def plus_plus(
         chances = weights * nearest
         candidates = draw(chances if chances.any() else weights, trials, rng)
         options = np.minimum(losses(candidates), nearest)
-        best = first_best(-(options @ weights))
+        totals = options @ weights
+        best = first_best(-totals, 1e-7 * totals.min())
         seeds.append(candidates[best])
         nearest = options[best]
     return np.array(seeds)
@@ -37,7 +38,6 @@ def draw(weights: Array, n: int, rng: np.random.Generator) -> Array:
     return cumulative.searchsorted(rng.random(n) * cumulative[-1], side="right")
 
 
-def first_best(values: Array) -> int:
+def first_best(values: Array, rounding: float) -> int:
     """The first of the largest values, so that rounding, and with it units, breaks no tie."""
-    top = values.max()
-    return int((values >= top - 1e-7 * abs(top)).argmax())
+    return int((values >= values.max() - rounding).argmax())

@@ -58,9 +58,15 @@ class Quadratic(Form):
     too tight for that, and all wide triangular ones, are taken about their own centres.
     """
 
-    includes_carrier = True
-
-    def __init__(self, centres: Array, whiteners: Array, variances: Array, bias: Array) -> None:
+    def __init__(
+        self,
+        centres: Array,
+        whiteners: Array,
+        variances: Array,
+        bias: Array,
+        statistic: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.includes_carrier = statistic is None
         k, d = centres.shape
         order = SQUARES if whiteners.ndim == 2 else PRODUCTS
         self._centres = centres = np.ascontiguousarray(centres)
@@ -68,7 +74,7 @@ class Quadratic(Form):
         self._bias = bias = np.maximum(bias, _NEVER_THIS_COMPONENT)
         origin = np.sort(centres, axis=0)[k // 2]  # a median: one stray component cannot move it
         if order == PRODUCTS and d > widest_expansion(k):
-            self._expansion, self.lift = None, Lift(centres, origin, order, np.arange(k))
+            self._expansion, self.lift = None, Lift(centres, origin, order, np.arange(k), statistic)
             return
 
         gap = centres - origin
@@ -87,9 +93,10 @@ class Quadratic(Form):
         tight = np.vecdot(gap * gap + variances, sharpness) > TOO_TIGHT
         if tight.any():
             anchors = np.where(tight[:, None], centres, origin)
-            self.lift = Lift(anchors, origin, order, np.flatnonzero(tight))
+            self.lift = Lift(anchors, origin, order, np.flatnonzero(tight), statistic)
         else:
-            self.theta, self.lift = theta, Lift(origin[None].repeat(k, axis=0), origin, order)
+            anchors = origin[None].repeat(k, axis=0)
+            self.theta, self.lift = theta, Lift(anchors, origin, order, None, statistic)
 
     def scores(self, rows: Rows, span: slice, x: Array) -> Array:
         apart, k = self.lift.apart, len(self._bias)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Lift:
     order: int = LINEAR
     apart: Array | None = None  # the components with an anchor of their own
     statistic: Callable[[Array], Array] | None = None  # from rows to features; None keeps them
+    entries: int | None = None  # the non-zeros in a row of features, if `statistic` gives CSR
 
     @classmethod
     def linear(cls, k: int, m: int, statistic: Callable[[Array], Array] | None = None) -> Self:
@@ -46,7 +47,9 @@ class Lift:
     @property
     def row_cost(self) -> int:
         """The work of sweeping one dense row, in units of about one multiply-add."""
-        return (len(self.anchors) + 4) * (self.width + 24)
+        return (len(self.anchors) + 4) * (
+            self.width + 24 if self.entries is None else 40 * self.entries
+        )
 
     @property
     def tile(self) -> int:
@@ -63,7 +66,12 @@ class Lift:
         block = rows.block(span, self.takes_sparse)
         if self.statistic is None:
             return block
-        return np.ascontiguousarray(self.statistic(block).reshape(len(block), -1))
+        t = self.statistic(block)
+        return (
+            np.ascontiguousarray(t.reshape(len(block), -1), float)
+            if isinstance(t, np.ndarray)
+            else t
+        )
 
     def sums(self, x: Matrix, table: Array) -> Array:
         """The (k, width) sums of a block, given its (k, rows) weighted responsibilities."""
@@ -102,7 +110,7 @@ class Lift:
             return Summary(count, self.anchors + shift, second - shift * shift)
         return Summary(count, self.anchors + shift, unpack(second) - outer(shift, shift))
 
-    def recentred(self, summary: Summary, resolution: Array | float) -> Self | None:
+    def recentred(self, summary: Summary, resolution: Any) -> Self | None:
         """A lift about the summary's own means, if this one's anchors cost it digits.
 
         Variances below `resolution` are of no interest to the caller.

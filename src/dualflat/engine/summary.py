@@ -1,5 +1,6 @@
 """What a sweep keeps of its rows: weighted moments for each component."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -21,8 +22,7 @@ class Summary:
         return len(self.count)
 
     def __getitem__(self, index: Any) -> Self:
-        spread = None if self.spread is None else self.spread[index]
-        return type(self)(self.count[index], self.mean[index], spread)
+        return self.combine(lambda values: values[index])
 
     @property
     def variances(self) -> Array:
@@ -47,15 +47,11 @@ class Summary:
         spread = (1 - share) * (self.spread + share * between) + share * other.spread
         return type(self)(count, mean, spread)
 
-    def pooled(self) -> Self:
-        """The summary of all components' rows together, as one component."""
-        count = self.count.sum(keepdims=True)
-        share = self.count / count
-        origin = self.mean[share.argmax()]  # a constant column then stays exactly constant
-        mean = origin + share @ (self.mean - origin)
-        if self.spread is None:
-            return type(self)(count, mean[None])
-        gap = self.mean - mean
-        between = share @ (gap * gap) if self.spread.ndim == 2 else (gap.T * share) @ gap
-        spread = np.tensordot(share, self.spread, 1) + between
-        return type(self)(count, mean[None], spread[None])
+    def combine(self, function: Callable[..., Array], *others: Self) -> Self:
+        """Apply a function to corresponding arrays of several summaries."""
+        spreads = [summary.spread for summary in (self, *others)]
+        return type(self)(
+            function(self.count, *(other.count for other in others)),
+            function(self.mean, *(other.mean for other in others)),
+            None if self.spread is None else function(*spreads),
+        )

@@ -1,6 +1,7 @@
 """Passes over all rows, block by block. Only a requested result is ever as large as the data."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _NO_WEIGHTS, _NO_LABELS, _NO_SUMS = np.empty(0), np.empty(0, dtype=np.int64), np
 
 
 def sweep(
-    rows: Rows, form: Form, hard: bool = False, resolution: Array | float = 0.0
+    rows: Rows, form: Form, hard: bool = False, resolution: Any = 0.0
 ) -> tuple[float, Summary]:
     """Share each row among the components, by softmax or argmax of its scores, and summarise.
 
@@ -51,7 +52,7 @@ def sweep(
 
 
 def summarise(
-    rows: Rows, lift: Lift, shares: Shares | None = None, resolution: Array | float = 0.0
+    rows: Rows, lift: Lift, shares: Shares | None = None, resolution: Any = 0.0
 ) -> Summary:
     """The summary under given responsibilities; by default one component takes every row."""
 
@@ -121,7 +122,7 @@ def spans(rows: Rows, lift: Lift) -> list[slice]:
         entries_per_row = 1 + rows.table.nnz // len(rows)
         return rows.spans(max(1, max(1 << 18, 4 * m) // entries_per_row))
     for_work = 16_000_000 // lift.row_cost
-    for_memory = (1 << 21) // (k + m)
+    for_memory = (1 << 21) // (k + (lift.entries or m))
     return rows.spans(max(16, min(max(for_work, 1000), for_memory)))
 
 
@@ -177,7 +178,7 @@ def _add(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:
 
 
 def _without_cancellation(
-    run: Callable[[Lift], tuple[float, Array]], lift: Lift, resolution: Array | float
+    run: Callable[[Lift], tuple[float, Array]], lift: Lift, resolution: Any
 ) -> tuple[float, Summary]:
     """Run a pass, and again about the means that it finds if those are far from its anchors."""
     for _ in range(3):

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import parallel
+from dualflat.families import Family
 from dualflat.families.learner import Learner
 from dualflat.mixtures import criteria, em
 from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan, fit_mixture
@@ -44,7 +45,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
                 "this Gaussian mixture needs dense rows, and X is sparse. Pass X.toarray(), or "
                 "use MixtureModel with a family such as 'multinomial', 'poisson' or 'normal'"
             )
-        table = checks.as_table(X)
+        table = self._family().as_table(X, "X")
         with parallel(self.n_jobs):
             learner = self._learner(table, sample_weight, X)
             with progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar:
@@ -94,7 +95,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         checks.check_number(n_samples, "n_samples", 1, whole=True)
         draws, labels = self.mixture_.sample(n_samples, self.random_state, return_labels=True)
         order = np.argsort(labels, kind="stable")
-        return draws[order].reshape(n_samples, -1), labels[order]
+        return draws[order] if draws.ndim > 1 else draws[order, None], labels[order]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "mixture_")
@@ -106,6 +107,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
     def _takes_sparse(self) -> bool:
         return False
+
+    @abstractmethod
+    def _family(self) -> Family: ...
 
     @abstractmethod
     def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner: ...
@@ -146,7 +150,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         mixture, names = self.mixture_, getattr(X, "columns", None)
         if names is not None or hasattr(self, "feature_names_in_"):
             validate_data(self, X, reset=False, skip_check_array=True)
-        table = checks.as_table(X)
+        table = mixture.family.as_table(X, "X")
         if table.shape[1] != mixture.n_columns:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "

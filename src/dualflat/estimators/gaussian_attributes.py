@@ -16,9 +16,11 @@ def assemble(covariance_type: str, weights: Array, means: Array, covariances: Ar
     return Mixture(weights, Gaussian(covariance_type).at(mean=means, cov=covariances))
 
 
-def covariances_of(mixture: Mixture) -> Array:
-    cov = mixture.components.values[1]
-    return cov[0] if _structure(mixture).shared else cov
+def parts_of(mixture: Mixture) -> dict[str, Array]:
+    assert isinstance(mixture.family, Gaussian)
+    means, cov = mixture.components.values
+    covariances = cov[0] if mixture.family.structure.shared else cov
+    return {"weights": mixture.weights, "means": means, "covariances": covariances}
 
 
 class GaussianAttributes:
@@ -27,23 +29,22 @@ class GaussianAttributes:
     covariance_type: str
     _parts: dict[str, Array]
     _mixture: Mixture | None
-    _form: str  # the covariance type that the parts are in
-    _last_spread: str | None  # which of the three views of the covariances was last assigned
+    _parts_type: str  # the covariance type that the parts are in
+    _last_view: str | None  # which of the three views of the covariances was last assigned
 
     @property
     def mixture_(self) -> Mixture:
         if self._mixture is None:
             parts = {name: self._part(name) for name in ("weights", "means", "covariances")}
-            self._mixture = assemble(self._form, **parts)
+            self._mixture = assemble(self._parts_type, **parts)
         return self._mixture
 
     @mixture_.setter
     def mixture_(self, mixture: Mixture) -> None:
         if not isinstance(mixture, Mixture) or not isinstance(mixture.family, Gaussian):
             raise ValueError(f"mixture_ must be a Mixture of Gaussians, not {mixture!r}")
-        means, covariances = mixture.components.values[0], covariances_of(mixture)
-        self._parts = {"weights": mixture.weights, "means": means, "covariances": covariances}
-        self._mixture, self._form, self._last_spread = mixture, mixture.family.covariance, None
+        self._parts = parts_of(mixture)
+        self._mixture, self._parts_type, self._last_view = mixture, mixture.family.covariance, None
 
     @property
     def weights_(self) -> Array:
@@ -67,29 +68,29 @@ class GaussianAttributes:
 
     @covariances_.setter
     def covariances_(self, value: Any) -> None:
-        self._assign("covariances", self._checked_spread(value, "covariances_"))
+        self._assign("covariances", self._checked_view(value, "covariances_"))
 
     @property
     def precisions_(self) -> Array:
         covariances = self.covariances_
-        return read_only(STRUCTURES[self._form].inverse(covariances))
+        return read_only(STRUCTURES[self._parts_type].inverse(covariances))
 
     @precisions_.setter
     def precisions_(self, value: Any) -> None:
-        precisions = self._checked_spread(value, "precisions_")
+        precisions = self._checked_view(value, "precisions_")
         self._assign("covariances", self._structure_now().inverse(precisions))
 
     @property
     def precisions_cholesky_(self) -> Array:
         covariances = self.covariances_
-        whitener = STRUCTURES[self._form].whitener(covariances)
-        return read_only(whitener.mT if STRUCTURES[self._form].ndim == 2 else whitener)
+        whitener = STRUCTURES[self._parts_type].whitener(covariances)
+        return read_only(whitener.mT if STRUCTURES[self._parts_type].ndim == 2 else whitener)
 
     @precisions_cholesky_.setter
     def precisions_cholesky_(self, value: Any) -> None:
         s, root = self._structure_now(), checks.as_floats(value, "precisions_cholesky_")
         square = root @ root.mT if s.ndim == 2 and root.ndim >= 2 else root * np.abs(root)
-        self._assign("covariances", s.inverse(self._checked_spread(square, "precisions_cholesky_")))
+        self._assign("covariances", s.inverse(self._checked_view(square, "precisions_cholesky_")))
 
     def __sklearn_is_fitted__(self) -> bool:
         return len(getattr(self, "_parts", ())) == 3
@@ -106,7 +107,7 @@ class GaussianAttributes:
         self._parts = getattr(self, "_parts", {}) | {name: value}
         self._mixture = None
         if name == "covariances":
-            self._form = self.covariance_type
+            self._parts_type = self.covariance_type
 
     def _structure_now(self) -> Structure:
         checks.check_choice(self.covariance_type, "covariance_type", STRUCTURES)
@@ -119,10 +120,10 @@ class GaussianAttributes:
         checks.check_values(array, domain, ndim, "GaussianMixture", name)
         return array
 
-    def _checked_spread(self, value: Any, name: str) -> Array:
+    def _checked_view(self, value: Any, name: str) -> Array:
         s = self._structure_now()
         array = self._checked(value, name, s.domain, s.ndim, s.ndim + (not s.shared))
-        last = getattr(self, "_last_spread", None)
+        last = getattr(self, "_last_view", None)
         # In scikit-learn these views are separate arrays, and programs reorder each in turn.
         if last not in (None, name) and not s.shared:
             now = self.covariances_ if name == "covariances_" else self.precisions_
@@ -131,13 +132,8 @@ class GaussianAttributes:
                     f"{name} already follows the {last} that was assigned, so reordering it too "
                     f"would reorder twice. Assign only one of them, or use mixture_.reordered"
                 )
-        self._last_spread = name
+        self._last_view = name
         return array
-
-
-def _structure(mixture: Mixture) -> Structure:
-    assert isinstance(mixture.family, Gaussian)
-    return mixture.family.structure
 
 
 def _is_reordering(a: Array, b: Array) -> bool:

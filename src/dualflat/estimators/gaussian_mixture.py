@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from dualflat.estimators.base import MixtureEstimator
-from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, covariances_of
+from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, parts_of
 from dualflat.families import Gaussian
 from dualflat.families.covariance import STRUCTURES
 from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.learner import Learner
-from dualflat.mixtures import starts
+from dualflat.mixtures import named_starts
 from dualflat.mixtures.fit import Fit, Plan
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.problem import Problem
+from dualflat.mixtures.starts import Seeder
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix, Seed
 from dualflat.numeric.domains import REAL, SIMPLEX
@@ -96,12 +97,15 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         super()._check_settings()
         checks.check_choice(self.covariance_type, "covariance_type", STRUCTURES)
         checks.check_number(self.reg_covar, "reg_covar", 0, auto=True)
-        checks.check_choice(self.init_params, "init_params", ("auto", *starts.NAMED_STARTS))
+        checks.check_choice(self.init_params, "init_params", ("auto", *named_starts.NAMED_STARTS))
         checks.check_choice(self.warm_start, "warm_start", (True, False))
         checks.check_number(self.verbose_interval, "verbose_interval", 1, whole=True)
 
+    def _family(self) -> Gaussian:
+        return Gaussian(self.covariance_type)
+
     def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner:
-        family, rows = Gaussian(self.covariance_type).rows_to_fit(table, sample_weight, "X", X)
+        family, rows = self._family().rows_to_fit(table, sample_weight, "X", X)
         ridge = None if isinstance(self.reg_covar, str) else float(self.reg_covar)
         return GaussianLearner(family, rows, ridge)
 
@@ -112,7 +116,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
             return self._plan_for(k, "em", start=self.mixture_, keep_order=True, previous=previous)
         given, named = (
             self._given_start(learner.rows.columns),
-            starts.NAMED_STARTS.get(self.init_params),
+            named_starts.NAMED_STARTS.get(self.init_params),
         )
         if not given:
             return self._plan_for(k, "em", start=named)
@@ -125,12 +129,10 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
             if named is not None:
                 guess = named(problem, rng)
             elif "means" in given:
-                guess = starts.nearest_centres(problem, given["means"])
+                guess = named_starts.nearest_centres(problem, given["means"])
             else:
-                guess = starts.Seeder(problem).start(0, rng)
-            means, covariances = guess.components.values[0], covariances_of(guess)
-            parts = {"weights": guess.weights, "means": means, "covariances": covariances}
-            return assemble(self.covariance_type, **(parts | given))
+                guess = Seeder(problem).start(0, rng)
+            return assemble(self.covariance_type, **(parts_of(guess) | given))
 
         return self._plan_for(k, "em", start=completed, keep_order=True)
 

@@ -28,7 +28,7 @@ class MixtureModel(MixtureEstimator):
         EM maximises the likelihood. k-MLE, in Lloyd's form ("kmle") or Hartigan's, maximises the
         likelihood of the rows together with hard labels.
     init : Mixture, optional
-        The one start to fit from. Its components keep their order.
+        The one start to fit from, in place of `n_init` others. Its components keep their order.
     n_init : int or "auto"
         The number of independent k-MLE++ starts. "auto" searches: short runs from many starts,
         then split-and-merge moves.
@@ -54,7 +54,7 @@ class MixtureModel(MixtureEstimator):
         The mean log-likelihood (for k-MLE, of rows and labels) at each iteration. It never falls.
     converged_ : bool
     collapsed_ : boolean array of shape (n_components,)
-        The components that only the variance floor keeps from having no spread in some direction.
+        The components that have no spread of their own in some direction where X has.
     n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
@@ -104,8 +104,6 @@ class MixtureModel(MixtureEstimator):
 
     def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner:
         family, rows = self._family().rows_to_fit(table, sample_weight, "X", X)
-        if self.init is not None and self.init.family.factor != family.factor:
-            raise ValueError(f"init is a mixture of {self.init.family!r}, but family is {family!r}")
         return family.learner(rows)
 
     def _plan(self, learner: Learner) -> Plan:

@@ -1,25 +1,59 @@
 """Exponential families, and their members."""
 
-from dualflat.families.counts import Poisson
+from dualflat.families.categorical import Categorical
+from dualflat.families.counts import Bernoulli, Binomial, Poisson
+from dualflat.families.custom import CustomFamily
+from dualflat.families.directions import VonMises, VonMisesFisher
+from dualflat.families.dirichlet import Beta, Dirichlet
 from dualflat.families.distribution import Distribution
+from dualflat.families.exponentials import Exponential, Laplace, Pareto, Rayleigh, Weibull
 from dualflat.families.family import Family, Parameter
+from dualflat.families.fixed_covariance import FixedCovarianceGaussian
+from dualflat.families.gammas import Gamma, InverseGamma, Nakagami
 from dualflat.families.gaussian import Gaussian
 from dualflat.families.independent import Independent
+from dualflat.families.inverse_gaussian import InverseGaussian
 from dualflat.families.multinomial import Multinomial
-from dualflat.families.normal import Normal
-from dualflat.families.positive import Gamma, Rayleigh
+from dualflat.families.negative_binomial import Geometric, NegativeBinomial
+from dualflat.families.normal import LogNormal, Normal
+from dualflat.families.product import Product
 from dualflat.families.registry import register
+from dualflat.families.scatter import Wishart, ZeroMeanGaussian
+from dualflat.numeric import domains
 
 __all__ = [
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "CustomFamily",
+    "Dirichlet",
     "Distribution",
+    "Exponential",
     "Family",
+    "FixedCovarianceGaussian",
     "Gamma",
     "Gaussian",
+    "Geometric",
     "Independent",
+    "InverseGamma",
+    "InverseGaussian",
+    "Laplace",
+    "LogNormal",
     "Multinomial",
+    "Nakagami",
+    "NegativeBinomial",
     "Normal",
     "Parameter",
+    "Pareto",
     "Poisson",
+    "Product",
     "Rayleigh",
+    "VonMises",
+    "VonMisesFisher",
+    "Weibull",
+    "Wishart",
+    "ZeroMeanGaussian",
+    "domains",
     "register",
 ]

@@ -14,6 +14,8 @@ from dualflat.engine.summary import Summary
 from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array, compact
 from dualflat.numeric.domains import POSITIVE, POSITIVE_DEFINITE, Domain
+from dualflat.numeric.ratios import itakura_saito
+from dualflat.numeric.special import HALF_LOG_TWO_PI
 
 
 class Structure(ABC):
@@ -78,8 +80,20 @@ class Structure(ABC):
     def apply(self, spread: Array, vectors: Array) -> Array: ...
 
     @abstractmethod
-    def relative(self, a: Array, b: Array) -> Array:
-        """The eigenvalues of b⁻¹a."""
+    def is_positive(self, spread: Array) -> Array:
+        """Whether each spread is positive definite."""
+
+    @abstractmethod
+    def log_det_divergence(self, a: Array, b: Array) -> Array:
+        """tr(a b⁻¹) − log det(a b⁻¹) − d"""
+
+    @abstractmethod
+    def precision(self, whitener: Array) -> Array:
+        """WᵀW"""
+
+    def log_peak(self, whitener: Array) -> Array:
+        """The log-density at the mean."""
+        return np.log(self.variances(whitener)).sum(axis=-1) - whitener.shape[-1] * HALF_LOG_TWO_PI
 
     @abstractmethod
     def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
@@ -126,8 +140,14 @@ class Diagonal(Structure):
     def apply(self, spread: Array, vectors: Array) -> Array:
         return spread * vectors
 
-    def relative(self, a: Array, b: Array) -> Array:
-        return a / b
+    def is_positive(self, spread: Array) -> Array:
+        return np.asarray((spread > 0).all(axis=-1))
+
+    def log_det_divergence(self, a: Array, b: Array) -> Array:
+        return itakura_saito(a, b).sum(axis=-1)
+
+    def precision(self, whitener: Array) -> Array:
+        return whitener * whitener
 
     def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
         return np.maximum(spread, floor), (spread < floor).sum(axis=-1)
@@ -204,8 +224,14 @@ class Full(Structure):
     def apply(self, spread: Array, vectors: Array) -> Array:
         return linalg.apply(spread, vectors)
 
-    def relative(self, a: Array, b: Array) -> Array:
-        return np.linalg.svdvals(linalg.whitener(b) @ np.linalg.cholesky(a)) ** 2
+    def is_positive(self, spread: Array) -> Array:
+        return linalg.has_cholesky(spread)
+
+    def log_det_divergence(self, a: Array, b: Array) -> Array:
+        return linalg.log_det_divergence(a, b)
+
+    def precision(self, whitener: Array) -> Array:
+        return whitener.mT @ whitener
 
     def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
         # Rounding blurs a matrix by 1e-16 of its own variances, and a floor must stand above that.

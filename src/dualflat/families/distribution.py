@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dualflat.engine.threads import gather
+from dualflat.families import information
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, compact, generator, read_only
 
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from dualflat.families.family import Family
 
 Coordinates = Literal["natural", "expectation"]
+_BLOCK = 1 << 16  # numbers; more are taken in blocks, on threads
 
 
 class Distribution:
@@ -23,6 +27,9 @@ class Distribution:
     It indexes and broadcasts like an array of shape `shape`, and keeps the coordinates that it
     was built from, so that a value which is exact in them stays exact.
     """
+
+    _arguments: tuple[Array, ...] | None = None
+    _density: Callable[[Array], Array] | None = None
 
     def __init__(
         self,
@@ -42,7 +49,7 @@ class Distribution:
                 f"but was given {' and '.join(params) or 'nothing'}"
             )
         values = [_copy(checks.as_floats(params[name], name)) for name in family.parameters]
-        return cls(family, _checked(family, values))
+        return cls(*_checked(family, values))
 
     @classmethod
     def from_coordinates(cls, family: Family, kind: Coordinates, given: ArrayLike) -> Distribution:
@@ -52,10 +59,36 @@ class Distribution:
         )
         try:
             with np.errstate(all="ignore"):
-                values = _checked(family, [np.asarray(value) for value in convert(point)])
+                family, values = _checked(family, [np.asarray(value) for value in convert(point)])
         except (ValueError, IndexError) as error:
             raise ValueError(f"no {family.name} has this {kind} parameter: {error}") from None
         return cls(family, values, (kind, point))
+
+    @classmethod
+    def at_natural(cls, family: Family, natural: Array) -> Distribution:
+        """The members at a θ that is known to be valid."""
+        return cls(family, family.params_from_natural(natural), ("natural", natural))
+
+    @classmethod
+    def at_expectation(cls, family: Family, expectation: Array) -> Distribution:
+        """The members at an η that is known to be valid."""
+        params = family.params_from_expectation(expectation)
+        return cls(family, params, ("expectation", expectation))
+
+    @property
+    def source(self) -> tuple[Coordinates, Array] | None:
+        """The coordinates that this was built from, unless it was its usual parameters."""
+        return self._source
+
+    def is_from(self, kind: Coordinates) -> bool:
+        return self._source is not None and self._source[0] == kind
+
+    @property
+    def arguments(self) -> tuple[Array, ...]:
+        """What the family's formulas take."""
+        if self._arguments is None:
+            self._arguments = self._family.arguments(self)
+        return self._arguments
 
     @property
     def family(self) -> Family:
@@ -90,7 +123,7 @@ class Distribution:
     @property
     def event_shape(self) -> tuple[int, ...]:
         """The shape of one observation."""
-        return self._values[0].shape[-1:] * self.family.event_ndim
+        return self.family.event_shape(self._values)
 
     def logpdf(self, x: ArrayLike) -> Array:
         """The log-density or log-probability, −inf outside the support.
@@ -100,10 +133,9 @@ class Distribution:
         family, x = self.family, checks.as_floats(x, "x")
         if x.shape[x.ndim - family.event_ndim :] != self.event_shape:
             raise ValueError(f"x has shape {x.shape}, but must end in {self.event_shape}")
-        with np.errstate(all="ignore"):
-            result = family.log_density(x, *self._values)
-            inside = family.support.admits(x, family.event_ndim)
-        return (result if inside.all() else np.where(inside, result, -np.inf))[()]
+        if x.size <= _BLOCK or x.ndim <= family.event_ndim + len(self.shape):
+            return self._logpdf(x)[()]
+        return np.concatenate(gather(lambda span: self._logpdf(x[span]), _spans(x.shape)))
 
     def pdf(self, x: ArrayLike) -> Array:
         return np.exp(self.logpdf(x))
@@ -113,18 +145,72 @@ class Distribution:
         if n is not None:
             checks.check_number(n, "n", 0, whole=True)
         shape = (() if n is None else (n,)) + self.shape + self.event_shape
-        return self.family.sample(generator(random_state), shape, *self._values)[()]
+        rng, draw, arguments = generator(random_state), self.family.sample, self.arguments
+        if n is None or math.prod(shape) <= _BLOCK:
+            return draw(rng, shape, *arguments)[()]
+        # Each block has a stream of its own, so that threads cannot change the result.
+        spans = _spans(shape)
+        jobs = list(zip(spans, rng.integers(2**63, size=len(spans)), strict=True))
+
+        def block(job: tuple[slice, int]) -> Array:
+            return draw(generator(job[1]), (job[0].stop - job[0].start, *shape[1:]), *arguments)
+
+        return np.concatenate(gather(block, jobs))
 
     def mean(self) -> Array:
-        return np.array(self.family.mean(*self._values))[()]
+        return np.array(self.family.mean(*self.arguments))[()]
 
     def var(self) -> Array:
         """The variance of each coordinate."""
-        return np.array(self.family.variance(*self._values))[()]
+        return np.array(self.family.variance(*self.arguments))[()]
 
     def cov(self) -> Array:
         """The covariance matrix; for a scalar family, the variance."""
-        return np.array(self.family.covariance_matrix(*self._values))[()]
+        return np.array(self.family.covariance_matrix(*self.arguments))[()]
+
+    def entropy(self, alpha: float = 1.0, beta: float = 1.0) -> Array:
+        """Shannon's entropy, in nats; given `alpha`, Rényi's; given `beta` too, Sharma-Mittal's.
+
+        Tsallis's is the one with `beta` equal to `alpha`.
+        """
+        return np.asarray(information.entropy(self, alpha, beta))[()]
+
+    def fisher_information(self, coordinates: str = "natural") -> Array:
+        """The Fisher information of one observation, in "natural", "expectation" or "params"."""
+        return information.fisher_information(self, coordinates)[()]
+
+    def cramer_rao(self, n: float = 1, coordinates: str = "params") -> Array:
+        """The least covariance of an unbiased estimate of the coordinates from n observations."""
+        return information.cramer_rao(self, n, coordinates)[()]
+
+    def amari_chentsov(self) -> Array:
+        """The tensor ∂_i ∂_j ∂_k F(θ), which is the third central moment of t(x)."""
+        return information.amari_chentsov(self)[()]
+
+    def to_scipy(self) -> Any:
+        """The same distribution, as a frozen one of scipy.stats."""
+        from dualflat.families.scipy_bridge import to_scipy
+
+        return to_scipy(self)
+
+    @staticmethod
+    def from_scipy(frozen: Any) -> Distribution:
+        """The member that a frozen distribution of scipy.stats stands for."""
+        from dualflat.families.scipy_bridge import from_scipy
+
+        return from_scipy(frozen)
+
+    def broadcast_to(self, shape: tuple[int, ...]) -> Distribution:
+        def spread(value: Array) -> Array:
+            return np.broadcast_to(value, shape + value.shape[len(self.shape) :])
+
+        source = self._source and (self._source[0], spread(self._source[1]))
+        return Distribution(self.family, tuple(map(spread, self._values)), source)
+
+    def shifted(self, offset: Array) -> Distribution:
+        """The members with `offset` added to the family's location parameter."""
+        moved = (v + offset if n == self.family.location else v for n, v in self.params.items())
+        return Distribution(self.family, tuple(moved))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -169,11 +255,26 @@ class Distribution:
         )
         return f"{self.family!r}.at({', '.join(' '.join(text.split()) for text in shown)})"
 
+    def _logpdf(self, x: Array) -> Array:
+        family = self._family
+        with np.errstate(all="ignore"):
+            if self._density is None:
+                self._density = family.density(*self.arguments)
+            result = self._density(x)
+            if x.size and checks.is_inside(x, family.support):
+                return result
+            return np.where(family.support.admits(x, family.event_ndim), result, -np.inf)
+
     def _coordinates(self, kind: Coordinates) -> Array:
         if self._source is not None and self._source[0] == kind:
             return read_only(self._source[1])[()]
         with np.errstate(divide="ignore"):  # θ is infinite on the boundary
-            return read_only(np.asarray(getattr(self.family, kind)(*self._values)))[()]
+            return read_only(np.asarray(getattr(self.family, kind)(*self.arguments)))[()]
+
+
+def _spans(shape: tuple[int, ...]) -> list[slice]:
+    step = max(256, _BLOCK // math.prod(shape[1:]))
+    return [slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
 
 
 def _copy(array: Array) -> Array:
@@ -186,28 +287,23 @@ def _copy(array: Array) -> Array:
     )
 
 
-def _checked(family: Family, values: list[Array]) -> tuple[Array, ...]:
-    """Parameter values, checked against their domains and broadcast to one batch shape."""
-    declared = list(family.parameters.items())
-    shapes = " and ".join(
-        f"{name} {v.shape}" for (name, _), v in zip(declared, values, strict=True)
-    )
-    cuts = [v.ndim - parameter.ndim for (_, parameter), v in zip(declared, values, strict=True)]
-    for (name, parameter), cut in zip(declared, cuts, strict=True):
-        if cut < 0:
-            raise ValueError(f"{family!r} needs {parameter.ndim} or more axes in {name}: {shapes}")
-    sizes = {size for v, cut in zip(values, cuts, strict=True) for size in v.shape[cut:]}
-    if len(sizes) > 1 or 0 in sizes or (family.dimension and sizes != {family.dimension}):
-        raise ValueError(f"the shapes {shapes} do not fit the dimension of {family!r}")
+def _checked(family: Family, values: list[Array]) -> tuple[Family, tuple[Array, ...]]:
+    """The family and its parameter values, checked and broadcast to one batch shape."""
+    declared = list(zip(family.parameters.items(), values, strict=True))
+    for (name, parameter), value in declared:
+        if value.ndim < parameter.ndim:
+            raise ValueError(
+                f"{family!r} needs {parameter.ndim} or more axes in {name}, "
+                f"which has shape {value.shape}"
+            )
+    cuts = [value.ndim - parameter.ndim for (_, parameter), value in declared]
     try:
         batch = np.broadcast_shapes(*(v.shape[:cut] for v, cut in zip(values, cuts, strict=True)))
     except ValueError:
+        shapes = " and ".join(f"{name} {value.shape}" for (name, _), value in declared)
         raise ValueError(f"the batch axes of {shapes} do not broadcast") from None
-    for i, (name, parameter) in enumerate(declared):
-        checks.check_values(values[i], parameter.domain, parameter.ndim, family.name, name)
-        if parameter.domain.tidy:
-            values[i] = parameter.domain.tidy(values[i])
-    return tuple(
+    family, valid = family.checked(tuple(values))
+    return family, tuple(
         v if v.shape[:cut] == batch else np.broadcast_to(v, batch + v.shape[cut:])
-        for v, cut in zip(values, cuts, strict=True)
+        for v, cut in zip(valid, cuts, strict=True)
     )

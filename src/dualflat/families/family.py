@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualflat.engine.rows import Rows
+from dualflat.families import integration
 from dualflat.families.distribution import Distribution
 from dualflat.families.learner import Learner
 from dualflat.numeric import checks
@@ -18,6 +19,7 @@ from dualflat.numeric.domains import REAL, Domain
 
 Params = tuple[Array, ...]
 Size = tuple[int, ...]
+_PLAIN = 300_000  # numbers in a table of vectors, beyond which the engine is the faster
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Family(ABC):
 
     name: ClassVar[str]  # the class's name in snake case
     event_ndim: ClassVar[int] = 0  # axes of one observation
-    scalar_statistic: ClassVar[bool] = False
+    location: ClassVar[str | None] = None  # the parameter that merely shifts x, if one does
 
     def __init_subclass__(cls) -> None:
         cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
@@ -55,13 +57,34 @@ class Family(ABC):
         """The members with expectation parameter η = E[t(x)]."""
         return Distribution.from_coordinates(self, "expectation", expectation)
 
-    def fit(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> Distribution:
+    def fit(
+        self,
+        x: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        prior: Distribution | None = None,
+        prior_weight: float = 1.0,
+    ) -> Distribution:
         """The member of greatest weighted likelihood, for observations along the first axis.
 
-        Data with no spread in some direction get a floored fit and a CollapseWarning.
+        A `prior` member smooths the fit as `prior_weight` observations from it would: the result
+        is the mode in θ under the conjugate prior. Data with no spread in some direction get a
+        floored fit and a CollapseWarning.
         """
-        family, rows = self.rows_to_fit(self.as_table(x), sample_weight, "x", x)
-        return family.learner(rows).fit()
+        if sample_weight is None and prior is None and (plain := self._fit_plain(x)) is not None:
+            return plain
+        if prior is not None:
+            checks.check_number(prior_weight, "prior_weight", 0)
+            if not isinstance(prior, Distribution) or prior.shape or not self.is_like(prior.family):
+                raise ValueError(f"prior must be a single member of {self!r}, not {prior!r}")
+        table = self.as_table(x) if np.ndim(x) > 1 else checks.as_column(x, "x")
+        family = self if prior is None or self.event_ndim else prior.family
+        family, rows = family.rows_to_fit(table, sample_weight, "x", x)
+        return family.learner(rows).fit(prior, prior_weight)
+
+    def is_like(self, other: "Family") -> bool:
+        """Whether `other` is this family, perhaps on several columns or with sizes filled in."""
+        return other.factor == self.factor
 
     # Formulas
 
@@ -73,6 +96,11 @@ class Family(ABC):
     @property
     def support(self) -> Domain:
         return REAL
+
+    @property
+    def scalar_statistic(self) -> bool:
+        """Whether t(x) is a single number."""
+        return False
 
     @property
     def identity_statistic(self) -> bool:
@@ -115,13 +143,17 @@ class Family(ABC):
     @abstractmethod
     def params_from_expectation(self, expectation: Array) -> Params: ...
 
+    def arguments(self, p: Distribution) -> Params:
+        """What the other formulas take for p: its parameters, unless they would lose digits."""
+        return p.values
+
     @abstractmethod
     def log_density(self, *x_and_params: Any, **_: Any) -> Array:
         """log p(x) for x in the support, in a form that does not cancel."""
 
-    @abstractmethod
-    def kl(self, p: Distribution, q: Distribution) -> Array:
-        """KL(p : q)"""
+    def density(self, *params: Any, **_: Any) -> Callable[[Array], Array]:
+        """`log_density` as a function of x, with any work that x does not affect done once."""
+        return lambda x: self.log_density(x, *params)
 
     @abstractmethod
     def sample(self, *rng_shape_and_params: Any, **_: Any) -> Array:
@@ -138,7 +170,109 @@ class Family(ABC):
         variance = self.variance(*params)
         return variance[..., None] * np.eye(variance.shape[-1]) if self.event_ndim else variance
 
+    # Information
+
+    @abstractmethod
+    def kl(self, p: Distribution, q: Distribution) -> Array:
+        """KL(p : q)"""
+
+    @abstractmethod
+    def fisher(self, *params: Any, **_: Any) -> Array:
+        """∇²F(θ) = Cov[t(x)]"""
+
+    def entropy(self, p: Distribution) -> Array:
+        """−E[log p]. With no closed form it is summed, integrated or sampled."""
+        return integration.entropy(p)
+
+    def log_power_integral(self, p: Distribution, s: float) -> Array:
+        """log ∫ pˢ for s > 0, or +inf. With no closed form it is summed, integrated or sampled."""
+        return integration.log_power_integral(p, s)
+
+    def rao(self, p: Distribution, q: Distribution) -> Array | None:
+        """The Fisher-Rao distance, if there is a better way than to search for the geodesic."""
+        return None
+
+    def has_natural(self, natural: Array) -> Array:
+        """Whether each θ belongs to a member."""
+        with np.errstate(all="ignore"):
+            values = zip(self.parameters.values(), self.params_from_natural(natural), strict=True)
+            return np.logical_and.reduce([kind.domain.admits(v, kind.ndim) for kind, v in values])
+
+    def geometric_mean(
+        self, p: Distribution, q: Distribution, alpha: Array
+    ) -> tuple[Distribution, Array]:
+        """The member ∝ p^α q^(1−α), and whether there is one. Where there is not, it is p."""
+        a, b, each = p.natural, q.natural, (...,) if self.scalar_statistic else (..., None)
+        with np.errstate(invalid="ignore"):
+            natural = np.where(a == b, a, alpha[each] * a + (1 - alpha[each]) * b)
+        exists = np.asarray(self.has_natural(natural))
+        return Distribution.at_natural(self, np.where(exists[each], natural, a)), exists
+
+    def split(self, p: Distribution) -> list[Distribution]:
+        """Members of simpler families whose product is p, if there are any."""
+        return []
+
+    def outcomes(self, p: Distribution) -> Array | None:
+        """Every observation of a family of vectors, if they are few enough to sum over."""
+        return None
+
+    def reduced(
+        self, p: Distribution, q: Distribution
+    ) -> tuple[Distribution, Distribution, Array | None]:
+        """Two members in a flat slice that holds their geodesics, and its basis in θ, if any."""
+        return p, q, None
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether this is a true exponential family, as the closed forms assume."""
+        return True
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """What a scalar density is integrated over."""
+        return self.support.low, self.support.high
+
+    def log_density_on_line(self, u: Array, *params: Any) -> Array:
+        """The log-density of the coordinate u that stretches `interval` over the whole line."""
+        x, log_slope = integration.from_line(u, *self.interval)
+        return np.where(
+            self.support.admits(x, 0), self.log_density(x, *params) + log_slope, -np.inf
+        )
+
+    # Shapes
+
+    def checked(self, values: Params) -> tuple["Family", Params]:
+        """Valid parameter values, and this family with any sizes that they settle filled in."""
+        declared = list(zip(self.parameters.items(), values, strict=True))
+        sizes = {n for (_, kind), v in declared for n in v.shape[v.ndim - kind.ndim :]}
+        if len(sizes) > 1 or 0 in sizes or (self.dimension and sizes != {self.dimension}):
+            shapes = " and ".join(f"{name} {v.shape}" for (name, _), v in declared)
+            raise ValueError(f"the shapes {shapes} do not fit the dimension of {self!r}")
+        for (name, kind), value in declared:
+            checks.check_values(value, kind.domain, kind.ndim, self.name, name)
+        return self, tuple(k.domain.tidy(v) if k.domain.tidy else v for (_, k), v in declared)
+
+    def event_shape(self, values: Params) -> Size:
+        return values[0].shape[-1:] * self.event_ndim
+
+    def events(self, block: Array) -> Array:
+        """A block of table rows as observations."""
+        return block if self.event_ndim else block[:, 0]
+
+    @property
+    def row_support(self) -> Domain:
+        """The support, as it applies to the rows of a table."""
+        return self.support
+
+    def as_table(self, x: Any, name: str = "x") -> Any:
+        """Observations along the first axis, as a checked table with one row each."""
+        return checks.as_table(x, name)
+
     # Fitting
+
+    @property
+    def has_carrier(self) -> bool:
+        return type(self).carrier is not Family.carrier
 
     @property
     def learner_type(self) -> type[Learner]:
@@ -158,28 +292,43 @@ class Family(ABC):
         """The family of one row of this table: a scalar family repeats over several columns."""
         from dualflat.families.independent import Independent
 
-        return (
-            Independent(self, rows.columns) if self.event_ndim == 0 and rows.columns > 1 else self
-        )
-
-    def as_table(self, x: Any, name: str = "x") -> Any:
-        """Observations along the first axis, as a checked table with one row each."""
-        if np.ndim(x) <= 1:
-            column = checks.as_numbers(x, name).reshape(-1, 1)
-            return checks.as_table(column, name)
-        return checks.as_table(x, name)
+        return Independent(self, rows.columns) if not self.event_ndim and rows.columns > 1 else self
 
     def rows_to_fit(
         self, table: Any, sample_weight: Any, name: str, original: Any
     ) -> tuple["Family", Rows]:
         """Checked, weighted rows, and the family that describes one of them."""
-        rows = Rows(table, checks.as_weights(sample_weight, table.shape[0]))
-        if self.support is not REAL and not checks.all_inside(table, self.support):
-            names = getattr(original, "columns", None)
-            checks.check_table(table, self.support, self.name, name, names, rows.weights)
-            rows = rows.take(rows.counted())  # only rows of weight 0 are outside
+        rows, support = (
+            Rows(table, checks.as_weights(sample_weight, table.shape[0])),
+            self.row_support,
+        )
         if self.dimension not in (None, rows.columns):
             raise ValueError(
                 f"{name} has {rows.columns} columns, but {self!r} needs {self.dimension}"
             )
+        if support is not REAL and not checks.all_inside(table, support):
+            self.check_rows(rows, name, getattr(original, "columns", None))
+            rows = rows.take(rows.counted())  # only rows of weight 0 are outside
         return self.for_rows(rows), rows
+
+    def check_rows(self, rows: Rows, name: str = "X", names: checks.Names = None) -> None:
+        if self.row_support is not REAL:
+            checks.check_table(rows.table, self.row_support, self.name, name, names, rows.weights)
+
+    def likeliest(self, x: Array) -> Params | None:
+        """The unweighted fit to a plain array, or None if it is too close to degenerate."""
+        if not self.scalar_statistic:
+            return None
+        mean = self.statistic(x).sum() / len(x)
+        return self.params_from_expectation(mean) if 1e-200 < mean < 1e200 else None
+
+    def _fit_plain(self, x: Any) -> Distribution | None:
+        """A plain array is fitted in less time than it takes to set up the engine."""
+        if type(x) is not np.ndarray or x.ndim != 1 + self.event_ndim or x.dtype != float:
+            return None
+        if not x.size or (self.event_ndim and x.size > _PLAIN):
+            return None
+        if not checks.is_inside(x, self.support, checks.MAX_MAGNITUDE):
+            return None
+        params = self.likeliest(x)
+        return None if params is None else Distribution(self, params)

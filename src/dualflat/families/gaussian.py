@@ -1,23 +1,24 @@
 """The multivariate Gaussian."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from dualflat.families import gaussian_geometry
 from dualflat.families.covariance import STRUCTURES, Structure
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
-from dualflat.families.gaussian_learner import LOG_TWO_PI, GaussianLearner
+from dualflat.families.gaussian_learner import GaussianLearner
+from dualflat.families.normal import Normal
 from dualflat.families.registry import register
-from dualflat.numeric import checks
+from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array, concat
 from dualflat.numeric.domains import REAL
-from dualflat.numeric.special import itakura_saito
 
 
-@register({"covariance": "full"}, {"covariance": "diag"}, {"covariance": "spherical"})
+@register(*({"covariance": form} for form in STRUCTURES))
 @dataclass(frozen=True)
 class Gaussian(Family):
     """N(mean, cov), with t(x) = (x, the upper triangle of x xᵀ row by row).
@@ -29,7 +30,7 @@ class Gaussian(Family):
 
     covariance: str = "full"
 
-    event_ndim = 1
+    event_ndim, location = 1, "mean"
     learner_type = GaussianLearner
 
     def __post_init__(self) -> None:
@@ -70,17 +71,18 @@ class Gaussian(Family):
         return mean, s.from_spread(s.unflatten(second - s.flatten(s.square(mean)), d))
 
     def log_density(self, x: Array, mean: Array, cov: Array) -> Array:
-        s, d = self.structure, mean.shape[-1]
-        whitener = s.whitener(s.spread(cov, d))
-        z = s.apply(whitener, x - mean)
-        peak = np.log(s.variances(whitener)).sum(axis=-1) - 0.5 * d * LOG_TWO_PI
-        return peak - 0.5 * np.einsum("...a,...a->...", z, z)
+        return self.density(mean, cov)(x)
 
-    def kl(self, p: Distribution, q: Distribution) -> Array:
-        s, (d,) = self.structure, p.event_shape
-        a, b = s.spread(p.values[1], d), s.spread(q.values[1], d)
-        z = s.apply(s.whitener(b), p.values[0] - q.values[0])
-        return 0.5 * (itakura_saito(s.relative(a, b), 1.0).sum(axis=-1) + np.vecdot(z, z))
+    def density(self, mean: Array, cov: Array) -> Callable[[Array], Array]:
+        s = self.structure
+        whitener = s.whitener(s.spread(cov, mean.shape[-1]))
+        peak = s.log_peak(whitener)
+
+        def log_density(x: Array) -> Array:
+            z = s.apply(whitener, x - mean)
+            return peak - 0.5 * np.einsum("...a,...a->...", z, z)
+
+        return log_density
 
     def sample(self, rng: np.random.Generator, size: Size, mean: Array, cov: Array) -> Array:
         s = self.structure
@@ -94,6 +96,64 @@ class Gaussian(Family):
 
     def covariance_matrix(self, mean: Array, cov: Array) -> Array:
         return cov if self.structure.ndim == 2 else super().covariance_matrix(mean, cov)
+
+    def kl(self, p: Distribution, q: Distribution) -> Array:
+        s, a, b = self.structure, self._spread(p), self._spread(q)
+        z = s.apply(s.whitener(b), p.values[0] - q.values[0])
+        return 0.5 * (s.log_det_divergence(a, b) + np.vecdot(z, z))
+
+    def entropy(self, p: Distribution) -> Array:
+        return p.event_shape[0] / 2 - self._log_peak(p)
+
+    def log_power_integral(self, p: Distribution, s: float) -> Array:
+        return (s - 1) * self._log_peak(p) - p.event_shape[0] / 2 * np.log(s)
+
+    def fisher(self, mean: Array, cov: Array) -> Array:
+        d = mean.shape[-1]
+        pairs = linalg.triangle(d) if self.structure.ndim == 2 else (np.arange(d),) * 2
+        matrix = gaussian_geometry.moment_covariance(
+            mean, self.covariance_matrix(mean, cov), *pairs
+        )
+        # A spherical t(x) adds up the squares.
+        for _ in range(2 * (self.structure.ndim == 0)):
+            matrix = concat(matrix[..., :d], matrix[..., d:].sum(axis=-1, keepdims=True)).mT
+        return matrix
+
+    def rao(self, p: Distribution, q: Distribution) -> Array:
+        (a, s), (b, t) = p.values, q.values
+        if self.structure.ndim == 2:
+            return gaussian_geometry.rao(b - a, s, t)
+        if self.structure.ndim == 0:
+            return gaussian_geometry.isotropic_rao(
+                np.vecdot(a - b, a - b), s**0.5, t**0.5, a.shape[-1]
+            )
+        return np.linalg.norm(
+            gaussian_geometry.isotropic_rao((a - b) ** 2, s**0.5, t**0.5, 1), axis=-1
+        )
+
+    def has_natural(self, natural: Array) -> Array:
+        s, (_, second, d) = self.structure, self._parts(natural)
+        return s.is_positive(s.unflatten(-second / s.multiplicity(d), d))
+
+    def split(self, p: Distribution) -> list[Distribution]:
+        if p.event_shape != (1,):
+            return []
+        return [Distribution(Normal(), (p.mean()[..., 0], np.sqrt(p.var()[..., 0])))]
+
+    def likeliest(self, x: Array) -> Params | None:
+        if self.structure.ndim < 2 or len(x) <= x.shape[1]:
+            return None
+        mean = x.sum(axis=0) / len(x)
+        gaps = x - mean
+        cov = gaps.T @ gaps / len(x)
+        margin = 1e-5 * cov.diagonal() + 1e-12 * mean * mean + 1e-200
+        return (mean, cov) if linalg.has_cholesky(cov - np.diag(margin)) else None
+
+    def _spread(self, p: Distribution) -> Array:
+        return self.structure.spread(p.values[1], *p.event_shape)
+
+    def _log_peak(self, p: Distribution) -> Array:
+        return self.structure.log_peak(self.structure.whitener(self._spread(p)))
 
     def _parts(self, flat: Array) -> tuple[Array, Array, int]:
         d = self.structure.dimension(flat.shape[-1])

@@ -1,7 +1,8 @@
 """Fitting Gaussians from centred moments, which keep their digits far from the origin."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,17 +13,12 @@ from dualflat.engine.summary import Summary
 from dualflat.families.covariance import Structure
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family
-from dualflat.families.learner import Learner
+from dualflat.families.learner import DegenerateComponent, Learner
 from dualflat.families.scale import FLOOR, SAMPLE_ROWS, column_widths
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
 
-LOG_TWO_PI = float(np.log(2 * np.pi))
 _SINGULAR = 1e-13  # a correlation matrix's eigenvalue below this is rounding, not variation
-
-
-class SingularCovariance(ValueError):
-    """A fixed ridge was too small to keep a covariance positive definite."""
 
 
 class GaussianLearner(Learner):
@@ -30,6 +26,8 @@ class GaussianLearner(Learner):
 
     A `ridge` is instead added to every variance, as scikit-learn's `reg_covar` is.
     """
+
+    transform: ClassVar[Callable[[Array], Array] | None] = None  # makes a column Gaussian
 
     def __init__(self, family: Family, rows: Rows, ridge: float | None = None) -> None:
         super().__init__(family, rows)
@@ -57,8 +55,8 @@ class GaussianLearner(Learner):
     def form(cls, components: Distribution, bias: Array) -> Form:
         s, (mean, spread) = cls.structure_of(components.family), cls.moments(components)
         whitener = s.whitener(spread)
-        peak = np.log(s.variances(whitener)).sum(axis=1) - 0.5 * mean.shape[1] * LOG_TWO_PI
-        return Quadratic(mean, whitener, s.variances(spread), peak + bias)
+        bias = s.log_peak(whitener) + bias
+        return Quadratic(mean, whitener, s.variances(spread), bias, cls.transform)
 
     @classmethod
     def n_parameters(cls, components: Distribution) -> int:
@@ -78,15 +76,39 @@ class GaussianLearner(Learner):
         if self.structure.ndim == 2:
             job = f"a fit of {k} full covariance(s) in {d:,} dimensions"
             checks.check_memory(12 * k * d * d, job, "use diagonal covariances, or fewer columns")
-        super().check_size(k)
+        elif self.rows.is_sparse:
+            job = f"seeding a Gaussian mixture on {d:,} columns, which makes a sample dense,"
+            way_out = "use a family of counts, or fewer columns"
+            checks.check_memory(5 * min(len(self.rows), 4000 + 400 * k) * d, job, way_out)
+
+    def update_cost(self, k: int) -> float:
+        if self.structure.ndim < 2:
+            return 0.0
+        d = self.rows.columns
+        # A component on the floor takes an eigendecomposition, and any other a Cholesky factor.
+        is_thin = self.ridge is None and (len(self.rows) < 3 * k * d or self.flat_directions > 0)
+        return (1 if self.structure.shared else k) * d * d * (d + 200) * (20 if is_thin else 2)
 
     @property
     def resolution(self) -> Array | float:
         return self.ridge or self.structure.variances(self.floor)
 
     def lift(self, k: int) -> Lift:
-        origin = self.rows.block(slice(1))[0]
-        return Lift(np.tile(origin, (k, 1)), origin, self.structure.order)
+        return Lift(
+            np.tile(self._origin, (k, 1)),
+            self._origin,
+            self.structure.order,
+            None,
+            type(self).transform,
+        )
+
+    def summary_of(self, members: Distribution) -> Summary:
+        return Summary(np.ones(len(members)), *self.moments(members))
+
+    def check_scale(self) -> None:
+        faint = self.pooled.variances[0] < 1e-200
+        if faint.any() and (np.ptp(self._sample[:, faint], axis=0) > 0).any():
+            raise ValueError("a column of X varies by under 1e-100; change its units")
 
     @cached_property
     def floor(self) -> Array:
@@ -94,7 +116,7 @@ class GaussianLearner(Learner):
         s, variances = self.structure, self.pooled.variances[0]
         varies = self._varies
         # A constant column has no scale, and its floor affects all components alike.
-        widths = column_widths(self.rows.thinned(SAMPLE_ROWS).block())
+        widths = column_widths(self._sample)
         scale = np.where(varies, np.minimum(widths, np.sqrt(np.abs(variances))), 1.0)
         if not s.ignores_units and varies.any():
             scale[~varies] = np.inf
@@ -111,8 +133,8 @@ class GaussianLearner(Learner):
         if self.ridge is None:
             return self.members(summary.mean, s.floored(s.likeliest(summary), self.floor)[0])
         spread = s.likeliest(summary) + self.ridge * s.identity(self.rows.columns)
-        if not (linalg.has_cholesky(spread) if s.ndim == 2 else spread > 0).all():
-            raise SingularCovariance(
+        if not s.is_positive(spread).all():
+            raise DegenerateComponent(
                 f"a component's covariance is singular with reg_covar={self.ridge:g}: it has too "
                 f"few distinct rows, or columns are collinear. Use reg_covar='auto', a larger "
                 f"reg_covar or fewer components"
@@ -127,26 +149,24 @@ class GaussianLearner(Learner):
         s = self.structure
         slack = self.floor if self.ridge is None else self.ridge * s.identity(self.rows.columns)
         spread = s.likeliest(summary) + slack
-        return bool((linalg.has_cholesky(spread) if s.ndim == 2 else spread > 0).all())
+        return bool(s.is_positive(spread).all())
 
     # Comparing
 
     def log_likelihoods(self, summary: Summary) -> Array:
-        s, (k, d) = self.structure, summary.mean.shape
+        s = self.structure
         whitener = s.whitener(self.moments(self.estimate(summary))[1])
-        precision = whitener.mT @ whitener if s.ndim == 2 else whitener**2
-        trace = (precision * summary.spread).reshape(k, -1).sum(axis=1)
-        peak = np.log(s.variances(whitener)).sum(axis=1) - 0.5 * d * LOG_TWO_PI
-        return summary.count * (peak - 0.5 * trace)
+        trace = (s.precision(whitener) * summary.spread).reshape(len(summary), -1).sum(axis=1)
+        return summary.count * (s.log_peak(whitener) - 0.5 * trace)
 
     def move_gains(self, summary: Summary, rows: Rows, span: slice, change: Array) -> Array:
         # A row changes the scatter by rank one, so its Mahalanobis distance settles the gain.
-        s, x, d = self.structure, rows.block(span), rows.columns
+        s, x, d = self.structure, self._dense_features(rows, span), rows.columns
         whiteners = s.whitener(self.moments(self.estimate(summary))[1])
         gains = np.empty(change.shape)
         for j, (count, w) in enumerate(zip(summary.count, change, strict=True)):
             z = s.apply(whiteners[j], x - summary.mean[j])
-            mean_score = np.log(s.variances(whiteners[j])).sum() - 0.5 * d * (LOG_TWO_PI + 1)
+            mean_score = s.log_peak(whiteners[j]) - 0.5 * d
             n = summary.count.sum() if s.shared else count  # the rows behind this covariance
             growth = s.log_det_growth(z, w * count / ((count + w) * n)) - d * np.log1p(w / n)
             gains[j] = w * mean_score - 0.5 * (n + w) * growth
@@ -166,7 +186,7 @@ class GaussianLearner(Learner):
         return ()  # with one covariance for all seeds, k-MLE++ is k-means++ in that metric
 
     def embeddings(self, rows: Rows) -> list[Array]:
-        centred = (rows.block() - self.pooled.mean[0]) * self._varies
+        centred = (self._dense_features(rows) - self.pooled.mean[0]) * self._varies
         if not self.structure.ignores_units:
             return [centred]
         standard = centred / np.sqrt(np.where(self._varies, self.pooled.variances[0], 1))
@@ -181,6 +201,18 @@ class GaussianLearner(Learner):
                 standard @ (vectors[:, kept] / np.sqrt(values[kept])) if kept.any() else standard
             )
         return views
+
+    @cached_property
+    def _sample(self) -> Array:
+        most = max(64, min(SAMPLE_ROWS, (1 << 22) // self.rows.columns))
+        block, transform = self.rows.thinned(most).block(), type(self).transform
+        return block if transform is None else transform(block)
+
+    @cached_property
+    def _origin(self) -> Array:
+        """A typical value of each column, which a stray row cannot move."""
+        few = self._sample[:: max(1, len(self._sample) // 15)]
+        return np.sort(few, axis=0)[len(few) // 2]
 
     @cached_property
     def _varies(self) -> Array:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dualflat.engine.rows import Rows
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.learner import Learner
@@ -13,6 +14,7 @@ from dualflat.families.registry import as_family
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, namespace
 from dualflat.numeric.domains import Domain
+from dualflat.numeric.linalg import block_diagonal
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -62,6 +64,14 @@ class Independent(Family):
     def learner_type(self) -> type[Learner]:
         return self.base.learner_type
 
+    @property
+    def has_carrier(self) -> bool:
+        return self.base.has_carrier
+
+    @property
+    def is_flat(self) -> bool:
+        return self.base.is_flat
+
     def statistic(self, x: Array) -> Array:
         return self._join(self.base.statistic(x))
 
@@ -86,9 +96,55 @@ class Independent(Family):
     def log_density(self, x: Array, *params: Array) -> Array:
         return self.base.log_density(x, *params).sum(axis=-1)
 
+    def arguments(self, p: Distribution) -> Params:
+        return self.columns(p).arguments
+
     def kl(self, p: Distribution, q: Distribution) -> Array:
-        factors = Distribution(self.base, p.values), Distribution(self.base, q.values)
-        return self.base.kl(*factors).sum(axis=-1)
+        return self.base.kl(self.columns(p), self.columns(q)).sum(axis=-1)
+
+    def entropy(self, p: Distribution) -> Array:
+        return self.base.entropy(self.columns(p)).sum(axis=-1)
+
+    def log_power_integral(self, p: Distribution, s: float) -> Array:
+        return self.base.log_power_integral(self.columns(p), s).sum(axis=-1)
+
+    def fisher(self, *params: Array) -> Array:
+        blocks = self.base.fisher(*params)
+        blocks = blocks[..., None, None] if self.base.scalar_statistic else blocks
+        return block_diagonal(list(np.moveaxis(blocks, -3, 0)))
+
+    def rao(self, p: Distribution, q: Distribution) -> Array | None:
+        parts = self.base.rao(self.columns(p), self.columns(q))
+        return None if parts is None else np.linalg.norm(parts, axis=-1)
+
+    def has_natural(self, natural: Array) -> Array:
+        return np.asarray(self.base.has_natural(self._split(natural)).all(axis=-1))
+
+    def split(self, p: Distribution) -> list[Distribution]:
+        columns = self.columns(p)
+        return [columns[..., c] for c in range(self.d)]
+
+    def checked(self, values: Params) -> tuple[Family, Params]:
+        for (name, parameter), value in zip(self.parameters.items(), values, strict=True):
+            if value.shape[-parameter.ndim] != self.d:
+                raise ValueError(f"{name} {value.shape} does not fit the dimension of {self!r}")
+        base, values = self.base.checked(values)
+        return Independent(base, self.d), values
+
+    def event_shape(self, values: Params) -> Size:
+        return (self.d,)
+
+    def is_like(self, other: Family) -> bool:
+        return self.base.is_like(other)
+
+    def for_rows(self, rows: Rows) -> Family:
+        return Independent(self.base.for_rows(rows).factor, self.d)
+
+    def columns(self, p: Distribution) -> Distribution:
+        """The members of the base family, with the columns as their last batch axis."""
+        return Distribution(
+            self.base, p.values, p.source and (p.source[0], self._split(p.source[1]))
+        )
 
     def sample(self, rng: np.random.Generator, size: Size, *params: Array) -> Array:
         return self.base.sample(rng, size, *params)

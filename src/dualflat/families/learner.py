@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -17,14 +18,18 @@ from dualflat.engine.threads import gather
 from dualflat.families.distribution import Distribution
 from dualflat.families.scale import SAMPLE_ROWS, column_widths
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix, row_sums
+from dualflat.numeric.arrays import Array, Matrix, dense, row_sums
 from dualflat.numeric.warnings import CollapseWarning, warn
 
 if TYPE_CHECKING:
     from dualflat.families.family import Family
 
 _NARROW = 20  # columns
-_LARGEST_TERM = 1e6  # an affine score with larger terms would lose more than 1e-10 to rounding
+_LARGEST_TERM = 1e8  # an affine score with larger terms would lose more than 1e-8 to rounding
+
+
+class DegenerateComponent(ValueError):
+    """A summary has no member, and the learner was told not to floor it."""
 
 
 class Learner:
@@ -41,12 +46,16 @@ class Learner:
     @classmethod
     def form(cls, components: Distribution, bias: Array) -> Form:
         """Scores that are log p_j(x) + bias_j, less the carrier unless the form includes it."""
-        theta, offset = cls.affine(components)
+        with np.errstate(invalid="ignore", over="ignore"):  # on the boundary, θ may be +inf
+            theta, offset = cls.affine(components)
+            is_safe = cls.largest_term(components, theta, offset) <= _LARGEST_TERM
         form = Affine(theta, offset + bias, cls._statistic(components.family))
-        if cls.largest_term(components, theta, offset) <= _LARGEST_TERM:
-            return form
-        densities = [partial(_row_densities, component) for component in components]
-        return Direct(list(densities), bias, form.lift)
+        form.includes_carrier = not components.family.has_carrier
+        return form if is_safe else cls.direct_form(components, bias, form.lift)
+
+    @classmethod
+    def direct_form(cls, components: Distribution, bias: Array, lift: Lift) -> Form:
+        return Direct([partial(_row_densities, member) for member in components], bias, lift)
 
     @classmethod
     def affine(cls, components: Distribution) -> tuple[Array, Array]:
@@ -84,8 +93,12 @@ class Learner:
     def carriers(cls, family: Family, block: Matrix) -> Array:
         """k(x) for each row of a block."""
         if isinstance(block, np.ndarray):
-            return family.carrier(block if family.event_ndim else block[:, 0])
-        return row_sums(family.factor.carrier, block)
+            return family.carrier(family.events(block))
+        if family.factor.event_ndim == 0:
+            return row_sums(family.factor.carrier, block)
+        rows = Rows(block)
+        spans = rows.spans(max(1, (1 << 18) // rows.columns))
+        return np.concatenate([family.carrier(rows.block(span)) for span in spans])
 
     @classmethod
     def n_parameters(cls, components: Distribution) -> int:
@@ -102,7 +115,15 @@ class Learner:
     def check_size(self, k: int) -> None:
         """Refuse a fit of k components that cannot fit in memory."""
         job = f"a fit of {k:,} component(s) to {self.rows.columns:,} columns"
-        checks.check_memory(24 * k * self.rows.columns, job, "use fewer of either")
+        checks.check_memory(24 * k * self.lift(1).width, job, "use fewer of either")
+
+    def update_cost(self, k: int) -> float:
+        """The work of estimating k members, in the engine's units."""
+        return 0.0
+
+    def training_form(self, components: Distribution, bias: Array) -> Form:
+        """A form for the learner's own rows."""
+        return self.form(components, bias)
 
     @property
     def resolution(self) -> Array | float:
@@ -111,8 +132,16 @@ class Learner:
 
     def lift(self, k: int) -> Lift:
         statistic = self._statistic(self.family)
-        m = self.rows.columns if statistic is None else statistic(self.rows.block(slice(1))).size
-        return Lift.linear(k, m, statistic)
+        return Lift.linear(k, self._n_features, statistic)
+
+    @cached_property
+    def _n_features(self) -> int:
+        statistic = self._statistic(self.family)
+        return self.rows.columns if statistic is None else statistic(self.rows.block(slice(1))).size
+
+    def summary_of(self, members: Distribution) -> Summary:
+        """What one observation from each member would add, on average."""
+        return Summary(np.ones(len(members)), members.expectation.reshape(len(members), -1))
 
     def summarise(self, rows: Rows, k: int, shares: sweep.Shares) -> Summary:
         return sweep.summarise(rows, self.lift(k), shares, self.resolution)
@@ -122,28 +151,53 @@ class Learner:
         """The summary of all the rows as one component."""
         return sweep.summarise(self.rows, self.lift(1))
 
-    @cached_property
+    @property
     def widths(self) -> Array:
+        return self._widths
+
+    @cached_property
+    def _widths(self) -> Array:
         """The within-cluster scale of each entry of t(x); inf where it is constant."""
-        sample = self.rows.thinned(SAMPLE_ROWS)
-        return column_widths(self.lift(1).features(sample, slice(None)))
+        sample = self.rows.thinned(max(64, min(SAMPLE_ROWS, (1 << 22) // self.lift(1).width)))
+        return column_widths(self._dense_features(sample))
 
     def estimate(self, summary: Summary) -> Distribution:
         """The likeliest members for these summaries, within the floors."""
         return self._members(self._floored(summary))
 
-    def fit(self) -> Distribution:
+    def fit(self, prior: Distribution | None = None, prior_weight: float = 0) -> Distribution:
         """The likeliest single member. A count may have rate 0, so only a density is floored."""
         self.check_size(1)
+        summary = self.pooled
+        if prior is not None:
+            if math.prod(prior.event_shape) != self.rows.columns:
+                raise ValueError(
+                    f"x has {self.rows.columns} column(s), but an observation of the prior has "
+                    f"shape {prior.event_shape}"
+                )
+            summary = summary.merge(
+                self.summary_of(prior[None]).with_count(np.full(1, prior_weight))
+            )
         if self.family.support.whole:
-            return self.exact(self.pooled)[0]
-        if self.flat_directions:
+            return self.exact(summary)[0]
+        self.check_scale()
+        if self.collapsed_directions(summary)[0]:
             warn(
                 f"x has no spread in some direction, so no {self.family.name} is likeliest; "
                 f"the fit was floored there",
                 CollapseWarning,
             )
-        return self.estimate(self.pooled)[0]
+        return self.estimate(summary)[0]
+
+    def check_scale(self) -> None:
+        """Refuse rows that have no fit at all."""
+        faint = not self.family.support.whole and 0 < np.abs(self.pooled.mean).max() < 1e-200
+        if faint or not self.is_possible(self.pooled):
+            raise ValueError(
+                f"no {self.family.name} fits these rows: the mean of its statistic is "
+                f"{np.array2string(self.pooled.mean[0], threshold=6)}. If values are extremely "
+                f"small or large, change their units"
+            )
 
     def exact(self, summary: Summary) -> Distribution:
         """The likeliest members, with no floor."""
@@ -170,9 +224,13 @@ class Learner:
 
     # Comparing
 
+    def coefficients(self, components: Distribution) -> tuple[Array, Array]:
+        """The slopes and offsets that score the means of a summary."""
+        return self.affine(components)
+
     def log_likelihoods(self, summary: Summary) -> Array:
         """Each summary's total score under its own estimate: N·F*(η), where no floor binds."""
-        theta, offset = self.affine(self.estimate(summary))
+        theta, offset = self.coefficients(self.estimate(summary))
         return summary.count * (np.vecdot(theta, summary.mean) + offset)
 
     def move_gains(self, summary: Summary, rows: Rows, span: slice, change: Array) -> Array:
@@ -186,20 +244,19 @@ class Learner:
 
     def tangent(self, summary: Summary, at: Summary) -> tuple[Array, Array]:
         """Two charts near `at`, such that ⟨Δ first, Δ second⟩ is the squared Fisher length."""
-        return self.affine(self.estimate(summary))[0], summary.mean
+        return self.coefficients(self.estimate(summary))[0], summary.mean
 
     # Starting
 
     def embeddings(self, rows: Rows) -> list[Array]:
         """Coordinates for the rows in which Euclidean clusters make a good start."""
-        if self.family.support.low > 0:
+        if self.family.support.low > 0 and self.family.support.high > 1:
             t = np.log(rows.block())
         elif rows.columns <= _NARROW:
             t = self._dense_features(rows)
         else:
             return []
-        sd = t.std(axis=0)
-        return [(t - t.mean(axis=0)) / np.where(sd > 0, sd, 1)]
+        return [standardised(t)]
 
     @property
     def seed_smoothings(self) -> tuple[float, ...]:
@@ -217,19 +274,23 @@ class Learner:
 
     def peak_scores(self, rows: Rows, smoothing: float) -> Array:
         """Each row's score under the member that suits it best; for a density, under its seed."""
-        if self.family.support.whole and self.family.identity_statistic:
+        if (
+            self.family.support.whole
+            and self.family.identity_statistic
+            and not self.family.factor.event_ndim
+        ):
             return row_sums(self._conjugate, rows.block(keep_sparse=True))
         theta = self.seeds(rows, smoothing).theta
         return theta[:, 0] + np.vecdot(theta[:, 1:], self._dense_features(rows))
 
     def _dense_features(self, rows: Rows, span: slice = slice(None)) -> Array:
-        t = self.lift(1).features(rows, span)
-        return t if isinstance(t, np.ndarray) else t.toarray()
+        return dense(self.lift(1).features(rows, span))
 
     def _conjugate(self, x: Array) -> Array:
         """F*(x), for one count."""
         factor = self.family.factor
-        return factor.log_density(x, *factor.params_from_expectation(x)) - factor.carrier(x)
+        floored = Distribution.at_expectation(factor, factor.floored(x, lambda: self.widths))
+        return floored.logpdf(x) - factor.carrier(x)
 
     def _expectation(self, mean: Array) -> Array:
         return mean[:, 0] if self.family.scalar_statistic else mean
@@ -238,15 +299,24 @@ class Learner:
         return self.family.floored(self._expectation(summary.mean), lambda: self.widths)
 
     def _members(self, expectation: Array) -> Distribution:
-        return Distribution(self.family, self.family.params_from_expectation(expectation))
+        return Distribution.at_expectation(self.family, expectation)
 
     @classmethod
     def _statistic(cls, family: Family) -> Callable[[Array], Array] | None:
-        return None if cls.keeps_rows(family) else family.statistic
+        return None if cls.keeps_rows(family) else partial(_statistic, family)
+
+
+def standardised(x: Array) -> Array:
+    sd = x.std(axis=0)
+    return (x - x.mean(axis=0)) / np.where(sd > 0, sd, 1)
 
 
 def _row_densities(member: Distribution, block: Array) -> Array:
-    return member.logpdf(block if member.event_shape else block[:, 0])
+    return member.logpdf(member.family.events(block))
+
+
+def _statistic(family: Family, block: Array) -> Array:
+    return family.statistic(family.events(block))
 
 
 def _finite(theta: Array) -> Array:

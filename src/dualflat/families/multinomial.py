@@ -1,14 +1,17 @@
 """Counts over categories."""
 
+import itertools
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp, softmax, xlogy
+from scipy.special import entr, log_softmax, softmax, xlogy
 
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
-from dualflat.families.counts import LEAST_COUNT
+from dualflat.families import integration
+from dualflat.families.counts import LEAST_COUNT, Binomial
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.learner import Learner
@@ -17,7 +20,8 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix, concat, row_sums
 from dualflat.numeric.domains import COUNTS, SIMPLEX, Domain
 from dualflat.numeric.linalg import outer
-from dualflat.numeric.special import log_factorial, relative_entropy, stirling_excess
+from dualflat.numeric.ratios import relative_entropy, root_gap, softmax_kl
+from dualflat.numeric.special import log_factorial, log_poisson, stirling_excess
 
 
 class MultinomialLearner(Learner):
@@ -25,8 +29,7 @@ class MultinomialLearner(Learner):
 
     @classmethod
     def affine(cls, components: Distribution) -> tuple[Array, Array]:
-        with np.errstate(divide="ignore"):
-            return np.log(components.values[0]), np.zeros(len(components))
+        return components.arguments[1], np.zeros(len(components))
 
     @classmethod
     def largest_term(cls, components: Distribution, theta: Array, offset: Array) -> float:
@@ -35,7 +38,7 @@ class MultinomialLearner(Learner):
 
     @classmethod
     def carriers(cls, family: Family, block: Matrix) -> Array:
-        return log_factorial(block.sum(axis=1)) - row_sums(log_factorial, block)
+        return family.carrier(block)
 
     @classmethod
     def keeps_rows(cls, family: Family) -> bool:
@@ -43,6 +46,9 @@ class MultinomialLearner(Learner):
 
     def estimate(self, summary: Summary) -> Distribution:
         return self._normalised(np.maximum(summary.mean, LEAST_COUNT))
+
+    def summary_of(self, members: Distribution) -> Summary:
+        return Summary(np.ones(len(members)), members.mean())
 
     def exact(self, summary: Summary) -> Distribution:
         return self._normalised(summary.mean)
@@ -62,10 +68,79 @@ class MultinomialLearner(Learner):
         return Distribution(self.family, (counts / counts.sum(axis=1, keepdims=True),))
 
 
+class Simplex(Family):
+    """What the categorical and the multinomial share: θ_c = log(p_c / p₀) for c ≥ 1."""
+
+    parameters = {"p": Parameter(SIMPLEX, 1)}
+
+    @property
+    def unit(self) -> int:
+        """The number of trials that coordinates and divergences are for."""
+        return 1
+
+    def log_normalizer(self, natural: Array) -> Array:
+        return self.unit * np.logaddexp.reduce(_with_reference(natural), axis=-1)
+
+    def arguments(self, p: Distribution) -> Params:
+        """The probabilities and their logarithms, which outlive their underflow."""
+        if p.is_from("natural"):
+            return p.values[0], log_softmax(_with_reference(p.natural), axis=-1)
+        with np.errstate(divide="ignore"):
+            return p.values[0], np.log(p.values[0])
+
+    def natural(self, p: Array, log_p: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            return np.where(log_p[..., 1:] == -np.inf, -np.inf, log_p[..., 1:] - log_p[..., :1])
+
+    def expectation(self, p: Array, log_p: Array) -> Array:
+        return self.unit * p[..., 1:]
+
+    def params_from_natural(self, natural: Array) -> Params:
+        return (softmax(_with_reference(natural), axis=-1),)
+
+    def params_from_expectation(self, expectation: Array) -> Params:
+        rest = expectation / self.unit
+        return (concat(np.maximum(1 - rest.sum(axis=-1, keepdims=True), 0), rest),)
+
+    def kl(self, p: Distribution, q: Distribution) -> Array:
+        (a, log_a), (b, log_b) = p.arguments, q.arguments
+        result = relative_entropy(a, b).sum(axis=-1)
+        if p.is_from("natural") or q.is_from("natural"):
+            with np.errstate(invalid="ignore"):
+                by_logits = softmax_kl(log_a, _with_reference(q.natural - p.natural))
+            result = np.where(np.isfinite(log_a + log_b).all(axis=-1), by_logits, result)
+        return self.unit * result
+
+    def entropy(self, p: Distribution) -> Array:
+        return entr(p.values[0]).sum(axis=-1)
+
+    def log_power_integral(self, p: Distribution, s: float) -> Array:
+        return np.logaddexp.reduce(s * p.arguments[1], axis=-1)
+
+    def fisher(self, p: Array, log_p: Array) -> Array:
+        return self.unit * _covariance(p)[..., 1:, 1:]
+
+    def rao(self, p: Distribution, q: Distribution) -> Array:
+        chord = np.linalg.norm(root_gap(*p.values, *q.values), axis=-1)
+        return 4 * np.sqrt(self.unit) * np.arcsin(chord / 2)
+
+    def geometric_mean(
+        self, p: Distribution, q: Distribution, alpha: Array
+    ) -> tuple[Distribution, Array]:
+        if p.is_from("natural") and q.is_from("natural"):
+            return super().geometric_mean(p, q, alpha)
+        # θ cannot describe a p₀ of 0, but the logarithms can.
+        a, b, share = p.arguments[1], q.arguments[1], alpha[..., None]
+        with np.errstate(invalid="ignore"):
+            logs = np.where(a == b, a, share * a + (1 - share) * b)
+        exists = np.isfinite(logs.max(axis=-1))
+        return Distribution(self, (softmax(np.where(exists[..., None], logs, a), axis=-1),)), exists
+
+
 @register({}, {"trials": 7})
 @dataclass(frozen=True)
-class Multinomial(Family):
-    """p(x) = n! ∏ p_c^(x_c) / x_c!, with θ_c = log(p_c / p₀) for c ≥ 1
+class Multinomial(Simplex):
+    """p(x) = n! ∏ p_c^(x_c) / x_c!
 
     With no `trials`, n is each row's own total, so rows of any length can be fitted and scored.
     Coordinates and divergences are then per trial, and samples and moments are for
@@ -75,7 +150,6 @@ class Multinomial(Family):
     trials: int | None = None
     typical_trials: int = field(default=1, compare=False, repr=False, kw_only=True)
 
-    parameters = {"p": Parameter(SIMPLEX, 1)}
     event_ndim = 1
     learner_type = MultinomialLearner
 
@@ -92,44 +166,55 @@ class Multinomial(Family):
     def statistic(self, x: Array) -> Array:
         return x[..., 1:]
 
-    def carrier(self, x: Array) -> Array:
-        return log_factorial(x.sum(axis=-1)) - log_factorial(x).sum(axis=-1)
+    def carrier(self, x: Matrix) -> Array:
+        return log_factorial(x.sum(axis=-1)) - row_sums(log_factorial, x)
 
-    def log_normalizer(self, natural: Array) -> Array:
-        return self._unit * logsumexp(_with_reference(natural), axis=-1)
-
-    def natural(self, p: Array) -> Array:
-        return np.log(p[..., 1:]) - np.log(p[..., :1])
-
-    def expectation(self, p: Array) -> Array:
-        return self._unit * p[..., 1:]
-
-    def params_from_natural(self, natural: Array) -> Params:
-        return (softmax(_with_reference(natural), axis=-1),)
-
-    def params_from_expectation(self, expectation: Array) -> Params:
-        rest = expectation / self._unit
-        return (concat(np.maximum(1 - rest.sum(axis=-1, keepdims=True), 0), rest),)
-
-    def log_density(self, x: Array, p: Array) -> Array:
+    def log_density(self, x: Array, p: Array, log_p: Array) -> Array:
         n = x.sum(axis=-1)
-        terms = relative_entropy(x, n[..., None] * p) + stirling_excess(x)
-        return stirling_excess(n) - terms.sum(axis=-1)
+        result = stirling_excess(n) + log_poisson(x, n[..., None] * p).sum(axis=-1)
+        if log_p.min() > -700:
+            return result
+        faint = ((log_p < -700) & (log_p > -np.inf)).any(axis=-1)
+        return np.where(faint, np.vecdot(x, log_p) + self.carrier(x), result)
 
-    def kl(self, p: Distribution, q: Distribution) -> Array:
-        return self._unit * relative_entropy(p.values[0], q.values[0]).sum(axis=-1)
-
-    def sample(self, rng: np.random.Generator, size: Size, p: Array) -> Array:
+    def sample(self, rng: np.random.Generator, size: Size, p: Array, log_p: Array) -> Array:
         return rng.multinomial(self._total, p, size[:-1])
 
-    def mean(self, p: Array) -> Array:
+    def mean(self, p: Array, log_p: Array) -> Array:
         return self._total * p
 
-    def variance(self, p: Array) -> Array:
+    def variance(self, p: Array, log_p: Array) -> Array:
         return self._total * p * (1 - p)
 
-    def covariance_matrix(self, p: Array) -> Array:
-        return self._total * (p[..., None] * np.eye(p.shape[-1]) - outer(p, p))
+    def covariance_matrix(self, p: Array, log_p: Array) -> Array:
+        return self._total * _covariance(p)
+
+    # Counts are independent Poissons of mean n·p, given that their total is n.
+
+    def entropy(self, p: Distribution) -> Array:
+        n = self.unit
+        if n == 1:
+            return super().entropy(p)
+
+        def surprise(count: Distribution) -> float:
+            return -integration.expected(count, lambda x: log_poisson(x, count.mean()))
+
+        counts = Distribution(Binomial(n), p.values)
+        return integration.for_each(surprise, counts).sum(axis=-1) - stirling_excess(n)
+
+    def log_power_integral(self, p: Distribution, s: float) -> Array:
+        if self.unit == 1:
+            return super().log_power_integral(p, s)
+        return integration.for_each(
+            lambda member: _log_power_sum(self.unit, member.values[0], s), p
+        )
+
+    def outcomes(self, p: Distribution) -> Array | None:
+        n, m = self.unit, p.event_shape[0]
+        if math.comb(n + m - 1, min(n, m - 1)) * m > 1 << 22:
+            return None
+        bars = np.array(list(itertools.combinations(range(n + m - 1), m - 1))).reshape(-1, m - 1)
+        return np.diff(bars, prepend=-1, append=n + m - 1) - 1
 
     def for_rows(self, rows: Rows) -> Family:
         total = self.learner(rows).pooled.mean.sum()
@@ -137,8 +222,13 @@ class Multinomial(Family):
             raise ValueError("multinomial needs at least one count above 0, but every row is empty")
         return replace(self, typical_trials=max(1, round(total)))
 
+    def split(self, p: Distribution) -> list[Distribution]:
+        from dualflat.families.categorical import Categorical
+
+        return [Distribution(Categorical(*p.event_shape), p.values, p.source)] * (self.unit == 1)
+
     @property
-    def _unit(self) -> int:
+    def unit(self) -> int:
         return self.trials or 1
 
     @property
@@ -151,3 +241,23 @@ class Multinomial(Family):
 
 def _with_reference(natural: Array) -> Array:
     return concat(np.zeros((*natural.shape[:-1], 1)), natural)
+
+
+def _covariance(p: Array) -> Array:
+    return p[..., None] * np.eye(p.shape[-1]) - outer(p, p)
+
+
+def _log_power_sum(n: int, p: Array, s: float) -> float:
+    """log Σ p(x)ˢ over the counts that total n, as one term of a convolution."""
+    from scipy.signal import convolve
+
+    total, first, log_scale = np.ones(1), 0, s * stirling_excess(n)
+    for rate in n * p[p > 0]:
+        reach = 9 * math.sqrt(rate / s) + 45 / s
+        x = np.arange(max(0, int(rate - reach)), min(n, int(rate + reach)) + 1)
+        logs = s * log_poisson(x, rate)
+        first += int(x[0])
+        total = convolve(total, np.exp(logs - logs.max()))[: n - first + 1]
+        log_scale += logs.max() + np.log(total.max())
+        total /= total.max()
+    return float(np.log(total[n - first]) + log_scale)

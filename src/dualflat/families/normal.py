@@ -1,17 +1,20 @@
-"""The scalar Gaussian."""
+"""The scalar Gaussian, of x or of log x."""
 
-from typing import Any
+import math
+from typing import Any, ClassVar
 
 import numpy as np
 
 from dualflat.families.covariance import STRUCTURES, Structure
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
-from dualflat.families.gaussian_learner import LOG_TWO_PI, GaussianLearner
+from dualflat.families.gaussian_geometry import isotropic_rao
+from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.registry import register
-from dualflat.numeric.arrays import Array, stack, unstack
+from dualflat.numeric.arrays import Array, log, matrix, stack, unstack
 from dualflat.numeric.domains import POSITIVE, REAL
-from dualflat.numeric.special import itakura_saito
+from dualflat.numeric.ratios import exp_excess, log_ratio
+from dualflat.numeric.special import HALF_LOG_TWO_PI
 
 
 class NormalLearner(GaussianLearner):
@@ -31,12 +34,16 @@ class NormalLearner(GaussianLearner):
         return Distribution(self.family, (mean[:, columns], np.sqrt(spread[:, columns])))
 
 
+class LogNormalLearner(NormalLearner):
+    transform: ClassVar[Any] = np.log
+
+
 @register()
 class Normal(Family):
     """N(μ, σ²), with t(x) = (x, x²)"""
 
     parameters = {"mean": Parameter(REAL), "sd": Parameter(POSITIVE)}
-    learner_type = NormalLearner
+    learner_type, location = NormalLearner, "mean"
 
     def statistic(self, x: Array) -> Array:
         return stack(x, x * x)
@@ -60,11 +67,7 @@ class Normal(Family):
         return mean, np.sqrt(square - mean**2)
 
     def log_density(self, x: Array, mean: Array, sd: Array) -> Array:
-        return -0.5 * ((x - mean) / sd) ** 2 - (np.log(sd) + 0.5 * LOG_TWO_PI)
-
-    def kl(self, p: Distribution, q: Distribution) -> Array:
-        (a, s), (b, t) = p.values, q.values
-        return itakura_saito(s, t) + 0.5 * (((s - t) / t) ** 2 + ((a - b) / t) ** 2)
+        return -0.5 * ((x - mean) / sd) ** 2 - (np.log(sd) + HALF_LOG_TWO_PI)
 
     def sample(self, rng: np.random.Generator, size: Size, mean: Array, sd: Array) -> Array:
         return mean + sd * rng.standard_normal(size)
@@ -74,3 +77,68 @@ class Normal(Family):
 
     def variance(self, mean: Array, sd: Array) -> Array:
         return sd**2
+
+    def kl(self, p: Distribution, q: Distribution) -> Array:
+        (a, s), (b, t) = p.values, q.values
+        return 0.5 * (exp_excess(2 * log_ratio(s, t)) + ((a - b) / t) ** 2)
+
+    def entropy(self, p: Distribution) -> Array:
+        return np.log(p.values[1]) + HALF_LOG_TWO_PI + 0.5
+
+    def log_power_integral(self, p: Distribution, s: float) -> Array:
+        return (1 - s) * (np.log(p.values[1]) + HALF_LOG_TWO_PI) - 0.5 * np.log(s)
+
+    def fisher(self, mean: Array, sd: Array) -> Array:
+        v = sd**2
+        return matrix(v, 2 * mean * v, 2 * v * (v + 2 * mean**2))
+
+    def rao(self, p: Distribution, q: Distribution) -> Array:
+        (a, s), (b, t) = p.values, q.values
+        return isotropic_rao((a - b) ** 2, s, t, 1)
+
+    def likeliest(self, x: Array) -> Params | None:
+        mean = x.sum() / len(x)
+        gaps = x - mean
+        sd = math.sqrt(gaps @ gaps / len(x))
+        return (mean, np.asarray(sd)) if sd > 1e-6 * abs(mean) + 1e-100 else None
+
+
+@register()
+class LogNormal(Normal):
+    """log x ~ N(μ, σ²)"""
+
+    parameters = {"mu": Parameter(REAL), "sigma": Parameter(POSITIVE)}
+    support = POSITIVE
+    learner_type, location = LogNormalLearner, "mu"
+
+    def statistic(self, x: Array) -> Array:
+        return super().statistic(log(x))
+
+    def carrier(self, x: Array) -> Array:
+        return -log(x)
+
+    def log_density(self, x: Array, mu: Array, sigma: Array) -> Array:
+        y = np.log(x)
+        return super().log_density(y, mu, sigma) - y
+
+    def log_density_on_line(self, u: Array, *params: Array) -> Array:
+        return super().log_density(u, *params)
+
+    def sample(self, rng: np.random.Generator, size: Size, mu: Array, sigma: Array) -> Array:
+        return np.exp(super().sample(rng, size, mu, sigma))
+
+    def mean(self, mu: Array, sigma: Array) -> Array:
+        return np.exp(mu + sigma**2 / 2)
+
+    def variance(self, mu: Array, sigma: Array) -> Array:
+        return np.expm1(sigma**2) * self.mean(mu, sigma) ** 2
+
+    def entropy(self, p: Distribution) -> Array:
+        return super().entropy(p) + p.values[0]
+
+    def log_power_integral(self, p: Distribution, s: float) -> Array:
+        mu, sigma = p.values
+        return super().log_power_integral(p, s) + (1 - s) * mu + ((1 - s) * sigma) ** 2 / (2 * s)
+
+    def likeliest(self, x: Array) -> Params | None:
+        return super().likeliest(np.log(x))

@@ -1,5 +1,6 @@
 """Families by name."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -33,7 +34,12 @@ def as_family(family: Family | str) -> Family:
     if isinstance(family, Family):
         return family
     if isinstance(family, str) and family.lower() in _families:
-        return _families[family.lower()]()
+        kind = _families[family.lower()]
+        fixed = inspect.signature(kind).parameters.values()
+        if needed := [f"{p.name}=…" for p in fixed if p.default is p.empty]:
+            call = f"families.{kind.__name__}({', '.join(needed)})"
+            raise ValueError(f"{kind.name} needs more than its name: use {call}")
+        return kind()
     raise ValueError(
         f"family must be a Family, such as families.Gamma(), or one of "
         f"{', '.join(map(repr, sorted(_families)))}, not {family!r}"

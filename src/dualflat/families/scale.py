@@ -24,3 +24,8 @@ def column_widths(sample: Array) -> Array:
             window = min(max(len(values) // 4, 1), _WINDOW)
             widths[c] = (values[window:] - values[:-window]).min() * len(values) / window
     return widths
+
+
+def least_relative_variance(relative_width: Array) -> Array:
+    """The floor on variance / mean², for families whose statistics cancel below 1e-11."""
+    return np.maximum(FLOOR * np.minimum(relative_width, 1) ** 2, 1e-11)

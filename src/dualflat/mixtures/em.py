@@ -1,4 +1,4 @@
-"""EM, plain and accelerated. Each yields steps whose objective never falls."""
+"""EM, plain and accelerated. The objective never falls, unless a fixed ridge bends the update."""
 
 from collections.abc import Iterator
 
@@ -70,9 +70,4 @@ def _along(path: list[Summary], stride: float) -> Summary:
     def point(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         return x + 2 * stride * (y - x) + stride**2 * ((z - y) - (y - x))
 
-    spreads = [summary.spread for summary in path if summary.spread is not None]
-    return Summary(
-        point(*(summary.count for summary in path)),
-        point(*(summary.mean for summary in path)),
-        point(*spreads) if spreads else None,
-    )
+    return path[0].combine(point, *path[1:])

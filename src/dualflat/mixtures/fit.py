@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from dualflat.families.learner import Learner
+from dualflat.families import Gaussian
+from dualflat.families.learner import DegenerateComponent, Learner
 from dualflat.mixtures import em, kmle
-from dualflat.mixtures.judge import Judge
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.problem import Problem
 from dualflat.mixtures.progress import Progress
 from dualflat.mixtures.run import Algorithm, Run
 from dualflat.mixtures.sampling import sampled, search_size
-from dualflat.mixtures.search import CHECK_SAMPLE, Search
+from dualflat.mixtures.search import CHECK_SAMPLE, Found, Search
 from dualflat.mixtures.starts import Seeder
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.warnings import CollapseWarning, warn
@@ -53,51 +53,65 @@ class Fit(NamedTuple):
 def fit_mixture(learner: Learner, plan: Plan, rng: np.random.Generator, progress: Progress) -> Fit:
     _check_rows(learner, plan.k)
     problem = Problem(learner, learner.rows, plan.k)
+
+    def finish(run: Run) -> Run:
+        return run.advance(plan.max_iter, plan.tol, partial(progress.step, "fitting", None))
+
     if isinstance(plan.start, Mixture):
         _check_start(problem, plan.start)
-        run = Run(problem, plan.start, plan.algorithm, plan.previous)
+        run = finish(Run(problem, plan.start, plan.algorithm, plan.previous))
     elif plan.k == 1 and plan.start is None:
-        run = Run(problem, problem.maximise(learner.pooled), plan.algorithm)
+        run = finish(Run(problem, problem.maximise(learner.pooled), plan.algorithm))
     else:
-        run = _best_run(problem, plan, rng, progress)
-    run.advance(plan.max_iter, plan.tol, partial(progress.step, "fitting", None))
+        run = _best_finished(problem, plan, _search(problem, plan, rng, progress), finish)
     progress.finish(run.converged, run.trace)
 
     order = np.arange(plan.k) if plan.keep_order else _stable_order(run.mixture)
-    mixture = run.mixture.reordered(order)
-    fit = Fit(mixture, run.trace, run.converged, run.collapsed_directions()[order] > 0)
-    _report(fit, learner, plan)
+    fit = Fit(run.mixture.reordered(order), run.trace, run.converged, run.collapsed()[order])
+    _report(fit, run, plan)
     return fit
 
 
-def _best_run(problem: Problem, plan: Plan, rng: np.random.Generator, progress: Progress) -> Run:
+def _search(problem: Problem, plan: Plan, rng: np.random.Generator, progress: Progress) -> Found:
     if plan.start is None and plan.n_init is None:
-        # Hartigan's moves polish an optimum, and Lloyd's find one sooner.
-        scout = kmle.lloyd if plan.algorithm is kmle.hartigan else plan.algorithm
-        run = Search(problem, scout, max(plan.max_iter, 1), rng, progress).explore()
-    else:
-        run = _restarted(problem, plan, rng, progress)
-    if run.problem is problem and run.algorithm is plan.algorithm and plan.max_iter > 0:
-        return run
-    return Run(problem, run.mixture, plan.algorithm)
-
-
-def _restarted(problem: Problem, plan: Plan, rng: np.random.Generator, progress: Progress) -> Run:
+        return Search(problem, plan.algorithm, max(plan.max_iter, 1), rng, progress).explore()
     search, recipe = Search(problem, plan.algorithm, plan.max_iter, rng, progress), plan.start
     sample = sampled(problem, CHECK_SAMPLE * search_size(problem), rng)
     if callable(recipe):
         return search.restarts(lambda _, rng: recipe(sample, rng), plan.n_init or 1, plan.tol)
     seeder = Seeder(sample)
-    run = search.restarts(seeder.start, plan.n_init or 1, plan.tol)
-    if run.mixture.weights.all() or plan.max_iter == 0:
-        return run
-    run = Run(sample, run.mixture, plan.algorithm).advance(1, 0.0)
-    return search.improve(run, Judge([run]), seeder)[0]  # the first move restarts an empty one
+    runs, judge = search.restarts(seeder.start, plan.n_init or 1, plan.tol)
+    if not runs[0].mixture.weights.all() and plan.max_iter > 0:  # a move restarts an empty one
+        runs = search.improve(
+            Run(sample, runs[0].mixture, plan.algorithm).advance(1, 0), judge, seeder
+        )
+    return Found(runs, judge)
+
+
+def _best_finished(problem: Problem, plan: Plan, found: Found, finish: Callable[[Run], Run]) -> Run:
+    """Finish the best run; and if it collapses only on the way, the next best too."""
+    finished: list[Run] = []
+    for run in found.runs:
+        before = found.judge.marks(run) if len(found.runs) > 1 else None
+        is_whole = run.problem is problem and plan.max_iter > 0
+        try:
+            finished.append(finish(run if is_whole else Run(problem, run.mixture, plan.algorithm)))
+        except DegenerateComponent:
+            if run is found.runs[-1] and not finished:
+                raise
+        else:
+            if before is None or found.judge.marks(finished[-1]) <= before:
+                break
+    return found.judge.best(finished)
 
 
 def _stable_order(mixture: Mixture) -> Array:
     """By mean in one dimension. Otherwise heaviest first, and by mean among equal weights."""
-    means = mixture.components.mean().reshape(len(mixture), -1)
+    components = mixture.components
+    try:
+        means = components.mean().reshape(len(mixture), -1)
+    except NotImplementedError:  # a user's family of vectors need not know its mean
+        means = components.expectation
     if means.shape[1] == 1:
         return np.argsort(means[:, 0], kind="stable")
     return np.lexsort([*means.T[7::-1], -np.round(mixture.weights, 6)])
@@ -113,6 +127,7 @@ def _check_rows(learner: Learner, k: int) -> None:
             f"which is too few for n_components={k}. Each row must be one observation"
         )
     learner.check_size(k)
+    learner.check_scale()
 
 
 def _check_start(problem: Problem, start: Mixture) -> None:
@@ -121,7 +136,14 @@ def _check_start(problem: Problem, start: Mixture) -> None:
             f"the start has {len(start)} component(s) in {start.n_columns} column(s), but "
             f"n_components is {problem.k} and X has {problem.rows.columns} column(s)"
         )
-    if start.family.support.whole:  # only a count can be impossible inside the support
+    family = problem.learner.family
+    if not family.is_like(start.family):
+        raise ValueError(
+            f"the start is a mixture of {start.family!r}, but the fit is of {family!r}"
+        )
+    if family == Gaussian("tied") and np.ptp(start.components.values[1], axis=0).any():
+        raise ValueError("the start's covariances are tied, so they must all be equal")
+    if not isinstance(family.factor, Gaussian):
         impossible = (start.log_densities(problem.rows) == -np.inf) & (
             problem.rows.block_weights() > 0
         )
@@ -129,7 +151,7 @@ def _check_start(problem: Problem, start: Mixture) -> None:
             raise ValueError(f"the start gives row {impossible.argmax()} of X a probability of 0")
 
 
-def _report(fit: Fit, learner: Learner, plan: Plan) -> None:
+def _report(fit: Fit, run: Run, plan: Plan) -> None:
     if not fit.converged and plan.max_iter > 0:
         warn(
             f"the fit did not converge in {plan.max_iter} iteration(s); raise max_iter or tol",
@@ -142,14 +164,16 @@ def _report(fit: Fit, learner: Learner, plan: Plan) -> None:
             f"belongs to them; try fewer components",
             CollapseWarning,
         )
+    floored = "the density there is set by the variance floor, not by the data"
     if (collapsed := fit.collapsed & ~empty).any():
-        cause = (
-            "X itself has no spread there (a constant or repeated column, or too few rows)"
-            if learner.flat_directions
-            else "they sit on tied values or on too few rows"
-        )
         warn(
-            f"component(s) {np.flatnonzero(collapsed).tolist()} collapsed in some direction: "
-            f"{cause}. Their density there is set by the variance floor, not by the data",
+            f"component(s) {np.flatnonzero(collapsed).tolist()} collapsed onto tied values or "
+            f"too few rows in some direction; {floored}",
+            CollapseWarning,
+        )
+    elif run.flat_directions()[run.mixture.weights > 0].all():
+        warn(
+            f"every component collapsed in a direction where X itself has no spread (a constant "
+            f"or repeated column, or too few rows); {floored}",
             CollapseWarning,
         )

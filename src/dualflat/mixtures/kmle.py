@@ -16,23 +16,28 @@ from dualflat.mixtures.problem import Problem, Step
 from dualflat.numeric.arrays import Array
 
 _ROUNDING = 1e-12  # a relative change below this is no change
+_SETTLED = 0.1  # a step that gains under this share of its round ends the round
 
 
 def lloyd(problem: Problem, mixture: Mixture) -> Iterator[Step]:
     """Relabel and refit with the weights held until that settles, then refresh the weights."""
     last = problem.step(mixture, hard=True)
-    yield last
-    weights, refreshed = mixture.weights, False
+    yield last._replace(can_stop=False)
+    weights, refreshed, level = mixture.weights, False, last.objective
     while True:
         step = problem.step(Mixture.unchecked(weights, last.mixture.components), hard=True)
+        gain = step.objective - last.objective
         if _gained(step.objective, last.objective):
-            last, refreshed = step, False
-            yield step
+            yield step._replace(can_stop=refreshed)
         elif refreshed:
             return
-        else:
-            last = step._replace(objective=last.objective)
-            weights, refreshed = step.mixture.weights, True
+        last, refreshed = (
+            step,
+            gain <= _SETTLED * (step.objective - level)
+            or not _gained(step.objective, last.objective),
+        )
+        if refreshed:
+            weights, level = step.mixture.weights, step.objective
 
 
 def hartigan(problem: Problem, mixture: Mixture) -> Iterator[Step]:
@@ -41,7 +46,7 @@ def hartigan(problem: Problem, mixture: Mixture) -> Iterator[Step]:
     Trying one row at a time would crawl. All gainful moves are tried together, then the better
     half, and so on down to the single best, and a batch is kept only if it really gains.
     """
-    labels = sweep.assign(problem.rows, mixture.form)
+    labels = sweep.assign(problem.rows, problem.form(mixture)).astype(np.min_scalar_type(problem.k))
     step = _scored(problem, problem.summarise_labels(labels))
     while True:
         yield step
@@ -75,11 +80,14 @@ def _gainful_moves(problem: Problem, summary: Summary, labels: Array) -> tuple[A
     """The rows that would gain by moving alone, best first, and where each should go."""
     count, filled = summary.count[:, None], problem.filled(summary)
 
+    counted = labels if problem.rows.weights is None else labels[problem.rows.weights > 0]
+    is_least = np.bincount(counted, minlength=problem.k)[:, None] <= problem.learner.least_rows
+
     def work(span: slice) -> tuple[Array, Array, Array]:
         weights, home = problem.rows.block_weights(span), labels[span]
         is_home = home == np.arange(problem.k)[:, None]
-        # A cluster keeps its last row, and an empty one stays empty.
-        blocked = (count == 0) | (is_home & (weights >= count * (1 - 1e-9)))
+        # A cluster keeps the rows that its fit needs, and an empty one stays empty.
+        blocked = (count == 0) | (is_home & is_least)
         change = np.where(blocked, 0, np.where(is_home, -weights, weights))
         with np.errstate(all="ignore"):  # a cluster that cannot spare a row gives NaN or inf
             gains = problem.learner.move_gains(filled, problem.rows, span, change)

@@ -62,6 +62,11 @@ class Mixture:
         return read_only(self._weights)
 
     @property
+    def log_weights(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self._weights)
+
+    @property
     def components(self) -> Distribution:
         return self._components
 
@@ -113,16 +118,19 @@ class Mixture:
         return (draws, labels) if return_labels else draws
 
     def mean(self) -> Array:
-        return self._weights @ self._components.mean()
+        return self._average(self._components.mean())
 
     def var(self) -> Array:
         """The variance of each coordinate."""
-        gaps = self._components.mean() - self.mean()
-        return self._weights @ (self._components.var() + gaps * gaps)
+        with np.errstate(invalid="ignore"):  # an infinite mean
+            gaps = np.nan_to_num(
+                self._components.mean() - self.mean(), nan=np.inf, posinf=np.inf, neginf=np.inf
+            )
+        return self._average(self._components.var() + gaps * gaps)
 
     def cov(self) -> Array:
         """The covariance matrix; for a scalar family, the variance."""
-        if not self._components.event_shape:
+        if len(self._components.event_shape) != 1:
             return self.var()
         gaps = (self._components.mean() - self.mean()) * np.sqrt(self._weights)[:, None]
         return np.tensordot(self._weights, self._components.cov(), 1) + gaps.T @ gaps
@@ -157,13 +165,12 @@ class Mixture:
     def form(self) -> Form:
         """The engine's view: one score per component, log w_j + log p_j(x)."""
         if self._form is None:  # not cached_property, whose lock in Python 3.11 serialises threads
-            with np.errstate(divide="ignore"):
-                self._form = self.family.learner_type.form(self._components, np.log(self._weights))
+            self._form = self.family.learner_type.form(self._components, self.log_weights)
         return self._form
 
     def log_densities(self, rows: Rows, hard: bool = False) -> Array:
         """log m(x) for each row; if `hard`, the largest term log w_j p_j(x) alone."""
-        support = self.family.support
+        support = self.family.row_support
         if support is not REAL and not checks.all_inside(rows.table, support):
             inside = np.flatnonzero(checks.rows_inside(rows.table, support))
             result = np.full(len(rows), -np.inf)
@@ -181,27 +188,34 @@ class Mixture:
 
     def posteriors(self, rows: Rows) -> Array:
         checks.check_memory(len(rows) * len(self), "this table of posteriors", "pass fewer rows")
-        self._check_support(rows)
+        self.family.check_rows(rows)
         posteriors, totals = sweep.posteriors(rows, self.form)
         if totals.min() == -np.inf:
             raise _no_posterior(int(totals.argmin()))
         return posteriors
 
     def labels(self, rows: Rows) -> Array:
-        self._check_support(rows)
+        self.family.check_rows(rows)
         labels = sweep.assign(rows, self.form)
         if labels.min() < 0:
             raise _no_posterior(int(labels.argmin()))
         return labels
 
-    def _check_support(self, rows: Rows) -> None:
-        if self.family.support is not REAL:
-            checks.check_table(rows.table, self.family.support, self.family.name)
+    def _average(self, values: Array) -> Array:
+        present = self._weights > 0
+        return np.tensordot(self._weights[present], values[present], 1)[()]
 
     def _rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
         """The rows of X, and the shape that a result per row should have."""
         d = self.n_columns
-        if sparse.issparse(X) or np.ndim(X) == 2:
+        if self.family.event_ndim == 2:
+            table = self.family.as_table(X, "X")
+            shape = (
+                np.shape(X)[:-2]
+                if np.shape(X)[-2:] == self._components.event_shape
+                else table.shape[:1]
+            )
+        elif sparse.issparse(X) or np.ndim(X) == 2:
             table = checks.as_table(X)
             shape = table.shape[:1]
         else:

@@ -8,6 +8,7 @@ from dualflat.mixtures.kmle import complete_log_likelihoods
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.run import Run
 from dualflat.mixtures.starts import Seeder
+from dualflat.numeric.arrays import Array
 
 
 class Moves:
@@ -15,40 +16,43 @@ class Moves:
 
     def __init__(self, run: Run, seeder: Seeder) -> None:
         assert run.summary is not None
-        self.problem, self.seeder = run.problem, seeder
-        problem, summary = run.problem, run.summary
-        self.shares = np.ascontiguousarray(sweep.posteriors(problem.rows, run.mixture.form)[0].T)
-        self.weights = problem.rows.block_weights()
+        self.problem, self.summary, self.seeder = run.problem, run.summary, seeder
+        problem, summary, form = run.problem, run.summary, run.problem.form(run.mixture)
 
-        # Each component's partner is the one that claims its rows most, once it is left out.
-        form, span = run.mixture.form, slice(0, len(problem.rows))
-        scores = form.scores(problem.rows, span, form.lift.features(problem.rows, span))
-        first = scores.argmax(axis=0)
-        scores[first, np.arange(len(first))] = -np.inf
-        second = scores.argmax(axis=0)
+        def best_two(span: slice) -> Array:
+            scores = form.scores(problem.rows, span, form.lift.features(problem.rows, span))
+            first = scores.argmax(axis=0)
+            scores[first, np.arange(len(first))] = -np.inf
+            return np.stack([first, scores.argmax(axis=0)])
+
+        # Each component's partner is the one that would claim its rows most, were it left out.
+        self.labels, second = np.hstack(list(map(best_two, sweep.spans(problem.rows, form.lift))))
+        self.weights = problem.rows.block_weights()
         votes = np.full((problem.k, problem.k), 1e-9) * run.mixture.weights
-        np.add.at(votes, (first, second), self.weights / problem.rows.total_weight)
+        np.add.at(votes, (self.labels, second), self.weights / problem.rows.total_weight)
         np.fill_diagonal(votes, -1)
         self.partners = votes.argmax(axis=1)
 
-        alone = complete_log_likelihoods(problem, summary)
-        merged = complete_log_likelihoods(problem, summary.merge(summary[self.partners]))
-        loss = (alone + alone[self.partners] - merged) / problem.rows.total_weight
+        self.merged = summary.merge(summary[self.partners])
+        alone, together = (complete_log_likelihoods(problem, s) for s in (summary, self.merged))
+        loss = (alone + alone[self.partners] - together) / problem.rows.total_weight
         loss[summary.count == 0] = -np.inf
         self.spare = np.argsort(np.round(loss, 7), kind="stable")
-        self.sizes = run.mixture.weights
 
     def propose(self, number: int, rng: np.random.Generator) -> Mixture:
-        k, shares = self.problem.k, self.shares.copy()
+        problem, k = self.problem, self.problem.k
         freed = self.spare[min(rng.geometric(min(0.5, 3 / k)) - 1, k - 1)]
         partner = self.partners[freed]
-        shares[partner] += shares[freed]
-        sizes = self.sizes.copy()
-        sizes[partner] += sizes[freed]
-        shares[freed], sizes[freed] = 0, 0
-        split = draw(sizes, 1, rng)[0]
-        among = np.flatnonzero(shares[split] > 0.01 * shares[split].max())
-        weights = self.weights[among] * shares[split, among]
-        leaving = among[self.seeder.partition(among, weights, 2, number, rng) == 1]
-        shares[freed, leaving], shares[split, leaving] = shares[split, leaving], 0
-        return self.problem.maximise(self.problem.summarise(shares))
+        labels = np.where(self.labels == freed, partner, self.labels)
+        split = labels[draw(self.weights, 1, rng)[0]]
+        among = np.flatnonzero(labels == split)
+        sides = self.seeder.partition(among, self.weights[among], 2, number, rng)
+        halves = problem.learner.summarise(problem.rows.take(among), 2, sweep.by_label(sides, 2))
+
+        def rearranged(before: Array, merged: Array, parts: Array) -> Array:
+            after = before.copy()
+            after[partner] = merged[freed]
+            after[[split, freed]] = parts
+            return after
+
+        return problem.maximise(self.summary.combine(rearranged, self.merged, halves))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualflat.engine import sweep
+from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
 from dualflat.families.learner import Learner
@@ -20,6 +21,7 @@ class Step(NamedTuple):
     objective: float  # per unit of weight, of the mixture that went into the step
     summary: Summary
     mixture: Mixture  # the one that came out
+    can_stop: bool = True  # whether a small gain at this step means that the run has settled
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +38,14 @@ class Problem:
 
     def expect(self, mixture: Mixture, hard: bool = False) -> tuple[float, Summary]:
         """The mean log-likelihood (complete, if `hard`), and the rows' summary."""
-        total, summary = sweep.sweep(self.rows, mixture.form, hard, self.learner.resolution)
-        if not mixture.form.includes_carrier:
+        form = self.form(mixture)
+        total, summary = sweep.sweep(self.rows, form, hard, self.learner.resolution)
+        if not form.includes_carrier:
             total += self.carrier_total
         return total / self.rows.total_weight, summary
+
+    def form(self, mixture: Mixture) -> Form:
+        return self.learner.training_form(mixture.components, mixture.log_weights)
 
     def maximise(self, summary: Summary) -> Mixture:
         """The likeliest mixture. An empty component gets weight 0, and the fit of all the rows."""
@@ -66,9 +72,17 @@ class Problem:
         def total(span: slice, carriers: Array) -> float:
             return float(carriers @ self.rows.block_weights(span))
 
-        return sum(self.learner.map_carriers(self.learner.family, self.rows, total))
+        family = self.learner.family
+        return (
+            sum(self.learner.map_carriers(family, self.rows, total)) if family.has_carrier else 0.0
+        )
+
+    # Budgets are set in work, not time, so that fits repeat exactly.
+
+    @cached_property
+    def sweep_cost(self) -> float:
+        return sweep.cost(self.rows, self.learner.lift(self.k))
 
     @cached_property
     def step_cost(self) -> float:
-        """The work of one step. Budgets are set in work, not time, so that fits repeat exactly."""
-        return sweep.cost(self.rows, self.learner.lift(self.k)) + _STEP_OVERHEAD
+        return self.sweep_cost + self.learner.update_cost(self.k) + _STEP_OVERHEAD

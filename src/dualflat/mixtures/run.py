@@ -15,9 +15,10 @@ Algorithm = Callable[[Problem, Mixture], Iterator[Step]]
 Watcher = Callable[[list[float]], None]  # sees the trace after each step
 
 # With no tolerance given, it loosens as work is spent. Each is a gain over three steps.
-_POLISH_WORK, _ROUNDING = 2e9, 1e-13  # of the mean log-likelihood
-_CAREFUL_WORK, _UNDETECTABLE = 5e10, 0.02  # of the total: no test could tell the difference
+_POLISH_WORK, _POLISH_ROWS, _ROUNDING = 2e9, 400_000, 1e-13  # of the mean log-likelihood
+_CAREFUL_WORK, _SLIGHT = 5e10, 0.02  # of the total
 _ENOUGH = 3e-5  # of the mean
+_SETTLED = 3e-4  # of the mean: a run that is cut short here has converged for most purposes
 
 
 class Run:
@@ -30,7 +31,8 @@ class Run:
         self.trace: list[float] = []
         self.converged = False
         self._steps, self._previous = algorithm(problem, start), previous
-        self._collapsed: Array | None = None
+        self._flat: Array | None = None
+        self._can_stop = True
 
     @property
     def objective(self) -> float:
@@ -49,33 +51,44 @@ class Run:
         while not self.converged and len(self.trace) < max_iter:
             step = next(self._steps, None)
             if step is not None:
-                self.summary, self.mixture, self._collapsed = step.summary, step.mixture, None
+                self.summary, self.mixture, self._flat = step.summary, step.mixture, None
                 self.trace.append(step.objective)
+                self._can_stop = step.can_stop
                 if watcher is not None:
                     watcher(self.trace)
             self.converged = step is None or self._has_settled(tol)
+        if tol is None and not self.converged:  # out of steps, but perhaps only polishing
+            self.converged = self._recent_gain() < _SETTLED
         return self
 
-    def collapsed_directions(self) -> Array:
+    def flat_directions(self) -> Array:
         """For each component, in how many directions only the floor gives it any spread."""
         if self.summary is None:
             return np.zeros(self.problem.k, dtype=int)
-        if self._collapsed is None:
-            problem = self.problem
-            self._collapsed = problem.learner.collapsed_directions(problem.filled(self.summary))
-        return self._collapsed
+        if self._flat is None:
+            self._flat = self.problem.learner.collapsed_directions(
+                self.problem.filled(self.summary)
+            )
+        return self._flat
+
+    def collapsed(self) -> Array:
+        """Whether each component is flat in more directions than the rows as a whole."""
+        flat = self.flat_directions()
+        return flat > (self.problem.learner.flat_directions if flat.any() else 0)
 
     def _has_settled(self, tol: float | None) -> bool:
-        if not self.trace:
+        if not self.trace or not self._can_stop:
             return False
-        recent = [self._previous, *self.trace[-4:]]
+        last = abs(self.trace[-1] - (self.trace[-2] if len(self.trace) > 1 else self._previous))
         if tol is not None:
-            return abs(recent[-1] - recent[-2]) < tol
-        gain = abs(recent[-1] - recent[-4]) if len(recent) > 3 else math.inf
-        return recent[-1] == recent[-2] or gain < self._automatic_tolerance()
+            return last < tol
+        return last == 0 or self._recent_gain() < self._automatic_tolerance()
+
+    def _recent_gain(self) -> float:
+        return abs(self.trace[-1] - self.trace[-4]) if len(self.trace) > 3 else math.inf
 
     def _automatic_tolerance(self) -> float:
         rows = self.problem.rows
-        if self.work < _POLISH_WORK and len(self.trace) * len(rows) < 400_000:
+        if self.work < _POLISH_WORK and len(self.trace) * len(rows) < _POLISH_ROWS:
             return _ROUNDING
-        return min(_UNDETECTABLE / rows.size, _ENOUGH) if self.work < _CAREFUL_WORK else _ENOUGH
+        return min(_SLIGHT / rows.size, _ENOUGH) if self.work < _CAREFUL_WORK else _ENOUGH

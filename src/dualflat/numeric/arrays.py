@@ -29,9 +29,19 @@ def concat(*parts: Array) -> Array:
     return namespace(parts[0]).concat(parts, axis=-1)
 
 
+def matrix(first: Array, across: Array, second: Array) -> Array:
+    """Symmetric 2 × 2 matrices, from their three entries."""
+    a, b, c = np.broadcast_arrays(first, across, second)
+    return stack(stack(a, b), stack(b, c))
+
+
 def unstack(x: Array) -> list[Array]:
     """The inverse of `stack`."""
     return [x[..., i] for i in range(x.shape[-1])]
+
+
+def dense(table: Matrix) -> Array:
+    return table if isinstance(table, np.ndarray) else table.toarray()
 
 
 def row_sums(function: Callable[[Array], Array], table: Matrix) -> Array:
@@ -57,8 +67,16 @@ def compact(x: Array, ndim: int = 0) -> Array:
 
 def generator(seed: Seed) -> np.random.Generator:
     """A generator for `seed`. As in scikit-learn, None follows `np.random.seed`."""
-    if seed is None:
+    if isinstance(seed, np.random.Generator):
+        return seed
+    if seed is None or seed is np.random:  # type: ignore[comparison-overlap]
         seed = np.random.randint(2**31 - 1)  # noqa: NPY002
     elif isinstance(seed, np.random.RandomState):
         seed = seed.randint(2**31 - 1)
-    return np.random.default_rng(seed)
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state must be None, a whole number of 0 or more, a Generator or a "
+            f"RandomState, not {seed!r}"
+        ) from None

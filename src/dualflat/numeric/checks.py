@@ -1,9 +1,10 @@
 """The one place that checks input. Each error names the argument, the place and the value."""
 
+import inspect
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,7 @@ MAX_MAGNITUDE = 1e100  # squares, and their sums over any number of rows, stay f
 _DATA = Domain("finite values, at most 1e100 in size", -MAX_MAGNITUDE, MAX_MAGNITUDE)
 _BLOCK_ENTRIES = 1 << 16
 
+T = TypeVar("T")
 Names = Sequence[Any] | None
 
 
@@ -22,6 +24,13 @@ def as_numbers(values: Any, name: str) -> Array:
     """An array of real numbers, in its own dtype so that nothing is copied."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries; fill them or drop their rows")
+    kinds = (
+        {getattr(dtype, "kind", "O") for dtype in getattr(values, "dtypes", ())}
+        if hasattr(values, "columns")
+        else set()
+    )
+    if "b" in kinds and kinds <= set("fiub"):  # pandas would make an array of Python objects
+        values = values.to_numpy(dtype=float, na_value=np.nan)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -54,7 +63,7 @@ def as_floats(values: Any, name: str) -> Array:
     return array
 
 
-def as_table(values: Any, name: str = "X") -> Matrix:
+def as_table(values: Any, name: str = "X", domain: Domain = _DATA) -> Matrix:
     """A dense or CSR table of finite numbers, with at least one row and one column."""
     table = values if sparse.issparse(values) else as_numbers(values, name)
     if table.ndim != 2:
@@ -73,8 +82,17 @@ def as_table(values: Any, name: str = "X") -> Matrix:
         if not table.has_canonical_format:
             table = table.copy()
             table.sum_duplicates()
-    check_table(table, _DATA, "dualflat", name, getattr(values, "columns", None))
+    check_table(table, domain, "dualflat", name, getattr(values, "columns", None))
     return table
+
+
+def as_column(values: Any, name: str) -> Matrix:
+    return as_table(as_numbers(values, name).reshape(-1, 1), name)
+
+
+def is_inside(x: Array, domain: Domain, most: float = math.inf) -> bool:
+    """Whether all of a dense array is in the domain, and at most `most` in size."""
+    return _entries_inside(x, domain, most) and (not domain.rule or bool(domain.rule(x).all()))
 
 
 def check_table(
@@ -135,13 +153,25 @@ def as_weights(values: Any, n_rows: int, name: str = "sample_weight") -> Array |
 
 
 def check_number(
-    value: Any, name: str, minimum: float, *, whole: bool = False, auto: bool = False
+    value: Any,
+    name: str,
+    minimum: float,
+    *,
+    whole: bool = False,
+    auto: bool = False,
+    exclusive: bool = False,
+    below: float = math.inf,
 ) -> None:
-    if auto and is_auto(value):
+    if auto and isinstance(value, str) and value == "auto":
         return
-    if not isinstance(value, Integral if whole else Real) or not minimum <= float(value) < math.inf:
+    number = float(value) if isinstance(value, (int, Integral if whole else Real)) else math.nan
+    if not (-math.inf < number < below and (number > minimum if exclusive else number >= minimum)):
         kind = ("'auto' or " if auto else "") + ("a whole number" if whole else "a number")
-        raise ValueError(f"{name} must be {kind} of {minimum} or more, not {value!r}")
+        if minimum > -math.inf:
+            kind += f" above {minimum}" if exclusive else f" of {minimum} or more"
+        if below < math.inf:
+            kind += f" and below {below}"
+        raise ValueError(f"{name} must be {kind}, not {value!r}")
 
 
 def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
@@ -149,8 +179,16 @@ def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
+def call_with(function: Callable[..., T], name: str, options: dict[str, Any], *first: Any) -> T:
+    """Call a function with the user's options, or say which it takes."""
+    if options or function.__code__.co_argcount > len(first):
+        signature = inspect.signature(function)
+        try:
+            signature.bind(*first, **options)
+        except TypeError as error:
+            taken = " and ".join(list(signature.parameters)[len(first) :]) or "no further options"
+            raise ValueError(f"{name} takes {taken}: {error}") from None
+    return function(*first, **options)
 
 
 def check_memory(n_floats: float, job: str, way_out: str) -> None:
@@ -178,13 +216,14 @@ def _suspect_blocks(table: Matrix, domain: Domain) -> Iterator[tuple[int, Array]
     for start in range(0, table.shape[0], step):
         block = table[start : start + step]
         block = block.toarray() if is_sparse else block
-        if not (_entries_inside(block, domain) and (not domain.rule or domain.rule(block).all())):
+        if not is_inside(block, domain):
             yield start, block
 
 
-def _entries_inside(x: Array, domain: Domain) -> bool:
+def _entries_inside(x: Array, domain: Domain, most: float = math.inf) -> bool:
     # The extremes settle the interval with no temporary array, and NaN fails both tests.
-    if not (float(x.min()) >= domain.low and float(x.max()) <= domain.high):
+    low, high = (float(x.min()), float(x.max())) if x.ndim else (float(x),) * 2
+    if not (low >= max(domain.low, -most) and high <= min(domain.high, most)):
         return False
     return not domain.whole or x.dtype.kind != "f" or bool((x == np.floor(x)).all())
 

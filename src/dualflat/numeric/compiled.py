@@ -1,13 +1,13 @@
-"""Numba compilation: on first use, for one signature, cached on disk.
-
-Numba's cache sees edits to a kernel's own file only, so a kernel's helpers live beside it.
-"""
+"""Numba compilation: on first use, for one signature, cached on disk."""
 
 import functools
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+import numpy as np
 from numba import types
 
 P = ParamSpec("P")
@@ -27,7 +27,7 @@ def writes(ndim: int, dtype: Any = types.float64) -> Any:
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a function that only the kernels of its own file call."""
+    """Compile a function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
@@ -54,7 +54,9 @@ def elementwise(function: Callable[..., float]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        return compiled().ufunc(*args)
+        # Compiled code may evaluate both sides of a branch, which raises flags for no reason.
+        with np.errstate(all="ignore"):
+            return compiled().ufunc(*args)
 
     return call
 
@@ -62,6 +64,12 @@ def elementwise(function: Callable[..., float]) -> Callable[..., Any]:
 def _on_first_use(build: Callable[..., Any], function: Callable[..., Any]) -> Callable[[], Any]:
     @functools.cache
     def compiled() -> Any:
+        # Numba sees edits to a kernel's own file only. Its cache goes by name, so naming the
+        # kernel after its helpers' files makes an edit to one of those compile it afresh.
+        used = (getattr(value, "py_func", None) for value in list(function.__globals__.values()))
+        files = sorted({helper.__code__.co_filename for helper in used if helper})
+        digest = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
+        function.__qualname__ = f"{function.__name__}_{digest:08x}"
         try:
             return build(cache=True)(function)
         except (RuntimeError, OSError):  # no writable cache directory, or a full one

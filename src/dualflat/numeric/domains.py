@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualflat.numeric.arrays import Array
-from dualflat.numeric.linalg import is_positive_definite, symmetrised
+from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.linalg import is_positive_definite, is_symmetric, symmetrised
 
 LARGEST = float(np.finfo(float).max)
 SMALLEST = float(np.nextafter(0, 1))
+BELOW_ONE = float(np.nextafter(1, 0))
 UNIT_TOLERANCE = 1e-5  # how far from 1 a sum or norm may be: float32 rounding passes
 
 
@@ -38,12 +39,26 @@ class Domain:
 
 
 def _sums_to_one(x: Array) -> Array:
-    return np.abs(x.sum(axis=-1) - 1) <= UNIT_TOLERANCE
+    return np.abs(x @ np.ones(x.shape[-1]) - 1) <= UNIT_TOLERANCE
 
 
 def _normalised(x: Array) -> Array:
     total = x.sum(axis=-1, keepdims=True)
     return x if (np.abs(total - 1) < 1e-14).all() else x / total
+
+
+def _lengths(x: Matrix) -> Array:
+    is_dense = isinstance(x, np.ndarray)
+    return np.sqrt(np.einsum("...a,...a->...", x, x) if is_dense else (x * x).sum(axis=1))
+
+
+def _has_unit_length(x: Matrix) -> Array:
+    return np.abs(_lengths(x.astype(float, copy=False)) - 1) <= UNIT_TOLERANCE
+
+
+def _unit(x: Array) -> Array:
+    length = _lengths(x)[..., None]
+    return x if (np.abs(length - 1) < 1e-14).all() else x / length
 
 
 REAL = Domain("finite values")
@@ -54,3 +69,8 @@ SIMPLEX = Domain("probabilities that sum to 1", low=0, high=1, rule=_sums_to_one
 POSITIVE_DEFINITE = Domain(
     "symmetric positive definite matrices", rule=is_positive_definite, tidy=symmetrised
 )
+SYMMETRIC = Domain("symmetric matrices", rule=is_symmetric, tidy=symmetrised)
+PROBABILITY = Domain("values from 0 to 1", low=0, high=1)
+PROPORTION = Domain("values between 0 and 1, and not at either", low=SMALLEST, high=BELOW_ONE)
+OPEN_SIMPLEX = Domain("values above 0 that sum to 1", low=SMALLEST, high=1, rule=_sums_to_one)
+SPHERE = Domain("vectors of length 1", rule=_has_unit_length, tidy=_unit)

@@ -1,11 +1,15 @@
 """Linear algebra on stacks of symmetric matrices."""
 
+import contextlib
 import functools
+import itertools
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import lapack
 
 from dualflat.numeric.arrays import Array, compact, read_only
+from dualflat.numeric.ratios import exp_excess
 
 
 def diagonal(matrices: Array) -> Array:
@@ -23,9 +27,17 @@ def apply(matrices: Array, vectors: Array) -> Array:
     return np.einsum("...ab,...b->...a", matrices, vectors)
 
 
+def block_diagonal(blocks: list[Array]) -> Array:
+    edges = np.cumsum([0, *(block.shape[-1] for block in blocks)])
+    result = np.zeros((*blocks[0].shape[:-2], edges[-1], edges[-1]))
+    for block, (start, stop) in zip(blocks, itertools.pairwise(edges), strict=True):
+        result[..., start:stop, start:stop] = block
+    return result
+
+
 def whitener(matrices: Array) -> Array:
     """The lower triangular W with W·S·Wᵀ = I, for each positive definite S."""
-    factors = np.linalg.cholesky(compact(matrices, 2))
+    factors = np.ascontiguousarray(np.linalg.cholesky(compact(matrices, 2)))
     for factor in factors.reshape(-1, *factors.shape[-2:]):
         # The transpose is upper triangular in Fortran order, which LAPACK inverts in place.
         lapack.dtrtri(factor.T, 0, 0, 1)
@@ -38,6 +50,36 @@ def inverse(matrices: Array) -> Array:
     return symmetrised(w.mT @ w)
 
 
+def log_det(matrices: Array) -> Array:
+    """log det of each positive definite matrix."""
+    logs = 2 * np.log(diagonal(np.linalg.cholesky(compact(matrices, 2)))).sum(axis=-1)
+    return np.broadcast_to(logs, matrices.shape[:-2])
+
+
+def log_det_divergence(a: Array, b: Array) -> Array:
+    """tr(a b⁻¹) − log det(a b⁻¹) − d, from the eigenvalues of the whitened difference."""
+    w = whitener(b)
+    u = np.linalg.eigvalsh(w @ (a - b) @ w.mT)
+    near = exp_excess(np.log1p(np.maximum(u, -0.5))).sum(axis=-1)
+    # An eigenvalue near −1 has lost its digits, but then the determinants do not cancel.
+    is_near = (u[..., 0] > -0.5) & (u[..., -1] < 1e3)
+    return np.where(is_near, near, u.sum(axis=-1) - log_det(a) + log_det(b))
+
+
+def log_relative_eigenvalues(a: Array, b: Array) -> Array:
+    """The logarithms of the eigenvalues of b⁻¹a."""
+    w = whitener(b)
+    u = np.linalg.eigvalsh(w @ (a - b) @ w.mT)
+    far = 2 * np.log(np.linalg.svdvals(w @ np.linalg.cholesky(a)))
+    return np.where((np.abs(u) < 0.5).all(-1, keepdims=True), np.log1p(np.maximum(u, -0.5)), far)
+
+
+def spectral(function: Callable[[Array], Array], matrices: Array) -> Array:
+    """A function applied to the eigenvalues of each symmetric matrix."""
+    values, vectors = np.linalg.eigh(matrices)
+    return symmetrised(vectors * function(values)[..., None, :] @ vectors.mT)
+
+
 def symmetrised(matrices: Array) -> Array:
     few = compact(matrices, 2)
     return _broadcast((few + few.mT) / 2, matrices)
@@ -46,17 +88,24 @@ def symmetrised(matrices: Array) -> Array:
 def has_cholesky(matrices: Array) -> Array:
     """Whether each symmetric matrix is numerically positive definite."""
     flat = matrices.reshape(-1, *matrices.shape[-2:])
+    if len(flat) > 64:  # one call settles the usual case
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return np.asarray(np.isfinite(diagonal(np.linalg.cholesky(matrices))).all(axis=-1))
     passed = [lapack.dpotrf(matrix.T, 0, 0)[1] == 0 for matrix in flat]
     return np.array(passed, dtype=bool).reshape(matrices.shape[:-2])
 
 
-def is_positive_definite(matrices: Array) -> Array:
-    """Whether each matrix is symmetric, to float32 rounding, and positive definite."""
-    few = compact(matrices, 2)
-    scale = np.sqrt(np.abs(diagonal(few)))
+def is_symmetric(matrices: Array) -> Array:
+    """Whether each matrix is symmetric, to float32 rounding."""
+    scale = np.sqrt(np.abs(diagonal(matrices)))
     with np.errstate(invalid="ignore"):
-        symmetric = (np.abs(few - few.mT) <= 1e-5 * outer(scale, scale)).all(axis=(-2, -1))
-    return np.broadcast_to(symmetric & has_cholesky(few), matrices.shape[:-2])
+        allowed = 1e-5 * (outer(scale, scale) + np.abs(matrices))
+        return np.asarray((np.abs(matrices - matrices.mT) <= allowed).all(axis=(-2, -1)))
+
+
+def is_positive_definite(matrices: Array) -> Array:
+    few = compact(matrices, 2)
+    return np.broadcast_to(is_symmetric(few) & has_cholesky(few), matrices.shape[:-2])
 
 
 @functools.lru_cache(maxsize=8)

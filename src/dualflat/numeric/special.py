@@ -1,52 +1,18 @@
-"""Special functions in forms that do not cancel."""
+"""Relatives of the gamma function, in forms that do not cancel."""
 
 import math
 
 import numpy as np
 
-from dualflat.numeric.compiled import elementwise, helper
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.compiled import elementwise, helper, kernel, reads, writes
+from dualflat.numeric.ratios import bregman_by_curvature, scalar_relative_entropy
 
-_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _ASYMPTOTIC = 15.0  # from here on, the Stirling series below are exact to rounding
 _TABLE_SIZE = 256
 _LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(_TABLE_SIZE)])
-
-
-@helper
-def _log_ratio(p: float, q: float) -> float:
-    ratio = p / q
-    return math.log(ratio) if 1e-300 < ratio < 1e300 else math.log(p) - math.log(q)
-
-
-@helper
-def _artanh_tail(v: float) -> float:
-    """artanh(v) − v, for |v| < 0.1."""
-    s, total = v * v, 0.0
-    for n in range(17, 1, -2):
-        total = (total + 1 / n) * s
-    return total * v
-
-
-@elementwise
-def relative_entropy(p: float, q: float) -> float:
-    """p log(p/q) − p + q, for p, q ≥ 0."""
-    if p == 0:
-        return q
-    if q == 0:
-        return math.inf
-    v = (p - q) / (p + q)
-    if abs(v) < 0.1:
-        return (p - q) * v + 2 * p * _artanh_tail(v)
-    return p * _log_ratio(p, q) - p + q
-
-
-@elementwise
-def itakura_saito(p: float, q: float) -> float:
-    """p/q − log(p/q) − 1, for p, q > 0."""
-    v = (p - q) / (p + q)
-    if abs(v) < 0.1:
-        return (p - q) / q * v - 2 * _artanh_tail(v)
-    return p / q - _log_ratio(p, q) - 1
+_EXCESSES = np.array([math.lgamma(n + 1) - n * math.log(max(n, 1)) + n for n in range(15)])
 
 
 @elementwise
@@ -57,19 +23,46 @@ def log_factorial(x: float) -> float:
     return math.lgamma(x + 1)
 
 
+@helper
+def _stirling_excess(x: float) -> float:
+    if x < _ASYMPTOTIC:
+        if x >= 0 and x == int(x):
+            return _EXCESSES[int(x)]
+        return math.lgamma(x + 1) - x * math.log(x) + x
+    s = (1 / x) ** 2
+    series = 1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s / 1188)))
+    return HALF_LOG_TWO_PI + 0.5 * math.log(x) + series / x
+
+
 @elementwise
 def stirling_excess(x: float) -> float:
     """log x! − x log x + x, for x ≥ 0: the small part of a log-factorial."""
-    if x < _ASYMPTOTIC:
-        return math.lgamma(x + 1) - x * math.log(max(x, 5e-324)) + x
-    s = (1 / x) ** 2
-    series = 1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s / 1188)))
-    return _HALF_LOG_TWO_PI + 0.5 * math.log(x) + series / x
+    return _stirling_excess(x)
+
+
+@elementwise
+def gamma_excess(a: float) -> float:
+    """g(a) = log Γ(a) − a log a + a, for a > 0. It is convex, with g' = −digamma_gap."""
+    return _stirling_excess(a) - math.log(a)
+
+
+@elementwise
+def log_poisson(x: float, rate: float) -> float:
+    """log(λˣ e^(−λ) / x!), in Loader's saddle-point form. The count need not be whole."""
+    return -scalar_relative_entropy(x, rate) - _stirling_excess(x)
+
+
+@elementwise
+def log_binomial(x: float, rest: float, p: float, not_p: float) -> float:
+    """The same for x successes and `rest` failures."""
+    n = x + rest
+    deviance = scalar_relative_entropy(x, n * p) + scalar_relative_entropy(rest, n * not_p)
+    return _stirling_excess(n) - _stirling_excess(x) - _stirling_excess(rest) - deviance
 
 
 @helper
 def _digamma_gap(a: float) -> float:
-    x, total = a, 0.0
+    x, total = max(a, 0.0), 0.0
     while x < _ASYMPTOTIC:
         total += 1 / x
         x += 1
@@ -80,7 +73,7 @@ def _digamma_gap(a: float) -> float:
 
 @helper
 def _trigamma_gap(a: float) -> float:
-    x, total = a, 0.0
+    x, total = max(a, 0.0), 0.0
     while x < _ASYMPTOTIC:
         total += 1 / (x * x * (x + 1))
         x += 1
@@ -111,3 +104,42 @@ def inverse_digamma_gap(s: float) -> float:
     for _ in range(4):
         a = 1 / (1 / a - (_digamma_gap(a) - s) / (a * a * _trigamma_gap(a)))
     return a
+
+
+@kernel(reads(2), writes(2))
+def solve_dirichlet(expectations: Array, result: Array) -> None:
+    """Each row's a with ψ(a_j) − ψ(Σa) = η_j, by Newton's method; NaN if there is none."""
+    d = result.shape[1]
+    error, curvature = np.empty(d), np.empty(d)
+    for row in range(len(result)):
+        eta, a, room = expectations[row], result[row], 1.0
+        for j in range(d):
+            room -= math.exp(eta[j])
+        for j in range(d):
+            a[j] = 0.5 + (d - 1) * math.exp(eta[j]) / (2 * room) if room > 0 else math.nan
+        for _ in range(100 if room > 0 else 0):
+            # The Hessian is diagonal plus rank one. In `slack`, which is Σ 1/ψ'(a_j) − 1/ψ'(Σa),
+            # the a_j that dominate each term are cancelled by hand.
+            total = a.sum()
+            level, gap = _digamma_gap(total), _trigamma_gap(total)
+            slack, pull = total * gap / (gap + 1 / total), 0.0
+            for j in range(d):
+                gap = _trigamma_gap(a[j])
+                curvature[j] = gap + 1 / a[j]
+                error[j] = math.log(a[j] / total) - eta[j] - _digamma_gap(a[j]) + level
+                slack, pull = slack - a[j] * gap / curvature[j], pull + error[j] / curvature[j]
+            fall = change = 0.0
+            for j in range(d):
+                error[j] = (error[j] - pull / slack) / curvature[j] / a[j]
+                fall, change = max(fall, error[j]), max(change, abs(error[j]))
+            for j in range(d):
+                a[j] *= 1 - error[j] * 0.9 / max(fall, 0.9)
+            if not change > 1e-9 + 1e-15 * total:
+                break
+
+
+def gamma_excess_bregman(c: Array, a: Array, gap: Array) -> Array:
+    """B_g(c : a), given gap = c − a to full precision."""
+    is_near = np.abs(gap) < 0.25 * a
+    near = bregman_by_curvature(trigamma_gap, a, np.where(is_near, gap, 0))
+    return np.where(is_near, near, gamma_excess(c) - gamma_excess(a) + gap * digamma_gap(a))

@@ -6,18 +6,12 @@ They lose no digits to a distant origin, and they skip responsibilities that are
 import numpy as np
 from numba import types
 
+from dualflat.engine.kernels.inline import aligned, shaped
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 
 _TILE = 120  # rows at a time
 _int = types.int64
-
-
-@helper
-def _shaped(buffer: Array, height: int, width: int) -> Array:
-    """A matrix that starts on a cache line. The buffer has eight entries to spare."""
-    skip = (8 - np.int64(buffer.ctypes.data) // 8 % 8) % 8
-    return buffer[skip : skip + height * width].reshape((height, width))
 
 
 @helper
@@ -42,10 +36,10 @@ def score_diagonal(
 ) -> None:
     """table[j] = b_j − ½‖w_j ∘ (x − c_j)‖², for each j in `which`."""
     d = x.shape[1]
-    buffer, squares = np.empty(d * _TILE + 8), np.empty(_TILE)
+    buffer, squares = aligned(d * _TILE), np.empty(_TILE)
     for start in range(0, len(x), _TILE):
         n = min(_TILE, len(x) - start)
-        columns = _shaped(buffer, d, n)
+        columns = shaped(buffer, d, n)
         _transpose(x[start : start + n], columns)
         for j in which:
             for i in range(n):
@@ -70,11 +64,11 @@ def score_triangular(
     """
     d = x.shape[1]
     tile = _TILE if d <= 128 else 3 * _TILE
-    column_buffer, gap_buffer = np.empty(d * tile + 8), np.empty(d * tile + 8)
-    band_buffer, squares = np.empty(height * tile + 8), np.empty(tile)
+    column_buffer, gap_buffer = aligned(d * tile), aligned(d * tile)
+    band_buffer, squares = aligned(height * tile), np.empty(tile)
     for start in range(0, len(x), tile):
         n = min(tile, len(x) - start)
-        columns, gaps = _shaped(column_buffer, d, n), _shaped(gap_buffer, d, n)
+        columns, gaps = shaped(column_buffer, d, n), shaped(gap_buffer, d, n)
         _transpose(x[start : start + n], columns)
         for j in which:
             for i in range(n):
@@ -88,7 +82,7 @@ def score_triangular(
                         gaps[a, i] = columns[a, i] - centre
                 size = (bottom - top) * bottom
                 panel = panels[j, used : used + size].reshape((bottom - top, bottom))
-                band = _shaped(band_buffer, bottom - top, n)
+                band = shaped(band_buffer, bottom - top, n)
                 np.dot(panel, gaps[:bottom], band)
                 for a in range(bottom - top):
                     for i in range(n):

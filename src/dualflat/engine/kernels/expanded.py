@@ -6,56 +6,13 @@ Here u = x − origin. Rows are lifted a tile at a time, so that T stays in cach
 import numpy as np
 from numba import types
 
+from dualflat.engine.kernels.inline import aligned, exp, log, shaped
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 
 LINEAR, SQUARES, PRODUCTS = 0, 1, 2  # the second-order terms: none, u_a², or u_a·u_b for a ≤ b
 
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
-_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_ONE_BITS, _SQRT_HALF_BITS = 0x3FF0000000000000, 0x3FE6A09E667F3BCD
-_EXP_SERIES = tuple(1 / float(np.prod(np.arange(1.0, n + 1))) for n in range(13))
-
 _int, _float = types.int64, types.float64
-
-
-@helper
-def _exp(x: float, cutoff: float) -> float:
-    """e^x for x ≤ 0, and 0 below the cutoff. Unlike math.exp, this vectorises."""
-    y = x if x > cutoff else cutoff
-    shifted = y * 1.4426950408889634 + _ROUNDER
-    n = shifted - _ROUNDER
-    r = y - n * _LOG2_HIGH - n * _LOG2_LOW
-    c, r2 = _EXP_SERIES, r * r
-    even = c[2] + r2 * (c[4] + r2 * (c[6] + r2 * (c[8] + r2 * (c[10] + r2 * c[12]))))
-    odd = c[1] + r2 * (c[3] + r2 * (c[5] + r2 * (c[7] + r2 * (c[9] + r2 * c[11]))))
-    power = np.int64((np.float64(shifted).view(np.int64) << 52) + _ONE_BITS).view(np.float64)
-    return (1 + (r * odd + r2 * even)) * power if x > cutoff else 0.0
-
-
-@helper
-def _log(x: float) -> float:
-    """log x for a normal x > 0, as n log 2 + 2 artanh(v). Unlike math.log, this vectorises."""
-    bits = np.float64(x).view(np.int64)
-    n = (bits - _SQRT_HALF_BITS) >> 52
-    mantissa = np.int64(bits - (n << 52)).view(np.float64)
-    v = (mantissa - 1) / (mantissa + 1)
-    s = v * v
-    tail = 1 / 11 + s * (1 / 13 + s * (1 / 15 + s * (1 / 17 + s * (1 / 19))))
-    series = 1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * tail))))
-    return n * 0.6931471805599453 + 2 * v * series
-
-
-@helper
-def _aligned(size: int) -> Array:
-    """A buffer that starts on a cache line: a vector load across two lines costs double."""
-    buffer = np.empty(size + 8)
-    return buffer[(8 - np.int64(buffer.ctypes.data) // 8 % 8) % 8 :]
-
-
-@helper
-def _shaped(buffer: Array, height: int, width: int) -> Array:
-    return buffer[: height * width].reshape((height, width))
 
 
 @helper
@@ -93,10 +50,10 @@ def _soften(table: Array, weights: Array, cutoff: float, best: Array, scale: Arr
             best[i] = table[j, i] if table[j, i] > best[i] else best[i]
     for j in range(k):
         for i in range(n):
-            table[j, i] = share = _exp(table[j, i] - best[i], cutoff)
+            table[j, i] = share = exp(table[j, i] - best[i], cutoff)
             scale[i] += share
     for i in range(n):
-        best[i] += _log(scale[i])
+        best[i] += log(scale[i])
     if len(weights):
         for i in range(n):
             scale[i] = weights[i] / scale[i]
@@ -128,7 +85,7 @@ def _accumulate(shares: Array, lifted: Array, partial: Array, sums: Array) -> No
     step = 1200 // k // 4 * 4 if k <= 75 else width
     for start in range(0, width, step):
         n = min(step, width - start)
-        part = _shaped(partial, k, n)
+        part = shaped(partial, k, n)
         np.dot(shares, lifted[start : start + n].T, part)
         for j in range(k):
             out = sums[j, start : start + n]
@@ -153,10 +110,10 @@ def share(table: Array, weights: Array, cutoff: float, totals: Array, labels: Ar
 def score(x: Array, origin: Array, order: int, tile: int, theta: Array, table: Array) -> None:
     """table = θ·T"""
     k, width = theta.shape
-    lift_buffer, score_buffer = _aligned(width * tile), _aligned(k * tile)
+    lift_buffer, score_buffer = aligned(width * tile), aligned(k * tile)
     for start in range(0, len(x), tile):
         n = min(tile, len(x) - start)
-        lifted, scores = _shaped(lift_buffer, width, n), _shaped(score_buffer, k, n)
+        lifted, scores = shaped(lift_buffer, width, n), shaped(score_buffer, k, n)
         _lift(x[start : start + n], origin, order, lifted)
         np.dot(theta, lifted, scores)
         for j in range(k):
@@ -169,11 +126,11 @@ def score(x: Array, origin: Array, order: int, tile: int, theta: Array, table: A
 def add(x: Array, origin: Array, order: int, tile: int, table: Array, sums: Array) -> None:
     """sums += table·Tᵀ"""
     k, width = sums.shape
-    lift_buffer, share_buffer = _aligned(width * tile), _aligned(k * tile)
-    partial = _aligned(k * width)
+    lift_buffer, share_buffer = aligned(width * tile), aligned(k * tile)
+    partial = aligned(k * width)
     for start in range(0, len(x), tile):
         n = min(tile, len(x) - start)
-        lifted, shares = _shaped(lift_buffer, width, n), _shaped(share_buffer, k, n)
+        lifted, shares = shaped(lift_buffer, width, n), shaped(share_buffer, k, n)
         _lift(x[start : start + n], origin, order, lifted)
         for j in range(k):
             given = table[j, start : start + n]
@@ -208,12 +165,12 @@ def sweep(
 ) -> None:
     """`score`, `share` and, given weights, `add`, fused so that no table leaves the cache."""
     k, width = theta.shape
-    lift_buffer, score_buffer = _aligned(width * tile), _aligned(k * tile)
-    partial, scale = _aligned(k * width), _aligned(tile)
+    lift_buffer, score_buffer = aligned(width * tile), aligned(k * tile)
+    partial, scale = aligned(k * width), aligned(tile)
     for start in range(0, len(x), tile):
         stop = min(start + tile, len(x))
-        lifted = _shaped(lift_buffer, width, stop - start)
-        table = _shaped(score_buffer, k, stop - start)
+        lifted = shaped(lift_buffer, width, stop - start)
+        table = shaped(score_buffer, k, stop - start)
         _lift(x[start:stop], origin, order, lifted)
         np.dot(theta, lifted, table)
         if len(labels):

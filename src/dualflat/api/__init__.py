@@ -1,0 +1,1 @@
+"""Public functions that dispatch on the type of their arguments, and do nothing more."""

@@ -1,0 +1,1 @@
+"""How far apart two distributions are: divergences, error bounds and geodesics."""

@@ -1,0 +1,85 @@
+"""How often the best test confuses two or more hypotheses."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dualflat.comparison import pairs
+from dualflat.engine.tables import ENTRIES
+from dualflat.families import Distribution
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
+
+
+class Chernoff(NamedTuple):
+    information: Array
+    alpha: Array  # the power of p
+
+
+class Bounds(NamedTuple):
+    lower: Array
+    upper: Array
+
+
+class ErrorExponent(NamedTuple):
+    exponent: float
+    pair: tuple[int, int]  # the two hypotheses that are hardest to tell apart
+
+
+def chernoff(p: Distribution, q: Distribution) -> Chernoff:
+    """The Chernoff information, max over α in [0, 1] of −log ∫ p^α q^(1−α), and that α."""
+    value, alpha = _maximum(*pairs.alike(p, q), tilt=0)
+    return Chernoff(value[()], alpha[()])
+
+
+def bayes_error_bounds(p: Distribution, q: Distribution, n: int = 1, prior: float = 0.5) -> Bounds:
+    """Bounds on the least error rate of a choice between p and q from n observations.
+
+    `prior` is the probability of p. The lower bound is Bhattacharyya's, and the upper Chernoff's
+    at the exponent that is best for this n and prior.
+    """
+    checks.check_number(n, "n", 1, whole=True)
+    checks.check_number(prior, "prior", 0, exclusive=True, below=1)
+    p, q = pairs.alike(p, q)
+    best = _maximum(p, q, tilt=np.log(prior / (1 - prior)) / n)[0]
+    overlap = 4 * prior * (1 - prior) * np.exp(-2 * n * pairs.skew_jensen(p, q, 0.5))
+    upper = np.minimum((1 - prior) * np.exp(-n * best), min(prior, 1 - prior))
+    return Bounds(np.minimum(overlap / (2 + 2 * np.sqrt(1 - overlap)), upper)[()], upper[()])
+
+
+def error_exponent(hypotheses: Distribution) -> ErrorExponent:
+    """The rate at which the least error among several hypotheses falls with n.
+
+    It is their least pairwise Chernoff information.
+    """
+    if (
+        not isinstance(hypotheses, Distribution)
+        or len(hypotheses.shape) != 1
+        or len(hypotheses) < 2
+    ):
+        raise ValueError("hypotheses must be one Distribution with a batch of two or more members")
+    first, second = np.triu_indices(len(hypotheses), 1)
+    step = max(1, ENTRIES // sum(value[0].size for value in hypotheses.values))
+    best = ErrorExponent(np.inf, (0, 1))
+    for start in range(0, len(first), step):
+        i, j = first[start : start + step], second[start : start + step]
+        # Chernoff's lies between Bhattacharyya's distance and twice it, which rules out most pairs.
+        least = pairs.skew_jensen(hypotheses[i], hypotheses[j], 0.5)
+        close = least <= min(best.exponent, 2 * least.min())
+        if close.any():
+            i, j = i[close], j[close]
+            values = chernoff(hypotheses[i], hypotheses[j]).information
+            at = values.argmin()
+            best = min(best, ErrorExponent(float(values[at]), (int(i[at]), int(j[at]))))
+    return best
+
+
+def _maximum(p: Distribution, q: Distribution, tilt: float) -> tuple[Array, Array]:
+    """The maximum of the concave J_α − α·tilt, by bisection on the sign of its slope."""
+    alpha = np.full(pairs.broadcast_shape(p, q), 0.5)
+    for step in 0.5 ** np.arange(2, 44):
+        to_p, to_q = pairs.legs(p, q, alpha)
+        alpha = alpha + step * np.nan_to_num(np.sign(to_p - to_q - tilt))
+    to_p, to_q = pairs.legs(p, q, alpha)
+    value = alpha * to_p + (1 - alpha) * to_q - alpha * tilt
+    return np.where(np.isnan(value), np.inf, value), np.asarray(alpha)

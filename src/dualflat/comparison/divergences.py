@@ -1,0 +1,172 @@
+"""Divergences between distributions, each written once for matched members and for tables."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dualflat.comparison import geodesics, pairs
+from dualflat.comparison.chernoff import chernoff
+from dualflat.comparison.pairs import Crossed, Matched
+from dualflat.engine import tables
+from dualflat.families import Distribution, information, integration
+from dualflat.families.integration import N_SAMPLES
+from dualflat.geometry.f_divergence import f_terms
+from dualflat.numeric import checks, ratios
+from dualflat.numeric.arrays import Array, Seed
+
+Compute = Callable[[Matched], Array]
+
+
+def reverse_kl(pair: Matched) -> Array:
+    return pair.reverse(lambda swapped: swapped.kl())
+
+
+def total_kl(pair: Matched) -> Array:
+    def norm(q: Distribution) -> Array:
+        return np.sqrt(1 + (1 - q.entropy()) ** 2 + information.log_density_variance(q))
+
+    return pair.kl() / pair.reverse(lambda swapped: swapped.of_first(norm))
+
+
+def skew_jensen(pair: Matched, alpha: float = 0.5) -> Array:
+    checks.check_number(alpha, "alpha", 0, exclusive=True, below=1)
+    return _jensen(pair, alpha)
+
+
+def alpha_divergence(pair: Matched, alpha: float) -> Array:
+    checks.check_number(alpha, "alpha", -np.inf)
+    if alpha in (0, 1):
+        return pair.kl() if alpha else reverse_kl(pair)
+    with np.errstate(over="ignore"):
+        return np.abs(np.expm1(-_jensen(pair, alpha)) / (alpha * (1 - alpha)))
+
+
+def renyi(pair: Matched, alpha: float) -> Array:
+    checks.check_number(alpha, "alpha", 0, exclusive=True)
+    return pair.kl() if alpha == 1 else np.abs(_jensen(pair, alpha) / (1 - alpha))
+
+
+def sharma_mittal(pair: Matched, alpha: float, beta: float) -> Array:
+    checks.check_number(beta, "beta", -np.inf)
+    return information.deformed(renyi(pair, alpha), beta - 1)
+
+
+def cauchy_schwarz(pair: Matched) -> Array:
+    first, second = _log_squares(pair)
+    with np.errstate(invalid="ignore"):
+        result = np.maximum((first + second) / 2 - pair.apply(pairs.log_inner_product), 0)
+    return np.where(pair.kl() == 0, 0, np.where(np.isnan(result), np.inf, result))
+
+
+def l2(pair: Matched) -> Array:
+    """∫p² + ∫q² − 2∫pq, as a sum of two terms that are never negative."""
+    (first, second), angle = _log_squares(pair), cauchy_schwarz(pair)
+    with np.errstate(invalid="ignore", over="ignore"):
+        a, b = np.exp(first / 2), np.exp(second / 2)
+        result = (a - b) ** 2 - 2 * a * b * np.expm1(-angle)
+    return np.where(pair.kl() == 0, 0, np.where(np.isnan(result), np.inf, result))
+
+
+def integrated(
+    terms: Callable[[Array, Array], Array],
+    pair: Matched,
+    n_samples: int = N_SAMPLES,
+    random_state: Seed = 0,
+) -> Array:
+    """An f-divergence, from its terms as a function of both log-masses."""
+    checks.check_number(n_samples, "n_samples", 2, whole=True)
+
+    def one(p: Distribution, q: Distribution) -> float:
+        if len(first := p.family.split(p)) == 1:
+            p, q = first[0], q.family.split(q)[0]
+        return integration.integral(
+            [p, q], lambda x, logs, log_dx: terms(*(logs + log_dx)), 1, n_samples, random_state
+        )
+
+    return pair.apply(partial(integration.for_each, one))
+
+
+def f_divergence(
+    pair: Matched, f: Callable[[Array], Array], n_samples: int = N_SAMPLES, random_state: Seed = 0
+) -> Array:
+    return integrated(partial(f_terms, f), pair, n_samples, random_state)
+
+
+def total_variation(pair: Matched, n_samples: int = N_SAMPLES, random_state: Seed = 0) -> Array:
+    def terms(a: Array, b: Array) -> Array:
+        return -np.exp(np.maximum(a, b)) * np.expm1(-np.abs(a - b)) / 2
+
+    return np.minimum(integrated(terms, pair, n_samples, random_state), 1)
+
+
+def jensen_shannon(pair: Matched, n_samples: int = N_SAMPLES, random_state: Seed = 0) -> Array:
+    def terms(a: Array, b: Array) -> Array:
+        p, q = np.exp(a), np.exp(b)
+        return (ratios.relative_entropy(2 * p, p + q) + ratios.relative_entropy(2 * q, p + q)) / 4
+
+    return np.minimum(integrated(terms, pair, n_samples, random_state), np.log(2))
+
+
+def _jensen(pair: Matched, alpha: float) -> Array:
+    return pair.apply(lambda p, q: pairs.skew_jensen(p, q, alpha))
+
+
+def _log_squares(pair: Matched) -> tuple[Array, Array]:
+    def log_square(p: Distribution) -> Array:
+        return np.asarray(p.family.log_power_integral(p, 2))
+
+    return pair.of_first(log_square), pair.reverse(lambda swapped: swapped.of_first(log_square))
+
+
+DIVERGENCES: dict[str, Callable[..., Array]] = {
+    "kl": lambda pair: pair.kl(),
+    "reverse_kl": reverse_kl,
+    "jeffreys": lambda pair: pair.kl() + reverse_kl(pair),
+    "cross_entropy": lambda pair: pair.kl() + pair.of_first(lambda p: np.asarray(p.entropy())),
+    "total_kl": total_kl,
+    "jensen": skew_jensen,
+    "bhattacharyya": lambda pair: skew_jensen(pair),
+    "squared_hellinger": lambda pair: alpha_divergence(pair, 0.5) / 4,
+    "hellinger": lambda pair: np.sqrt(alpha_divergence(pair, 0.5) / 4),
+    "alpha": alpha_divergence,
+    "chi_square": lambda pair: 2 * alpha_divergence(pair, 2),
+    "renyi": renyi,
+    "tsallis": lambda pair, alpha: sharma_mittal(pair, alpha, alpha),
+    "sharma_mittal": sharma_mittal,
+    "l2": l2,
+    "cauchy_schwarz": cauchy_schwarz,
+    "total_variation": total_variation,
+    "jensen_shannon": jensen_shannon,
+    "f": f_divergence,
+    "chernoff": lambda pair: pair.apply(lambda p, q: chernoff(p, q).information),
+    "fisher_rao": lambda pair: pair.apply(geodesics.fisher_rao),
+}
+
+
+def matched(p: Distribution, q: Distribution, name: str, options: dict[str, Any]) -> Array:
+    p, q = pairs.alike(p, q)
+    shape = pairs.broadcast_shape(p, q)
+    return np.array(np.broadcast_to(_compute(name, options)(Matched(p, q)), shape))[()]
+
+
+def crossed(p: Distribution, q: Distribution, name: str, options: dict[str, Any]) -> Array:
+    p, q = (member if member.shape else member[None] for member in pairs.alike(p, q))
+    if len(p.shape) + len(q.shape) != 2:
+        raise ValueError(
+            f"P and Q must have one batch axis each, not shapes {p.shape} and {q.shape}"
+        )
+    compute = _compute(name, options)
+    side = max(8, min(1000, (1 << 21) // sum(value[:1].size + 1 for value in q.values)))
+    return tables.tabulate(len(p), len(q), lambda i, j: compute(Crossed(p[i], q[j])), side, side)
+
+
+def _compute(name: str, options: dict[str, Any]) -> Compute:
+    options = dict(options)
+    symmetric = options.pop("symmetric", False)
+
+    def compute(pair: Matched) -> Array:
+        return checks.call_with(DIVERGENCES[name], name, options, pair)
+
+    return (lambda pair: compute(pair) + pair.reverse(compute)) if symmetric else compute

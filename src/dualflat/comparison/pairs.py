@@ -1,0 +1,150 @@
+"""The quantities that divergences between distributions are made of."""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from dualflat.engine import tables
+from dualflat.families import Distribution, Gaussian, Independent, Product, information
+from dualflat.numeric.arrays import Array
+
+
+def alike(p: Distribution, q: Distribution) -> tuple[Distribution, Distribution]:
+    """The two, checked to be members of one family."""
+    for member in (p, q):
+        if not isinstance(member, Distribution):
+            raise TypeError(
+                f"both arguments must be Distributions, but one is a {type(member).__name__}"
+            )
+    p, q = (
+        Distribution(Gaussian(), m.values, m.source) if m.family == Gaussian("tied") else m
+        for m in (p, q)
+    )
+    if p.family != q.family:
+        raise ValueError(
+            f"both must be members of one family, with the same fixed parameters, "
+            f"but they are of {p.family!r} and {q.family!r}"
+        )
+    if p.event_shape != q.event_shape:
+        raise ValueError(f"their observations differ in shape: {p.event_shape} and {q.event_shape}")
+    return p, q
+
+
+def broadcast_shape(p: Distribution, q: Distribution) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(p.shape, q.shape)
+    except ValueError:
+        raise ValueError(
+            f"batches of shapes {p.shape} and {q.shape} do not broadcast; "
+            f"`pairwise` compares every member with every other"
+        ) from None
+
+
+def legs(p: Distribution, q: Distribution, alpha: Array) -> Array:
+    """KL(r : p) and KL(r : q), stacked, for r ∝ p^α q^(1−α). NaN where there is no such r."""
+
+    def both(r: Distribution, a: Distribution, b: Distribution) -> Array:
+        # Between equal members r is either one, whatever its rounding.
+        kl = r.family.kl
+        return np.stack(np.broadcast_arrays(kl(r, a), kl(r, b))) * (kl(a, b) > 0)
+
+    return _through_mean(p, q, alpha, both)
+
+
+def skew_jensen(p: Distribution, q: Distribution, alpha: float) -> Array:
+    """J_α = −log ∫ p^α q^(1−α), from two KLs, which do not cancel as the log-normalisers would."""
+    to_p, to_q = legs(p, q, np.asarray(alpha, dtype=float))
+    with np.errstate(invalid="ignore"):
+        result = alpha * to_p + (1 - alpha) * to_q
+    return np.where(np.isnan(result), np.inf if 0 < alpha < 1 else -np.inf, result)
+
+
+def log_inner_product(p: Distribution, q: Distribution) -> Array:
+    """log ∫pq, since pq is the square of the unnormalised geometric mean."""
+    square = _through_mean(p, q, np.asarray(0.5), lambda r, a, b: r.family.log_power_integral(r, 2))
+    return np.where(np.isnan(square), -np.inf, square - 2 * skew_jensen(p, q, 0.5))
+
+
+def _through_mean(
+    p: Distribution,
+    q: Distribution,
+    alpha: Array,
+    function: Callable[[Distribution, Distribution, Distribution], Array],
+) -> Array:
+    """A function of the geometric mean and both ends, which adds over independent factors."""
+    family = p.family
+    if isinstance(family, Independent):
+        return _through_mean(family.columns(p), family.columns(q), alpha[..., None], function).sum(
+            axis=-1
+        )
+    if isinstance(family, Product):
+        pairs = zip(family.split(p), family.split(q), strict=True)
+        return np.sum([_through_mean(a, b, alpha, function) for a, b in pairs], axis=0)
+    with np.errstate(all="ignore"):
+        mean, exists = family.geometric_mean(p, q, alpha)
+        return np.where(exists, function(mean, p, q), np.nan)
+
+
+class Matched:
+    """Each member of p against the matching member of q."""
+
+    def __init__(self, p: Distribution, q: Distribution) -> None:
+        self.p, self.q = p, q
+
+    def reverse(self, divergence: Callable[[Self], Array]) -> Array:
+        return divergence(type(self)(self.q, self.p))
+
+    def of_first(self, function: Callable[[Distribution], Array]) -> Array:
+        return function(self.p)
+
+    def apply(self, formula: Callable[[Distribution, Distribution], Array]) -> Array:
+        return formula(self.p, self.q)
+
+    def kl(self) -> Array:
+        return self.apply(self.p.family.kl)
+
+
+class Crossed(Matched):
+    """Each member of p against every member of q."""
+
+    def reverse(self, divergence: Callable[[Self], Array]) -> Array:
+        return super().reverse(divergence).T
+
+    def of_first(self, function: Callable[[Distribution], Array]) -> Array:
+        return function(self.p)[:, None]
+
+    def apply(self, formula: Callable[[Distribution, Distribution], Array]) -> Array:
+        step = max(1, tables.ENTRIES // (len(self.q) * self._cost))
+        return np.concatenate(
+            [formula(self.p[i : i + step, None], self.q) for i in range(0, len(self.p), step)]
+        )
+
+    def kl(self) -> Array:
+        """F*(η_p) + F(θ_q) − ⟨η_p, θ_q⟩, as a matrix product."""
+        family, p, q = self.p.family, self.p, self.q
+        if not family.is_flat:
+            return super().kl()
+        if family.location:  # shifting both changes nothing, and the origin costs digits
+            origin = q.params[family.location][0]
+            p, q = p.shifted(-origin), q.shifted(-origin)
+        with np.errstate(all="ignore"):
+            eta, theta, own = (
+                information.flat(p, x) for x in (p.expectation, q.natural, p.natural)
+            )
+            first, second = family.log_normalizer(p.natural), family.log_normalizer(q.natural)
+            left = tables.Side(
+                np.vecdot(eta, own) - first,
+                eta,
+                np.vecdot(np.abs(eta), np.abs(own) + 1) + np.abs(first) + 1,
+            )
+            # θ is rounded, and may be next to a pole of F, such as a gamma's shape − 1.
+            slack = np.vecdot(np.abs(information.flat(q, q.expectation)), np.abs(theta) + 1)
+        right = tables.Side(second, theta, np.abs(second) + slack)
+        return tables.by_product(
+            left, right, lambda i, j: family.kl(self.p[i], self.q[j]), self._cost
+        )
+
+    @property
+    def _cost(self) -> int:
+        return sum(value[0].size for value in self.q.values)

@@ -1,0 +1,23 @@
+"""The part of a Jensen-Shannon table that no matrix product gives."""
+
+from numba import types
+
+from dualflat.engine.kernels.inline import log
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.compiled import kernel, reads, writes
+
+
+@kernel(reads(1), reads(1, types.int64), reads(1, types.int64), reads(2), reads(2), writes(2))
+def add_overlaps(
+    values: Array, columns: Array, starts: Array, others: Array, own_terms: Array, table: Array
+) -> None:
+    """table[i, j] += Σ_c h(p_ic + q_jc) − h(q_jc) over the non-zeros of CSR p; h(x) = x log x.
+
+    `others` is q and `own_terms` is h(q), both transposed.
+    """
+    for i in range(len(table)):
+        out = table[i]
+        for entry in range(starts[i], starts[i + 1]):
+            p, q, own = values[entry], others[columns[entry]], own_terms[columns[entry]]
+            for j in range(len(out)):
+                out[j] += (p + q[j]) * log(p + q[j]) - own[j]

@@ -1,0 +1,69 @@
+"""Tables of all pairs, a block at a time, with the entries that cancel done again."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dualflat.engine.threads import gather
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Matrix
+
+Exact = Callable[[Array, Array], Array]  # the entries at some rows and columns, without cancelling
+
+# Rounding costs a few 1e-16 of the terms, so a result above this share of them is good to 1e-9.
+_TRUSTED = 2e-6
+ENTRIES = 1 << 18  # in the temporary arrays of one step
+
+
+class Side(NamedTuple):
+    """One side of the table a_i + b_j − ⟨x_i, y_j⟩."""
+
+    offset: Array
+    vectors: Matrix
+    size: Array  # of the terms that went into the offset
+
+
+def tabulate(
+    n: int, m: int, block: Callable[[slice, slice], Array], height: int, width: int
+) -> Array:
+    checks.check_memory(n * m, f"a table of {n:,} × {m:,} pairs", "take the rows in batches")
+    table = np.empty((n, m))
+
+    def work(corner: tuple[int, int]) -> None:
+        rows, columns = slice(corner[0], corner[0] + height), slice(corner[1], corner[1] + width)
+        table[rows, columns] = block(rows, columns)
+
+    gather(work, list(itertools.product(range(0, n, height), range(0, m, width))))
+    return table
+
+
+def by_product(left: Side, right: Side, exact: Exact, cost: int) -> Array:
+    """a_i + b_j − ⟨x_i, y_j⟩, which is never negative. An exact entry takes `cost` numbers."""
+    with np.errstate(all="ignore"):
+        table = left.vectors @ -right.vectors.T
+        table += left.offset[:, None]
+        table += right.offset
+        x, y = (np.sqrt((side.vectors * side.vectors).sum(axis=1)) for side in (left, right))
+        ones_x, ones_y = np.ones_like(x), np.ones_like(y)
+        terms = (
+            np.column_stack([left.size, ones_x, x]) * _TRUSTED @ np.stack([ones_y, right.size, y])
+        )
+    return _redone(table, terms, exact, cost)
+
+
+def checked(table: Array, left_sizes: Array, right_sizes: Array, exact: Exact, cost: int) -> Array:
+    """A table whose entries were summed from terms of these sizes, with doubtful ones redone."""
+    return _redone(
+        table, np.add.outer(left_sizes * _TRUSTED + 1e-290, right_sizes * _TRUSTED), exact, cost
+    )
+
+
+def _redone(table: Array, least: Array, exact: Exact, cost: int) -> Array:
+    doubtful = np.flatnonzero(~(table > least))  # NaN too
+    step = max(1, ENTRIES // cost)
+    for start in range(0, len(doubtful), step):
+        rows, columns = np.divmod(doubtful[start : start + step], table.shape[1])
+        table[rows, columns] = exact(rows, columns)
+    return table

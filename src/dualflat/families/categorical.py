@@ -1,0 +1,80 @@
+"""One of several categories."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dualflat.engine.rows import Rows
+from dualflat.families.counts import LEAST_COUNT
+from dualflat.families.family import Family, Params, Size
+from dualflat.families.multinomial import Simplex
+from dualflat.families.registry import register
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, namespace
+from dualflat.numeric.domains import Domain
+
+MOST_CATEGORIES = 10_000
+
+
+@register({"categories": 3})
+@dataclass(frozen=True)
+class Categorical(Simplex):
+    """p(x) = p_x, for codes x = 0, 1, … With no `categories`, the data or `p` set their number."""
+
+    categories: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.categories is not None:
+            checks.check_number(self.categories, "categories", 2, whole=True)
+
+    @cached_property
+    def support(self) -> Domain:
+        last = (self.categories or MOST_CATEGORIES) - 1
+        return Domain(f"codes from 0 to {last}", 0, last, whole=True)
+
+    def statistic(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.astype(x[..., None] == xp.arange(1, self.categories), xp.float64)
+
+    def log_density(self, x: Array, p: Array, log_p: Array) -> Array:
+        codes = np.clip(x, 0, p.shape[-1] - 1).astype(np.intp)
+        if p.ndim == 1:
+            return log_p[codes]
+        shape = np.broadcast_shapes(codes.shape, p.shape[:-1])
+        table = np.broadcast_to(log_p, shape + p.shape[-1:])
+        return np.take_along_axis(table, np.broadcast_to(codes, shape)[..., None], -1)[..., 0]
+
+    def sample(self, rng: np.random.Generator, size: Size, p: Array, log_p: Array) -> Array:
+        edges, u = p.cumsum(axis=-1), rng.random(size)
+        edges /= edges[..., -1:]
+        return edges.searchsorted(u, "right") if p.ndim == 1 else (u[..., None] >= edges).sum(-1)
+
+    def mean(self, p: Array, log_p: Array) -> Array:
+        return p @ np.arange(p.shape[-1])
+
+    def variance(self, p: Array, log_p: Array) -> Array:
+        return np.vecdot(p, (np.arange(p.shape[-1]) - self.mean(p, log_p)[..., None]) ** 2)
+
+    def floored(self, expectation: Array, widths: Callable[[], Array]) -> Array:
+        p = np.maximum(self.params_from_expectation(np.clip(expectation, 0, 1))[0], LEAST_COUNT)
+        return p[..., 1:] / p.sum(axis=-1, keepdims=True)
+
+    def checked(self, values: Params) -> tuple[Family, Params]:
+        found = values[0].shape[-1]
+        if self.categories not in (None, found):
+            raise ValueError(
+                f"p has {found} entries, but {self!r} has {self.categories} categories"
+            )
+        return Categorical(found), super().checked(values)[1]
+
+    def is_like(self, other: Family) -> bool:
+        return isinstance(other.factor, Categorical) and self.categories in (
+            None,
+            other.factor.categories,
+        )
+
+    def for_rows(self, rows: Rows) -> Family:
+        sized = self if self.categories else Categorical(max(2, int(rows.table.max()) + 1))
+        return Family.for_rows(sized, rows)

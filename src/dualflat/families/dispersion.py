@@ -1,0 +1,135 @@
+"""Fitting negative binomials with their size free.
+
+No short statistic is sufficient for that, but the histogram of the counts is. So rows are lifted
+to sparse indicators of their values, and the engine's affine sweep does the rest.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from dualflat.engine.forms import Affine, Form
+from dualflat.engine.lift import Lift
+from dualflat.engine.rows import Rows
+from dualflat.engine.summary import Summary
+from dualflat.engine.threads import fold
+from dualflat.families.counts import LEAST_COUNT
+from dualflat.families.distribution import Distribution
+from dualflat.families.learner import Learner, standardised
+from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.ratios import itakura_saito
+from dualflat.numeric.special import digamma_gap, trigamma_gap
+
+# A size this many times the mean adds a millionth to the Poisson's variance, and none is larger.
+_LARGEST_RATIO = 1e6
+
+
+class DispersionLearner(Learner):
+    @classmethod
+    def form(cls, components: Distribution, bias: Array) -> Form:
+        columns = int(np.prod(components.event_shape))
+        return cls.direct_form(components, bias, Lift.linear(len(components), columns))
+
+    @classmethod
+    def n_parameters(cls, components: Distribution) -> int:
+        return 2 * components.values[0].size
+
+    def training_form(self, components: Distribution, bias: Array) -> Form:
+        form = Affine(self.coefficients(components)[0], bias)
+        form.lift, form.includes_carrier = self.lift(len(bias)), True
+        return form
+
+    def lift(self, k: int) -> Lift:
+        return replace(
+            Lift.linear(k, len(self._values), self._indicators), entries=self.rows.columns
+        )
+
+    def coefficients(self, components: Distribution) -> tuple[Array, Array]:
+        k = len(components)
+        arguments = (value.reshape(k, -1)[:, self._columns] for value in components.arguments)
+        return self.family.factor.log_density(self._values, *arguments), np.zeros(k)
+
+    def summary_of(self, members: Distribution) -> Summary:
+        raise ValueError("a negative binomial with its size free has no conjugate prior")
+
+    def estimate(self, summary: Summary) -> Distribution:
+        shares = np.maximum(summary.mean, 0)  # an extrapolated histogram may dip below 0
+        shares /= self._by_column(shares)[:, self._columns]
+        mean = np.maximum(self._by_column(shares * self._values), LEAST_COUNT)
+        size = self._size(shares, mean)
+        mean, size = (mean, size) if self.family.event_ndim else (mean[:, 0], size[:, 0])
+        return Distribution(self.family, (size, size / (size + mean)), ("expectation", mean))
+
+    exact = estimate
+
+    def is_possible(self, summary: Summary) -> bool:
+        return True
+
+    def embeddings(self, rows: Rows) -> list[Array]:
+        return [standardised(steady(rows.block())) for steady in (np.log1p, np.sqrt)]
+
+    @property
+    def seed_smoothings(self) -> tuple[float, ...]:
+        return ()
+
+    def _size(self, shares: Array, mean: Array) -> Array:
+        """The root of the score for r, by Newton's method on log r within a shrinking bracket."""
+        x, mu = self._values, mean[:, self._columns]
+        excess = self._by_column(shares * (x - mu) ** 2) - mean
+        low, high = np.log(1e-8 * np.minimum(mean, 1)), np.log(_LARGEST_RATIO * mean)
+        # With no more variance than a Poisson, the likelihood rises with r for ever.
+        at = np.log(mean**2 / np.maximum(excess, mean / _LARGEST_RATIO))
+        for _ in range(60):
+            r = np.exp(at)[:, self._columns]
+            score = self._by_column(
+                shares * (digamma_gap(r) - digamma_gap(r + x) - itakura_saito(r + x, r + mu))
+            )
+            bend = trigamma_gap(r + x) - trigamma_gap(r) + ((x - mu) / (r + mu)) ** 2 / (r + x)
+            low, high = np.where(score > 0, at, low), np.where(score > 0, high, at)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                # Times r², the score is nearly linear in 1/r.
+                newton = at - score / (self._by_column(shares * r * bend) + 2 * score)
+            moved = np.where((newton >= low) & (newton <= high), newton, (low + high) / 2)
+            moved = np.where(excess > 0, moved, at)
+            at, change = moved, np.abs(moved - at).max()
+            if change < 1e-8:
+                break
+        return np.exp(at)
+
+    def _by_column(self, values: Array) -> Array:
+        return np.add.reduceat(values, self._starts[:-1], axis=1)
+
+    def _indicators(self, block: Array) -> Matrix:
+        found = [
+            levels.searchsorted(column)
+            for levels, column in zip(self._levels, block.T, strict=True)
+        ]
+        indices = (np.column_stack(found) + self._starts[:-1]).ravel()
+        pointers = np.arange(0, indices.size + 1, block.shape[1])
+        return sparse.csr_array(
+            (np.ones(indices.size), indices, pointers), (len(block), len(self._values))
+        )
+
+    @cached_property
+    def _levels(self) -> list[Array]:
+        """The distinct values of each column."""
+        spans = self.rows.spans(max(1, (1 << 20) // self.rows.columns))
+        return fold(
+            lambda span: [np.unique(column) for column in self.rows.block(span).T],
+            spans,
+            lambda a, b: list(map(np.union1d, a, b)),
+        )
+
+    @cached_property
+    def _values(self) -> Array:
+        return np.concatenate(self._levels)
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.cumsum([0, *map(len, self._levels)])
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.repeat(np.arange(self.rows.columns), np.diff(self._starts))

@@ -1,0 +1,150 @@
+"""Divergences between arrays, each written once for matched points and for tables."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualflat.geometry.f_divergence import f_terms
+from dualflat.geometry.generator import Generator
+from dualflat.geometry.pairs import Matched
+from dualflat.geometry.registry import GENERATORS, as_generator
+from dualflat.geometry.vector_generators import KullbackLeibler
+from dualflat.numeric import checks, linalg
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.domains import NON_NEGATIVE, Domain
+
+
+class Measure(NamedTuple):
+    compute: Callable[[Matched], Array]
+    domain: Domain = NON_NEGATIVE
+    ndim: int = 1
+    second_domain: Domain | None = None  # if q lives elsewhere than p
+
+
+def bregman(generator: Generator) -> Measure:
+    return _for(generator, lambda pair: pair.bregman(generator))
+
+
+def canonical(generator: Generator) -> Measure:
+    """F(p) + F*(q) − ⟨p, q⟩, where q is in the dual coordinates."""
+
+    def compute(pair: Matched) -> Array:
+        return type(pair)(pair.p, pair.of_second(generator.inverse_gradient)).bregman(generator)
+
+    return _for(generator, compute)._replace(second_domain=generator.dual_domain)
+
+
+def jeffreys(generator: Generator) -> Measure:
+    return symmetrised(bregman(generator))
+
+
+def jensen(generator: Generator, alpha: float = 0.5) -> Measure:
+    """αF(p) + (1−α)F(q) − F(m), as the mean divergence to m = αp + (1−α)q."""
+    checks.check_number(alpha, "alpha", 0, exclusive=True, below=1)
+
+    def formula(p: Array, q: Array) -> Array:
+        mixed = np.where(p == q, p, alpha * p + (1 - alpha) * q)
+        mixed = np.where(mixed == 0, np.where(np.abs(p + q) < 1e-300, p + q, 0), mixed)  # underflow
+        return alpha * generator.bregman(p, mixed) + (1 - alpha) * generator.bregman(q, mixed)
+
+    return _for(generator, lambda pair: pair.apply(formula))
+
+
+def total_bregman(generator: Generator) -> Measure:
+    """B(p : q) / √(1 + ‖∇F(q)‖²)"""
+
+    def norm(q: Array) -> Array:
+        slope = generator.gradient(q)
+        if np.isinf(slope).any():
+            raise ValueError(
+                "total_bregman needs q off the edge of the domain, where ∇F is infinite"
+            )
+        return np.sqrt(1 + generator.inner(slope, slope))
+
+    return _for(generator, lambda pair: pair.bregman(generator) / pair.of_second(norm))
+
+
+def total_kl(matrices: bool = False) -> Measure:
+    """KL(p : q) / √(1 + E_q[(1 + log q)²]), of histograms, or of the Gaussians N(0, matrix)."""
+
+    def of_histograms(q: Array) -> Array:
+        return np.sqrt(1 + np.vecdot(q, (1 + np.log(np.where(q > 0, q, 1))) ** 2))
+
+    def of_matrices(q: Array) -> Array:
+        entropy = 0.5 * linalg.log_det(2 * np.pi * np.e * q)
+        return 2 * np.sqrt(1 + q.shape[-1] / 2 + (1 - entropy) ** 2)
+
+    generator, norm = (
+        (as_generator("logdet"), of_matrices) if matrices else (KullbackLeibler(), of_histograms)
+    )
+    return _for(generator, lambda pair: pair.bregman(generator) / pair.of_second(norm))
+
+
+def alpha_divergence(alpha: float) -> Measure:
+    checks.check_number(alpha, "alpha", -np.inf)
+    if alpha in (0, 1):
+        return bregman(KullbackLeibler()) if alpha else reversed_(bregman(KullbackLeibler()))
+    return Measure(lambda pair: pair.alpha(alpha))
+
+
+def f_divergence(f: Callable[[Array], Array]) -> Measure:
+    def formula(p: Array, q: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return f_terms(f, np.log(p), np.log(q)).sum(axis=-1)
+
+    return Measure(lambda pair: pair.apply(formula))
+
+
+def reversed_(measure: Measure) -> Measure:
+    return measure._replace(compute=lambda pair: pair.reverse(measure.compute))
+
+
+def symmetrised(measure: Measure) -> Measure:
+    if measure.second_domain is not None:
+        raise ValueError("the canonical divergence cannot be symmetrised; use 'jeffreys'")
+    return measure._replace(
+        compute=lambda pair: measure.compute(pair) + pair.reverse(measure.compute)
+    )
+
+
+def _for(generator: Generator, compute: Callable[[Matched], Array]) -> Measure:
+    return Measure(compute, generator.domain, generator.ndim)
+
+
+_OF_A_GENERATOR: dict[str, Callable[..., Measure]] = {
+    "bregman": bregman,
+    "canonical": canonical,
+    "jeffreys": jeffreys,
+    "jensen": jensen,
+    "total_bregman": total_bregman,
+}
+
+_OTHERS: dict[str, Callable[..., Measure]] = {
+    "reverse_kl": lambda: alpha_divergence(0),
+    "alpha": alpha_divergence,
+    "squared_hellinger": lambda: Measure(lambda pair: pair.alpha(0.5) / 4),
+    "hellinger": lambda: Measure(lambda pair: np.sqrt(pair.alpha(0.5) / 4)),
+    "chi_square": lambda: Measure(lambda pair: 2 * pair.alpha(2)),
+    "total_variation": lambda: Measure(lambda pair: pair.total_variation()),
+    "jensen_shannon": lambda: Measure(lambda pair: pair.jensen_shannon()),
+    "f": f_divergence,
+    "total_kl": total_kl,
+    "l2": lambda: bregman(as_generator("squared_euclidean")),
+}
+
+NAMES = (*GENERATORS, *_OF_A_GENERATOR, *_OTHERS)
+
+
+def measure(kind: Generator | str, options: dict[str, Any]) -> Measure:
+    """The divergence of a generator, or one by name. Its generator is KL's unless one is given."""
+    options = dict(options)
+    symmetric = options.pop("symmetric", False)
+    if isinstance(kind, Generator) or kind in GENERATORS:
+        result = checks.call_with(bregman, str(kind), options, as_generator(kind, options))
+    elif kind in _OF_A_GENERATOR:
+        generator = as_generator(options.pop("generator", "kl"), options)
+        result = checks.call_with(_OF_A_GENERATOR[kind], kind, options, generator)
+    else:
+        result = checks.call_with(_OTHERS[kind], kind, options)
+    return symmetrised(result) if symmetric else result

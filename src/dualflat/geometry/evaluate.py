@@ -1,0 +1,89 @@
+"""Check arrays, and run a divergence over matched points or over all pairs."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dualflat.engine import tables
+from dualflat.engine.threads import gather
+from dualflat.geometry.divergences import Measure
+from dualflat.geometry.pairs import Crossed, Matched
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Matrix, dense
+from dualflat.numeric.domains import REAL, Domain
+
+
+def matched(p: Any, q: Any, measure: Measure, name: str) -> Array:
+    p, q = _both(p, q, measure, name, "pq")
+    try:
+        shape = np.broadcast_shapes(p.shape, q.shape)
+    except ValueError:
+        raise ValueError(
+            f"p and q have shapes {p.shape} and {q.shape}, which do not broadcast; "
+            f"`pairwise` compares every row with every other"
+        ) from None
+    if len(shape) == measure.ndim:
+        return _numbers(measure.compute(Matched(_floats(p), _floats(q))), name)[()]
+
+    def part(x: Matrix, span: slice) -> Array:
+        return dense(_floats(x[span] if x.ndim == len(shape) and x.shape[0] > 1 else x))
+
+    step = max(1, tables.ENTRIES // max(1, math.prod(shape[1:])))
+    spans = [slice(start, start + step) for start in range(0, max(shape[0], 1), step)]
+    parts = gather(lambda span: measure.compute(Matched(part(p, span), part(q, span))), spans)
+    return _numbers(np.concatenate(parts), name)
+
+
+def crossed(p: Any, q: Any, measure: Measure, name: str) -> Array:
+    p, q = _both(p, q, measure, name, "PQ")
+    for label, x in zip("PQ", (p, q), strict=True):
+        if x.ndim != measure.ndim + 1:
+            what = "a table with one point per row" if measure.ndim == 1 else "a stack of matrices"
+            raise ValueError(f"{label} must be {what}, but has shape {x.shape}")
+
+    def block(rows: slice, columns: slice) -> Array:
+        return _numbers(measure.compute(Crossed(_floats(p[rows]), _floats(q[columns]))), name)
+
+    # Either side may be made dense, a block at a time.
+    side = max(8, min(700, (1 << 21) // math.prod(q.shape[1:])))
+    return tables.tabulate(p.shape[0], q.shape[0], block, side, side)
+
+
+def _both(p: Any, q: Any, measure: Measure, name: str, labels: str) -> tuple[Matrix, Matrix]:
+    first = _points(p, measure.domain, measure.ndim, name, labels[0])
+    second = _points(q, measure.second_domain or measure.domain, measure.ndim, name, labels[1])
+    if first.shape[-measure.ndim :] != second.shape[-measure.ndim :]:
+        raise ValueError(
+            f"the points of {labels[0]} and {labels[1]} differ in size: "
+            f"their shapes are {first.shape} and {second.shape}"
+        )
+    return first, second
+
+
+def _points(x: Any, domain: Domain, ndim: int, owner: str, label: str) -> Matrix:
+    if ndim == 1 and np.ndim(x) == 2:
+        table = checks.as_table(x, label, REAL)
+        checks.check_table(table, domain, owner, label, getattr(x, "columns", None))
+        return table
+    points = np.atleast_1d(checks.as_numbers(dense(x) if sparse.issparse(x) else x, label))
+    if ndim == 2 and (points.ndim < 2 or points.shape[-1] != points.shape[-2]):
+        raise ValueError(f"{owner} needs square matrices, but {label} has shape {points.shape}")
+    if points.shape[-1] == 0:
+        raise ValueError(f"{label} has shape {points.shape}, so its points have no coordinates")
+    checks.check_values(points if ndim == 1 else _floats(points), domain, ndim, owner, label)
+    return domain.tidy(_floats(points)) if domain.tidy else points
+
+
+def _floats(x: Matrix) -> Matrix:
+    return x.astype(float, copy=False)
+
+
+def _numbers(values: Array, name: str) -> Array:
+    if np.isnan(values).any():
+        raise ValueError(
+            f"{name} is undefined for some of these points: they are outside its domain, "
+            f"or so large that they overflow"
+        )
+    return np.asarray(values)

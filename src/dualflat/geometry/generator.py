@@ -1,0 +1,177 @@
+"""A convex function F, with its dual coordinates and its Bregman divergence."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dualflat.numeric import checks, legendre
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.domains import REAL, Domain
+
+
+class Generator(ABC):
+    """Subclasses need only `value` and `gradient`, which broadcast over leading axes."""
+
+    ndim = 1  # axes of one point: 2 for matrices
+    ignores_origin = False  # whether shifting both points leaves their divergence alone
+
+    @property
+    def domain(self) -> Domain:
+        return REAL
+
+    @property
+    def dual_domain(self) -> Domain:
+        return REAL
+
+    @abstractmethod
+    def value(self, x: Array) -> Array:
+        """F(x)"""
+
+    @abstractmethod
+    def gradient(self, x: Array) -> Array:
+        """∇F(x)"""
+
+    def inverse_gradient(self, y: Array) -> Array:
+        """∇F*(y), by default by Newton's method."""
+        y = np.asarray(y, dtype=float)
+        shape = y.shape[y.ndim - self.ndim :]
+
+        def value(x: Array) -> Array:
+            points = x.reshape(-1, *shape)
+            return np.where(self.domain.admits(points, self.ndim), self.value(points), np.nan)
+
+        def gradient(x: Array) -> Array:
+            return self.gradient(x.reshape(-1, *shape)).reshape(x.shape)
+
+        flat = y.reshape(-1, int(np.prod(shape)))
+        x = legendre.inverse_gradient(value, gradient, flat, self.inner_point(shape))
+        if np.isnan(x).any():
+            raise ValueError(f"{flat[np.isnan(x[:, 0]).argmax()]} is no gradient of {self!r}")
+        return x.reshape(y.shape)
+
+    def inner_point(self, shape: tuple[int, ...]) -> Array | None:
+        """A flat point of the domain for Newton's method to start at; None has one guessed."""
+        return None
+
+    def bregman(self, p: Array, q: Array) -> Array:
+        """B(p : q) = F(p) − F(q) − ⟨p − q, ∇F(q)⟩. This general form errs by 1e-16 of F."""
+        return np.maximum(self.value(p) - self.value(q) - self.inner(p - q, self.gradient(q)), 0)
+
+    def conjugate_at_gradient(self, x: Array) -> Array:
+        """F*(∇F(x))"""
+        return self.inner(x, self.gradient(x)) - self.value(x)
+
+    def size(self, x: Array) -> Array:
+        """The size of the terms that F(x) is summed from."""
+        return np.abs(self.value(x)) + np.abs(x).sum(axis=tuple(range(-self.ndim, 0)))
+
+    def inner(self, a: Array, b: Array) -> Array:
+        """⟨a, b⟩, with 0 · ∞ as 0."""
+        with np.errstate(invalid="ignore"):
+            return np.where(a == 0, 0, a * b).sum(axis=tuple(range(-self.ndim, 0)))
+
+    @property
+    def conjugate(self) -> "Generator":
+        """F*, a generator on the gradients of F."""
+        return Conjugate(self)
+
+
+class Separable(Generator):
+    """F(x) = Σ f(x_c). `gradient` and `inverse_gradient` act on each coordinate."""
+
+    @abstractmethod
+    def term(self, x: Array) -> Array:
+        """f"""
+
+    @abstractmethod
+    def bregman_term(self, p: Array, q: Array) -> Array: ...
+
+    def value(self, x: Array) -> Array:
+        return self.term(np.atleast_1d(x)).sum(axis=-1)
+
+    def bregman(self, p: Array, q: Array) -> Array:
+        return self.bregman_term(p, q).sum(axis=-1)
+
+    def size(self, x: Array) -> Array:
+        return (np.abs(self.term(x)) + np.abs(x)).sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class Conjugate(Generator):
+    primal: Generator
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ndim", self.primal.ndim)
+
+    @property
+    def domain(self) -> Domain:
+        return self.primal.dual_domain
+
+    @property
+    def dual_domain(self) -> Domain:
+        return self.primal.domain
+
+    def value(self, y: Array) -> Array:
+        x = self.primal.inverse_gradient(y)
+        return self.inner(np.asarray(y), x) - self.primal.value(x)
+
+    def gradient(self, y: Array) -> Array:
+        return self.primal.inverse_gradient(y)
+
+    def inverse_gradient(self, x: Array) -> Array:
+        return self.primal.gradient(x)
+
+    def bregman(self, p: Array, q: Array) -> Array:
+        return self.primal.bregman(self.gradient(q), self.gradient(p))
+
+    @property
+    def conjugate(self) -> Generator:
+        return self.primal
+
+
+@dataclass(frozen=True, eq=False)
+class CustomGenerator(Generator):
+    """A generator from two functions of points that lie along the last axis.
+
+    `function` gives F(x), or its term for each coordinate if F is a sum of such terms. `inside`
+    is a point of the domain, in case the numerical conjugate cannot guess one.
+    """
+
+    function: Callable[[Array], Array]
+    derivative: Callable[[Array], Array]
+    support: Domain = REAL
+    inside: ArrayLike | None = field(default=None, repr=False)
+
+    @property
+    def domain(self) -> Domain:
+        return self.support
+
+    def value(self, x: Array) -> Array:
+        x = np.atleast_1d(np.asarray(x, dtype=float))
+        values = np.asarray(self.function(x))
+        if values.shape not in (x.shape, x.shape[:-1]):
+            raise ValueError(
+                f"F gave shape {values.shape} for points of shape {x.shape}. It must work along "
+                f"the last axis, as np.sum(…, axis=-1) does"
+            )
+        return values.sum(axis=-1) if values.shape == x.shape else values
+
+    def gradient(self, x: Array) -> Array:
+        return np.asarray(self.derivative(np.asarray(x, dtype=float)))
+
+    def inverse_gradient(self, y: Array) -> Array:
+        y = np.atleast_1d(checks.as_floats(y, "y"))
+        with np.errstate(all="ignore"):
+            is_separable = np.shape(self.function(y[None])) == (1, *y.shape)
+        # One coordinate at a time costs d, where a whole Hessian would cost d³.
+        return (
+            super().inverse_gradient(y[..., None])[..., 0]
+            if is_separable
+            else super().inverse_gradient(y)
+        )
+
+    def inner_point(self, shape: tuple[int, ...]) -> Array | None:
+        return None if self.inside is None else np.resize(np.asarray(self.inside, float), shape)

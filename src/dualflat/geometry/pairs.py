@@ -1,0 +1,150 @@
+"""The sums that divergences on arrays are made of, for matched points and for all pairs."""
+
+import math
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from dualflat.engine import tables
+from dualflat.engine.kernels.overlap import add_overlaps
+from dualflat.engine.tables import Side
+from dualflat.geometry.generator import Generator, Separable
+from dualflat.numeric import ratios
+from dualflat.numeric.arrays import Array, Matrix, dense, row_sums
+from dualflat.numeric.domains import SMALLEST
+
+Formula = Callable[[Array, Array], Array]  # of points that broadcast
+
+
+class Matched:
+    """Each point of p against the matching point of q."""
+
+    def __init__(self, p: Matrix, q: Matrix) -> None:
+        self.p, self.q = p, q
+
+    def reverse(self, divergence: Callable[[Self], Array]) -> Array:
+        """A divergence with its arguments swapped."""
+        return divergence(type(self)(self.q, self.p))
+
+    def of_second(self, function: Callable[[Array], Array]) -> Array:
+        """A function of each point of q, shaped to go with the divergences."""
+        return function(dense(self.q))
+
+    def apply(self, formula: Formula) -> Array:
+        return formula(self.p, self.q)
+
+    def bregman(self, generator: Generator) -> Array:
+        return self.apply(generator.bregman)
+
+    def alpha(self, alpha: float) -> Array:
+        return self.apply(lambda p, q: ratios.alpha_term(p, q, alpha).sum(axis=-1))
+
+    def total_variation(self) -> Array:
+        return self.apply(lambda p, q: np.abs(p - q).sum(axis=-1) / 2)
+
+    def jensen_shannon(self) -> Array:
+        # Doubled, so that halving cannot round a denormal number to 0.
+        def formula(p: Array, q: Array) -> Array:
+            terms = ratios.relative_entropy(2 * p, p + q) + ratios.relative_entropy(2 * q, p + q)
+            return terms.sum(axis=-1) / 4
+
+        return self.apply(formula)
+
+
+class Crossed(Matched):
+    """Each point of p against every point of q, by a matrix product wherever there is one."""
+
+    def reverse(self, divergence: Callable[[Self], Array]) -> Array:
+        return super().reverse(divergence).T
+
+    def apply(self, formula: Formula) -> Array:
+        q = dense(self.q)
+        step = max(1, tables.ENTRIES // q.size)
+        starts = range(0, self.p.shape[0], step)
+        return np.concatenate([formula(dense(self.p[i : i + step])[:, None], q) for i in starts])
+
+    def bregman(self, generator: Generator) -> Array:
+        g, p, q = generator, self.p, dense(self.q)
+        if sparse.issparse(p) and isinstance(g, Separable):
+            left = Side(row_sums(g.term, p), p, row_sums(lambda x: g.size(x[..., None]), p))
+        else:
+            p = dense(p)
+            if g.ignores_origin:
+                p, q = p - q[0], q - q[0]
+            left = Side(g.value(p), p.reshape(len(p), -1), g.size(p))
+        slopes, offsets = g.gradient(q).reshape(len(q), -1), g.conjugate_at_gradient(q)
+        # On the domain's edge the gradient is infinite, and so is the divergence from elsewhere.
+        edge = np.isinf(slopes)
+        right = Side(offsets, np.where(edge, 0, slopes), np.abs(offsets) + g.size(q))
+        barred = _off_edge(left.vectors, q, edge) if edge.any() else None
+        if barred is None:
+            return tables.by_product(
+                left, right, self._exact(lambda pair: pair.bregman(g)), self._cost
+            )
+
+        def exact(rows: Array, columns: Array) -> Array:
+            values, free = np.full(len(rows), np.inf), ~barred[rows, columns]
+            values[free] = self._exact(lambda pair: pair.bregman(g))(rows[free], columns[free])
+            return values
+
+        return np.where(barred, np.inf, tables.by_product(left, right, exact, self._cost))
+
+    def alpha(self, alpha: float) -> Array:
+        p, q, scale = (
+            self.p if alpha > 0 else dense(self.p),
+            dense(self.q),
+            1 / (alpha * (1 - alpha)),
+        )
+        a, b = p.sum(axis=1) / (1 - alpha), q.sum(axis=1) / alpha
+        with np.errstate(divide="ignore"):
+            left, right = Side(a, p**alpha, np.abs(a)), Side(b, scale * q ** (1 - alpha), np.abs(b))
+        return tables.by_product(
+            left, right, self._exact(lambda pair: pair.alpha(alpha)), self._cost
+        )
+
+    def total_variation(self) -> Array:
+        return cdist(dense(self.p), dense(self.q), "cityblock") / 2
+
+    def jensen_shannon(self) -> Array:
+        p, q = sparse.csr_array(self.p), dense(self.q)
+        columns, starts = p.indices.astype(np.int64), p.indptr.astype(np.int64)
+        own_terms, masses = _x_log_x(q), (p.sum(axis=1), q.sum(axis=1))
+        parts = []
+        for start in range(0, len(q), 250):  # few enough for both transposes to stay in cache
+            others, own = (np.ascontiguousarray(x[start : start + 250].T) for x in (q, own_terms))
+            parts.append(np.zeros((p.shape[0], others.shape[1])))
+            add_overlaps(p.data, columns, starts, others, own, parts[-1])
+        table = np.add.outer(
+            row_sums(_x_log_x, p) + math.log(2) * masses[0], math.log(2) * masses[1]
+        )
+        table = (table - np.hstack(parts)) / 2
+        sizes = (
+            row_sums(lambda x: np.abs(_x_log_x(x)), p) + masses[0],
+            np.abs(own_terms).sum(axis=1) + masses[1],
+        )
+        return tables.checked(table, *sizes, self._exact(Matched.jensen_shannon), self._cost)
+
+    @property
+    def _cost(self) -> int:
+        return math.prod(self.q.shape[1:])
+
+    def _exact(self, divergence: Callable[[Matched], Array]) -> tables.Exact:
+        return lambda rows, columns: divergence(
+            Matched(dense(self.p[rows]), dense(self.q[columns]))
+        )
+
+
+def _x_log_x(x: Array) -> Array:
+    return x * np.log(np.maximum(x, SMALLEST))
+
+
+def _off_edge(p: Matrix, q: Array, edge: Array) -> Array:
+    """Whether p_i differs from q_j in any coordinate where q_j is on the edge."""
+    barred = np.zeros((p.shape[0], len(q)), dtype=bool)
+    for value in np.unique(q[edge]):
+        differs = (p if value == 0 else dense(p)) != value
+        barred |= differs.astype(np.float32) @ (edge & (q == value)).T.astype(np.float32) > 0
+    return barred

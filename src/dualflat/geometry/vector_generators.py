@@ -1,0 +1,247 @@
+"""Generators on vectors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from dualflat.geometry.generator import Generator, Separable
+from dualflat.numeric import checks, domains, linalg, ratios
+from dualflat.numeric.arrays import Array, concat
+from dualflat.numeric.domains import BELOW_ONE, SMALLEST, Domain
+
+
+@dataclass(frozen=True)
+class SquaredEuclidean(Separable):
+    """F = ‖x‖², so B = ‖p − q‖²"""
+
+    ignores_origin = True
+
+    def term(self, x: Array) -> Array:
+        return x * x
+
+    def gradient(self, x: Array) -> Array:
+        return np.multiply(x, 2.0)
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return np.divide(y, 2)
+
+    def bregman_term(self, p: Array, q: Array) -> Array:
+        return (p - q) ** 2
+
+    def size(self, x: Array) -> Array:
+        return self.value(x)
+
+
+class Mahalanobis(Generator):
+    """F = xᵀQx, so B = (p − q)ᵀQ(p − q)"""
+
+    ignores_origin = True
+
+    def __init__(self, matrix: ArrayLike) -> None:
+        q = checks.as_floats(matrix, "matrix")
+        if q.ndim != 2 or q.shape[0] != q.shape[1]:
+            raise ValueError(f"matrix must be one square matrix, but has shape {q.shape}")
+        checks.check_values(q, domains.POSITIVE_DEFINITE, 2, "mahalanobis", "matrix")
+        self.matrix = linalg.symmetrised(q)
+        self._root = np.linalg.cholesky(self.matrix)
+
+    def __repr__(self) -> str:
+        return f"Mahalanobis({self.matrix.tolist()})"
+
+    def value(self, x: Array) -> Array:
+        if np.shape(x)[-1:] != (len(self.matrix),):
+            raise ValueError(
+                f"points of shape {np.shape(x)} do not fit a {self.matrix.shape} matrix"
+            )
+        return ((x @ self._root) ** 2).sum(axis=-1)
+
+    def gradient(self, x: Array) -> Array:
+        return 2 * (x @ self.matrix)
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return y @ linalg.inverse(self.matrix) / 2
+
+    def bregman(self, p: Array, q: Array) -> Array:
+        return self.value(p - q)
+
+    def size(self, x: Array) -> Array:
+        return np.vecdot(np.abs(x) @ np.abs(self.matrix), np.abs(x))
+
+
+@dataclass(frozen=True)
+class KullbackLeibler(Separable):
+    """F = Σ x log x − x, so B = Σ p log(p/q) − p + q"""
+
+    domain = domains.NON_NEGATIVE
+
+    def term(self, x: Array) -> Array:
+        return x * (np.log(np.maximum(x, SMALLEST)) - 1)
+
+    def gradient(self, x: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(x)
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return np.exp(y)
+
+    def bregman_term(self, p: Array, q: Array) -> Array:
+        return ratios.relative_entropy(p, q)
+
+    def conjugate_at_gradient(self, x: Array) -> Array:
+        return x.sum(axis=-1)
+
+    @property
+    def conjugate(self) -> Generator:
+        return Exponential()
+
+
+@dataclass(frozen=True)
+class Exponential(Separable):
+    """F = Σ eˣ"""
+
+    domain = Domain("values of at most 700", high=700)
+    dual_domain = domains.NON_NEGATIVE
+
+    def term(self, x: Array) -> Array:
+        return np.exp(x)
+
+    gradient = term
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return KullbackLeibler().gradient(y)
+
+    def bregman_term(self, p: Array, q: Array) -> Array:
+        near = np.exp(q) * ratios.exp_excess(np.minimum(p - q, 40))
+        return np.where(p - q < 40, near, np.exp(p))
+
+    @property
+    def conjugate(self) -> Generator:
+        return KullbackLeibler()
+
+
+@dataclass(frozen=True)
+class ItakuraSaito(Separable):
+    """F = −Σ log x, so B = Σ p/q − log(p/q) − 1"""
+
+    domain, dual_domain = domains.POSITIVE, Domain("values below 0", high=-SMALLEST)
+
+    def term(self, x: Array) -> Array:
+        return -np.log(x)
+
+    def gradient(self, x: Array) -> Array:
+        return np.divide(-1, x)
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return self.gradient(y)
+
+    def bregman_term(self, p: Array, q: Array) -> Array:
+        return ratios.itakura_saito(p, q)
+
+    def size(self, x: Array) -> Array:
+        return (np.abs(np.log(x)) + 1).sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class Logistic(Separable):
+    """F = Σ x log x + (1 − x) log(1 − x)"""
+
+    domain = domains.PROBABILITY
+
+    def term(self, x: Array) -> Array:
+        return special.xlogy(x, x) + special.xlog1py(1 - x, -x)
+
+    def gradient(self, x: Array) -> Array:
+        return special.logit(x)
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return special.expit(y)
+
+    def bregman_term(self, p: Array, q: Array) -> Array:
+        return ratios.binary_kl(p, 1 - p, q, 1 - q)
+
+
+@dataclass(frozen=True)
+class Beta(Separable):
+    """F = Σ (x^β − βx + β − 1) / (β(β − 1)): Itakura-Saito at β = 0, and KL at β = 1"""
+
+    beta: float
+
+    def __post_init__(self) -> None:
+        checks.check_number(self.beta, "beta", -np.inf)
+
+    @property
+    def domain(self) -> Domain:
+        return domains.NON_NEGATIVE if self.beta > 0 else domains.POSITIVE
+
+    @cached_property
+    def dual_domain(self) -> Domain:
+        if self.beta == 1:
+            return domains.REAL
+        edge = 1 / (1 - self.beta)
+        if self.beta > 1:
+            return Domain(f"values of {edge:g} or more", low=edge)
+        return Domain(f"values below {edge:g}", high=edge * BELOW_ONE)
+
+    def term(self, x: Array) -> Array:
+        return ratios.alpha_term(x, 1.0, self.beta)
+
+    def gradient(self, x: Array) -> Array:
+        return special.boxcox(x, self.beta - 1)
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return special.inv_boxcox(y, self.beta - 1)
+
+    def bregman_term(self, p: Array, q: Array) -> Array:
+        b = self.beta
+        with np.errstate(all="ignore"):
+            from_zero = p**b / (b * (b - 1)) if b > 1 else np.where(p > 0, np.inf, 0)
+            return np.where(q > 0, q ** (b - 1) * ratios.alpha_term(p, q, b), from_zero)
+
+
+@dataclass(frozen=True)
+class HellingerLike(Separable):
+    """F = −Σ √(1 − x²)"""
+
+    domain = Domain("values between −1 and 1, and not at either", -BELOW_ONE, BELOW_ONE)
+
+    def term(self, x: Array) -> Array:
+        return -np.sqrt((1 - x) * (1 + x))
+
+    def gradient(self, x: Array) -> Array:
+        return x / -self.term(np.asarray(x))
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return y / np.hypot(1, y)
+
+    def bregman_term(self, p: Array, q: Array) -> Array:
+        s, t = -self.term(p), -self.term(q)
+        return (p - q) ** 2 / ((((1 - p) * (1 + q) + (1 + p) * (1 - q)) / 2 + s * t) * t)
+
+
+@dataclass(frozen=True)
+class LogSumExp(Generator):
+    """F = log(1 + Σ eˣ), so B is the KL from the softmax of (0, q) to that of (0, p)"""
+
+    dual_domain = Domain(
+        "values above 0 that sum to less than 1", low=SMALLEST, rule=lambda y: y.sum(axis=-1) < 1
+    )
+
+    def value(self, x: Array) -> Array:
+        return np.logaddexp.reduce(_with_zero(x), axis=-1)
+
+    def gradient(self, x: Array) -> Array:
+        return special.softmax(_with_zero(x), axis=-1)[..., 1:]
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return np.log(y) - np.log1p(-np.sum(y, axis=-1, keepdims=True))
+
+    def bregman(self, p: Array, q: Array) -> Array:
+        return ratios.softmax_kl(special.log_softmax(_with_zero(q), axis=-1), _with_zero(p - q))
+
+
+def _with_zero(x: Array) -> Array:
+    x = np.asarray(x, dtype=float)
+    return concat(np.zeros((*x.shape[:-1], 1)), x)

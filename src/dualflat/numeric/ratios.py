@@ -1,0 +1,132 @@
+"""Divergences between two numbers, in forms that do not cancel."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.compiled import elementwise, helper
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
+
+
+@helper
+def _log_ratio(p: float, q: float) -> float:
+    if p == q:
+        return 0.0
+    if p == 0 or q == 0:
+        return -math.inf if p == 0 else math.inf
+    ratio = p / q
+    if 0.5 < ratio < 2:
+        return math.log1p((p - q) / q)
+    return math.log(ratio) if 1e-300 < ratio < 1e300 else math.log(p) - math.log(q)
+
+
+@helper
+def _exp_excess(z: float) -> float:
+    if abs(z) > 0.1:
+        return math.expm1(z) - z if z < 709 else math.inf
+    total = 0.0
+    for n in range(11, 2, -1):
+        total = (total + 1) * z / n
+    return (total + 1) * z * z / 2
+
+
+@helper
+def _artanh_tail(v: float) -> float:
+    """artanh(v) − v, for |v| < 0.1."""
+    s, total = v * v, 0.0
+    for n in range(17, 1, -2):
+        total = (total + 1 / n) * s
+    return total * v
+
+
+@helper
+def scalar_relative_entropy(p: float, q: float) -> float:
+    if p == 0 or q == 0:
+        return q if p == 0 else math.inf
+    v = (p - q) / (p + q)
+    if abs(v) < 0.1:
+        return (p - q) * v + 2 * p * _artanh_tail(v)
+    return p * _log_ratio(p, q) - p + q
+
+
+@elementwise
+def log_ratio(p: float, q: float) -> float:
+    """log(p/q), for p, q ≥ 0, with 0/0 taken as 1."""
+    return _log_ratio(p, q)
+
+
+@elementwise
+def exp_excess(z: float) -> float:
+    """e^z − 1 − z"""
+    return _exp_excess(z)
+
+
+@elementwise
+def relative_entropy(p: float, q: float) -> float:
+    """p log(p/q) − p + q, for p, q ≥ 0."""
+    return scalar_relative_entropy(p, q)
+
+
+@elementwise
+def itakura_saito(p: float, q: float) -> float:
+    """p/q − log(p/q) − 1, for p, q > 0."""
+    v = (p - q) / (p + q)
+    if abs(v) < 0.1:
+        return (p - q) / q * v - 2 * _artanh_tail(v)
+    return p / q - _log_ratio(p, q) - 1
+
+
+@elementwise
+def root_gap(p: float, q: float) -> float:
+    """√p − √q, for p, q ≥ 0."""
+    return 0.0 if p == q else (p - q) / (math.sqrt(p) + math.sqrt(q))
+
+
+@elementwise
+def binary_kl(p: float, not_p: float, q: float, not_q: float) -> float:
+    """KL of two coins, given both chances of each: the smaller pair has the exact difference."""
+    if p + q > 1:
+        p, not_p, q, not_q = not_p, p, not_q, q
+    if abs(p - q) < 0.1 * not_p:
+        return scalar_relative_entropy(p, q) + not_p * _exp_excess(math.log1p((p - q) / not_p))
+    return scalar_relative_entropy(p, q) + scalar_relative_entropy(not_p, not_q)
+
+
+@elementwise
+def alpha_term(p: float, q: float, alpha: float) -> float:
+    """(αp + (1−α)q − p^α q^(1−α)) / (α(1−α)), for p, q ≥ 0, and its limits at α = 0 and 1."""
+    if alpha > 0.5:
+        p, q, alpha = q, p, 1 - alpha
+    if alpha == 0:
+        return scalar_relative_entropy(q, p)
+    if q == 0:
+        return p / (1 - alpha)
+    if p == 0:
+        return q / alpha if alpha > 0 else math.inf
+    z = _log_ratio(p, q)
+    if abs(z) < 1:
+        return q * (_exp_excess(z) - _exp_excess(alpha * z) / alpha) / (1 - alpha)
+    rise = q * math.expm1(alpha * z) if alpha * z < 700 else math.exp(math.log(q) + alpha * z)
+    return (p - q - rise / alpha) / (1 - alpha)
+
+
+def softmax_kl(log_p: Array, shift: Array) -> Array:
+    """KL(p : q) along the last axis, for q ∝ p·e^shift. It is log E_p[e^(shift − E_p shift)]."""
+    log_p, shift = np.broadcast_arrays(log_p, shift)
+    p = np.exp(log_p)
+    shift = shift - np.take_along_axis(shift, log_p.argmax(axis=-1)[..., None], -1)
+    shift = shift - np.vecdot(p, shift)[..., None]
+    with np.errstate(all="ignore"):
+        terms = np.where(shift < 700, p * exp_excess(shift), np.exp(log_p + shift))
+        near = np.log1p(terms.sum(axis=-1))
+    return np.where(near < 700, near, np.logaddexp.reduce(log_p + shift, axis=-1))
+
+
+def bregman_by_curvature(curvature: Callable[[Array], Array], q: Array, gap: Array) -> Array:
+    """B(q + gap : q) = ∫(q + gap − s) F''(s) ds, for a gap well short of F's singularities."""
+    along = (_NODES + 1) / 2
+    values = curvature(np.asarray(q)[..., None] + np.asarray(gap)[..., None] * along)
+    return gap * gap * (values @ (_WEIGHTS / 2 * (1 - along)))
