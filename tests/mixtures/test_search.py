@@ -188,3 +188,8 @@ def test_directions_of_sparse_text(data):
     assert (
         MixtureModel(3, "von_mises_fisher", random_state=0).fit(X).score(X) > truth.logpdf(X).mean()
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_spare_components_do_not_collapse_their_way_to_the_best_bic(seed):
+    assert not GaussianMixture(8, random_state=seed).fit(load_iris().data).collapsed_.any()

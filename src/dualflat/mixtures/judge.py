@@ -15,7 +15,7 @@ from dualflat.mixtures.run import Run
 from dualflat.numeric.arrays import Array
 
 # For each kind of fault, the share of the starts that must avoid it for it to be avoidable.
-_AVOIDED_BY = np.array([0.25, 0.25, 0.5])
+_AVOIDED_BY = np.array([1e-9, 0.25, 0.5])  # one start is enough for a spike
 _FINALISTS = 3
 
 
