@@ -152,3 +152,28 @@ def test_memory_is_the_result_and_a_block(name, rng):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("name", ["kl", "jensen_shannon", "squared_hellinger"])
+@pytest.mark.parametrize("store", [np.array, sparse.csr_array])
+def test_long_rows_keep_their_digits(name, store, rng):
+    x = (1 + np.geomspace(1e-3, 0.3, 8)[:, None] * rng.uniform(-1, 1, (8, 200_000))) / 200_000
+    assert_allclose(
+        pairwise(store(x), store(x[:1]), name)[:, 0], divergence(x, x[0], name), rtol=1e-9
+    )
+
+
+def test_a_slowly_settling_f():
+    def f(u):
+        return (0.03 * u + 0.97 - u**0.03) / (0.03 * 0.97)
+
+    assert divergence([0, 1], [0.5, 0.5], "f", f=f) == pytest.approx(
+        divergence([0, 1], [0.5, 0.5], "alpha", alpha=0.03)
+    )
+
+
+def test_matrices_stand_for_gaussians_only_when_that_is_clear():
+    assert pairwise(MATRICES, "total_kl")[0, 1] == pytest.approx(0.184158894645)
+    assert divergence(*MATRICES, "fisher_rao", matrices=True) == pytest.approx(1.09085328412)
+    with pytest.raises(ValueError, match="matrices=True or False"):
+        divergence(MATRICES[0], np.eye(2), "total_kl")

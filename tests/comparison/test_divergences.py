@@ -198,3 +198,47 @@ def test_poisson_geodesics_are_straight_in_a_power_of_the_rate(alpha):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "both",
+    [
+        f.Normal().at(mean=0, sd=[100, 1]),
+        f.Normal().at(mean=0, sd=[1.4, 1]),
+        f.Normal().at(mean=0, sd=[1.42, 1]),
+        f.Normal().at(mean=[0, 20], sd=1),
+        f.Poisson().at(rate=[20, 2]),
+        f.Poisson().at(rate=[1000, 10]),
+        f.Exponential().at(rate=[1, 1.99]),
+        f.Exponential().at(rate=[1, 2]),
+        f.Weibull(0.7).at(scale=[1, 2]),
+        f.Geometric().at(p=[0.1, 0.5]),
+        f.Independent("bernoulli", 2).at(p=[[0.1, 0.5], [0.5, 0.6]]),
+    ],
+    ids=repr,
+)
+def test_an_unbounded_f_agrees_with_its_closed_form(both):
+    for name, generator in (
+        ("kl", lambda u: u * np.log(u)),
+        ("reverse_kl", lambda u: -np.log(u)),
+        ("chi_square", lambda u: (u - 1) ** 2),
+    ):
+        assert divergence(*both, "f", f=generator) == pytest.approx(
+            divergence(*both, name), rel=1e-7
+        ), name
+
+
+def test_sampling_refuses_an_integral_that_a_few_draws_dominate():
+    with pytest.raises(ValueError, match="dominate"):
+        divergence(
+            *f.Gaussian().at(mean=[0, 0], cov=[3 * np.eye(2), np.eye(2)]),
+            "f",
+            f=lambda u: (u - 1) ** 2,
+        )
+
+
+@pytest.mark.parametrize(("alpha", "variance"), [(-1, 1.25), (0, 1.125), (1, 1)])
+def test_geodesics_far_from_the_origin(alpha, variance):
+    assert geodesic(*f.Normal().at(mean=[1e9, 1e9 + 1], sd=1), 0.5, alpha).var() == pytest.approx(
+        variance
+    )

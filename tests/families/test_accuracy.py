@@ -264,3 +264,13 @@ def test_wishart_of_one_dimension_is_a_gamma(df):
     x = q.sample(4, 0)
     assert p.logpdf(x[:, None, None]) == pytest.approx(q.logpdf(x), abs=1e-9)
     assert (p.entropy(), p.entropy(2)) == pytest.approx((q.entropy(), q.entropy(2)), abs=1e-9)
+
+
+@pytest.mark.parametrize("a", [1, 1e3, 1e9])
+@pytest.mark.parametrize("ratio", [1 + 1e-6, 1.3, 10, 1e4])
+def test_kl_of_betas_with_one_dominant_parameter(a, ratio):
+    p, q = f.Beta().at(a=[a, a * ratio], b=1e-6)
+    (s, first, eta), (t, second, _) = exact(p), exact(q)
+    assert divergence(p, q) == pytest.approx(
+        float(second - first - mp.fdot(np.subtract(t, s), eta)), rel=1e-9, abs=0
+    )

@@ -83,7 +83,7 @@ def test_a_shared_covariance_is_stored_once():
         (lambda: families.Gaussian().at(mean=[0, 0], cov=[[1, 0], [0.5, 1]]), "symmetric"),
         (lambda: families.Multinomial().at(p=[0.5, 0.6]), "sum to 1"),
         (lambda: families.Multinomial().from_expectation([0.7, 0.6]), "no multinomial"),
-        (lambda: families.Normal().from_natural([0, 1]), "no normal has this natural"),
+        (lambda: families.Normal().from_natural([0, 1]), "no normal has the natural"),
         (lambda: families.Gaussian("round"), "covariance must be one of"),
         (lambda: families.Gamma().fit([1, 2, 0]), "above 0; row 2.* is 0"),
         (lambda: families.Poisson().at(rate=1).logpdf([1, np.nan]), "row 1 of x is NaN"),

@@ -140,7 +140,11 @@ class TestFreeNegativeBinomial:
         expected = special.rel_entr(stats.nbinom.pmf(x, 2, 0.2), stats.nbinom.pmf(x, 5, 0.5)).sum()
         assert divergence(p, q) == pytest.approx(expected, rel=1e-10)
         with pytest.raises(ValueError, match="no exponential family"):
-            divergence(p, q, "bhattacharyya")
+            divergence(p, q, "fisher_rao")
+        a, b = stats.nbinom.pmf(x, 2, 0.2), stats.nbinom.pmf(x, 5, 0.5)
+        assert divergence(p, q, "bhattacharyya") == pytest.approx(-np.log(np.sqrt(a * b).sum()))
+        assert divergence(p, q, "l2") == pytest.approx(((a - b) ** 2).sum())
+        assert divergence(p, q, "chi_square") == np.inf
 
 
 class Maxwell(f.CustomFamily):
@@ -216,7 +220,38 @@ class TestCustomFamily:
         )
 
     def test_a_parameter_outside_the_domain(self):
-        with pytest.raises(ValueError, match="no maxwell has this natural parameter"):
+        with pytest.raises(ValueError, match="no maxwell has the natural parameter"):
             Maxwell().from_natural(1)
-        with pytest.raises(ValueError, match="no maxwell has this expectation parameter"):
+        with pytest.raises(ValueError, match="no maxwell has the expectation parameter"):
             Maxwell().from_expectation(-1)
+
+    def test_a_divergent_integral_is_infinite(self):
+        class Spiky(Maxwell):  # a gamma of shape 0.1 in x²
+            def carrier(self, x):
+                return -0.8 * np.log(x)
+
+            def log_normalizer(self, theta):
+                return special.gammaln(0.1) - np.log(2) - 0.1 * np.log(-theta)
+
+        assert Spiky().from_natural(-1).entropy(2) == -np.inf
+
+
+def test_a_product_keeps_a_logit():
+    p, q = (
+        f.Product.of(f.Bernoulli().from_natural(logit), f.Normal().at(mean=0, sd=1))
+        for logit in (0, 50)
+    )
+    assert divergence(p, q) == pytest.approx(24.306853)
+    assert f.Bernoulli().from_natural(40) != f.Bernoulli().from_natural(50)
+
+
+def test_derivatives_do_not_depend_on_units():
+    assert f.Rayleigh().at(scale=1e9).amari_chentsov() == pytest.approx(1.6e55)
+    assert f.Exponential().at(rate=1e-15).cramer_rao() == pytest.approx(1e-30, rel=1e-9, abs=0)
+    with pytest.raises(ValueError, match="boundary"):
+        f.Bernoulli().at(p=0).fisher_information("params")
+
+
+def test_skewed_inverse_gaussians_stay_in_their_support():
+    x = f.InverseGaussian().at(mean=1e9, shape=1e-6).sample(10_000, 0)
+    assert (1 / x).mean() == pytest.approx(1e6, rel=0.05)

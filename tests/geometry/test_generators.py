@@ -146,3 +146,23 @@ def test_kmeans_takes_any_generator():
 def test_a_user_function_must_work_along_the_last_axis():
     with pytest.raises(ValueError, match="last axis"):
         pairwise(np.eye(3), geometry.CustomGenerator(lambda x: np.sum(x**2), lambda x: 2 * x))
+
+
+def test_a_wrong_generator_is_not_hidden():
+    with pytest.raises(ValueError, match="not convex"):
+        pairwise(np.eye(2), geometry.CustomGenerator(lambda x: -(x**2), lambda x: -2 * x))
+
+
+def test_a_separable_generator_may_weigh_its_coordinates():
+    w = np.array([1, 4])
+    g = geometry.CustomGenerator(lambda x: w * x**2, lambda x: 2 * w * x)
+    assert_allclose(g.inverse_gradient([2, 2]), [1, 0.25])
+
+
+def test_dual_coordinates_keep_their_digits_where_points_would_not():
+    assert divergence([0.5], [50], "canonical", generator="logistic") == pytest.approx(24.306853)
+    assert divergence([1], [-800], "canonical", generator="kl") == 799
+    assert divergence([50], [0], geometry.Logistic().conjugate) == pytest.approx(24.306853)
+    assert divergence([1e9], [1], geometry.HellingerLike().conjugate) == pytest.approx(
+        1e9 * (1 - 0.5**0.5)
+    )

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from dualflat.comparison import divergences as of_distributions
-from dualflat.families import Categorical, Distribution
+from dualflat.families import Categorical, Distribution, Family, ZeroMeanGaussian
 from dualflat.geometry import Generator, evaluate
 from dualflat.geometry import divergences as of_arrays
+from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
 
 
@@ -24,7 +25,8 @@ def divergence(p: Any, q: Any, kind: Generator | str = "kl", **options: Any) -> 
         its Bregman divergence.
     **options
         What the divergence takes, such as `alpha`, `beta`, `generator` or `f`.
-        `symmetric=True` gives D(p : q) + D(q : p).
+        `symmetric=True` gives D(p : q) + D(q : p). `matrices=True` takes each matrix for the
+        covariance of a zero-mean Gaussian.
     """
     return _dispatch(p, q, kind, options, evaluate.matched, of_distributions.matched)
 
@@ -33,8 +35,8 @@ def pairwise(P: Any, Q: Any = None, kind: Generator | str = "kl", **options: Any
     """The table of D(P[i] : Q[j]), with the arguments of `divergence`. By default Q is P."""
     if isinstance(Q, Generator | str):
         Q, kind = None, Q
-    if kind == "total_kl" and not isinstance(P, Distribution) and np.ndim(P) == 3:
-        options = {"matrices": True} | options
+    if kind == "total_kl" and not isinstance(P, Distribution):
+        options = {"matrices": np.ndim(P) == 3} | options
     return _dispatch(
         P, P if Q is None else Q, kind, options, evaluate.crossed, of_distributions.crossed
     )
@@ -43,16 +45,37 @@ def pairwise(P: Any, Q: Any = None, kind: Generator | str = "kl", **options: Any
 def _dispatch(
     p: Any, q: Any, kind: Any, options: dict[str, Any], arrays: Any, members: Any
 ) -> Array:
-    is_name = isinstance(kind, str)
+    name = kind if isinstance(kind, str) else None
     if isinstance(p, Distribution) or isinstance(q, Distribution):
-        if is_name and kind in of_distributions.DIVERGENCES:
-            return members(p, q, kind, options)
+        if name in of_distributions.DIVERGENCES:
+            return members(p, q, name, options)
         raise _unknown(kind, "Distributions", [*of_distributions.DIVERGENCES])
-    if isinstance(kind, Generator) or (is_name and kind in of_arrays.NAMES):
+
+    matrices = options.pop("matrices", None)
+    if matrices is None and name == "total_kl" and _is_covariance(p) and _is_covariance(q):
+        raise ValueError("p and q could be histograms or covariances: pass matrices=True or False")
+    if not matrices and (isinstance(kind, Generator) or name in of_arrays.NAMES):
         return arrays(p, q, of_arrays.measure(kind, options), str(kind))
-    if is_name and kind in of_distributions.DIVERGENCES:  # defined for probabilities alone
-        return members(Categorical().at(p=p), Categorical().at(p=q), kind, options)
-    raise _unknown(kind, "arrays", [*of_arrays.NAMES, *of_distributions.DIVERGENCES])
+    if name not in of_distributions.DIVERGENCES:
+        known = [*of_distributions.DIVERGENCES, *(() if matrices else of_arrays.NAMES)]
+        raise _unknown(kind, "Gaussians" if matrices else "arrays", known)
+    # The other divergences are between the distributions that the arrays stand for.
+    family = ZeroMeanGaussian() if matrices else Categorical()
+    return members(_member(family, p, name, "p"), _member(family, q, name, "q"), name, options)
+
+
+def _member(family: Family, x: Any, owner: str, label: str) -> Distribution:
+    ((key, parameter),) = family.parameters.items()
+    values = checks.as_floats(x, label)
+    if values.ndim >= parameter.ndim:
+        checks.check_values(values, parameter.domain, parameter.ndim, owner, label)
+    return family.at(**{key: values})
+
+
+def _is_covariance(x: Any) -> bool:
+    shape = np.shape(x)
+    is_square = len(shape) > 1 and shape[-1] == shape[-2]
+    return is_square and bool(linalg.is_positive_definite(checks.as_floats(x, "p")).all())
 
 
 def _unknown(kind: Any, what: str, names: list[str]) -> ValueError:

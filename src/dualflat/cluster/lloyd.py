@@ -14,7 +14,7 @@ from dualflat.geometry import Generator, SquaredEuclidean
 from dualflat.geometry.pairs import Crossed
 from dualflat.geometry.registry import as_generator
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Seed, dense, generator
+from dualflat.numeric.arrays import Array, Seed, as_rng, dense
 
 EUCLIDEAN = SquaredEuclidean()
 
@@ -37,7 +37,7 @@ def kmeans(
             f"kmeans needs rows off the edge of the domain of {g!r}, where ∇F is infinite"
         )
     with parallel():
-        seeds = seed_rows(points, k, generator(random_state), g=g)
+        seeds = seed_rows(points, k, as_rng(random_state), g=g)
         centres = lloyd(points, points.table[seeds], 300, 0.0, g)
         return centres, nearest(points, centres, g)
 

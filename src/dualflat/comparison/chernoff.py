@@ -82,4 +82,5 @@ def _maximum(p: Distribution, q: Distribution, tilt: float) -> tuple[Array, Arra
         alpha = alpha + step * np.nan_to_num(np.sign(to_p - to_q - tilt))
     to_p, to_q = pairs.legs(p, q, alpha)
     value = alpha * to_p + (1 - alpha) * to_q - alpha * tilt
-    return np.where(np.isnan(value), np.inf, value), np.asarray(alpha)
+    equal = pairs.are_equal(p, q) & (tilt == 0)
+    return np.where(equal, 0, np.where(np.isnan(value), np.inf, value)), np.where(equal, 0.5, alpha)

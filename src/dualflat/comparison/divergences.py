@@ -10,7 +10,7 @@ from dualflat.comparison import geodesics, pairs
 from dualflat.comparison.chernoff import chernoff
 from dualflat.comparison.pairs import Crossed, Matched
 from dualflat.engine import tables
-from dualflat.families import Distribution, information, integration
+from dualflat.families import Distribution, entropies, integration
 from dualflat.families.integration import N_SAMPLES
 from dualflat.geometry.f_divergence import f_terms
 from dualflat.numeric import checks, ratios
@@ -25,9 +25,9 @@ def reverse_kl(pair: Matched) -> Array:
 
 def total_kl(pair: Matched) -> Array:
     def norm(q: Distribution) -> Array:
-        return np.sqrt(1 + (1 - q.entropy()) ** 2 + information.log_density_variance(q))
+        return np.sqrt(1 + (1 - q.entropy()) ** 2 + entropies.log_density_variance(q))
 
-    return pair.kl() / pair.reverse(lambda swapped: swapped.of_first(norm))
+    return pair.kl() / pair.of_second(norm)
 
 
 def skew_jensen(pair: Matched, alpha: float = 0.5) -> Array:
@@ -50,23 +50,20 @@ def renyi(pair: Matched, alpha: float) -> Array:
 
 def sharma_mittal(pair: Matched, alpha: float, beta: float) -> Array:
     checks.check_number(beta, "beta", -np.inf)
-    return information.deformed(renyi(pair, alpha), beta - 1)
+    return entropies.deformed(renyi(pair, alpha), beta - 1)
 
 
 def cauchy_schwarz(pair: Matched) -> Array:
-    first, second = _log_squares(pair)
-    with np.errstate(invalid="ignore"):
-        result = np.maximum((first + second) / 2 - pair.apply(pairs.log_inner_product), 0)
-    return np.where(pair.kl() == 0, 0, np.where(np.isnan(result), np.inf, result))
+    return _polar(pair)[2]
 
 
 def l2(pair: Matched) -> Array:
     """∫p² + ∫q² − 2∫pq, as a sum of two terms that are never negative."""
-    (first, second), angle = _log_squares(pair), cauchy_schwarz(pair)
+    first, second, angle = _polar(pair)
     with np.errstate(invalid="ignore", over="ignore"):
         a, b = np.exp(first / 2), np.exp(second / 2)
         result = (a - b) ** 2 - 2 * a * b * np.expm1(-angle)
-    return np.where(pair.kl() == 0, 0, np.where(np.isnan(result), np.inf, result))
+    return np.where(np.isnan(result), np.where(angle == 0, 0, np.inf), result)
 
 
 def integrated(
@@ -74,6 +71,7 @@ def integrated(
     pair: Matched,
     n_samples: int = N_SAMPLES,
     random_state: Seed = 0,
+    power: float = 1,
 ) -> Array:
     """An f-divergence, from its terms as a function of both log-masses."""
     checks.check_number(n_samples, "n_samples", 2, whole=True)
@@ -82,7 +80,7 @@ def integrated(
         if len(first := p.family.split(p)) == 1:
             p, q = first[0], q.family.split(q)[0]
         return integration.integral(
-            [p, q], lambda x, logs, log_dx: terms(*(logs + log_dx)), 1, n_samples, random_state
+            [p, q], lambda x, logs, log_dx: terms(*(logs + log_dx)), power, n_samples, random_state
         )
 
     return pair.apply(partial(integration.for_each, one))
@@ -91,7 +89,7 @@ def integrated(
 def f_divergence(
     pair: Matched, f: Callable[[Array], Array], n_samples: int = N_SAMPLES, random_state: Seed = 0
 ) -> Array:
-    return integrated(partial(f_terms, f), pair, n_samples, random_state)
+    return integrated(partial(f_terms, f), pair, n_samples, random_state, integration.HEAVY)
 
 
 def total_variation(pair: Matched, n_samples: int = N_SAMPLES, random_state: Seed = 0) -> Array:
@@ -103,8 +101,7 @@ def total_variation(pair: Matched, n_samples: int = N_SAMPLES, random_state: See
 
 def jensen_shannon(pair: Matched, n_samples: int = N_SAMPLES, random_state: Seed = 0) -> Array:
     def terms(a: Array, b: Array) -> Array:
-        p, q = np.exp(a), np.exp(b)
-        return (ratios.relative_entropy(2 * p, p + q) + ratios.relative_entropy(2 * q, p + q)) / 4
+        return ratios.jensen_shannon_term(np.exp(a), np.exp(b))
 
     return np.minimum(integrated(terms, pair, n_samples, random_state), np.log(2))
 
@@ -113,11 +110,16 @@ def _jensen(pair: Matched, alpha: float) -> Array:
     return pair.apply(lambda p, q: pairs.skew_jensen(p, q, alpha))
 
 
-def _log_squares(pair: Matched) -> tuple[Array, Array]:
+def _polar(pair: Matched) -> tuple[Array, Array, Array]:
+    """log ∫p², log ∫q², and the Cauchy-Schwarz divergence."""
+
     def log_square(p: Distribution) -> Array:
         return np.asarray(p.family.log_power_integral(p, 2))
 
-    return pair.of_first(log_square), pair.reverse(lambda swapped: swapped.of_first(log_square))
+    first, second = pair.of_first(log_square), pair.of_second(log_square)
+    with np.errstate(invalid="ignore"):
+        angle = np.maximum((first + second) / 2 - pair.apply(pairs.log_inner_product), 0)
+    return first, second, np.where(pair.kl() == 0, 0, np.where(np.isnan(angle), np.inf, angle))
 
 
 DIVERGENCES: dict[str, Callable[..., Array]] = {

@@ -22,6 +22,7 @@ from dualflat.numeric.domains import PROBABILITY
 
 _LEVELS = 11
 _TOLERANCE = 1e-10
+_UNRESOLVED = "found no geodesic: there is none, or a member is too concentrated for float64"
 
 
 def geodesic(p: Distribution, q: Distribution, t: ArrayLike, alpha: float = 0.0) -> Distribution:
@@ -35,6 +36,9 @@ def geodesic(p: Distribution, q: Distribution, t: ArrayLike, alpha: float = 0.0)
     checks.check_number(alpha, "alpha", -np.inf)
     if p.shape or q.shape:
         raise ValueError(f"p and q must be single members, not batches of {p.shape} and {q.shape}")
+    if p.family.location and (origin := p.params[p.family.location]).any():
+        # Far from the origin, both kinds of coordinate lose the members' widths.
+        return geodesic(p.shifted(-origin), q.shifted(-origin), times, alpha).shifted(origin)
     if alpha == -1:
         point = np.multiply.outer(1 - times, p.expectation) + np.multiply.outer(
             times, q.expectation
@@ -73,6 +77,7 @@ def chain_length(p: Distribution, q: Distribution) -> float:
         return direct**0.5
     p, q, _ = p.family.reduced(p, q)
     estimates: list[Array] = []
+    previous = estimates
     for chain in _chains(p, q, 0.5):
         previous, estimates = (
             estimates,
@@ -80,6 +85,8 @@ def chain_length(p: Distribution, q: Distribution) -> float:
         )
         if len(previous) > 1 and abs(estimates[-1] - previous[-1]) < _TOLERANCE * estimates[-1]:
             break
+    if len(previous) < 2 or abs(estimates[-1] - previous[-1]) > 1e-6 * estimates[-1]:
+        raise ValueError(_UNRESOLVED)
     return float(estimates[-1])
 
 
@@ -109,7 +116,7 @@ def _chains(p: Distribution, q: Distribution, w: float) -> Iterator[Array]:
         if settled:
             yield chain
         elif level > _LEVELS // 2:  # a coarse chain need not have a solution
-            raise ValueError("found no geodesic: there is none, or the members are too far apart")
+            raise ValueError(_UNRESOLVED)
 
 
 def _relaxed(p: Distribution, chain: Array, w: float) -> tuple[Array, bool]:

@@ -1,12 +1,13 @@
 """The quantities that divergences between distributions are made of."""
 
+import math
 from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
 from dualflat.engine import tables
-from dualflat.families import Distribution, Gaussian, Independent, Product, information
+from dualflat.families import Distribution, Gaussian, Independent, Product, information, integration
 from dualflat.numeric.arrays import Array
 
 
@@ -45,25 +46,58 @@ def legs(p: Distribution, q: Distribution, alpha: Array) -> Array:
     """KL(r : p) and KL(r : q), stacked, for r ∝ p^α q^(1−α). NaN where there is no such r."""
 
     def both(r: Distribution, a: Distribution, b: Distribution) -> Array:
-        # Between equal members r is either one, whatever its rounding.
-        kl = r.family.kl
-        return np.stack(np.broadcast_arrays(kl(r, a), kl(r, b))) * (kl(a, b) > 0)
+        return np.stack(np.broadcast_arrays(r.family.kl(r, a), r.family.kl(r, b)))
 
     return _through_mean(p, q, alpha, both)
 
 
 def skew_jensen(p: Distribution, q: Distribution, alpha: float) -> Array:
     """J_α = −log ∫ p^α q^(1−α), from two KLs, which do not cancel as the log-normalisers would."""
-    to_p, to_q = legs(p, q, np.asarray(alpha, dtype=float))
-    with np.errstate(invalid="ignore"):
-        result = alpha * to_p + (1 - alpha) * to_q
-    return np.where(np.isnan(result), np.inf if 0 < alpha < 1 else -np.inf, result)
+    if not p.family.is_exponential:
+        result = -_summed_log_integral(p, q, alpha, 1 - alpha)
+    else:
+        to_p, to_q = legs(p, q, np.asarray(alpha, dtype=float))
+        with np.errstate(invalid="ignore"):
+            result = alpha * to_p + (1 - alpha) * to_q
+    result = np.where(np.isnan(result), np.inf if 0 < alpha < 1 else -np.inf, result)
+    return np.where(are_equal(p, q), 0, np.maximum(result, 0) if 0 < alpha < 1 else result)
 
 
 def log_inner_product(p: Distribution, q: Distribution) -> Array:
     """log ∫pq, since pq is the square of the unnormalised geometric mean."""
+    if not p.family.is_exponential:
+        return _summed_log_integral(p, q, 1, 1)
     square = _through_mean(p, q, np.asarray(0.5), lambda r, a, b: r.family.log_power_integral(r, 2))
     return np.where(np.isnan(square), -np.inf, square - 2 * skew_jensen(p, q, 0.5))
+
+
+def are_equal(p: Distribution, q: Distribution) -> Array:
+    """Between equal members a divergence is 0, whatever their geometric mean rounds to."""
+    return np.asarray(p.family.kl(p, q) == 0)
+
+
+def _summed_log_integral(p: Distribution, q: Distribution, a: float, b: float) -> Array:
+    """log ∫ pᵃ qᵇ where no closed form holds, factor by factor."""
+    if factors := p.family.split(p):
+        return np.sum(
+            [
+                _summed_log_integral(f, g, a, b)
+                for f, g in zip(factors, q.family.split(q), strict=True)
+            ],
+            axis=0,
+        )
+    if p.family.is_exponential:
+        return log_inner_product(p, q) if a == b == 1 else -skew_jensen(p, q, a)
+
+    def one(first: Distribution, second: Distribution) -> float:
+        total = integration.integral(
+            [first, second],
+            lambda x, logs, log_dx: np.exp(a * logs[0] + b * logs[1] + log_dx),
+            integration.HEAVY,
+        )
+        return math.log(total) if total else -math.inf
+
+    return integration.for_each(one, p, q)
 
 
 def _through_mean(
@@ -98,6 +132,9 @@ class Matched:
     def of_first(self, function: Callable[[Distribution], Array]) -> Array:
         return function(self.p)
 
+    def of_second(self, function: Callable[[Distribution], Array]) -> Array:
+        return function(self.q)
+
     def apply(self, formula: Callable[[Distribution, Distribution], Array]) -> Array:
         return formula(self.p, self.q)
 
@@ -123,7 +160,7 @@ class Crossed(Matched):
     def kl(self) -> Array:
         """F*(η_p) + F(θ_q) − ⟨η_p, θ_q⟩, as a matrix product."""
         family, p, q = self.p.family, self.p, self.q
-        if not family.is_flat:
+        if not family.is_exponential:
             return super().kl()
         if family.location:  # shifting both changes nothing, and the origin costs digits
             origin = q.params[family.location][0]
@@ -133,14 +170,13 @@ class Crossed(Matched):
                 information.flat(p, x) for x in (p.expectation, q.natural, p.natural)
             )
             first, second = family.log_normalizer(p.natural), family.log_normalizer(q.natural)
-            left = tables.Side(
-                np.vecdot(eta, own) - first,
-                eta,
-                np.vecdot(np.abs(eta), np.abs(own) + 1) + np.abs(first) + 1,
+            # Rounding θ moves F by about |θ|·|η|, on either side.
+            sizes = (
+                np.vecdot(np.abs(eta), np.abs(own)),
+                np.vecdot(np.abs(information.flat(q, q.expectation)), np.abs(theta)),
             )
-            # θ is rounded, and may be next to a pole of F, such as a gamma's shape − 1.
-            slack = np.vecdot(np.abs(information.flat(q, q.expectation)), np.abs(theta) + 1)
-        right = tables.Side(second, theta, np.abs(second) + slack)
+            left = tables.Side(np.vecdot(eta, own) - first, eta, sizes[0] + np.abs(first) + 1)
+            right = tables.Side(second, theta, sizes[1] + np.abs(second))
         return tables.by_product(
             left, right, lambda i, j: family.kl(self.p[i], self.q[j]), self._cost
         )

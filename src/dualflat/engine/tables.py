@@ -47,21 +47,25 @@ def by_product(left: Side, right: Side, exact: Exact, cost: int) -> Array:
         table += right.offset
         x, y = (np.sqrt((side.vectors * side.vectors).sum(axis=1)) for side in (left, right))
         ones_x, ones_y = np.ones_like(x), np.ones_like(y)
-        terms = (
-            np.column_stack([left.size, ones_x, x]) * _TRUSTED @ np.stack([ones_y, right.size, y])
-        )
+        terms = np.column_stack([left.size, ones_x, x]) @ np.stack([ones_y, right.size, y])
+        terms *= _trusted(left.vectors)
     return _redone(table, terms, exact, cost)
 
 
-def checked(table: Array, left_sizes: Array, right_sizes: Array, exact: Exact, cost: int) -> Array:
-    """A table whose entries were summed from terms of these sizes, with doubtful ones redone."""
-    return _redone(
-        table, np.add.outer(left_sizes * _TRUSTED + 1e-290, right_sizes * _TRUSTED), exact, cost
-    )
+def checked(table: Array, p: Matrix, sizes: tuple[Array, Array], exact: Exact, cost: int) -> Array:
+    """A table summed along p's rows from terms of these sizes, with doubtful entries redone."""
+    return _redone(table, np.add.outer(*sizes) * _trusted(p) + 1e-290, exact, cost)
+
+
+def _trusted(vectors: Matrix) -> float:
+    """Rounding grows with the length of a sum, and sparse rows are summed one term at a time."""
+    if isinstance(vectors, np.ndarray):
+        return _TRUSTED * max(1, vectors.shape[1] / 20_000)
+    return _TRUSTED * max(1, np.diff(vectors.indptr).max() / 200)
 
 
 def _redone(table: Array, least: Array, exact: Exact, cost: int) -> Array:
-    doubtful = np.flatnonzero(~(table > least))  # NaN too
+    doubtful = np.flatnonzero(~(table > least))  # NaN and inf too, as the terms are then inf
     step = max(1, ENTRIES // cost)
     for start in range(0, len(doubtful), step):
         rows, columns = np.divmod(doubtful[start : start + step], table.shape[1])

@@ -20,7 +20,7 @@ from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan, fit_mixture
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.progress import progress
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix, Seed, generator
+from dualflat.numeric.arrays import Array, Matrix, Seed, as_rng
 
 T = TypeVar("T")
 _MAX_ITER = 1000
@@ -49,7 +49,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         with parallel(self.n_jobs):
             learner = self._learner(table, sample_weight, X)
             with progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar:
-                fit = fit_mixture(learner, self._plan(learner), generator(self.random_state), bar)
+                fit = fit_mixture(learner, self._plan(learner), as_rng(self.random_state), bar)
         # Nothing is stored until now, so a failed or interrupted fit leaves the last one whole.
         validate_data(self, X if hasattr(X, "columns") else table, skip_check_array=True)
         self.mixture_, self.converged_, self.collapsed_ = fit.mixture, fit.converged, fit.collapsed

@@ -9,8 +9,8 @@ import numpy as np
 from dualflat.engine.rows import Rows
 from dualflat.families.counts import LEAST_COUNT
 from dualflat.families.family import Family, Params, Size
-from dualflat.families.multinomial import Simplex
 from dualflat.families.registry import register
+from dualflat.families.simplex import Simplex
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, namespace
 from dualflat.numeric.domains import Domain

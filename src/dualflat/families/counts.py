@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import entr, expit, log_expit
+from scipy.special import entr, expit, i0e, log_expit
 
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
@@ -75,6 +75,9 @@ class Poisson(Family):
         with np.errstate(invalid="ignore"):
             by_logs = a * exp_excess(log_b - log_a)
         return np.where(np.isfinite(by_logs), by_logs, relative_entropy(a, b))
+
+    def log_power_integral(self, p: Distribution, s: float) -> Array:
+        return np.log(i0e(2 * p.expectation)) if s == 2 else super().log_power_integral(p, s)
 
     def rao(self, p: Distribution, q: Distribution) -> Array:
         return 2 * np.abs(root_gap(p.expectation, q.expectation))

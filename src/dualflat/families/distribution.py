@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
+from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
-from dualflat.families import information
+from dualflat.families import entropies, information
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Seed, compact, generator, read_only
+from dualflat.numeric.arrays import Array, Seed, as_rng, compact, read_only
 
 if TYPE_CHECKING:
     from dualflat.families.family import Family
@@ -61,7 +63,10 @@ class Distribution:
             with np.errstate(all="ignore"):
                 family, values = _checked(family, [np.asarray(value) for value in convert(point)])
         except (ValueError, IndexError) as error:
-            raise ValueError(f"no {family.name} has this {kind} parameter: {error}") from None
+            shown = np.array2string(point, threshold=8, separator=", ")
+            raise ValueError(
+                f"no {family.name} has the {kind} parameter {shown}: {error}"
+            ) from None
         return cls(family, values, (kind, point))
 
     @classmethod
@@ -130,6 +135,16 @@ class Distribution:
 
         The leading axes of `x` broadcast against the batch.
         """
+        if (
+            sparse.issparse(x)
+            and np.ndim(x) == 2
+            and np.shape(x)[0] > 1
+            and self.event_shape
+            and not self.shape
+        ):
+            rows = Rows(sparse.csr_array(x))
+            spans = rows.spans(max(1, 4 * _BLOCK // rows.columns))
+            return np.concatenate(gather(lambda span: self.logpdf(rows.block(span)), spans))
         family, x = self.family, checks.as_floats(x, "x")
         if x.shape[x.ndim - family.event_ndim :] != self.event_shape:
             raise ValueError(f"x has shape {x.shape}, but must end in {self.event_shape}")
@@ -145,7 +160,7 @@ class Distribution:
         if n is not None:
             checks.check_number(n, "n", 0, whole=True)
         shape = (() if n is None else (n,)) + self.shape + self.event_shape
-        rng, draw, arguments = generator(random_state), self.family.sample, self.arguments
+        rng, draw, arguments = as_rng(random_state), self.family.sample, self.arguments
         if n is None or math.prod(shape) <= _BLOCK:
             return draw(rng, shape, *arguments)[()]
         # Each block has a stream of its own, so that threads cannot change the result.
@@ -153,27 +168,27 @@ class Distribution:
         jobs = list(zip(spans, rng.integers(2**63, size=len(spans)), strict=True))
 
         def block(job: tuple[slice, int]) -> Array:
-            return draw(generator(job[1]), (job[0].stop - job[0].start, *shape[1:]), *arguments)
+            return draw(as_rng(job[1]), (job[0].stop - job[0].start, *shape[1:]), *arguments)
 
         return np.concatenate(gather(block, jobs))
 
     def mean(self) -> Array:
-        return np.array(self.family.mean(*self.arguments))[()]
+        return self._moment(self.family.mean)
 
     def var(self) -> Array:
         """The variance of each coordinate."""
-        return np.array(self.family.variance(*self.arguments))[()]
+        return self._moment(self.family.variance)
 
     def cov(self) -> Array:
-        """The covariance matrix; for a scalar family, the variance."""
-        return np.array(self.family.covariance_matrix(*self.arguments))[()]
+        """The covariance matrix of a vector; for a number or a matrix, the same as `var`."""
+        return self._moment(self.family.covariance_matrix)
 
     def entropy(self, alpha: float = 1.0, beta: float = 1.0) -> Array:
         """Shannon's entropy, in nats; given `alpha`, Rényi's; given `beta` too, Sharma-Mittal's.
 
         Tsallis's is the one with `beta` equal to `alpha`.
         """
-        return np.asarray(information.entropy(self, alpha, beta))[()]
+        return np.asarray(entropies.entropy(self, alpha, beta))[()]
 
     def fisher_information(self, coordinates: str = "natural") -> Array:
         """The Fisher information of one observation, in "natural", "expectation" or "params"."""
@@ -243,6 +258,10 @@ class Distribution:
             isinstance(other, Distribution)
             and self.family == other.family
             and all(map(np.array_equal, self._values, other._values))
+            and (
+                not (self.is_from("natural") and other.is_from("natural"))
+                or np.array_equal(self.natural, other.natural)
+            )
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -254,6 +273,10 @@ class Distribution:
             for name, value in zip(self.family.parameters, self._values, strict=True)
         )
         return f"{self.family!r}.at({', '.join(' '.join(text.split()) for text in shown)})"
+
+    def _moment(self, formula: Callable[..., Array]) -> Array:
+        with np.errstate(over="ignore"):
+            return np.array(formula(*self.arguments))[()]
 
     def _logpdf(self, x: Array) -> Array:
         family = self._family

@@ -128,6 +128,14 @@ class Weibull(ExponentialStatistic):
         z = np.log(x / scale)  # x^c alone would overflow for a large shape
         return np.log(self.shape / scale) + (self.shape - 1) * z - np.exp(self.shape * z)
 
+    def log_density_on_line(self, u: Array, *params: Any) -> Array:
+        z = self.shape * (u - np.log(params[0]))
+        return np.log(self.shape) + z - np.exp(z)
+
+    def likeliest(self, x: Array) -> Params:
+        top = x.max()  # x^c alone would overflow for a large shape
+        return (top * self.statistic(x / top).mean() ** (1 / self.shape),)
+
     def sample(self, rng: np.random.Generator, size: Size, scale: Array) -> Array:
         return scale * rng.standard_exponential(size) ** (1 / self.shape)
 

@@ -223,7 +223,7 @@ class Family(ABC):
         return p, q, None
 
     @property
-    def is_flat(self) -> bool:
+    def is_exponential(self) -> bool:
         """Whether this is a true exponential family, as the closed forms assume."""
         return True
 

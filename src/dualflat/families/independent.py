@@ -69,8 +69,8 @@ class Independent(Family):
         return self.base.has_carrier
 
     @property
-    def is_flat(self) -> bool:
-        return self.base.is_flat
+    def is_exponential(self) -> bool:
+        return self.base.is_exponential
 
     def statistic(self, x: Array) -> Array:
         return self._join(self.base.statistic(x))

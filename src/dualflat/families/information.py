@@ -1,7 +1,8 @@
-"""Entropies and Fisher information of a distribution, from its family's formulas."""
+"""The Fisher information of a distribution, from its family's formulas."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,34 +17,6 @@ if TYPE_CHECKING:
     from dualflat.families.family import Parameter
 
 _COORDINATES = "natural", "expectation", "params"
-
-
-def entropy(p: Distribution, alpha: float, beta: float) -> Array:
-    checks.check_number(alpha, "alpha", 0, exclusive=True)
-    checks.check_number(beta, "beta", -np.inf)
-    return deformed(_renyi_entropy(p, alpha), 1 - beta)
-
-
-def deformed(value: Array, rate: float) -> Array:
-    """(e^(rate·value) − 1) / rate, which turns Rényi's measures into Sharma and Mittal's."""
-    with np.errstate(over="ignore"):
-        return np.expm1(rate * value) / rate if rate else value
-
-
-def log_density_variance(p: Distribution) -> Array:
-    """Var[log p(x)], which is the second derivative of log ∫ pˢ at s = 1."""
-    result = np.full(p.shape, np.nan)
-    for h in 0.008 / 8.0 ** np.arange(12):  # until the integral is finite well beyond the steps
-        a, b, c, far = (
-            p.family.log_power_integral(p, 1 + n * h) + p.family.log_power_integral(p, 1 - n * h)
-            for n in (1, 2, 3, 40)
-        )
-        with np.errstate(invalid="ignore"):
-            estimate = (270 * a - 27 * b + 2 * c) / (180 * h * h)
-        result = np.where(np.isnan(result) & np.isfinite(far), estimate, result)
-        if not np.isnan(result).any():
-            break
-    return np.maximum(result, 0)
 
 
 def fisher_information(p: Distribution, coordinates: str) -> Array:
@@ -76,7 +49,7 @@ def amari_chentsov(p: Distribution) -> Array:
 
     natural = flat(p, p.natural)
     checks.check_memory(natural.size * natural.shape[-1] ** 2, "this tensor", "use fewer members")
-    tensor = jacobian(metric_at, natural)
+    tensor = _slopes(metric_at, natural)
     return tensor[..., 0, 0, 0] if p.family.scalar_statistic else tensor
 
 
@@ -103,17 +76,14 @@ def members_at(p: Distribution, natural: Array) -> tuple[Distribution, Array]:
     return p.at_natural(family, natural[..., 0] if family.scalar_statistic else natural), exists
 
 
-def _renyi_entropy(p: Distribution, alpha: float) -> Array:
-    if alpha == 1:
-        return p.family.entropy(p)
-    if abs(alpha - 1) > 2e-6:
-        return p.family.log_power_integral(p, alpha) / (1 - alpha)
-    shannon, edge = p.family.entropy(p), np.copysign(4e-6, alpha - 1)  # too near 1 to divide
-    return shannon + (_renyi_entropy(p, 1 + edge) - shannon) * (alpha - 1) / edge
-
-
 def _as_given(p: Distribution, matrices: Array) -> Array:
     return np.array(matrices[..., 0, 0] if p.family.scalar_statistic else matrices)
+
+
+def _slopes(function: Callable[[Array], Array], point: Array) -> Array:
+    if np.isfinite(point).all() and not np.isnan(result := jacobian(function, point)).any():
+        return result
+    raise ValueError("this needs a member that is off the boundary of its family, to float64")
 
 
 def _inverse(matrices: Array) -> Array:
@@ -145,7 +115,7 @@ def _natural_by_params(p: Distribution) -> Array:
         return np.where(valid[..., None], flat(p, type(p)(p.family, tuple(safe)).natural), np.nan)
 
     point = np.concatenate([part.reshape(*p.shape, -1) for part in free], axis=-1)
-    return jacobian(natural_at, point)
+    return _slopes(natural_at, point)
 
 
 def _free(kind: Parameter, value: Array) -> Array:

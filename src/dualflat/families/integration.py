@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import expit, log_expit
 
-from dualflat.numeric.arrays import Array, Seed, generator
+from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.domains import LARGEST
 from dualflat.numeric.quadrature import integrate
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Integrand = Callable[[Array, Array, Array], Array]
 
 N_SAMPLES = 100_000
+HEAVY = 1e-3  # the `power` for an integrand that may be largest far out in the tails
 _OFFSETS = np.concatenate([-(4.0 ** np.arange(170, -170, -1)), [0], 4.0 ** np.arange(-169, 171)])
 _SUMMED = 4096  # counts at each end of a long range that are summed one by one
 
@@ -35,12 +36,12 @@ def integral(
     """The integral for single members, of something whose tails fall off as density^power."""
     family = members[0].family
     with np.errstate(all="ignore"):
-        if family.event_ndim and (x := family.outcomes(members[0])) is not None:
+        if family.event_ndim and (x := _outcomes(members[0])) is not None:
             logs = np.stack([member.logpdf(x) for member in members])
             possible = (logs > -np.inf).any(axis=0)
             return float(integrand(x[possible], logs[:, possible], np.zeros(possible.sum())).sum())
         if family.event_ndim:
-            return _sampled(members, integrand, n_samples, generator(random_state))
+            return _sampled(members, integrand, n_samples, as_rng(random_state))
 
         def with_masses(x: Array, logs: Array, log_measure: Array) -> Array:
             counts = (logs > -np.inf).any(axis=0)
@@ -133,7 +134,9 @@ def _typical(p: Distribution) -> Array:
 
 def _on_line(p: Distribution) -> Callable[[Array], Array]:
     arguments = p.arguments
-    return lambda u: np.fmax(p.family.log_density_on_line(u, *arguments), -np.inf)
+    return lambda u: np.nan_to_num(
+        p.family.log_density_on_line(u, *arguments), False, -np.inf, -np.inf, -np.inf
+    )
 
 
 def _mode(log_density: Callable[[Array], Array]) -> float:
@@ -162,7 +165,7 @@ def _integrated(members: list[Distribution], integrand: Integrand, depth: float)
     densities = [_on_line(member) for member in members]
     cuts = np.concatenate([_cuts(density, depth) for density in densities])
     # The map to the line bends near 0, which can hide a cliff or a second hump in a long panel.
-    bends = np.concatenate([np.arange(-40.0, 41, 2), _OFFSETS[np.abs(_OFFSETS) > 40]])
+    bends = np.concatenate([np.arange(-40.0, 41, 2), [-744, 709], _OFFSETS[np.abs(_OFFSETS) > 40]])
     if members[0].family.interval[1] == LARGEST:
         bends = bends[(bends > cuts.min()) & (bends < cuts.max())]
 
@@ -170,7 +173,34 @@ def _integrated(members: list[Distribution], integrand: Integrand, depth: float)
         x, log_slope = from_line(u, *members[0].family.interval)
         return integrand(x, np.stack([density(u) for density in densities]) - log_slope, log_slope)
 
-    return integrate(function, np.union1d(cuts, bends[np.abs(bends) < 1e12]))
+    cuts = np.union1d(cuts, bends[np.abs(bends) < 1e12])
+    reached = np.flatnonzero(np.max([density(cuts) for density in densities], axis=0) > -np.inf)
+    ends = reached[[0, -1]]
+    return _unless_divergent(
+        integrate(function, cuts), function(cuts[ends])[0] * np.gradient(cuts)[ends]
+    )
+
+
+def _unless_divergent(totals: Array, last_terms: Array) -> Array:
+    """An integrand that has not died away where the densities have has no finite integral."""
+    last = last_terms[np.abs(last_terms).argmax()]
+    if abs(last) > 1e-3 * abs(totals[0]) + 1e-12 or np.isnan(totals[0]):
+        totals[0] = np.copysign(np.inf, last)
+    return totals
+
+
+def _outcomes(p: Distribution) -> Array | None:
+    """Every observation of a family of vectors, if they are few enough to sum over."""
+    if (listed := p.family.outcomes(p)) is not None:
+        return listed
+    ranges = [
+        factor.family.interval
+        for factor in p.family.split(p)
+        if factor.family.support.whole and not factor.event_shape
+    ]
+    if (len(ranges),) != p.event_shape or sum(np.log2(high - low + 1) for low, high in ranges) > 17:
+        return None
+    return np.array(list(itertools.product(*(np.arange(low, high + 1) for low, high in ranges))))
 
 
 def _count_mode(p: Distribution) -> float:
@@ -200,23 +230,30 @@ def _summed(members: list[Distribution], integrand: Integrand, depth: float) -> 
 
     cuts = np.unique(np.concatenate([_count_cuts(member, depth) for member in members]))
     first, last = cuts[0], cuts[-1]
+    beyond = terms(np.array([last + 1.0]))[0] * (last - first)
     if last - first < 8 * _SUMMED:
-        return terms(np.arange(first, last + 1)).sum(axis=1)
+        return _unless_divergent(terms(np.arange(first, last + 1)).sum(axis=1), beyond)
     # In between, terms vary slowly, and Euler and Maclaurin's formula turns them into an integral.
     head, tail = terms(first + np.arange(_SUMMED + 1)), terms(last - np.arange(_SUMMED + 1))
     ends = sum(part[:, :-1].sum(axis=1) + (part[:, -1] - part[:, -2]) / 24 for part in (head, tail))
     low, high = first + _SUMMED - 0.5, last - _SUMMED + 0.5
-    return ends + integrate(terms, np.unique(np.clip(cuts, low, high)))
+    return _unless_divergent(ends + integrate(terms, np.unique(np.clip(cuts, low, high))), beyond)
 
 
 def _sampled(
     members: list[Distribution], integrand: Integrand, n: int, rng: np.random.Generator
 ) -> float:
     """Importance sampling from the members' average, which bounds every density ratio."""
-    each, total = -(-n // len(members)), 0.0
+    each, total, squares = -(-n // len(members)), 0.0, 0.0
     step = max(1, (1 << 20) // int(np.prod(members[0].event_shape)))
     for member, start in itertools.product(members, range(0, each, step)):
         x = member.sample(min(step, each - start), rng)
         logs = np.stack([other.logpdf(x) for other in members])
-        total += integrand(x, logs, -np.logaddexp.reduce(logs) - np.log(each)).sum()
+        terms = integrand(x, logs, -np.logaddexp.reduce(logs) - np.log(each))
+        total, squares = total + terms.sum(), squares + terms @ terms
+    if np.sqrt(squares - total**2 / n) > 0.02 * max(abs(total), 1) and n >= N_SAMPLES:
+        raise ValueError(
+            f"a few of the {n:,} draws dominate this integral, which may be infinite. "
+            f"Use a closed form such as 'chi_square' or 'alpha', or raise n_samples"
+        )
     return float(total)

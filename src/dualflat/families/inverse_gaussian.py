@@ -50,7 +50,10 @@ class InverseGaussian(Family):
         return 0.5 * np.log(shape) - 0.5 * shape * ((x - mu) / mu) ** 2 / x + self.carrier(x)
 
     def sample(self, rng: np.random.Generator, size: Size, mu: Array, shape: Array) -> Array:
-        return rng.wald(mu, shape, size)
+        # Michael, Schucany and Haas's method. NumPy's form of the root cancels, down to 0.
+        w = rng.standard_normal(size) ** 2 * (mu / (2 * shape))
+        ratio = 1 + w + np.sqrt(w * (2 + w))
+        return mu * np.where(rng.random(size) * (1 + ratio) < ratio, 1 / ratio, ratio)
 
     def mean(self, mu: Array, shape: Array) -> Array:
         return mu

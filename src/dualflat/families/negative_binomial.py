@@ -29,7 +29,8 @@ class NegativeBinomial(Family):
     """p(x) ∝ Γ(x + r)/x! · pʳ (1−p)ˣ: the failures before r successes.
 
     With no `size`, r is a parameter and fits estimate it, for each component and column. That is
-    no exponential family: θ and η are then for each member's own r, and divergences are summed.
+    no exponential family: θ and η are then for each member's own r, and most divergences are
+    summed.
     """
 
     size: float | None = None
@@ -46,7 +47,7 @@ class NegativeBinomial(Family):
         return {"p": _CHANCE} if self.size else {"size": Parameter(POSITIVE), "p": _CHANCE}
 
     @property
-    def is_flat(self) -> bool:
+    def is_exponential(self) -> bool:
         return self.size is not None
 
     @property

@@ -55,7 +55,13 @@ class Product(Family):
         """The product of members of any families, whose batches broadcast."""
         shape = np.broadcast_shapes(*(member.shape for member in members))
         family = Product([(p.family, int(np.prod(p.event_shape))) for p in members])
-        return Distribution(family, tuple(v for p in members for v in p.broadcast_to(shape).values))
+        spread = [member.broadcast_to(shape) for member in members]
+        values = tuple(value for member in spread for value in member.values)
+        if any(member.is_from("natural") for member in spread):
+            natural = family.natural(*spread)
+            if (natural < np.inf).all():  # keep θ, which may be the more exact
+                return Distribution(family, values, ("natural", natural))
+        return Distribution(family, values)
 
     def split(self, p: Distribution) -> list[Distribution]:
         """The factors of a member."""
@@ -90,8 +96,8 @@ class Product(Family):
         return sum(self.widths)
 
     @property
-    def is_flat(self) -> bool:
-        return all(family.is_flat for family in self.factors)
+    def is_exponential(self) -> bool:
+        return all(family.is_exponential for family in self.factors)
 
     def statistic(self, x: Array) -> Array:
         return self._joined([f.statistic(part) for f, part in self._observations(x)])

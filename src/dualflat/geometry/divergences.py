@@ -10,7 +10,7 @@ from dualflat.geometry.generator import Generator
 from dualflat.geometry.pairs import Matched
 from dualflat.geometry.registry import GENERATORS, as_generator
 from dualflat.geometry.vector_generators import KullbackLeibler
-from dualflat.numeric import checks, linalg
+from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import NON_NEGATIVE, Domain
 
@@ -29,10 +29,18 @@ def bregman(generator: Generator) -> Measure:
 def canonical(generator: Generator) -> Measure:
     """F(p) + F*(q) − ⟨p, q⟩, where q is in the dual coordinates."""
 
-    def compute(pair: Matched) -> Array:
-        return type(pair)(pair.p, pair.of_second(generator.inverse_gradient)).bregman(generator)
+    def formula(p: Array, y: Array) -> Array:
+        terms = generator.value(p), generator.conjugate.value(y), -generator.inner(p, y)
+        # Where these cancel, y is near ∇F(p), and it loses nothing by going back to a point.
+        is_clear = sum(terms) > 1e-5 * sum(map(np.abs, terms))
+        with np.errstate(all="ignore"):
+            return np.where(
+                is_clear, sum(terms), generator.bregman(p, generator.inverse_gradient(y))
+            )
 
-    return _for(generator, compute)._replace(second_domain=generator.dual_domain)
+    return Measure(
+        lambda pair: pair.apply(formula), generator.domain, generator.ndim, generator.dual_domain
+    )
 
 
 def jeffreys(generator: Generator) -> Measure:
@@ -65,20 +73,13 @@ def total_bregman(generator: Generator) -> Measure:
     return _for(generator, lambda pair: pair.bregman(generator) / pair.of_second(norm))
 
 
-def total_kl(matrices: bool = False) -> Measure:
-    """KL(p : q) / √(1 + E_q[(1 + log q)²]), of histograms, or of the Gaussians N(0, matrix)."""
+def total_kl() -> Measure:
+    """KL(p : q) / √(1 + E_q[(1 + log q)²])"""
 
-    def of_histograms(q: Array) -> Array:
+    def norm(q: Array) -> Array:
         return np.sqrt(1 + np.vecdot(q, (1 + np.log(np.where(q > 0, q, 1))) ** 2))
 
-    def of_matrices(q: Array) -> Array:
-        entropy = 0.5 * linalg.log_det(2 * np.pi * np.e * q)
-        return 2 * np.sqrt(1 + q.shape[-1] / 2 + (1 - entropy) ** 2)
-
-    generator, norm = (
-        (as_generator("logdet"), of_matrices) if matrices else (KullbackLeibler(), of_histograms)
-    )
-    return _for(generator, lambda pair: pair.bregman(generator) / pair.of_second(norm))
+    return Measure(lambda pair: pair.bregman(KullbackLeibler()) / pair.of_second(norm))
 
 
 def alpha_divergence(alpha: float) -> Measure:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,7 +58,14 @@ class Generator(ABC):
 
     def bregman(self, p: Array, q: Array) -> Array:
         """B(p : q) = F(p) − F(q) − ⟨p − q, ∇F(q)⟩. This general form errs by 1e-16 of F."""
-        return np.maximum(self.value(p) - self.value(q) - self.inner(p - q, self.gradient(q)), 0)
+        with np.errstate(divide="ignore"):
+            first, second, slope = self.value(p), self.value(q), self.inner(p - q, self.gradient(q))
+        result = first - second - slope
+        if (result < -1e-9 * (self.size(p) + self.size(q) + np.abs(slope) + 1)).any():
+            raise ValueError(
+                f"{self!r} gives a negative divergence: F is not convex, or its gradient is wrong"
+            )
+        return np.maximum(result, 0)
 
     def conjugate_at_gradient(self, x: Array) -> Array:
         """F*(∇F(x))"""
@@ -132,7 +139,7 @@ class Conjugate(Generator):
         return self.primal
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CustomGenerator(Generator):
     """A generator from two functions of points that lie along the last axis.
 
@@ -143,7 +150,10 @@ class CustomGenerator(Generator):
     function: Callable[[Array], Array]
     derivative: Callable[[Array], Array]
     support: Domain = REAL
-    inside: ArrayLike | None = field(default=None, repr=False)
+    inside: ArrayLike | None = None
+
+    def __repr__(self) -> str:
+        return f"CustomGenerator({getattr(self.function, '__name__', '…')})"
 
     @property
     def domain(self) -> Domain:
@@ -166,6 +176,7 @@ class CustomGenerator(Generator):
         y = np.atleast_1d(checks.as_floats(y, "y"))
         with np.errstate(all="ignore"):
             is_separable = np.shape(self.function(y[None])) == (1, *y.shape)
+            is_separable = is_separable and np.shape(self.function(np.ones((1, 1)))) == (1, 1)
         # One coordinate at a time costs d, where a whole Hessian would cost d³.
         return (
             super().inverse_gradient(y[..., None])[..., 0]

@@ -8,8 +8,7 @@ from dualflat.geometry.generator import Generator
 from dualflat.numeric import linalg, ratios
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import POSITIVE_DEFINITE, SMALLEST, SYMMETRIC, Domain
-
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+from dualflat.numeric.quadrature import gauss_rule
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def _eigen(x: Array) -> tuple[Array, Array]:
 def _by_curvature(q: Array, gap: Array) -> Array:
     """∫ (1 − s) ∇²F(q + s·gap)[gap, gap] ds, where ∇²F is the divided difference of log."""
     total = np.zeros(len(q))
-    for s, weight in zip((_NODES + 1) / 2, _WEIGHTS / 2, strict=True):
+    for s, weight in zip(*gauss_rule(4), strict=True):
         values, vectors = _eigen(q + s * gap)
         a, b = values[:, :, None], values[:, None, :]
         slopes = np.where(a == b, 1 / a, ratios.log_ratio(a, b) / np.where(a == b, 1, a - b))

@@ -46,12 +46,7 @@ class Matched:
         return self.apply(lambda p, q: np.abs(p - q).sum(axis=-1) / 2)
 
     def jensen_shannon(self) -> Array:
-        # Doubled, so that halving cannot round a denormal number to 0.
-        def formula(p: Array, q: Array) -> Array:
-            terms = ratios.relative_entropy(2 * p, p + q) + ratios.relative_entropy(2 * q, p + q)
-            return terms.sum(axis=-1) / 4
-
-        return self.apply(formula)
+        return self.apply(lambda p, q: ratios.jensen_shannon_term(p, q).sum(axis=-1))
 
 
 class Crossed(Matched):
@@ -75,35 +70,20 @@ class Crossed(Matched):
             if g.ignores_origin:
                 p, q = p - q[0], q - q[0]
             left = Side(g.value(p), p.reshape(len(p), -1), g.size(p))
-        slopes, offsets = g.gradient(q).reshape(len(q), -1), g.conjugate_at_gradient(q)
-        # On the domain's edge the gradient is infinite, and so is the divergence from elsewhere.
-        edge = np.isinf(slopes)
-        right = Side(offsets, np.where(edge, 0, slopes), np.abs(offsets) + g.size(q))
-        barred = _off_edge(left.vectors, q, edge) if edge.any() else None
-        if barred is None:
-            return tables.by_product(
-                left, right, self._exact(lambda pair: pair.bregman(g)), self._cost
-            )
-
-        def exact(rows: Array, columns: Array) -> Array:
-            values, free = np.full(len(rows), np.inf), ~barred[rows, columns]
-            values[free] = self._exact(lambda pair: pair.bregman(g))(rows[free], columns[free])
-            return values
-
-        return np.where(barred, np.inf, tables.by_product(left, right, exact, self._cost))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            slopes, offsets = g.gradient(q).reshape(len(q), -1), g.conjugate_at_gradient(q)
+        right = Side(offsets, slopes, np.abs(offsets) + g.size(q))
+        return self._by_product(left, right, q, lambda pair: pair.bregman(g))
 
     def alpha(self, alpha: float) -> Array:
-        p, q, scale = (
-            self.p if alpha > 0 else dense(self.p),
-            dense(self.q),
-            1 / (alpha * (1 - alpha)),
-        )
+        if alpha < 0:
+            return self.reverse(lambda pair: pair.alpha(1 - alpha))
+        p, q = self.p, dense(self.q)
         a, b = p.sum(axis=1) / (1 - alpha), q.sum(axis=1) / alpha
-        with np.errstate(divide="ignore"):
-            left, right = Side(a, p**alpha, np.abs(a)), Side(b, scale * q ** (1 - alpha), np.abs(b))
-        return tables.by_product(
-            left, right, self._exact(lambda pair: pair.alpha(alpha)), self._cost
-        )
+        with np.errstate(divide="ignore", over="ignore"):
+            left = Side(a, p**alpha, np.abs(a))
+            right = Side(b, q ** (1 - alpha) / (alpha * (1 - alpha)), np.abs(b))
+        return self._by_product(left, right, q, lambda pair: pair.alpha(alpha))
 
     def total_variation(self) -> Array:
         return cdist(dense(self.p), dense(self.q), "cityblock") / 2
@@ -125,7 +105,26 @@ class Crossed(Matched):
             row_sums(lambda x: np.abs(_x_log_x(x)), p) + masses[0],
             np.abs(own_terms).sum(axis=1) + masses[1],
         )
-        return tables.checked(table, *sizes, self._exact(Matched.jensen_shannon), self._cost)
+        return tables.checked(table, p, sizes, self._exact(Matched.jensen_shannon), self._cost)
+
+    def _by_product(
+        self, left: Side, right: Side, q: Array, divergence: Callable[[Matched], Array]
+    ) -> Array:
+        # On the domain's edge q's vector is infinite, and so is the divergence from elsewhere.
+        exact, edge = self._exact(divergence), np.isinf(right.vectors)
+        if edge.any():
+            edge &= (q == 0) | (np.abs(q) == 1)  # and not a mere overflow
+        if not edge.any():
+            return tables.by_product(left, right, exact, self._cost)
+        barred = _off_edge(self.p, q, edge)
+
+        def unless_barred(rows: Array, columns: Array) -> Array:
+            values, free = np.full(len(rows), np.inf), ~barred[rows, columns]
+            values[free] = exact(rows[free], columns[free])
+            return values
+
+        right = right._replace(vectors=np.where(edge, 0, right.vectors))
+        return np.where(barred, np.inf, tables.by_product(left, right, unless_barred, self._cost))
 
     @property
     def _cost(self) -> int:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from dualflat.geometry.generator import Generator, Separable
+from dualflat.geometry.generator import Conjugate, Generator, Separable
 from dualflat.numeric import checks, domains, linalg, ratios
-from dualflat.numeric.arrays import Array, concat
+from dualflat.numeric.arrays import Array, stack, with_zero
 from dualflat.numeric.domains import BELOW_ONE, SMALLEST, Domain
 
 
@@ -162,6 +162,22 @@ class Logistic(Separable):
     def bregman_term(self, p: Array, q: Array) -> Array:
         return ratios.binary_kl(p, 1 - p, q, 1 - q)
 
+    @property
+    def conjugate(self) -> Generator:
+        return _Softplus(self)
+
+
+class _Softplus(Conjugate):
+    """Written out, because a probability cannot tell one large logit from another."""
+
+    def value(self, y: Array) -> Array:
+        return np.logaddexp(0, y).sum(axis=-1)
+
+    def bregman(self, p: Array, q: Array) -> Array:
+        return ratios.softmax_kl(
+            special.log_expit(stack(-q, q)), with_zero((p - q)[..., None])
+        ).sum(axis=-1)
+
 
 @dataclass(frozen=True)
 class Beta(Separable):
@@ -220,6 +236,23 @@ class HellingerLike(Separable):
         s, t = -self.term(p), -self.term(q)
         return (p - q) ** 2 / ((((1 - p) * (1 + q) + (1 + p) * (1 - q)) / 2 + s * t) * t)
 
+    @property
+    def conjugate(self) -> Generator:
+        return _Hyperbola(self)
+
+
+class _Hyperbola(Conjugate):
+    """Written out, because the gradient rounds to ±1."""
+
+    def value(self, y: Array) -> Array:
+        return np.hypot(1, y).sum(axis=-1)
+
+    def bregman(self, p: Array, q: Array) -> Array:
+        s, t, along = np.hypot(1, p), np.hypot(1, q), 1 + p * q
+        return (np.where(along > 0, (p - q) ** 2 / (s * t + np.abs(along)), s * t - along) / t).sum(
+            axis=-1
+        )
+
 
 @dataclass(frozen=True)
 class LogSumExp(Generator):
@@ -230,18 +263,13 @@ class LogSumExp(Generator):
     )
 
     def value(self, x: Array) -> Array:
-        return np.logaddexp.reduce(_with_zero(x), axis=-1)
+        return np.logaddexp.reduce(with_zero(x), axis=-1)
 
     def gradient(self, x: Array) -> Array:
-        return special.softmax(_with_zero(x), axis=-1)[..., 1:]
+        return special.softmax(with_zero(x), axis=-1)[..., 1:]
 
     def inverse_gradient(self, y: Array) -> Array:
         return np.log(y) - np.log1p(-np.sum(y, axis=-1, keepdims=True))
 
     def bregman(self, p: Array, q: Array) -> Array:
-        return ratios.softmax_kl(special.log_softmax(_with_zero(q), axis=-1), _with_zero(p - q))
-
-
-def _with_zero(x: Array) -> Array:
-    x = np.asarray(x, dtype=float)
-    return concat(np.zeros((*x.shape[:-1], 1)), x)
+        return ratios.softmax_kl(special.log_softmax(with_zero(q), axis=-1), with_zero(p - q))

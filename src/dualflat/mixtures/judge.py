@@ -16,6 +16,7 @@ from dualflat.numeric.arrays import Array
 
 # For each kind of fault, the share of the starts that must avoid it for it to be avoidable.
 _AVOIDED_BY = np.array([1e-9, 0.25, 0.5])  # one start is enough for a spike
+_MANY_ROWS = 50  # fewer may be tied by chance
 _FINALISTS = 3
 
 
@@ -59,6 +60,6 @@ def _faults(run: Run) -> tuple[int, int, int]:
     learner, weights = run.problem.learner, run.mixture.weights
     rows, is_flat = weights * learner.rows.size, run.collapsed()
     is_point = run.flat_directions() == learner.rows.columns
-    is_spike = is_flat & (is_point | (rows < min(4 * learner.least_rows, 40)))
+    is_spike = is_flat & (is_point | (rows < _MANY_ROWS))
     is_short = (weights > 0) & (rows < 1.5 * learner.least_rows - 0.5)
     return int(is_spike.sum()), int(is_short.sum()), int(is_flat.any())

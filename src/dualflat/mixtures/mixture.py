@@ -12,7 +12,7 @@ from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
 from dualflat.families import Distribution, Family
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Seed, generator, read_only
+from dualflat.numeric.arrays import Array, Seed, as_rng, read_only
 from dualflat.numeric.domains import REAL
 
 
@@ -104,14 +104,14 @@ class Mixture:
     def sample(self, n: int, random_state: Seed = None, *, return_labels: bool = False) -> Any:
         """n independent draws, and optionally the component that each came from."""
         checks.check_number(n, "n", 0, whole=True)
-        rng = generator(random_state)
+        rng = as_rng(random_state)
         labels = rng.choice(len(self), n, p=self._weights)
         if n <= 20 * len(self) and self.n_columns <= 16:
             draws = self._components[labels].sample(random_state=rng)
         else:  # one call per component, which copies no parameters
             counts = np.bincount(labels, minlength=len(self))
             parts = [
-                p.sample(count, rng) for p, count in zip(self._components, counts, strict=True)
+                p.sample(int(count), rng) for p, count in zip(self._components, counts, strict=True)
             ]
             draws = np.empty((n, *self._components.event_shape), parts[0].dtype)
             draws[np.argsort(labels, kind="stable")] = np.concatenate(parts)

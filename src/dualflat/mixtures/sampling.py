@@ -35,7 +35,7 @@ def sampled(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
     strays = _least_likely(problem, size // 50)
     stray_weights = np.ones(len(strays)) if rows.weights is None else rows.weights[strays]
     drawn, times = np.unique(drawn[~np.isin(drawn, strays)], return_counts=True)
-    rest = max(rows.total_weight - stray_weights.sum(), 0) * times / max(times.sum(), 1)
+    rest = max(rows.total_weight - float(stray_weights.sum()), 0) * times / max(int(times.sum()), 1)
     weights = np.concatenate([rest, stray_weights])
     sample = rows.take(np.concatenate([drawn, strays])[weights > 0], weights[weights > 0])
     return Problem(problem.learner, sample, k)

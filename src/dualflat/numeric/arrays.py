@@ -35,6 +35,11 @@ def matrix(first: Array, across: Array, second: Array) -> Array:
     return stack(stack(a, b), stack(b, c))
 
 
+def with_zero(x: Array) -> Array:
+    """Logits with the reference category's 0 in front."""
+    return concat(np.zeros((*np.shape(x)[:-1], 1)), np.asarray(x, dtype=float))
+
+
 def unstack(x: Array) -> list[Array]:
     """The inverse of `stack`."""
     return [x[..., i] for i in range(x.shape[-1])]
@@ -65,7 +70,7 @@ def compact(x: Array, ndim: int = 0) -> Array:
     return x[(*(slice(None) if stride else slice(1) for stride in strides), ...)]
 
 
-def generator(seed: Seed) -> np.random.Generator:
+def as_rng(seed: Seed) -> np.random.Generator:
     """A generator for `seed`. As in scikit-learn, None follows `np.random.seed`."""
     if isinstance(seed, np.random.Generator):
         return seed

@@ -48,7 +48,11 @@ def as_numbers(values: Any, name: str) -> Array:
         index = next((i for i, value in np.ndenumerate(array) if not _is_number(value)), ())
         value = array.item(index)
         message = f"{name} must hold numbers; {_place(name, index, names)} is {value!r}"
-        if isinstance(value, Collection) and not isinstance(value, str | bytes):
+        if hasattr(value, "logpdf"):
+            message += (
+                ". Several distributions go in one batch, as in Normal().at(mean=[0, 1], sd=1)"
+            )
+        elif isinstance(value, Collection) and not isinstance(value, str | bytes):
             raise TypeError(f"{message} ({error})") from None
         raise ValueError(message) from None
 

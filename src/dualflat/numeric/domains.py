@@ -65,7 +65,7 @@ REAL = Domain("finite values")
 POSITIVE = Domain("values above 0", low=SMALLEST)
 NON_NEGATIVE = Domain("values of 0 or more", low=0)
 COUNTS = Domain("whole numbers of 0 or more", low=0, whole=True)
-SIMPLEX = Domain("probabilities that sum to 1", low=0, high=1, rule=_sums_to_one, tidy=_normalised)
+SIMPLEX = Domain("probabilities that sum to 1", low=0, rule=_sums_to_one, tidy=_normalised)
 POSITIVE_DEFINITE = Domain(
     "symmetric positive definite matrices", rule=is_positive_definite, tidy=symmetrised
 )

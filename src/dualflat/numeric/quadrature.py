@@ -6,7 +6,14 @@ import numpy as np
 
 from dualflat.numeric.arrays import Array
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+
+def gauss_rule(n: int) -> tuple[Array, Array]:
+    """Gauss and Legendre's nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(n)
+    return (nodes + 1) / 2, weights / 2
+
+
+_NODES, _WEIGHTS = gauss_rule(12)
 _MOST_PANELS = 4000
 
 
@@ -17,9 +24,8 @@ def integrate(function: Callable[[Array], Array], cuts: Array, tolerance: float 
     """
 
     def rule(low: Array, high: Array) -> Array:
-        half = (high - low) / 2
-        points = (low + half)[:, None] + half[:, None] * _NODES
-        return function(points.ravel()).reshape(-1, *points.shape) @ _WEIGHTS * half
+        points = low[:, None] + (high - low)[:, None] * _NODES
+        return function(points.ravel()).reshape(-1, *points.shape) @ _WEIGHTS * (high - low)
 
     low, high = cuts[:-1], cuts[1:]
     coarse = rule(low, high)

@@ -7,8 +7,9 @@ import numpy as np
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import elementwise, helper
+from dualflat.numeric.quadrature import gauss_rule
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
+_ALONG, _WEIGHTS = gauss_rule(10)
 
 
 @helper
@@ -80,6 +81,12 @@ def itakura_saito(p: float, q: float) -> float:
 
 
 @elementwise
+def jensen_shannon_term(p: float, q: float) -> float:
+    """Doubled within, so that halving cannot round a denormal number to 0."""
+    return (scalar_relative_entropy(2 * p, p + q) + scalar_relative_entropy(2 * q, p + q)) / 4
+
+
+@elementwise
 def root_gap(p: float, q: float) -> float:
     """√p − √q, for p, q ≥ 0."""
     return 0.0 if p == q else (p - q) / (math.sqrt(p) + math.sqrt(q))
@@ -127,6 +134,5 @@ def softmax_kl(log_p: Array, shift: Array) -> Array:
 
 def bregman_by_curvature(curvature: Callable[[Array], Array], q: Array, gap: Array) -> Array:
     """B(q + gap : q) = ∫(q + gap − s) F''(s) ds, for a gap well short of F's singularities."""
-    along = (_NODES + 1) / 2
-    values = curvature(np.asarray(q)[..., None] + np.asarray(gap)[..., None] * along)
-    return gap * gap * (values @ (_WEIGHTS / 2 * (1 - along)))
+    values = curvature(np.asarray(q)[..., None] + np.asarray(gap)[..., None] * _ALONG)
+    return gap * gap * (values @ (_WEIGHTS * (1 - _ALONG)))

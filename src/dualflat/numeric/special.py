@@ -6,10 +6,12 @@ import numpy as np
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import elementwise, helper, kernel, reads, writes
-from dualflat.numeric.ratios import bregman_by_curvature, scalar_relative_entropy
+from dualflat.numeric.quadrature import gauss_rule
+from dualflat.numeric.ratios import log_ratio, scalar_relative_entropy
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _ASYMPTOTIC = 15.0  # from here on, the Stirling series below are exact to rounding
+_ALONG, _WEIGHTS = gauss_rule(14)
 _TABLE_SIZE = 256
 _LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(_TABLE_SIZE)])
 _EXCESSES = np.array([math.lgamma(n + 1) - n * math.log(max(n, 1)) + n for n in range(15)])
@@ -140,6 +142,10 @@ def solve_dirichlet(expectations: Array, result: Array) -> None:
 
 def gamma_excess_bregman(c: Array, a: Array, gap: Array) -> Array:
     """B_g(c : a), given gap = c − a to full precision."""
-    is_near = np.abs(gap) < 0.25 * a
-    near = bregman_by_curvature(trigamma_gap, a, np.where(is_near, gap, 0))
+    # In log a the curvature is smooth enough for a Gauss rule to span a factor of twenty.
+    span = np.where(np.abs(gap) < a / 2, np.log1p(np.maximum(gap / a, -0.5)), log_ratio(c, a))
+    is_near = np.abs(span) < 3
+    span = np.where(is_near, span, 0)[..., None]
+    t = np.asarray(a)[..., None] * np.exp(span * _ALONG)
+    near = (span * t * t * trigamma_gap(t) * np.expm1(span * (1 - _ALONG))) @ _WEIGHTS
     return np.where(is_near, near, gamma_excess(c) - gamma_excess(a) + gap * digamma_gap(a))
