@@ -235,9 +235,8 @@ class Family(ABC):
     def log_density_on_line(self, u: Array, *params: Any) -> Array:
         """The log-density of the coordinate u that stretches `interval` over the whole line."""
         x, log_slope = integration.from_line(u, *self.interval)
-        return np.where(
-            self.support.admits(x, 0), self.log_density(x, *params) + log_slope, -np.inf
-        )
+        resolved = (x > self.interval[0]) & (x < self.interval[1])
+        return np.where(resolved, self.log_density(x, *params) + log_slope, -np.inf)
 
     # Shapes
 
