@@ -193,3 +193,15 @@ def test_directions_of_sparse_text(data):
 @pytest.mark.parametrize("seed", range(6))
 def test_spare_components_do_not_collapse_their_way_to_the_best_bic(seed):
     assert not GaussianMixture(8, random_state=seed).fit(load_iris().data).collapsed_.any()
+
+
+@pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("sizes", "d"),
+    [((40, 40, 40), 50), ((100, 100, 20), 30), ((500, 500, 8), 10), ((20, 30, 25), 200)],
+)
+def test_a_clear_group_is_found_though_it_has_fewer_rows_than_columns(sizes, d, seed):
+    rng, labels = np.random.default_rng(seed), np.repeat(range(3), sizes)
+    X = rng.normal(size=(len(labels), d)) + 5 * rng.normal(size=(3, d))[labels]
+    assert adjusted_rand_score(labels, GaussianMixture(3, random_state=seed).fit_predict(X)) == 1

@@ -96,8 +96,12 @@ class Structure(ABC):
         return np.log(self.variances(whitener)).sum(axis=-1) - whitener.shape[-1] * HALF_LOG_TWO_PI
 
     @abstractmethod
-    def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
-        """The likeliest spreads that are at least `floor`, and the directions raised in each."""
+    def floored(self, spread: Array, floor: Array) -> Array:
+        """The likeliest spreads that are at least `floor`."""
+
+    @abstractmethod
+    def below(self, spread: Array, floor: Array) -> Array:
+        """In how many directions each spread is below `floor`."""
 
     @abstractmethod
     def log_det_growth(self, z: Array, step: Array) -> Array:
@@ -149,8 +153,11 @@ class Diagonal(Structure):
     def precision(self, whitener: Array) -> Array:
         return whitener * whitener
 
-    def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
-        return np.maximum(spread, floor), (spread < floor).sum(axis=-1)
+    def floored(self, spread: Array, floor: Array) -> Array:
+        return np.maximum(spread, floor)
+
+    def below(self, spread: Array, floor: Array) -> Array:
+        return (spread < floor).sum(axis=-1)
 
     def log_det_growth(self, z: Array, step: Array) -> Array:
         return np.log1p(step[:, None] * z * z).sum(axis=-1)
@@ -180,8 +187,11 @@ class Spherical(Diagonal):
     def dimension(self, width: int) -> int:
         return width - 1
 
-    def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
+    def floored(self, spread: Array, floor: Array) -> Array:
         return super().floored(spread, floor.min())
+
+    def below(self, spread: Array, floor: Array) -> Array:
+        return super().below(spread, floor.min())
 
     def log_det_growth(self, z: Array, step: Array) -> Array:
         d = z.shape[-1]
@@ -233,10 +243,8 @@ class Full(Structure):
     def precision(self, whitener: Array) -> Array:
         return whitener.mT @ whitener
 
-    def floored(self, spread: Array, floor: Array) -> tuple[Array, Array]:
-        # Rounding blurs a matrix by 1e-16 of its own variances, and a floor must stand above that.
-        floors = floor + 1e-13 * np.abs(spread) * np.eye(len(floor))
-        raised = np.zeros(len(spread), dtype=int)
+    def floored(self, spread: Array, floor: Array) -> Array:
+        floors = _above_rounding(floor, spread)
         too_thin = np.flatnonzero(~linalg.has_cholesky(spread - floors))
         spread = spread.copy() if len(too_thin) else spread
         for j in too_thin:
@@ -245,8 +253,12 @@ class Full(Structure):
             low = values < 1
             lift = floors[j] @ vectors[:, low] * np.sqrt(1 - values[low])
             spread[j] += lift @ lift.T
-            raised[j] = low.sum()
-        return spread, raised
+        return spread
+
+    def below(self, spread: Array, floor: Array) -> Array:
+        return np.array(
+            [linalg.negative_directions(gap) for gap in spread - _above_rounding(floor, spread)]
+        )
 
     def log_det_growth(self, z: Array, step: Array) -> Array:
         return np.log1p(step * np.vecdot(z, z))
@@ -264,6 +276,11 @@ class Tied(Full):
 
     def n_parameters(self, k: int, d: int) -> int:
         return super().n_parameters(1, d)
+
+
+def _above_rounding(floor: Array, spread: Array) -> Array:
+    """Rounding blurs a matrix by 1e-16 of its own variances, and a floor must stand above that."""
+    return floor + 1e-13 * np.abs(spread) * np.eye(len(floor))
 
 
 STRUCTURES: dict[str, Structure] = {

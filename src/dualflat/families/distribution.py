@@ -30,6 +30,7 @@ class Distribution:
     was built from, so that a value which is exact in them stays exact.
     """
 
+    _shape: tuple[int, ...] | None = None
     _arguments: tuple[Array, ...] | None = None
     _density: Callable[[Array], Array] | None = None
 
@@ -122,8 +123,10 @@ class Distribution:
     @property
     def shape(self) -> tuple[int, ...]:
         """The batch shape: () for a single member."""
-        first, parameter = self._values[0], next(iter(self.family.parameters.values()))
-        return first.shape[: first.ndim - parameter.ndim]
+        if self._shape is None:
+            first, parameter = self._values[0], next(iter(self.family.parameters.values()))
+            self._shape = first.shape[: first.ndim - parameter.ndim]
+        return self._shape
 
     @property
     def event_shape(self) -> tuple[int, ...]:
@@ -136,7 +139,8 @@ class Distribution:
         The leading axes of `x` broadcast against the batch.
         """
         if (
-            sparse.issparse(x)
+            not isinstance(x, np.ndarray | float)
+            and sparse.issparse(x)
             and np.ndim(x) == 2
             and np.shape(x)[0] > 1
             and self.event_shape
@@ -157,7 +161,7 @@ class Distribution:
 
     def sample(self, n: int | None = None, random_state: Seed = None) -> Array:
         """Draws of shape (n, *shape, *event_shape); with no `n`, one draw from each member."""
-        if n is not None:
+        if n is not None and not (type(n) is int and n >= 0):
             checks.check_number(n, "n", 0, whole=True)
         shape = (() if n is None else (n,)) + self.shape + self.event_shape
         rng, draw, arguments = as_rng(random_state), self.family.sample, self.arguments

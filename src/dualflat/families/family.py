@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualflat.engine.rows import Rows
+from dualflat.engine.threads import gather
 from dualflat.families import integration
 from dualflat.families.distribution import Distribution
 from dualflat.families.learner import Learner
@@ -19,7 +20,7 @@ from dualflat.numeric.domains import REAL, Domain
 
 Params = tuple[Array, ...]
 Size = tuple[int, ...]
-_PLAIN = 300_000  # numbers in a table of vectors, beyond which the engine is the faster
+_PLAIN = 300_000  # numbers, beyond which a fit is worth threads
 
 
 @dataclass(frozen=True)
@@ -327,7 +328,22 @@ class Family(ABC):
             return None
         if not x.size or (self.event_ndim and x.size > _PLAIN):
             return None
-        if not checks.is_inside(x, self.support, checks.MAX_MAGNITUDE):
-            return None
-        params = self.likeliest(x)
+        if x.size <= _PLAIN:
+            params = (
+                self.likeliest(x)
+                if checks.is_inside(x, self.support, checks.MAX_MAGNITUDE)
+                else None
+            )
+        else:  # checking takes about as long as fitting, so do both at once
+
+            def job(is_check: bool) -> Any:
+                with np.errstate(all="ignore"):
+                    return (
+                        checks.is_inside(x, self.support, checks.MAX_MAGNITUDE)
+                        if is_check
+                        else self.likeliest(x)
+                    )
+
+            params, is_valid = gather(job, [False, True])
+            params = params if is_valid else None
         return None if params is None else Distribution(self, params)

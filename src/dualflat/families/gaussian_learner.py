@@ -131,7 +131,7 @@ class GaussianLearner(Learner):
     def estimate(self, summary: Summary) -> Distribution:
         s = self.structure
         if self.ridge is None:
-            return self.members(summary.mean, s.floored(s.likeliest(summary), self.floor)[0])
+            return self.members(summary.mean, s.floored(s.likeliest(summary), self.floor))
         spread = s.likeliest(summary) + self.ridge * s.identity(self.rows.columns)
         if not s.is_positive(spread).all():
             raise DegenerateComponent(
@@ -142,7 +142,7 @@ class GaussianLearner(Learner):
         return self.members(summary.mean, spread)
 
     def collapsed_directions(self, summary: Summary) -> Array:
-        raised = self.structure.floored(self.structure.likeliest(summary), self.floor)[1]
+        raised = self.structure.below(self.structure.likeliest(summary), self.floor)
         return np.broadcast_to(raised, len(summary))
 
     def is_possible(self, summary: Summary) -> bool:
@@ -152,6 +152,18 @@ class GaussianLearner(Learner):
         return bool(s.is_positive(spread).all())
 
     # Comparing
+
+    def stands_apart(self, summary: Summary, which: Array) -> Array:
+        s, apart = self.structure, which & ~which.all()
+        if apart.any():
+            means, spreads = self.moments(self.estimate(summary))
+            reach = (self.rows.columns**0.5 + 5) ** 2  # five deviations beyond a typical row
+            for j, spread in enumerate(spreads):
+                # A covariance from few rows has thin directions by chance, so ask its diagonal too.
+                gaps = means - means[j]
+                for z in (s.apply(s.whitener(spread), gaps), gaps / np.sqrt(s.variances(spread))):
+                    apart &= (np.vecdot(z, z) > reach) | (np.arange(len(means)) == j)
+        return apart
 
     def log_likelihoods(self, summary: Summary) -> Array:
         s = self.structure

@@ -228,6 +228,10 @@ class Learner:
         """The slopes and offsets that score the means of a summary."""
         return self.affine(components)
 
+    def stands_apart(self, summary: Summary, which: Array) -> Array:
+        """Whether each of some components lies far outside all of the rest."""
+        return np.zeros(len(summary), dtype=bool)
+
     def log_likelihoods(self, summary: Summary) -> Array:
         """Each summary's total score under its own estimate: N·F*(η), where no floor binds."""
         theta, offset = self.coefficients(self.estimate(summary))

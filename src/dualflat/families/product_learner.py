@@ -82,6 +82,9 @@ class ProductLearner(Learner):
     def is_possible(self, summary: Summary) -> bool:
         return all(part.is_possible(own) for part, own in self._with(summary))
 
+    def stands_apart(self, summary: Summary, which: Array) -> Array:
+        return np.any([part.stands_apart(own, which) for part, own in self._with(summary)], axis=0)
+
     def log_likelihoods(self, summary: Summary) -> Array:
         return np.sum([part.log_likelihoods(own) for part, own in self._with(summary)], axis=0)
 

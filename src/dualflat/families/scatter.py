@@ -100,7 +100,7 @@ class ZeroMeanGaussian(Scatter):
     def floored(self, expectation: Array, widths: Callable[[], Array]) -> Array:
         squares = linalg.diagonal(linalg.unpack(widths()))
         floor = np.diag(FLOOR * np.where(np.isfinite(squares), squares, 1e-100))
-        return linalg.pack(STRUCTURES["full"].floored(linalg.unpack(expectation), floor)[0])
+        return linalg.pack(STRUCTURES["full"].floored(linalg.unpack(expectation), floor))
 
 
 @register({"df": 6.5})

@@ -77,6 +77,11 @@ class Problem:
             sum(self.learner.map_carriers(family, self.rows, total)) if family.has_carrier else 0.0
         )
 
+    @property
+    def is_thin(self) -> bool:
+        """Whether rows are too few for every component to have a fit of its own."""
+        return self.learner.rows.size < self.k * self.learner.least_rows
+
     # Budgets are set in work, not time, so that fits repeat exactly.
 
     @cached_property

@@ -66,6 +66,8 @@ class Search:
                 runs += self._launch(sample, seeder.start, numbers, _GLANCE, "start", False)
 
         judge = Judge(runs)
+        if self.problem.is_thin and judge.consensus:  # likelihood would only reward even sizes
+            return Found([judge.consensus], judge)
         leaders = self._look_closer(sample, judge.top(runs), required=True)
         leaders = judge.top(leaders + self.improve(judge.best(leaders), judge, seeder))
         if len(sample.rows) == len(self.problem.rows):

@@ -95,6 +95,13 @@ def has_cholesky(matrices: Array) -> Array:
     return np.array(passed, dtype=bool).reshape(matrices.shape[:-2])
 
 
+def negative_directions(matrix: Array) -> int:
+    """How many eigenvalues of a symmetric matrix are not above 0, by Sylvester's law of inertia."""
+    factor, pivots, _ = lapack.dsytrf(matrix.T, lwork=64 * len(matrix))
+    # Each 2 × 2 pivot, marked by two negative indices, has one eigenvalue of each sign.
+    return int((pivots < 0).sum() // 2 + (factor.diagonal()[pivots > 0] <= 0).sum())
+
+
 def is_symmetric(matrices: Array) -> Array:
     """Whether each matrix is symmetric, to float32 rounding."""
     scale = np.sqrt(np.abs(diagonal(matrices)))
