@@ -266,7 +266,7 @@ class Family(ABC):
 
     def as_table(self, x: Any, name: str = "x") -> Any:
         """Observations along the first axis, as a checked table with one row each."""
-        return checks.as_table(x, name)
+        return checks.as_table(x, name, mapper=gather)
 
     # Fitting
 

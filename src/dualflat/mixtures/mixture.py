@@ -216,7 +216,7 @@ class Mixture:
                 else table.shape[:1]
             )
         elif sparse.issparse(X) or np.ndim(X) == 2:
-            table = checks.as_table(X)
+            table = self.family.as_table(X, "X")
             shape = table.shape[:1]
         else:
             x = checks.as_numbers(X, "X")

@@ -24,7 +24,7 @@ Start = Callable[[int, np.random.Generator], Mixture]  # from its number in the 
 _GLANCE, _CLOSER_LOOK = (30, 1e-3), (70, 1e-4)  # the steps and tolerance of a short run
 _WAVE, _STARTS = 4, 16
 _FEW_ROWS = 200  # on fewer, starts agree by chance, and a whole search costs little
-_LEAST_BUDGET, _BUDGET_STEPS = 2e11, 40  # the larger: this work, or that many steps on all rows
+_LEAST_BUDGET, _BUDGET_STEPS = 2e11, 24  # the larger: this work, or that many steps on all rows
 _WORTH_A_THREAD = 1.2e7  # cheaper steps are mostly Python, which threads cannot share
 CHECK_SAMPLE = 12  # finalists meet on a sample this many times the size
 

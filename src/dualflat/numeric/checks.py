@@ -14,7 +14,7 @@ from dualflat.numeric.domains import NON_NEGATIVE, Domain
 
 MAX_MAGNITUDE = 1e100  # squares, and their sums over any number of rows, stay finite
 _DATA = Domain("finite values, at most 1e100 in size", -MAX_MAGNITUDE, MAX_MAGNITUDE)
-_BLOCK_ENTRIES = 1 << 16
+_BLOCK_ENTRIES, _CHUNK_ENTRIES = 1 << 16, 1 << 19
 
 T = TypeVar("T")
 Names = Sequence[Any] | None
@@ -67,8 +67,11 @@ def as_floats(values: Any, name: str) -> Array:
     return array
 
 
-def as_table(values: Any, name: str = "X", domain: Domain = _DATA) -> Matrix:
-    """A dense or CSR table of finite numbers, with at least one row and one column."""
+def as_table(values: Any, name: str = "X", domain: Domain = _DATA, mapper: Any = map) -> Matrix:
+    """A dense or CSR table of finite numbers, with at least one row and one column.
+
+    A threaded `mapper` shares the look at a large table.
+    """
     table = values if sparse.issparse(values) else as_numbers(values, name)
     if table.ndim != 2:
         raise ValueError(
@@ -86,6 +89,10 @@ def as_table(values: Any, name: str = "X", domain: Domain = _DATA) -> Matrix:
         if not table.has_canonical_format:
             table = table.copy()
             table.sum_duplicates()
+    elif table.size > _CHUNK_ENTRIES:
+        chunks = np.array_split(table, min(len(table), 2 * -(-table.size // (2 * _CHUNK_ENTRIES))))
+        if all(mapper(lambda chunk: is_inside(chunk, domain), chunks)):
+            return table
     check_table(table, domain, "dualflat", name, getattr(values, "columns", None))
     return table
 
