@@ -19,6 +19,7 @@ def isolated(function: Callable, *arguments, limit: float = TIME_LIMIT):
     except EOFError:
         return "crashed"
     finally:
+        process.join(2)  # a clean exit releases its semaphores
         process.kill()
         process.join()
 
