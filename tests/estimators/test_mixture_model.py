@@ -156,7 +156,15 @@ def test_threads_and_workers_never_change_the_result(rng):
     assert [model.mixture_ for model in joblib.Parallel(2)(jobs)] == [expected] * 2
 
 
-def test_ctrl_c_stops_a_fit_and_keeps_the_last_one(rng):
+@pytest.fixture
+def interruptible():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_ctrl_c_stops_a_fit_and_keeps_the_last_one(rng, interruptible):
     X, _ = blobs(rng, 50_000, 4, 3)
     model = MixtureModel(3, n_init=1, random_state=0).fit(X)
     before, start = model.mixture_, time.monotonic()
