@@ -59,7 +59,7 @@ def error_exponent(hypotheses: Distribution) -> ErrorExponent:
     ):
         raise ValueError("hypotheses must be one Distribution with a batch of two or more members")
     first, second = np.triu_indices(len(hypotheses), 1)
-    step = max(1, ENTRIES // sum(value[0].size for value in hypotheses.values))
+    step = max(1, ENTRIES // pairs.member_size(hypotheses))
     best = ErrorExponent(np.inf, (0, 1))
     for start in range(0, len(first), step):
         i, j = first[start : start + step], second[start : start + step]

@@ -42,6 +42,11 @@ def broadcast_shape(p: Distribution, q: Distribution) -> tuple[int, ...]:
         ) from None
 
 
+def member_size(p: Distribution) -> int:
+    """How many numbers one member of a batch takes."""
+    return sum(value[0].size for value in p.values)
+
+
 def legs(p: Distribution, q: Distribution, alpha: Array) -> Array:
     """KL(r : p) and KL(r : q), stacked, for r ∝ p^α q^(1−α). NaN where there is no such r."""
 
@@ -152,7 +157,7 @@ class Crossed(Matched):
         return function(self.p)[:, None]
 
     def apply(self, formula: Callable[[Distribution, Distribution], Array]) -> Array:
-        step = max(1, tables.ENTRIES // (len(self.q) * self._cost))
+        step = max(1, tables.ENTRIES // (len(self.q) * member_size(self.q)))
         return np.concatenate(
             [formula(self.p[i : i + step, None], self.q) for i in range(0, len(self.p), step)]
         )
@@ -178,9 +183,5 @@ class Crossed(Matched):
             left = tables.Side(np.vecdot(eta, own) - first, eta, sizes[0] + np.abs(first) + 1)
             right = tables.Side(second, theta, sizes[1] + np.abs(second))
         return tables.by_product(
-            left, right, lambda i, j: family.kl(self.p[i], self.q[j]), self._cost
+            left, right, lambda i, j: family.kl(self.p[i], self.q[j]), member_size(self.q)
         )
-
-    @property
-    def _cost(self) -> int:
-        return sum(value[0].size for value in self.q.values)

@@ -25,7 +25,7 @@ _PULL = 1e-9  # towards the pooled fit, which keeps every η off the unknown bou
 class CustomLearner(Learner):
     @property
     def seed_smoothings(self) -> tuple[float, ...]:
-        return (0.1, 0.5) if self.family.factor.scalar_statistic or self.rows.columns > 20 else ()
+        return (0.1, 0.5) if self.family.factor.scalar_statistic or self.is_wide else ()
 
     def estimate(self, summary: Summary) -> Distribution:
         members = self.exact(

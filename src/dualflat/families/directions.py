@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class SphereLearner(Learner):
 
     @property
     def seed_smoothings(self) -> tuple[float, ...]:
-        return (0.0,) if self.rows.columns <= 20 else (0.5, 0.0)
+        return (0.5, 0.0) if self.is_wide else (0.0,)
 
     def embeddings(self, rows: Rows) -> list[Array]:
         return []
@@ -35,10 +36,10 @@ class SphereLearner(Learner):
     def peak_scores(self, rows: Rows, smoothing: float) -> Array:
         return np.ones(len(rows))
 
-    @property
+    @cached_property
     def widths(self) -> Array:
         # Rows are of length 1 only to float32 rounding, which no concentration should resolve.
-        return np.ones(1) if self.rows.columns > 20 else super().widths
+        return np.ones(1) if self.is_wide else super().widths
 
 
 @register()

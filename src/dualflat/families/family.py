@@ -1,9 +1,11 @@
 """The interface of an exponential family: p(x) = exp(⟨t(x), θ⟩ − F(θ) + k(x))."""
 
+import operator
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -328,22 +330,12 @@ class Family(ABC):
             return None
         if not x.size or (self.event_ndim and x.size > _PLAIN):
             return None
+        check = partial(checks.is_inside, x, self.support, checks.MAX_MAGNITUDE)
         if x.size <= _PLAIN:
-            params = (
-                self.likeliest(x)
-                if checks.is_inside(x, self.support, checks.MAX_MAGNITUDE)
-                else None
-            )
+            params = self.likeliest(x) if check() else None
         else:  # checking takes about as long as fitting, so do both at once
-
-            def job(is_check: bool) -> Any:
-                with np.errstate(all="ignore"):
-                    return (
-                        checks.is_inside(x, self.support, checks.MAX_MAGNITUDE)
-                        if is_check
-                        else self.likeliest(x)
-                    )
-
-            params, is_valid = gather(job, [False, True])
+            unchecked_fit = np.errstate(all="ignore")(partial(self.likeliest, x))
+            jobs: list[Callable[[], Any]] = [unchecked_fit, check]
+            params, is_valid = gather(operator.call, jobs)
             params = params if is_valid else None
         return None if params is None else Distribution(self, params)

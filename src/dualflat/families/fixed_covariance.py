@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
-from dualflat.families.gaussian import Gaussian
+from dualflat.families.gaussian import Gaussian, as_gaussian
 from dualflat.families.registry import register
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
@@ -80,11 +80,10 @@ class FixedCovarianceGaussian(Family):
         return np.sqrt(2 * self.kl(p, q))
 
     def entropy(self, p: Distribution) -> Array:
-        return Gaussian().entropy(Distribution(Gaussian(), (p.mean(), self.fisher(*p.values))))
+        return Gaussian().entropy(as_gaussian(p))
 
     def log_power_integral(self, p: Distribution, s: float) -> Array:
-        member = Distribution(Gaussian(), (p.mean(), self.fisher(*p.values)))
-        return Gaussian().log_power_integral(member, s)
+        return Gaussian().log_power_integral(as_gaussian(p), s)
 
     def _squared_length(self, gap: Array) -> Array:
         z = gap @ self._whitener.T

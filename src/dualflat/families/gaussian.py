@@ -160,3 +160,8 @@ class Gaussian(Family):
         if d < 1 or d + self.structure.n_parameters(1, d) != flat.shape[-1]:
             raise ValueError(f"t(x) has {flat.shape[-1]} entries in no dimension")
         return flat[..., :d], flat[..., d:], d
+
+
+def as_gaussian(p: Distribution) -> Distribution:
+    """A member of a restricted Gaussian family, as one of the full family."""
+    return Distribution(Gaussian(), (p.mean(), p.family.covariance_matrix(*p.arguments)))

@@ -151,12 +151,8 @@ class Learner:
         """The summary of all the rows as one component."""
         return sweep.summarise(self.rows, self.lift(1))
 
-    @property
-    def widths(self) -> Array:
-        return self._widths
-
     @cached_property
-    def _widths(self) -> Array:
+    def widths(self) -> Array:
         """The within-cluster scale of each entry of t(x); inf where it is constant."""
         sample = self.rows.thinned(max(64, min(SAMPLE_ROWS, (1 << 22) // self.lift(1).width)))
         return column_widths(self._dense_features(sample))
@@ -252,11 +248,15 @@ class Learner:
 
     # Starting
 
+    @property
+    def is_wide(self) -> bool:
+        return self.rows.columns > _NARROW
+
     def embeddings(self, rows: Rows) -> list[Array]:
         """Coordinates for the rows in which Euclidean clusters make a good start."""
         if self.family.support.low > 0 and self.family.support.high > 1:
             t = np.log(rows.block())
-        elif rows.columns <= _NARROW:
+        elif not self.is_wide:
             t = self._dense_features(rows)
         else:
             return []
@@ -268,7 +268,7 @@ class Learner:
 
         One wide row is too noisy to stand alone, while a large share hides groups of small scale.
         """
-        return (1e-9, 0.1, 0.5) if self.rows.columns <= _NARROW else (0.5, 1e-9, 0.1)
+        return (0.5, 1e-9, 0.1) if self.is_wide else (1e-9, 0.1, 0.5)
 
     def seeds(self, rows: Rows, smoothing: float) -> Affine:
         """A member at each row, drawn towards the pooled fit so that it is not degenerate."""

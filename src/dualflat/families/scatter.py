@@ -16,7 +16,7 @@ from dualflat.families import gaussian_geometry
 from dualflat.families.covariance import STRUCTURES
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
-from dualflat.families.gaussian import Gaussian
+from dualflat.families.gaussian import Gaussian, as_gaussian
 from dualflat.families.registry import register
 from dualflat.families.scale import FLOOR
 from dualflat.numeric import checks, linalg
@@ -92,10 +92,10 @@ class ZeroMeanGaussian(Scatter):
         return cov
 
     def entropy(self, p: Distribution) -> Array:
-        return Gaussian().entropy(Distribution(Gaussian(), (p.mean(), *p.values)))
+        return Gaussian().entropy(as_gaussian(p))
 
     def log_power_integral(self, p: Distribution, s: float) -> Array:
-        return Gaussian().log_power_integral(Distribution(Gaussian(), (p.mean(), *p.values)), s)
+        return Gaussian().log_power_integral(as_gaussian(p), s)
 
     def floored(self, expectation: Array, widths: Callable[[], Array]) -> Array:
         squares = linalg.diagonal(linalg.unpack(widths()))
