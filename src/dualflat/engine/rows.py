@@ -52,11 +52,14 @@ class Rows:
         size += (8 - size) % 16  # whole vectors, and no stride that aliases in cache
         return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
-    def block(self, span: slice = slice(None), keep_sparse: bool = False) -> Matrix:
+    def block(self, span: slice | Array = slice(None), keep_sparse: bool = False) -> Matrix:
         """Contiguous float64 rows; CSR if the table is and the caller can take it."""
         if not self.is_sparse:
-            return np.ascontiguousarray(self.table[span], dtype=float)
-        whole = span.indices(len(self)) == (0, len(self), 1)
+            can_take = not isinstance(span, slice) and self.table.flags.c_contiguous
+            return np.ascontiguousarray(
+                self.table.take(span, 0) if can_take else self.table[span], float
+            )
+        whole = isinstance(span, slice) and span.indices(len(self)) == (0, len(self), 1)
         block = (self.table if whole else self.table[span]).astype(float, copy=False)
         return block if keep_sparse else block.toarray()
 
@@ -75,12 +78,21 @@ class Rows:
         """The positions of the rows whose weight is above 0."""
         return np.arange(len(self)) if self.weights is None else np.flatnonzero(self.weights)
 
-    def thinned(self, most: int) -> Self:
-        """At most `most` rows of weight above 0, spread over the whole table."""
+    def spread(self, most: int) -> Array:
+        """The positions of at most `most` rows of weight above 0, spread over the whole table."""
         kept = None if self.weights is None else self.counted()
         n = len(self) if kept is None else len(kept)
         if n <= most:
-            return self if n == len(self) else self.take(self.counted())
-        # Multiples of the golden ratio: even, yet in step with no period of the rows' order.
-        positions = np.unique((np.arange(most) * 0.6180339887498949 % 1 * n).astype(np.intp))
-        return self.take(positions if kept is None else kept[positions])
+            return self.counted()
+        positions = np.sort(golden_positions(n, most))
+        positions = positions[np.append(True, positions[1:] > positions[:-1])]
+        return positions if kept is None else kept[positions]
+
+    def thinned(self, most: int) -> Self:
+        positions = self.spread(most)
+        return self if len(positions) == len(self) else self.take(positions)
+
+
+def golden_positions(n: int, count: int) -> Array:
+    """Multiples of the golden ratio below n: even, yet in step with no period of the rows."""
+    return (np.arange(count) * 0.6180339887498949 % 1 * n).astype(np.intp)

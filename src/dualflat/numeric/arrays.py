@@ -54,8 +54,13 @@ def row_sums(function: Callable[[Array], Array], table: Matrix) -> Array:
     if isinstance(table, np.ndarray):
         return function(table).sum(axis=-1)
     at_zero = function(np.zeros(1))
-    excess = type(table)((function(table.data) - at_zero, table.indices, table.indptr), table.shape)
+    excess = with_entries(table, function(table.data) - at_zero)
     return excess.sum(axis=1) + table.shape[1] * at_zero
+
+
+def with_entries(table: Matrix, values: Array) -> Matrix:
+    """A CSR table with other values in the places of its stored entries."""
+    return type(table)((values, table.indices, table.indptr), table.shape)
 
 
 def read_only(x: Array) -> Array:

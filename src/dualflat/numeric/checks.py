@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dualflat.numeric.arrays import Array, Matrix
-from dualflat.numeric.domains import NON_NEGATIVE, Domain
+from dualflat.numeric.domains import NON_NEGATIVE, REAL, Domain
 
 MAX_MAGNITUDE = 1e100  # squares, and their sums over any number of rows, stay finite
 _DATA = Domain("finite values, at most 1e100 in size", -MAX_MAGNITUDE, MAX_MAGNITUDE)
@@ -67,10 +67,18 @@ def as_floats(values: Any, name: str) -> Array:
     return array
 
 
-def as_table(values: Any, name: str = "X", domain: Domain = _DATA, mapper: Any = map) -> Matrix:
+def as_table(
+    values: Any,
+    name: str = "X",
+    domain: Domain = _DATA,
+    mapper: Any = map,
+    within: Domain = REAL,
+    owner: str = "",
+) -> Matrix:
     """A dense or CSR table of finite numbers, with at least one row and one column.
 
-    A threaded `mapper` shares the look at a large table.
+    They must also be `within` the domain of some `owner`. A threaded `mapper` shares the look at a
+    large table.
     """
     table = values if sparse.issparse(values) else as_numbers(values, name)
     if table.ndim != 2:
@@ -91,9 +99,11 @@ def as_table(values: Any, name: str = "X", domain: Domain = _DATA, mapper: Any =
             table.sum_duplicates()
     elif table.size > _CHUNK_ENTRIES:
         chunks = np.array_split(table, min(len(table), 2 * -(-table.size // (2 * _CHUNK_ENTRIES))))
-        if all(mapper(lambda chunk: is_inside(chunk, domain), chunks)):
+        if all(mapper(lambda chunk: is_inside(chunk, within, domain.high), chunks)):
             return table
     check_table(table, domain, "dualflat", name, getattr(values, "columns", None))
+    if within is not REAL:
+        check_table(table, within, owner, name, getattr(values, "columns", None))
     return table
 
 

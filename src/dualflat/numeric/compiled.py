@@ -12,6 +12,7 @@ from numba import types
 
 P = ParamSpec("P")
 R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
 
 # "contract" allows fused multiply-adds. No flag that assumes finite values belongs here.
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
@@ -31,6 +32,12 @@ def helper(function: Callable[P, R]) -> Callable[P, R]:
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """A helper that must become part of its caller's loop, for that to vectorise."""
+    build = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)
+    return build(function)
+
+
 def kernel(*arguments: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Compile a function, when it is first called, for these argument types and no others."""
 
@@ -47,6 +54,21 @@ def kernel(*arguments: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
     return decorate
 
 
+def either_precision(arguments: Callable[[Any], tuple[Any, ...]]) -> Callable[[F], F]:
+    """A kernel for float32 and for float64, chosen by the dtype of its first argument."""
+
+    def decorate(function: F) -> F:
+        single, double = (kernel(*arguments(t))(function) for t in (types.float32, types.float64))
+
+        @functools.wraps(function)
+        def call(*args: Any) -> Any:
+            return (single if args[0].itemsize == 4 else double)(*args)
+
+        return cast(F, call)
+
+    return decorate
+
+
 def elementwise(function: Callable[..., float]) -> Callable[..., Any]:
     """Turn a function of floats into a broadcasting function of arrays."""
     signature = types.float64(*[types.float64] * function.__code__.co_argcount)
@@ -57,6 +79,30 @@ def elementwise(function: Callable[..., float]) -> Callable[..., Any]:
         # Compiled code may evaluate both sides of a branch, which raises flags for no reason.
         with np.errstate(all="ignore"):
             return compiled().ufunc(*args)
+
+    return call
+
+
+def over_pairs(loop: Callable[[Any, Any, Any], None]) -> Callable[[Any, Any], Any]:
+    """Turn a loop over flat p, q and out into a broadcasting function of p and q.
+
+    Numba's ufuncs call their function once an entry, which is six times slower than this.
+    """
+    compiled = kernel(reads(1), reads(1), writes(1))(loop)
+
+    def flat(x: Any, out: Any) -> Any:
+        if x.shape == out.shape:
+            return x.ravel()
+        whole = np.empty(out.shape)
+        whole[...] = x
+        return whole.ravel()
+
+    @functools.wraps(loop)
+    def call(p: Any, q: Any) -> Any:
+        p, q = np.asarray(p, dtype=float), np.asarray(q, dtype=float)
+        out = np.empty(p.shape if p.shape == q.shape else np.broadcast(p, q).shape)
+        compiled(flat(p, out), flat(q, out), out.ravel())
+        return out[()]
 
     return call
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array, Matrix, with_entries
 from dualflat.numeric.linalg import is_positive_definite, is_symmetric, symmetrised
 
 LARGEST = float(np.finfo(float).max)
@@ -24,6 +24,7 @@ class Domain:
     whole: bool = False
     rule: Callable[[Array], Array] | None = None  # from (..., *event) to (...) booleans
     tidy: Callable[[Array], Array] | None = None  # makes exact what passed `rule` to rounding
+    most_total: float | None = None  # the bound on the entries' sum, if that is what `rule` says
 
     def admits_entries(self, x: Array) -> Array:
         # NumPy scalars, because Python floats would be rounded to a float32 array's precision.
@@ -36,6 +37,11 @@ class Domain:
         if ndim:
             inside = np.asarray(inside.all(axis=tuple(range(-ndim, 0))))
         return inside if self.rule is None else inside & self.rule(x)
+
+
+def off_edges(edges: tuple[float, ...], text: str) -> Domain:
+    """The values above 0, and below 1 if that is an edge too."""
+    return Domain(text, SMALLEST, BELOW_ONE if 1 in edges else LARGEST)
 
 
 def _sums_to_one(x: Array) -> Array:
@@ -61,9 +67,32 @@ def _unit(x: Array) -> Array:
     return x if (np.abs(length - 1) < 1e-14).all() else x / length
 
 
+def _is_non_zero(x: Matrix) -> Array:
+    return np.asarray((x != 0).sum(axis=x.ndim - 1) > 0)
+
+
+def directions(x: Matrix) -> Matrix:
+    """Dense or CSR rows, none all 0, scaled to length 1."""
+    lengths = _lengths(x)[..., None]
+    if not lengths.min(initial=1) > 1e-140 or lengths.max(initial=1) == np.inf:
+        peaks = np.abs(x).max(axis=-1)  # their squares are out of range
+        x = _divided(
+            x, (peaks if isinstance(x, np.ndarray) else peaks.toarray().ravel())[..., None]
+        )
+        lengths = _lengths(x)[..., None]
+    return _divided(x, lengths)
+
+
+def _divided(x: Matrix, column: Array) -> Matrix:
+    if isinstance(x, np.ndarray):
+        return x / column
+    return with_entries(x, x.data / column.repeat(np.diff(x.indptr)))
+
+
 REAL = Domain("finite values")
 POSITIVE = Domain("values above 0", low=SMALLEST)
 NON_NEGATIVE = Domain("values of 0 or more", low=0)
+NON_ZERO = Domain("rows that are not all 0", rule=_is_non_zero)
 COUNTS = Domain("whole numbers of 0 or more", low=0, whole=True)
 SIMPLEX = Domain("probabilities that sum to 1", low=0, rule=_sums_to_one, tidy=_normalised)
 POSITIVE_DEFINITE = Domain(

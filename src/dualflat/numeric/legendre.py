@@ -10,8 +10,13 @@ from dualflat.numeric.arrays import Array
 Function = Callable[[Array], Array]  # of (n, m) points; the value is not finite outside the domain
 
 
-def inverse_gradient(value: Function, gradient: Function, y: Array, start: Array | None) -> Array:
-    """For each row of y, the x that minimises F(x) − ⟨x, y⟩; NaN if there is none."""
+def inverse_gradient(
+    value: Function, gradient: Function, y: Array, start: Array | None, rough: bool = False
+) -> Array:
+    """For each row of y, the x that minimises F(x) − ⟨x, y⟩; NaN if there is none.
+
+    If `rough`, the last x is given even where it has not settled, for the caller to judge.
+    """
     with np.errstate(all="ignore"):
         x = np.tile(
             inner_point(value, gradient, y.shape[1]) if start is None else start, (len(y), 1)
@@ -20,9 +25,11 @@ def inverse_gradient(value: Function, gradient: Function, y: Array, start: Array
         for _ in range(300):
             if not len(active):
                 break
-            x[active], done = _newton_step(value, gradient, x[active], y[active])
+            moved, done = _newton_step(value, gradient, x[active], y[active])
+            x[active] = np.where(rough & np.isnan(moved), x[active], moved)
             active = active[~done]
-        x[active] = np.nan
+        if not rough:
+            x[active] = np.nan
     return x
 
 

@@ -80,6 +80,12 @@ def spectral(function: Callable[[Array], Array], matrices: Array) -> Array:
     return symmetrised(vectors * function(values)[..., None, :] @ vectors.mT)
 
 
+def geometric_mean(a: Array, b_inverse: Array) -> Array:
+    """The positive definite X with X·b⁻¹·X = a, which is midway from a to b."""
+    root = np.linalg.cholesky(a)
+    return symmetrised(root @ spectral(lambda v: v**-0.5, root.mT @ b_inverse @ root) @ root.mT)
+
+
 def symmetrised(matrices: Array) -> Array:
     few = compact(matrices, 2)
     return _broadcast((few + few.mT) / 2, matrices)

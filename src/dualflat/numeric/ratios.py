@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import elementwise, helper
+from dualflat.numeric.compiled import elementwise, helper, inlined, over_pairs
+from dualflat.numeric.lanes import log
 from dualflat.numeric.quadrature import gauss_rule
 
 _ALONG, _WEIGHTS = gauss_rule(10)
@@ -34,23 +35,28 @@ def _exp_excess(z: float) -> float:
     return (total + 1) * z * z / 2
 
 
-@helper
+@inlined
 def _artanh_tail(v: float) -> float:
     """artanh(v) − v, for |v| < 0.1."""
-    s, total = v * v, 0.0
-    for n in range(17, 1, -2):
-        total = (total + 1 / n) * s
-    return total * v
+    s = v * v
+    tail = 1 / 11 + s * (1 / 13 + s * (1 / 15 + s * (1 / 17)))
+    return v * s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * tail))))
 
 
-@helper
+@inlined
+def _far_log_ratio(p: float, q: float) -> float:
+    """log(p/q) to an absolute 1e-16, for p, q > 0, with no branch to keep it from vectorising."""
+    power = 550.0 * ((p < 1e-290 * q) - (1e-290 * p > q))  # of 2, to bring the ratio into range
+    up = 2.0**550 if power > 0 else 2.0**-550 if power < 0 else 1.0
+    down = 2.0**-550 if power > 0 else 2.0**550 if power < 0 else 1.0
+    return log(p * up / (q * down)) - power * 1.3862943611198906
+
+
+@inlined
 def scalar_relative_entropy(p: float, q: float) -> float:
-    if p == 0 or q == 0:
-        return q if p == 0 else math.inf
     v = (p - q) / (p + q)
-    if abs(v) < 0.1:
-        return (p - q) * v + 2 * p * _artanh_tail(v)
-    return p * _log_ratio(p, q) - p + q
+    near, far = (p - q) * v + 2 * p * _artanh_tail(v), p * _far_log_ratio(p, q) - p + q
+    return q if p == 0 else math.inf if q == 0 else near if abs(v) < 0.1 else far
 
 
 @elementwise
@@ -65,25 +71,33 @@ def exp_excess(z: float) -> float:
     return _exp_excess(z)
 
 
-@elementwise
-def relative_entropy(p: float, q: float) -> float:
+@over_pairs
+def relative_entropy(p: Array, q: Array, out: Array) -> None:
     """p log(p/q) − p + q, for p, q ≥ 0."""
-    return scalar_relative_entropy(p, q)
+    for i in range(len(out)):
+        out[i] = scalar_relative_entropy(p[i], q[i])
 
 
-@elementwise
-def itakura_saito(p: float, q: float) -> float:
+@over_pairs
+def itakura_saito(p: Array, q: Array, out: Array) -> None:
     """p/q − log(p/q) − 1, for p, q > 0."""
-    v = (p - q) / (p + q)
-    if abs(v) < 0.1:
-        return (p - q) / q * v - 2 * _artanh_tail(v)
-    return p / q - _log_ratio(p, q) - 1
+    for i in range(len(out)):
+        gap, v = p[i] - q[i], (p[i] - q[i]) / (p[i] + q[i])
+        near, far = (
+            gap / q[i] * v - 2 * _artanh_tail(v),
+            p[i] / q[i] - _far_log_ratio(p[i], q[i]) - 1,
+        )
+        out[i] = near if abs(v) < 0.1 else far
 
 
-@elementwise
-def jensen_shannon_term(p: float, q: float) -> float:
+@over_pairs
+def jensen_shannon_term(p: Array, q: Array, out: Array) -> None:
     """Doubled within, so that halving cannot round a denormal number to 0."""
-    return (scalar_relative_entropy(2 * p, p + q) + scalar_relative_entropy(2 * q, p + q)) / 4
+    for i in range(len(out)):
+        both = p[i] + q[i]
+        out[i] = (
+            scalar_relative_entropy(2 * p[i], both) + scalar_relative_entropy(2 * q[i], both)
+        ) / 4
 
 
 @elementwise

@@ -6,7 +6,7 @@ They lose no digits to a distant origin, and they skip responsibilities that are
 import numpy as np
 from numba import types
 
-from dualflat.engine.kernels.inline import aligned, shaped
+from dualflat.engine.kernels.buffers import aligned, shaped
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 

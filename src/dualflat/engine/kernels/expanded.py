@@ -6,9 +6,10 @@ Here u = x − origin. Rows are lifted a tile at a time, so that T stays in cach
 import numpy as np
 from numba import types
 
-from dualflat.engine.kernels.inline import aligned, exp, log, shaped
+from dualflat.engine.kernels.buffers import aligned, shaped
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
+from dualflat.numeric.lanes import exp, log
 
 LINEAR, SQUARES, PRODUCTS = 0, 1, 2  # the second-order terms: none, u_a², or u_a·u_b for a ≤ b
 

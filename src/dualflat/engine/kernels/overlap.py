@@ -2,9 +2,9 @@
 
 from numba import types
 
-from dualflat.engine.kernels.inline import log
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import kernel, reads, writes
+from dualflat.numeric.lanes import log
 
 
 @kernel(reads(1), reads(1, types.int64), reads(1, types.int64), reads(2), reads(2), writes(2))

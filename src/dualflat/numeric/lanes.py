@@ -1,11 +1,10 @@
-"""Pieces that kernels in several files compile into themselves."""
+"""exp and log for compiled loops, written so that LLVM can vectorise them."""
 
 import math
 
 import numpy as np
 
-from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import helper
+from dualflat.numeric.compiled import inlined
 
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -13,9 +12,9 @@ _ONE_BITS, _SQRT_HALF_BITS = 0x3FF0000000000000, 0x3FE6A09E667F3BCD
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13))
 
 
-@helper
+@inlined
 def exp(x: float, cutoff: float) -> float:
-    """e^x for x ≤ 0, and 0 below the cutoff. Unlike math.exp, this vectorises."""
+    """e^x for x ≤ 0, and 0 below the cutoff."""
     y = x if x > cutoff else cutoff
     shifted = y * 1.4426950408889634 + _ROUNDER
     n = shifted - _ROUNDER
@@ -27,9 +26,9 @@ def exp(x: float, cutoff: float) -> float:
     return (1 + (r * odd + r2 * even)) * power if x > cutoff else 0.0
 
 
-@helper
+@inlined
 def log(x: float) -> float:
-    """log x for a normal x > 0, as n log 2 + 2 artanh(v). Unlike math.log, this vectorises."""
+    """log x for a normal x > 0, as n log 2 + 2 artanh(v)."""
     bits = np.float64(x).view(np.int64)
     n = (bits - _SQRT_HALF_BITS) >> 52
     mantissa = np.int64(bits - (n << 52)).view(np.float64)
@@ -38,15 +37,3 @@ def log(x: float) -> float:
     tail = 1 / 11 + s * (1 / 13 + s * (1 / 15 + s * (1 / 17 + s * (1 / 19))))
     series = 1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * tail))))
     return n * 0.6931471805599453 + 2 * v * series
-
-
-@helper
-def aligned(size: int) -> Array:
-    """A buffer that starts on a cache line: a vector load across two lines costs double."""
-    buffer = np.empty(size + 8)
-    return buffer[(8 - np.int64(buffer.ctypes.data) // 8 % 8) % 8 :]
-
-
-@helper
-def shaped(buffer: Array, height: int, width: int) -> Array:
-    return buffer[: height * width].reshape((height, width))
