@@ -27,3 +27,15 @@ def start(X: np.ndarray, k: int, form: str) -> tuple[np.ndarray, np.ndarray, np.
     means = X[np.random.default_rng(1).choice(len(X), k, replace=False)]
     spread = np.diag(X.var(axis=0)) if form == "full" else X.var(axis=0)
     return np.full(k, 1 / k), means, np.stack([spread] * k)
+
+
+def digits() -> np.ndarray:
+    from sklearn.datasets import load_digits
+
+    return load_digits().data
+
+
+def iris() -> np.ndarray:
+    from sklearn.datasets import load_iris
+
+    return load_iris().data

@@ -5,6 +5,7 @@ import mpmath
 import numpy as np
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
 
 mpmath.mp.dps = 100
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -23,3 +24,8 @@ def data():
     if not folder.is_dir():
         pytest.skip("set DUALFLAT_DATA to the folder of real data sets")
     return folder
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()

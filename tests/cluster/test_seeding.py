@@ -1,16 +1,20 @@
 import numpy as np
 import pytest
 
-from dualflat.cluster.lloyd import lloyd, seed_rows
-from dualflat.engine.rows import Rows
+from dualflat.cluster.euclidean import as_points
+from dualflat.cluster.seeding import seed_rows
 
 
 def test_second_seed_is_drawn_in_proportion_to_weighted_loss(rng):
-    points = Rows(np.array([[0.0], [1], [3], [9]]), np.array([1e9, 3, 1, 0]))
-    seconds = [seed_rows(points, 2, rng, greedy=False)[1] for _ in range(2000)]
+    points = as_points(np.array([[0.0], [1], [3], [9]]), np.array([1e9, 3, 1, 0]))
+    seconds = [seed_rows(points, 2, rng, trials=1)[1] for _ in range(2000)]
     assert np.bincount(seconds, minlength=4) / 2000 == pytest.approx([0, 0.25, 0.75, 0], abs=0.03)
 
 
-def test_lloyd_moves_centres_to_their_means():
-    points = Rows(np.array([[0.0], [2], [10], [14]]))
-    assert lloyd(points, np.array([[0.0], [2]]), 10, 0).ravel().tolist() == [1, 12]
+@pytest.mark.parametrize("n", [3000, 60_000])
+def test_every_distant_group_gets_a_seed_whatever_its_size_or_scale(rng, n):
+    places = np.array([0, 1e3, 2e3, 1e6, 1e6 + 1e3, 1e10])
+    groups = np.append(rng.integers(3, size=n), [3, 4, 5])
+    x = (places[groups] + 0.01 * rng.normal(size=len(groups)))[:, None]
+    for _ in range(3):
+        assert sorted(groups[seed_rows(as_points(x), 6, rng, trials=3)]) == [0, 1, 2, 3, 4, 5]

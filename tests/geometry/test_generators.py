@@ -3,38 +3,15 @@
 import mpmath as mp
 import numpy as np
 import pytest
+from generators import ALL, every_generator, points
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mpmath import exp, log, mpf, sqrt
 from numpy.testing import assert_allclose
 
-from dualflat import cluster, divergence, geometry, pairwise
-from dualflat.geometry.registry import GENERATORS, as_generator
+from dualflat import divergence, geometry, pairwise
 
-ARGUMENTS = {"beta": 1.5, "matrix": [[2, 0.5, 0], [0.5, 1, 0], [0, 0, 3]]}
-QUARTIC = geometry.CustomGenerator(lambda x: x**4 + x**2, lambda x: 4 * x**3 + 2 * x)
-SOFT_NORM = geometry.CustomGenerator(
-    lambda x: np.sqrt(1 + (x * x).sum(axis=-1)),
-    lambda x: x / np.sqrt(1 + (x * x).sum(axis=-1, keepdims=True)),
-)
-BURG = geometry.CustomGenerator(lambda x: -np.log(x), lambda x: -1 / x)
-ALL = [
-    *(as_generator(name, dict(ARGUMENTS)) for name in GENERATORS),
-    geometry.Beta(-0.5),
-    QUARTIC,
-    SOFT_NORM,
-    BURG,
-]
-every_generator = pytest.mark.parametrize("g", ALL, ids=lambda g: type(g).__name__)
 seeds = st.integers(0, 10**6)
-
-
-def points(g, n, seed):
-    rng = np.random.default_rng(seed)
-    if g.ndim == 1:
-        return rng.uniform(0.05, 0.95, (n, 3))
-    root = rng.normal(size=(n, 3, 3))
-    return root @ root.mT + 0.2 * np.eye(3)
 
 
 @every_generator
@@ -134,13 +111,6 @@ def test_relative_error_on_matrices(change):
             )
             assert divergence(first, second, name) == expected
             assert pairwise([first], [second], name).item() == expected
-
-
-def test_kmeans_takes_any_generator():
-    assert cluster.kmeans([[1], [4]], 1, "kl")[0].item() == 2.5
-    x = np.array([[0.01], [0.012], [1], [1.3], [100], [140]])
-    centres, labels = cluster.kmeans(x, 3, BURG, random_state=0)
-    assert_allclose(centres[labels].ravel(), np.repeat([0.011, 1.15, 120], 2))
 
 
 def test_a_user_function_must_work_along_the_last_axis():

@@ -1,5 +1,1 @@
-"""Seeding and hard clustering."""
-
-from dualflat.cluster.lloyd import kmeans
-
-__all__ = ["kmeans"]
+"""k-means under any loss: seeding, exact labels, Lloyd's iteration and soft clustering."""

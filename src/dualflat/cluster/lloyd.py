@@ -1,90 +1,118 @@
-"""k-means under any Bregman divergence: seeding and Lloyd's iteration, on the engine."""
+"""Lloyd's iteration, under any loss that has a centroid."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
 
-from dualflat.cluster.seeding import plus_plus
-from dualflat.engine import sweep
-from dualflat.engine.forms import Affine, Form, Quadratic
-from dualflat.engine.rows import Rows
-from dualflat.engine.threads import parallel
-from dualflat.geometry import Generator, SquaredEuclidean
-from dualflat.geometry.pairs import Crossed
-from dualflat.geometry.registry import as_generator
-from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Seed, as_rng, dense
+from dualflat.cluster.labels import Labeller
+from dualflat.cluster.points import Points
+from dualflat.cluster.smoothing import Smoothing
+from dualflat.engine.groups import Groups, Tally, Which
+from dualflat.geometry.centroids import PRECISE
+from dualflat.neighbors.shortlist import evaluated
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.domains import REAL
 
-EUCLIDEAN = SquaredEuclidean()
+Settled = Callable[[Array, Array, Array], bool]  # of the centres before and after, and the labels
 
 
-def kmeans(
-    X: Any, k: int, divergence: Generator | str = "squared_euclidean", random_state: Seed = None
-) -> tuple[Array, Array]:
-    """The centres and labels that Lloyd's iteration reaches from one k-means++ start.
-
-    It minimises Σ B(row : its centre), for rows in the interior of the generator's domain.
-    """
-    g, points = as_generator(divergence), Rows(checks.as_table(X))
-    checks.check_number(k, "k", 1, whole=True, below=len(points) + 1)
-    if g.ndim != 1:
-        raise ValueError(f"kmeans needs a generator on vectors, not {g!r}")
-    checks.check_table(points.table, g.domain, repr(g))
-    points = Rows(points.block())
-    if not np.isfinite(g.gradient(points.table)).all():
-        raise ValueError(
-            f"kmeans needs rows off the edge of the domain of {g!r}, where ∇F is infinite"
-        )
-    with parallel():
-        seeds = seed_rows(points, k, as_rng(random_state), g=g)
-        centres = lloyd(points, points.table[seeds], 300, 0.0, g)
-        return centres, nearest(points, centres, g)
-
-
-def seed_rows(
-    points: Rows, k: int, rng: np.random.Generator, greedy: bool = True, g: Generator = EUCLIDEAN
-) -> Array:
-    """The row numbers of k-means++ seeds among float64 points."""
-    x = dense(points.table)
-
-    def losses(seeds: Array) -> Array:
-        if g == EUCLIDEAN:
-            return cdist(x[seeds], x, "sqeuclidean")
-        return Crossed(x, x[seeds]).bregman(g).T
-
-    return plus_plus(losses, points.block_weights(), k, rng, greedy)
-
-
-def nearest(points: Rows, centres: Array, g: Generator = EUCLIDEAN) -> Array:
-    return sweep.assign(points, _form(centres, g))
+class Clustering(NamedTuple):
+    centres: Array
+    labels: Array  # exact for these centres
+    n_iter: int
+    converged: bool
 
 
 def lloyd(
-    points: Rows, centres: Array, max_iter: int, tol: float, g: Generator = EUCLIDEAN
-) -> Array:
-    """Move centres to their clusters' means, until they move by under `tol` of the nearest gap."""
-    for _ in range(max_iter):
-        summary = sweep.sweep(points, _form(centres, g), hard=True, resolution=np.inf)[1]
-        before, centres = centres, np.where(summary.count[:, None] > 0, summary.mean, centres)
-        if ((centres - before) ** 2).sum(axis=1).max() <= tol * _least_gap(centres):
-            break
-    return centres
+    points: Points,
+    centres: Array,
+    max_iter: int,
+    settled: Settled | None = None,
+    smooth: Smoothing = Smoothing(),  # noqa: B008
+) -> Clustering:
+    """Move centres to their clusters' centroids until no label changes, or they have `settled`."""
+    labeller = Labeller(points)
+    labeller.update(centres)
+    groups = Groups(labeller.labels, points.rows.weights, len(centres))
+    update = (_Averaged if points.loss.averages else _Iterated)(points, groups, smooth)
+    moved = np.zeros(1, dtype=np.intp)
+    for step in range(1, max_iter + 1):
+        if not update.totals.all():
+            rows, empty = _restarts(points, centres, groups.labels, update.totals)
+            before = groups.labels[rows]
+            labeller.assign(rows, empty)
+            update.note(rows, before)
+        is_precise = points.loss.averages or not len(moved)
+        last, filled = centres, slice(None) if update.totals.all() else update.totals > 0
+        centres = last.copy()
+        centres[filled] = smooth(update.centroids(last, filled, is_precise), step)
+        moved, before = labeller.update(centres)
+        update.note(moved, before)
+        if not smooth.is_final(step):
+            continue
+        is_fixed = (is_precise and not len(moved)) or not (centres != last).any()
+        if is_fixed or (settled and update.totals.all() and settled(last, centres, groups.labels)):
+            return Clustering(centres, groups.labels, step, True)
+    return Clustering(centres, groups.labels, max_iter, False)
 
 
-def _least_gap(centres: Array) -> float:
-    gaps = pdist(centres, "sqeuclidean")
-    return float(gaps[gaps > 0].min()) if gaps.any() else 1.0
+class _Averaged:
+    """Centroids that follow from sums, to which a step adds only the rows that have moved."""
+
+    def __init__(self, points: Points, groups: Groups, smooth: Smoothing) -> None:
+        loss, rows = points.loss, points.rows
+        self._loss, features = loss, loss.features(rows)
+        is_sparse = rows.is_sparse and loss.keeps_rows
+        origin = np.zeros(rows.columns)
+        if not is_sparse:
+            # Sums about the first row keep their digits, if all rows are far from 0.
+            sample = features(slice(None, None, max(1, len(rows) // 16)))
+            is_far = (np.abs(sample - sample[0]) < 1e-3 * np.abs(sample[0])).all(axis=0)
+            origin = sample[0] * (is_far & (len(rows) > 1000 and not loss.centre_edges))
+        resolution: Array | float = 0.0  # below which a mean's rounding does not matter
+        if smooth.target is not None and loss.keeps_rows:
+            resolution = smooth.last * np.abs(smooth.target)
+        elif not is_sparse and loss.domain is REAL and (gaps := np.abs(sample - sample[0])).any():
+            resolution = 0.01 * gaps[gaps > 0].min()
+        self._tally = Tally(groups, features, origin, is_sparse or len(rows) < 500, resolution)
+        self.totals, self.note = self._tally.totals, self._tally.update
+
+    def centroids(self, start: Array, filled: Which, is_precise: bool) -> Array:
+        domain, centres = self._loss.domain, self._loss.from_means(self._tally.means()[filled])
+        if domain is REAL:
+            return centres
+        return centres.clip(domain.low, domain.high)  # which sums may miss by rounding
 
 
-def _form(centres: Array, g: Generator) -> Form:
-    if g != EUCLIDEAN:
-        return Affine(g.gradient(centres), -g.conjugate_at_gradient(centres))
-    # Rounded data put rows exactly between two centres. A slight lean towards the first keeps
-    # rounding, and with it the data's units, from deciding.
-    gap = _least_gap(centres)
-    lean = -1e-8 * np.arange(len(centres))
-    if np.vecdot(centres, centres).max() < 1e5 * gap:
-        return Affine(centres / gap, lean - 0.5 * np.vecdot(centres, centres) / gap)
-    # Some centres are too close together, for their distance from the origin, for one product.
-    return Quadratic(centres, np.full(centres.shape, gap**-0.5), np.zeros(centres.shape), lean)
+class _Iterated:
+    """Centroids that take passes of their own, and are found roughly until the labels settle."""
+
+    def __init__(self, points: Points, groups: Groups, smooth: Smoothing) -> None:
+        self._points, self._groups, self.totals = points, groups, groups.totals()
+
+    def note(self, moved: Array, before: Array) -> None:
+        self.totals = self._groups.totals()
+
+    def centroids(self, start: Array, filled: Which, is_precise: bool) -> Array:
+        loss, rows = self._points.loss, self._points.rows
+        return loss.centroids(rows, self._groups, start, PRECISE if is_precise else 1e-2)[filled]
+
+
+def _restarts(points: Points, centres: Array, labels: Array, totals: Array) -> tuple[Array, Array]:
+    """The costliest rows, and the empty clusters that they are to start.
+
+    Each cluster keeps its least costly row, and all copies of it.
+    """
+    rows, empty = points.rows, np.flatnonzero(totals == 0)
+    counted = rows.counted()
+    order = counted[np.argsort(-points.losses(centres, labels)[counted], kind="stable")]
+    keepers = np.zeros(len(centres), dtype=np.intp)
+    keepers[labels[order]] = order  # the last one stays
+    kept, chosen = rows.block(keepers), order[:0]
+    for part in np.split(order, [4 * len(empty)]):
+        if len(chosen) < len(empty):
+            gaps = evaluated(points.loss, rows.table[part], kept, labels[part, None])[:, 0]
+            chosen = np.concatenate([chosen, part[gaps > 0]])
+    chosen = chosen[: len(empty)]
+    return chosen, empty[: len(chosen)]

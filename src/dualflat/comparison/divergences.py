@@ -24,10 +24,11 @@ def reverse_kl(pair: Matched) -> Array:
 
 
 def total_kl(pair: Matched) -> Array:
-    def norm(q: Distribution) -> Array:
-        return np.sqrt(1 + (1 - q.entropy()) ** 2 + entropies.log_density_variance(q))
+    return pair.kl() / pair.of_second(total_norm)
 
-    return pair.kl() / pair.of_second(norm)
+
+def total_norm(q: Distribution) -> Array:
+    return np.sqrt(1 + (1 - q.entropy()) ** 2 + entropies.log_density_variance(q))
 
 
 def skew_jensen(pair: Matched, alpha: float = 0.5) -> Array:

@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
-from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import parallel
+from dualflat.estimators import shell
 from dualflat.families import Family
 from dualflat.families.learner import Learner
 from dualflat.mixtures import criteria, em
@@ -51,7 +51,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             with progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar:
                 fit = fit_mixture(learner, self._plan(learner), as_rng(self.random_state), bar)
         # Nothing is stored until now, so a failed or interrupted fit leaves the last one whole.
-        validate_data(self, X if hasattr(X, "columns") else table, skip_check_array=True)
+        shell.record_columns(self, X, table)
         self.mixture_, self.converged_, self.collapsed_ = fit.mixture, fit.converged, fit.collapsed
         self.n_iter_ = len(fit.trace)
         self._store(fit)
@@ -127,8 +127,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         checks.check_choice(self.accelerate, "accelerate", ("auto", True, False))
         if not isinstance(self.verbose, np.bool_):
             checks.check_number(self.verbose, "verbose", 0, whole=True)
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise ValueError(f"n_jobs must be None or a whole number but 0, not {self.n_jobs!r}")
+        shell.check_n_jobs(self.n_jobs)
 
     def _plan_for(self, k: int, algorithm: str, **start: Any) -> Plan:
         checks.check_number(k, "n_components", 1, whole=True)
@@ -145,16 +144,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         )
 
     def _ask(self, question: Callable[[Mixture, Rows], T], X: Any, sample_weight: Any = None) -> T:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        mixture, names = self.mixture_, getattr(X, "columns", None)
-        if names is not None or hasattr(self, "feature_names_in_"):
-            validate_data(self, X, reset=False, skip_check_array=True)
+        shell.check_names(self, X)
+        mixture = self.mixture_
         table = mixture.family.as_table(X, "X")
-        if table.shape[1] != mixture.n_columns:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{mixture.n_columns} features as input."
-            )
+        shell.check_columns(self, table, mixture.n_columns)
         with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
             return question(mixture, Rows(table, checks.as_weights(sample_weight, table.shape[0])))

@@ -1,34 +1,5 @@
-"""Convex generators, their dual coordinates, and divergences between arrays."""
+"""Convex generators and their dual coordinates: geodesics, bisectors, balls and diagrams."""
 
-from dualflat.geometry.generator import CustomGenerator, Generator, Separable
-from dualflat.geometry.matrix_generators import LogDet, VonNeumann
-from dualflat.geometry.vector_generators import (
-    Beta,
-    Exponential,
-    HellingerLike,
-    ItakuraSaito,
-    KullbackLeibler,
-    Logistic,
-    LogSumExp,
-    Mahalanobis,
-    SquaredEuclidean,
-)
-from dualflat.numeric import domains
+import lazy_loader
 
-__all__ = [
-    "Beta",
-    "CustomGenerator",
-    "Exponential",
-    "Generator",
-    "HellingerLike",
-    "ItakuraSaito",
-    "KullbackLeibler",
-    "LogDet",
-    "LogSumExp",
-    "Logistic",
-    "Mahalanobis",
-    "Separable",
-    "SquaredEuclidean",
-    "VonNeumann",
-    "domains",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

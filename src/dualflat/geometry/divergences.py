@@ -1,6 +1,7 @@
 """Divergences between arrays, each written once for matched points and for tables."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,10 @@ from dualflat.geometry.f_divergence import f_terms
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.pairs import Matched
 from dualflat.geometry.registry import GENERATORS, as_generator
-from dualflat.geometry.vector_generators import KullbackLeibler
+from dualflat.geometry.vector_generators import KullbackLeibler, SquaredEuclidean
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.domains import NON_NEGATIVE, Domain
+from dualflat.numeric.domains import NON_NEGATIVE, NON_ZERO, Domain, directions
 
 
 class Measure(NamedTuple):
@@ -61,25 +62,27 @@ def jensen(generator: Generator, alpha: float = 0.5) -> Measure:
 
 def total_bregman(generator: Generator) -> Measure:
     """B(p : q) / √(1 + ‖∇F(q)‖²)"""
-
-    def norm(q: Array) -> Array:
-        slope = generator.gradient(q)
-        if np.isinf(slope).any():
-            raise ValueError(
-                "total_bregman needs q off the edge of the domain, where ∇F is infinite"
-            )
-        return np.sqrt(1 + generator.inner(slope, slope))
-
-    return _for(generator, lambda pair: pair.bregman(generator) / pair.of_second(norm))
+    return total(generator, partial(slope_norm, generator))
 
 
 def total_kl() -> Measure:
     """KL(p : q) / √(1 + E_q[(1 + log q)²])"""
+    return total(KullbackLeibler(), histogram_norm)
 
-    def norm(q: Array) -> Array:
-        return np.sqrt(1 + np.vecdot(q, (1 + np.log(np.where(q > 0, q, 1))) ** 2))
 
-    return Measure(lambda pair: pair.bregman(KullbackLeibler()) / pair.of_second(norm))
+def total(generator: Generator, norm: Callable[[Array], Array]) -> Measure:
+    return _for(generator, lambda pair: pair.bregman(generator) / pair.of_second(norm))
+
+
+def slope_norm(generator: Generator, q: Array) -> Array:
+    slope = generator.gradient(q)
+    if np.isinf(slope).any():
+        raise ValueError("total_bregman needs q off the edge of the domain, where ∇F is infinite")
+    return np.sqrt(1 + generator.inner(slope, slope))
+
+
+def histogram_norm(q: Array) -> Array:
+    return np.sqrt(1 + np.vecdot(q, (1 + np.log(np.where(q > 0, q, 1))) ** 2))
 
 
 def alpha_divergence(alpha: float) -> Measure:
@@ -95,6 +98,15 @@ def f_divergence(f: Callable[[Array], Array]) -> Measure:
             return f_terms(f, np.log(p), np.log(q)).sum(axis=-1)
 
     return Measure(lambda pair: pair.apply(formula))
+
+
+def cosine() -> Measure:
+    """1 − cos, as half the squared distance between directions, which does not cancel."""
+
+    def compute(pair: Matched) -> Array:
+        return type(pair)(directions(pair.p), directions(pair.q)).bregman(SquaredEuclidean()) / 2
+
+    return Measure(compute, NON_ZERO)
 
 
 def reversed_(measure: Measure) -> Measure:
@@ -131,6 +143,7 @@ _OTHERS: dict[str, Callable[..., Measure]] = {
     "jensen_shannon": lambda: Measure(lambda pair: pair.jensen_shannon()),
     "f": f_divergence,
     "total_kl": total_kl,
+    "cosine": cosine,
     "l2": lambda: bregman(as_generator("squared_euclidean")),
 }
 

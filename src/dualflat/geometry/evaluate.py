@@ -9,10 +9,11 @@ from scipy import sparse
 from dualflat.engine import tables
 from dualflat.engine.threads import gather
 from dualflat.geometry.divergences import Measure
+from dualflat.geometry.generator import Generator
 from dualflat.geometry.pairs import Crossed, Matched
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix, dense
-from dualflat.numeric.domains import REAL, Domain
+from dualflat.numeric.domains import REAL, Domain, off_edges
 
 
 def matched(p: Any, q: Any, measure: Measure, name: str) -> Array:
@@ -42,13 +43,40 @@ def crossed(p: Any, q: Any, measure: Measure, name: str) -> Array:
         if x.ndim != measure.ndim + 1:
             what = "a table with one point per row" if measure.ndim == 1 else "a stack of matrices"
             raise ValueError(f"{label} must be {what}, but has shape {x.shape}")
+    return table(p, q, measure, name)
+
+
+def table(p: Matrix, q: Matrix, measure: Measure, name: str) -> Array:
+    """All pairs of points that have been checked."""
 
     def block(rows: slice, columns: slice) -> Array:
         return _numbers(measure.compute(Crossed(_floats(p[rows]), _floats(q[columns]))), name)
 
     # Either side may be made dense, a block at a time.
-    side = max(8, min(700, (1 << 21) // math.prod(q.shape[1:])))
-    return tables.tabulate(p.shape[0], q.shape[0], block, side, side)
+    size = math.prod(q.shape[1:])
+    width = max(8, min(700, (1 << 21) // size))
+    height = max(width, min((1 << 17) // q.shape[0], (1 << 18) // size))
+    return tables.tabulate(p.shape[0], q.shape[0], block, height, width)
+
+
+def as_points(
+    x: Any,
+    g: Generator,
+    name: str,
+    single: bool = False,
+    interior: bool = False,
+    like: Array | None = None,
+) -> Array:
+    """Dense float64 points of a generator's domain, perhaps with a finite gradient."""
+    points = _floats(dense(_points(x, g.domain, g.ndim, repr(g), name)))
+    if single and points.ndim != g.ndim:
+        raise ValueError(f"{name} must be a single point, but has shape {points.shape}")
+    if like is not None and points.shape[-g.ndim :] != like.shape:
+        raise ValueError(f"{name} has shape {points.shape}, but must end in {like.shape}")
+    if interior and g.edges:
+        inside = off_edges(g.edges, "values off the edge of its domain")
+        checks.check_values(points, inside, 1, repr(g), name)
+    return points
 
 
 def _both(p: Any, q: Any, measure: Measure, name: str, labels: str) -> tuple[Matrix, Matrix]:
@@ -64,9 +92,7 @@ def _both(p: Any, q: Any, measure: Measure, name: str, labels: str) -> tuple[Mat
 
 def _points(x: Any, domain: Domain, ndim: int, owner: str, label: str) -> Matrix:
     if ndim == 1 and np.ndim(x) == 2:
-        table = checks.as_table(x, label, REAL)
-        checks.check_table(table, domain, owner, label, getattr(x, "columns", None))
-        return table
+        return checks.as_table(x, label, REAL, within=domain, owner=owner)
     points = np.atleast_1d(checks.as_numbers(dense(x) if sparse.issparse(x) else x, label))
     if ndim == 2 and (points.ndim < 2 or points.shape[-1] != points.shape[-2]):
         raise ValueError(f"{owner} needs square matrices, but {label} has shape {points.shape}")

@@ -81,6 +81,11 @@ class Generator(ABC):
             return np.where(a == 0, 0, a * b).sum(axis=tuple(range(-self.ndim, 0)))
 
     @property
+    def edges(self) -> tuple[float, ...]:
+        """The values in the domain at which ∇F is infinite."""
+        return ()
+
+    @property
     def conjugate(self) -> "Generator":
         """F*, a generator on the gradients of F."""
         return Conjugate(self)

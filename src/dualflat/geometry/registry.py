@@ -1,11 +1,13 @@
 """Generators by name."""
 
+import functools
 import inspect
 from typing import Any
 
 from dualflat.geometry import matrix_generators as matrices
 from dualflat.geometry import vector_generators as vectors
 from dualflat.geometry.generator import Generator
+from dualflat.geometry.simplex import OnSimplex
 
 GENERATORS: dict[str, type[Generator]] = {
     "squared_euclidean": vectors.SquaredEuclidean,
@@ -24,15 +26,28 @@ GENERATORS: dict[str, type[Generator]] = {
 
 def as_generator(given: Generator | str, options: dict[str, Any] | None = None) -> Generator:
     """A generator, or one by name, which takes the arguments that it needs out of `options`."""
+    if options and options.pop("simplex", False):
+        generator = as_generator(given, options)
+        return generator if isinstance(generator, OnSimplex) else OnSimplex(generator)
     if isinstance(given, Generator):
         return given
     if not isinstance(given, str) or given not in GENERATORS:
         names = ", ".join(map(repr, GENERATORS))
         raise ValueError(f"generator must be a Generator or one of {names}, not {given!r}")
-    options, needed = (
-        {} if options is None else options,
-        inspect.signature(GENERATORS[given]).parameters,
-    )
-    if missing := needed.keys() - options.keys():
+    options, needed = {} if options is None else options, _arguments(GENERATORS[given])
+    if missing := set(needed) - options.keys():
         raise ValueError(f"{given} needs the argument {' and '.join(missing)}=…")
     return GENERATORS[given](**{name: options.pop(name) for name in needed})
+
+
+def generator_with(given: Generator | str, options: dict[str, Any]) -> Generator:
+    """Like `as_generator`, where no option is meant for anything else."""
+    generator = as_generator(given, options := dict(options))
+    if options:
+        raise ValueError(f"{given} takes no argument {' or '.join(options)}")
+    return generator
+
+
+@functools.cache
+def _arguments(kind: type[Generator]) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind).parameters)

@@ -75,7 +75,7 @@ class Mahalanobis(Generator):
 class KullbackLeibler(Separable):
     """F = Σ x log x − x, so B = Σ p log(p/q) − p + q"""
 
-    domain = domains.NON_NEGATIVE
+    domain, edges = domains.NON_NEGATIVE, (0,)
 
     def term(self, x: Array) -> Array:
         return x * (np.log(np.maximum(x, SMALLEST)) - 1)
@@ -148,7 +148,7 @@ class ItakuraSaito(Separable):
 class Logistic(Separable):
     """F = Σ x log x + (1 − x) log(1 − x)"""
 
-    domain = domains.PROBABILITY
+    domain, edges = domains.PROBABILITY, (0, 1)
 
     def term(self, x: Array) -> Array:
         return special.xlogy(x, x) + special.xlog1py(1 - x, -x)
@@ -191,6 +191,10 @@ class Beta(Separable):
     @property
     def domain(self) -> Domain:
         return domains.NON_NEGATIVE if self.beta > 0 else domains.POSITIVE
+
+    @property
+    def edges(self) -> tuple[float, ...]:
+        return (0,) if 0 < self.beta <= 1 else ()
 
     @cached_property
     def dual_domain(self) -> Domain:
@@ -259,7 +263,10 @@ class LogSumExp(Generator):
     """F = log(1 + Σ eˣ), so B is the KL from the softmax of (0, q) to that of (0, p)"""
 
     dual_domain = Domain(
-        "values above 0 that sum to less than 1", low=SMALLEST, rule=lambda y: y.sum(axis=-1) < 1
+        "values above 0 that sum to less than 1",
+        low=SMALLEST,
+        rule=lambda y: y.sum(axis=-1) < 1,
+        most_total=1,
     )
 
     def value(self, x: Array) -> Array:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualflat.cluster import lloyd
+from dualflat.cluster import euclidean
+from dualflat.cluster import kmeans as k_means
+from dualflat.cluster.points import Points
+from dualflat.cluster.seeding import greedy_trials, seed_rows
 from dualflat.engine import sweep
-from dualflat.engine.rows import Rows
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.problem import Problem
 from dualflat.numeric.arrays import Array
@@ -14,22 +16,20 @@ from dualflat.numeric.arrays import Array
 
 def kmeans(problem: Problem, rng: np.random.Generator) -> Mixture:
     """The clusters of Euclidean k-means, in the data's own units."""
-    points = _centred(problem)
-    centres = points.table[lloyd.seed_rows(points, problem.k, rng)]
-    labels = lloyd.nearest(points, lloyd.lloyd(points, centres, 300, 1e-5))
+    points = _points(problem)
+    centres = points.rows.block(seed_rows(points, problem.k, rng, greedy_trials(problem.k)))
+    labels = euclidean.labels_from(points, centres, 300, 1e-5)
     return problem.maximise(problem.summarise_labels(labels))
 
 
 def kmeans_plus_plus(problem: Problem, rng: np.random.Generator) -> Mixture:
     """A component on each k-means++ seed."""
-    return _on_rows(problem, lloyd.seed_rows(_centred(problem), problem.k, rng))
+    return _on_rows(problem, seed_rows(_points(problem), problem.k, rng, greedy_trials(problem.k)))
 
 
 def random_rows(problem: Problem, rng: np.random.Generator) -> Mixture:
     """A component on each of k random rows."""
-    weights = problem.rows.weights
-    chances = None if weights is None else weights / weights.sum()
-    return _on_rows(problem, rng.choice(len(problem.rows), problem.k, replace=False, p=chances))
+    return _on_rows(problem, k_means.random_rows(problem.rows, problem.k, rng))
 
 
 def random_shares(problem: Problem, rng: np.random.Generator) -> Mixture:
@@ -50,8 +50,9 @@ def nearest_centres(problem: Problem, centres: Array) -> Mixture:
     pooled = problem.learner.pooled
     scale = np.sqrt(np.maximum(pooled.variances[0], 0))
     scale[scale == 0] = 1
-    points = Rows(_centred(problem).table / scale)
-    labels = lloyd.nearest(points, (centres - pooled.mean) / scale)
+    both = (np.vstack([centres, problem.rows.block()]) - pooled.mean) / scale
+    c, x = np.split(euclidean.without_units(both), [problem.k])
+    labels = euclidean.labels_from(euclidean.as_points(x), c, 0, 0)
     summary = problem.summarise_labels(labels)
     # One average row's worth of the pooled fit keeps a centre with few rows or none in play.
     prior = np.full(problem.k, problem.rows.total_weight / len(problem.rows))
@@ -66,8 +67,9 @@ NAMED_STARTS: dict[str, Callable[[Problem, np.random.Generator], Mixture]] = {
 }
 
 
-def _centred(problem: Problem) -> Rows:
-    return Rows(problem.rows.block() - problem.learner.pooled.mean, problem.rows.weights)
+def _points(problem: Problem) -> Points:
+    centred = problem.rows.block() - problem.learner.pooled.mean
+    return euclidean.as_points(euclidean.without_units(centred), problem.rows.weights)
 
 
 def _on_rows(problem: Problem, chosen: Array) -> Mixture:

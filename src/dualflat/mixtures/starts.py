@@ -4,9 +4,8 @@ import functools
 
 import numpy as np
 
-from dualflat.cluster import lloyd
-from dualflat.cluster.seeding import plus_plus
-from dualflat.engine.rows import Rows
+from dualflat.cluster import euclidean
+from dualflat.cluster.seeding import greedy_trials, plus_plus, seed_rows
 from dualflat.engine.summary import Summary
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.problem import Problem
@@ -25,7 +24,7 @@ class Seeder:
         # Each is a smoothing for the family's own divergence, or Euclidean coordinates.
         self._metrics: list[float | Array] = [
             *learner.seed_smoothings,
-            *learner.embeddings(problem.rows),
+            *map(euclidean.without_units, learner.embeddings(problem.rows)),
         ]
         self._peaks = functools.cache(functools.partial(learner.peak_scores, problem.rows))
 
@@ -45,11 +44,11 @@ class Seeder:
         metric = self._metrics[number % len(self._metrics)]
         # Greedy seeds are better one by one, but too much alike to make a search.
         greedy = number < 2 * len(self._metrics)
+        trials = greedy_trials(k) if greedy else 1
         if not isinstance(metric, float):
-            points = Rows(metric[among], weights)
-            centres = points.table[lloyd.seed_rows(points, k, rng, greedy)]
-            centres = lloyd.lloyd(points, centres, 10 if greedy else 2, 1e-3)
-            return lloyd.nearest(points, centres)
+            points = euclidean.as_points(metric[among], weights)
+            centres = points.rows.block(seed_rows(points, k, rng, trials))
+            return euclidean.labels_from(points, centres, 10 if greedy else 2, 1e-3)
 
         learner, peaks = self.problem.learner, self._peaks(metric)[among]
         rows = self.problem.rows if isinstance(among, slice) else self.problem.rows.take(among)
@@ -59,7 +58,7 @@ class Seeder:
             return learner.seeds(rows.take(seeds), metric).scores(rows, slice(None), features)
 
         seeds = plus_plus(
-            lambda seeds: np.maximum(peaks - scores(seeds), 0), weights, k, rng, greedy
+            lambda seeds: np.maximum(peaks - scores(seeds), 0), weights, k, rng, trials
         )
         return scores(seeds).argmax(axis=0)
 

@@ -1,0 +1,119 @@
+"""`centroid` and `bregman_information`, for arrays and Distributions alike."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dualflat.cluster.points import Points
+from dualflat.comparison.centroids import centroid_of, centroids
+from dualflat.engine.groups import Groups
+from dualflat.engine.rows import Rows
+from dualflat.families import Distribution
+from dualflat.geometry.generator import Generator
+from dualflat.geometry.losses import Bregman, Divergence
+from dualflat.geometry.named_losses import SIDES, as_loss, as_rows, point_ndim, with_centroid
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
+
+
+class Information(NamedTuple):
+    total: float
+    within: float
+    between: float
+
+
+def centroid(
+    points: Any,
+    kind: Generator | str = "kl",
+    side: str = "auto",
+    weights: ArrayLike | None = None,
+    **options: Any,
+) -> Any:
+    """The c that minimises the weighted sum of divergences between the points and c.
+
+    Parameters
+    ----------
+    points : array, sparse matrix or Distribution
+        Numbers, rows, matrices or members along the first axis.
+    kind : str or Generator
+        A generator or its name; or "jeffreys", "jensen", "jensen_shannon", "alpha",
+        "squared_hellinger", "chi_square", "cosine", "total_bregman" or "total_kl". For
+        Distributions: "kl", "jeffreys", "bhattacharyya", "jensen" or "total_kl".
+    side : {"auto", "right", "left", "symmetric"}
+        The slot that c holds: right is D(point : c). "auto" is right, but left for the total
+        divergences, whose centroid is the t-centre.
+    weights : array, optional
+    **options
+        As for `divergence`. `simplex=True` takes probability vectors, and keeps c one.
+    """
+    checks.check_choice(side, "side", SIDES)
+    if isinstance(points, Distribution):
+        return centroid_of(points, _weights(points, weights), kind, side, options)
+    loss, rows, shape = _read(points, kind, side, weights, options)
+    return loss.checked_centroids(rows, Groups.single(len(rows), rows.weights)).reshape(shape)[()]
+
+
+def bregman_information(
+    points: Any,
+    kind: Generator | str = "kl",
+    side: str = "right",
+    weights: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    **options: Any,
+) -> Information:
+    """The mean divergence of the points from their centroid, as `total`.
+
+    It is the sum of that `within` the groups that share a label, and that `between` their
+    centroids. For Distributions the divergence is KL.
+    """
+    checks.check_choice(side, "side", ("right", "left"))
+    if isinstance(points, Distribution):
+        checks.check_choice(kind, "the divergence between distributions", ["kl"])
+        groups, kept = _groups(labels, _weights(points, weights), len(points))
+        members = points[kept]
+
+        def kl(p: Distribution, c: Distribution) -> Array:
+            return p.family.kl(p, c) if side == "right" else p.family.kl(c, p)
+
+        centres = centroids(members, groups, side)
+        whole = centroids(centres, Groups.single(groups.k, groups.totals()), side)
+        inner, outer = kl(members, centres[groups.labels]), kl(centres, whole)
+    else:
+        loss, rows, _ = _read(points, kind, side, weights, options)
+        if not isinstance(loss, Bregman) or loss.side == "symmetric":
+            raise ValueError(f"Bregman information needs a generator or its name, not {kind!r}")
+        groups, kept = _groups(labels, rows.weights, len(rows))
+        rows = rows if len(kept) == len(rows) else rows.take(kept)
+        means = loss.checked_centroids(rows, groups)
+        mean = loss.checked_centroids(Rows(means), Groups.single(groups.k, groups.totals()))
+        inner, outer = Points(loss, rows).losses(means, groups.labels), loss.between(means, mean)
+    within = float(np.average(inner, weights=groups.weights))
+    between = float(np.average(outer, weights=groups.totals())) if groups.k > 1 else 0.0
+    return Information(within + between, within, between)
+
+
+def _weights(members: Distribution, weights: ArrayLike | None) -> Array | None:
+    if len(members.shape) != 1 or not len(members):
+        raise ValueError(f"points must be a batch with one axis, but has shape {members.shape}")
+    return checks.as_weights(weights, len(members), "weights")
+
+
+def _read(
+    points: Any, kind: Any, side: str, weights: Any, options: dict[str, Any]
+) -> tuple[Divergence, Rows, tuple[int, ...]]:
+    """The loss, the rows, and the shape of one point."""
+    ndim = point_ndim(points)
+    loss, shape = with_centroid(as_loss(kind, side, options, ndim), side), np.shape(points)
+    table = as_rows(np.reshape(points, (-1, 1)) if len(shape) == 1 else points, loss, "points")
+    return loss, Rows(table, checks.as_weights(weights, shape[0], "weights")), shape[1:]
+
+
+def _groups(labels: ArrayLike | None, weights: Array | None, n: int) -> tuple[Groups, Array]:
+    """The groups of the points that have any weight, and those points' positions."""
+    given = np.zeros(n) if labels is None else np.asarray(labels)
+    if given.shape != (n,):
+        raise ValueError(f"labels has shape {given.shape}, but needs one for each of {n} points")
+    kept = np.arange(n) if weights is None else np.flatnonzero(weights)
+    names, numbers = np.unique(given[kept], return_inverse=True)
+    return Groups(numbers, None if weights is None else weights[kept], len(names)), kept

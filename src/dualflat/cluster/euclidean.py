@@ -1,0 +1,38 @@
+"""Euclidean k-means, as the starts of a mixture use it."""
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from dualflat.cluster.lloyd import lloyd
+from dualflat.cluster.points import Points
+from dualflat.engine.rows import Rows
+from dualflat.geometry.losses import Bregman
+from dualflat.geometry.vector_generators import SquaredEuclidean
+from dualflat.numeric.arrays import Array
+
+_LOSS = Bregman(SquaredEuclidean(), "right")
+
+
+def as_points(coordinates: Array, weights: Array | None = None) -> Points:
+    return Points(_LOSS, Rows(coordinates, weights))
+
+
+def without_units(coordinates: Array) -> Array:
+    """Centred coordinates on a fine grid, where they are the same to the last bit in any units.
+
+    Rounded data put rows exactly between two centres, and rounding would otherwise decide.
+    """
+    sample = Rows(coordinates).thinned(32).table
+    gaps = np.abs(sample[1:] - sample[:-1])
+    scale = np.median(gaps[gaps > 0]) if gaps.any() else np.abs(coordinates).max() or 1
+    return np.rint((coordinates / scale * 2.0**32).clip(-1e100, 1e100))
+
+
+def labels_from(points: Points, centres: Array, max_iter: int, tol: float) -> Array:
+    """The labels once the centres move by under `tol` of the least squared gap between them."""
+
+    def settled(before: Array, after: Array, _: Array) -> bool:
+        gaps = pdist(after, "sqeuclidean")
+        return bool(_LOSS.between(after, before).max() <= tol * gaps[gaps > 0].min(initial=np.inf))
+
+    return lloyd(points, centres, max_iter, settled).labels

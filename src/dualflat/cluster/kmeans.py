@@ -1,0 +1,110 @@
+"""A whole k-means fit: starts, the rule for stopping, and the best of several runs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from dualflat.cluster import seeding
+from dualflat.cluster.lloyd import Clustering, Settled, lloyd
+from dualflat.cluster.points import Points
+from dualflat.cluster.smoothing import Smoothing
+from dualflat.engine.groups import Groups
+from dualflat.engine.rows import Rows
+from dualflat.neighbors.loss import touches
+from dualflat.numeric.arrays import Array
+
+_SAMPLE = 20_000  # entries of the rows that set the scale of `tol`
+
+
+@dataclass(frozen=True)
+class Plan:
+    k: int
+    init: str | Callable[[], Array]  # "k-means++", "random", or a source of centres
+    n_init: int
+    max_iter: int
+    tol: float
+
+
+def runs(
+    points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generator
+) -> Iterator[tuple[float, Clustering]]:
+    """Each start's total loss and clustering."""
+    settled = stopping_rule(points, plan.tol, smooth)
+    for _ in range(plan.n_init):
+        if callable(plan.init):
+            centres, own = plan.init(), smooth.without_early()
+            if touches(centres, points.loss.centre_edges):
+                centres = own(centres, 0)
+        else:
+            centres, own = _start(points, plan, smooth, rng), smooth
+        found = lloyd(points, centres, plan.max_iter, settled if plan.tol else None, own)
+        yield total_loss(points, found.centres, found.labels), found
+
+
+def total_loss(points: Points, centres: Array, labels: Array) -> float:
+    losses, weights = points.losses(centres, labels), points.rows.weights
+    return float(losses.sum() if weights is None else losses[weights > 0] @ weights[weights > 0])
+
+
+def stopping_rule(points: Points, tol: float, smooth: Smoothing) -> Settled:
+    """Whether the losses between the old and new centres add up to `tol` of the rows' scale.
+
+    As in scikit-learn, that is their mean loss per column against one centre. But clusters may be
+    tight and far apart, so it is at most 100 times their mean loss against their own centres.
+    """
+    loss, rows = points.loss, points.rows
+    which = rows.spread(max(500, _SAMPLE // rows.columns))
+
+    @cache
+    def sample() -> tuple[Points, float]:
+        some = Points(loss, rows.take(which))
+        one = Groups.single(len(which), some.rows.weights)
+        centre = smooth(loss.centroids(some.rows, one, tol=1e-2), len(smooth.early))
+        return some, total_loss(some, centre, one.labels)
+
+    def settled(before: Array, after: Array, labels: Array) -> bool:
+        some, information = sample()
+        shift = loss.between(after, before).sum() * rows.columns * some.rows.total_weight
+        if not shift <= tol * information:
+            return False
+        return bool(shift <= tol * 100 * total_loss(some, after, labels[which]))
+
+    return settled
+
+
+def _start(points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generator) -> Array:
+    rows, k = points.rows, plan.k
+    if plan.init == "random":
+        return smooth(rows.block(random_rows(rows, k, rng)), 0)
+    spare = k // 4 if len(rows) > seeding.pool_size(k) * 2 and k <= 2000 else 0
+    seeds = seeding.seed_rows(points, k + spare, rng, seeding.greedy_trials(k) + 2, smooth)
+    centres = smooth(rows.block(seeds), 0)
+    if not spare:
+        return centres
+    # A few steps show which seeds have caught few rows, or another seed's cluster.
+    found = lloyd(points, centres, 4, None, smooth.held())
+    totals = np.bincount(found.labels, rows.weights, k + spare)
+    return found.centres[_most_useful(points.loss.table(found.centres, found.centres), totals, k)]
+
+
+def _most_useful(table: Array, totals: Array, k: int) -> Array:
+    """Drop centres, each time the one that is cheapest to hand to another, until k are left."""
+    kept = np.ones(len(table), dtype=bool)
+    np.fill_diagonal(table, np.inf)
+    heirs = table.argmin(axis=1)
+    for _ in range(len(table) - k):
+        own, other = totals[kept], totals[heirs[kept]]
+        costs = own * other / (own + other + 1e-300) * table[kept, heirs[kept]].clip(max=1e200)
+        dropped = np.flatnonzero(kept)[np.lexsort((own, costs))[0]]
+        totals[heirs[dropped]] += totals[dropped]
+        kept[dropped], table[:, dropped] = False, np.inf
+        heirs[heirs == dropped] = table[heirs == dropped].argmin(axis=1)
+    return kept
+
+
+def random_rows(rows: Rows, k: int, rng: np.random.Generator) -> Array:
+    """The numbers of k different rows, drawn by weight."""
+    chances = None if rows.weights is None else rows.weights / rows.total_weight
+    return rng.choice(len(rows), k, replace=len(rows.counted()) < k, p=chances)

@@ -1,0 +1,150 @@
+"""Each row's nearest centre, exactly, as the centres move."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dualflat.cluster.points import BLOCK, DIRECT, Bounds, Points
+from dualflat.engine.kernels.screen import find_drifts, relabel
+from dualflat.engine.rows import Rows
+from dualflat.engine.threads import gather
+from dualflat.geometry.losses import Divergence
+from dualflat.neighbors.index import Index
+from dualflat.neighbors.loss import touches
+from dualflat.neighbors.shortlist import ranked
+from dualflat.numeric.arrays import Array, Matrix
+
+
+class Labeller:
+    """Scores rows in float32, and only those whose lead the centres' moves could have undone.
+
+    A row that rounding leaves in doubt is scored in float64, and then settled by the formula.
+    """
+
+    def __init__(self, points: Points) -> None:
+        self._points = points
+        self.labels = np.zeros(len(points), dtype=np.int32)
+        self._margins = np.zeros(len(points), dtype=np.float32)
+        self._last: Array | None = None
+
+    def update(self, centres: Array) -> tuple[Array, Array]:
+        """Relabel. Returns the rows whose label has changed, and what it was."""
+        points, labels = self._points, self.labels
+        scores = self._scores(centres)
+        if scores is None:
+            self._last, before = None, labels.copy()
+            labels[:] = self._unscreened(centres)
+            moved = np.flatnonzero(labels != before)
+            return moved, before[moved]
+        (vectors, norms), n, work_per_row = points.lifted, len(labels), scores[0].size + 400
+
+        def work(span: slice) -> tuple[Array, Array, int]:
+            moves = np.empty((2, span.stop - span.start), dtype=np.int32)
+            state = labels[span], self._margins[span], moves
+            count, doubtful = relabel(vectors[span], norms[span], *scores, *state)
+            return moves[0, :count] + np.intp(span.start), moves[1, :count], doubtful
+
+        if n * work_per_row <= 20_000_000:
+            moved, before, doubtful = work(slice(0, n))
+        else:
+            size = max(1000, min(1 << 18, 1_000_000_000 // work_per_row, n // 2 + 1))
+            *parts, counts = zip(*gather(work, points.rows.spans(size)), strict=True)
+            (moved, before), doubtful = map(np.concatenate, parts), sum(counts)
+        if not doubtful:
+            return moved, before
+        unknown = moved[labels[moved] < 0]
+        labels[unknown] = self._settled(unknown, centres)
+        changed = labels[moved] != before
+        return moved[changed], before[changed]
+
+    def assign(self, rows: Array, labels: Array) -> None:
+        self.labels[rows], self._margins[rows] = labels, 0
+
+    def _scores(self, centres: Array) -> tuple[Array, Array, Array] | None:
+        """The centres, errors and drifts that `relabel` takes, if it is of use."""
+        points, loss = self._points, self._points.loss
+        if len(points) * centres.size <= DIRECT or points.is_sparse or not loss.is_affine:
+            return None
+        if touches(centres, loss.centre_edges):
+            return None
+        exact = np.empty((len(centres), points.frame.width))
+        errors = points.frame.centres(centres, exact, np.float32)
+        drifts = np.empty((len(centres), 2), dtype=np.float32)
+        if not find_drifts(exact, exact if self._last is None else self._last, errors, drifts):
+            return None
+        if self._last is None:
+            self._margins[:] = 0
+        self._last = exact
+        return exact.astype(np.float32), errors, drifts
+
+    def _settled(self, which: Array, centres: Array) -> Array:
+        loss, frame, rows = self._points.loss, self._points.frame, self._points.rows
+        if len(which) * centres.size <= DIRECT:
+            return _direct(loss, rows.block(which), centres)
+        matrix = np.empty((len(centres), frame.width))
+        errors = frame.centres(centres, matrix)
+
+        def work(part: Array) -> Array:
+            x = rows.block(part)
+            vectors = frame.points(x, np.empty((len(x), frame.width)))
+            bounds = Bounds(vectors @ matrix.T, vectors[:, -1], errors)
+            return _decided(loss, x.__getitem__, centres, bounds.lower, bounds.width)
+
+        count = 1 + len(which) * (len(centres) + frame.width) // BLOCK
+        return np.concatenate(gather(work, np.array_split(which, min(count, len(which)))))
+
+    def _unscreened(self, centres: Array) -> Array:
+        points = self._points
+        loss, rows = points.loss, points.rows
+        if len(rows) * centres.size <= DIRECT:
+            return _direct(loss, rows.block(), centres)
+        if touches(centres, loss.centre_edges) or (loss.is_affine and not points.is_sparse):
+            return Index(loss, centres, tree=False).nearest(rows.table, 1)[1][:, 0]
+
+        def decide(span: slice, lower: Array, width: Callable[[Array], Array]) -> Array:
+            return _decided(loss, lambda i: rows.block(span.start + i, True), centres, lower, width)
+
+        if points.is_sparse:
+            return points.map_sparse(centres, lambda span, b: decide(span, b.lower, b.width))
+
+        def by_table(span: slice) -> Array:
+            table = loss.table(rows.block(span, keep_sparse=True), centres)
+            return decide(span, table, lambda best: 1e-8 * table[np.arange(len(best)), best])
+
+        return np.concatenate(gather(by_table, rows.spans(max(256, BLOCK // 4 // len(centres)))))
+
+
+def nearest(loss: Divergence, rows: Rows, centres: Array) -> Array:
+    """Labels in one pass, which keeps no copy of all the rows."""
+
+    def work(span: slice) -> Array:
+        labeller = Labeller(Points(loss, Rows(rows.table[span])))
+        labeller.update(centres)
+        return labeller.labels
+
+    size = 1 << 20 if rows.is_sparse and loss.keeps_rows else (1 << 21) // (rows.columns + 2)
+    return np.concatenate(gather(work, rows.spans(max(1000, size))))
+
+
+def _direct(loss: Divergence, x: Array, centres: Array) -> Array:
+    values = loss.between(x[:, None], centres)
+    if values.max() < np.inf:
+        return values.argmin(axis=1)
+    return ranked(loss, x, centres, np.broadcast_to(np.arange(len(centres)), values.shape))[1][:, 0]
+
+
+def _decided(
+    loss: Divergence,
+    some_rows: Callable[[Array], Matrix],
+    centres: Array,
+    lower: Array,
+    width: Callable[[Array], Array],
+) -> Array:
+    """Labels from bounds on the scores, and from the formula where those overlap."""
+    best = lower.argmin(axis=1)
+    possible = ~(lower > (lower[np.arange(len(best)), best] + width(best))[:, None])
+    if np.count_nonzero(possible) > len(best):
+        tied = np.flatnonzero(possible.sum(axis=1) > 1)
+        candidates = np.where(possible[tied], np.arange(len(centres)), -1)
+        best[tied] = ranked(loss, some_rows(tied), centres, candidates)[1][:, 0]
+    return best

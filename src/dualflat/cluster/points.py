@@ -1,0 +1,141 @@
+"""Rows under a loss, held in the form that scores them against centres fastest."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dualflat.engine.rows import Rows
+from dualflat.engine.threads import gather
+from dualflat.geometry.losses import Divergence
+from dualflat.neighbors.frame import SAMPLE, Frame
+from dualflat.neighbors.shortlist import evaluated
+from dualflat.numeric.arrays import Array, Matrix, with_entries
+
+DIRECT = 8000  # entries, in all pairs together, that cost less than a screen's overhead
+BLOCK = 1 << 17
+
+
+class Bounds(NamedTuple):
+    """Scores that differ from losses by a term of each row, and are at most `width` too low."""
+
+    lower: Array  # (rows, k)
+    norms: Array
+    errors: Array
+
+    def width(self, centres: Array) -> Array:
+        return 2 * (self.errors[centres, 0] + self.errors[centres, 1] * self.norms)
+
+    def widest(self) -> Array:
+        return 2 * (self.errors[:, 0].max() + self.errors[:, 1].max() * self.norms)
+
+
+class Points:
+    """Each copy of the rows is made when it is first needed, and then serves every start."""
+
+    def __init__(self, loss: Divergence, rows: Rows) -> None:
+        self.loss, self.rows = loss, rows
+        # Whether one sparse product scores the rows.
+        self.is_sparse = rows.is_sparse and loss.keeps_sparse and loss.keeps_rows
+        self._frame: Frame | None = None
+        self._lifted: tuple[Array, Array] | None = None
+        self._sparse: list[tuple[slice, Matrix, Array]] = []
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def frame(self) -> Frame:
+        if self._frame is None:
+            sample = self.rows.thinned(SAMPLE).block()
+            # Centres are means, and so stay clear of the extremes of the rows.
+            self._frame = Frame(self.loss, sample, (sample + sample.mean(axis=0)) / 2)
+        return self._frame
+
+    @property
+    def lifted(self) -> tuple[Array, Array]:
+        """The dense rows in their frame, in float32, and their norms."""
+        if self._lifted is None:
+            frame, rows = self.frame, self.rows
+            vectors, norms = np.empty((len(rows), frame.width), "f4"), np.empty(len(rows), "f4")
+
+            def lift(span: slice) -> None:
+                norms[span] = frame.points(rows.block(span), vectors[span])[:, -1]
+
+            gather(lift, rows.spans(max(16, BLOCK // rows.columns)))
+            self._lifted = vectors, norms
+        return self._lifted
+
+    def map_sparse(self, centres: Array, work: Callable[[slice, Bounds], Array]) -> Array:
+        """Score the sparse rows a block at a time, and join what `work` makes of each."""
+        loss, rows = self.loss, self.rows
+        if not self._sparse:
+            for span in rows.spans(max(16, min(8000, BLOCK * len(rows) // (rows.table.nnz + 1)))):
+                t = loss.statistic(rows.block(span, keep_sparse=True))
+                self._sparse.append((span, t, abs(t).sum(axis=1)))
+        theta, bias = loss.of_centres(centres), loss.between(np.zeros(1), centres)
+        errors = 1e-11 * np.column_stack([bias, np.abs(theta).max(axis=1)])
+        slopes = np.negative(theta.T, order="C")
+
+        def score(block: tuple[slice, Matrix, Array]) -> Array:
+            span, t, norms = block
+            lower = t @ slopes + (bias - errors[:, 0])
+            lower -= np.multiply.outer(norms, errors[:, 1])
+            return work(span, Bounds(lower, norms, errors))
+
+        return np.concatenate(gather(score, self._sparse))
+
+    def losses(self, centres: Array, labels: Array) -> Array:
+        """Each row's loss against its own centre."""
+        loss, rows = self.loss, self.rows
+        if not (rows.is_sparse and loss.is_separable):
+            parts = gather(
+                lambda span: loss.between(rows.block(span), centres.take(labels[span], axis=0)),
+                rows.spans(max(16, BLOCK // 2 // rows.columns)),
+            )
+            return np.concatenate(parts)
+        x, at_zero = rows.block(keep_sparse=True), loss.between(np.zeros(1), centres[..., None])
+        cells = labels.repeat(np.diff(x.indptr)), x.indices
+        with np.errstate(invalid="ignore"):
+            gains = loss.between(x.data[:, None], centres[cells][:, None]) - at_zero[cells]
+            whole = at_zero.sum(axis=1)[labels]
+            values = whole + with_entries(x, gains).sum(axis=1)
+        cancelled = np.flatnonzero(~(values > 1e-6 * whole))
+        values[cancelled] = evaluated(loss, x[cancelled], centres, labels[cancelled, None])[:, 0]
+        return values
+
+    def rough_losses(self, reference: Array) -> Callable[[Array], Array]:
+        """A function from a few centres to their (centres, rows) losses, each good to 1%.
+
+        No row may be infinitely far from those centres, or from the `reference` centre.
+        """
+        loss, rows = self.loss, self.rows
+        if len(rows) * rows.columns * 4 <= DIRECT:
+            return lambda centres: loss.between(rows.block(), centres[:, None])
+        if not loss.is_affine:
+            return lambda centres: loss.table(rows.table, centres).T
+        unit = 1.0 if self.is_sparse else self.frame.unit
+        lower, width = self._scores(reference[None])
+        own = self.losses(reference[None], np.zeros(len(rows), dtype=np.intp)) / unit - lower[0]
+
+        def losses(centres: Array) -> Array:
+            table, error = self._scores(centres)
+            table = table + own
+            doubtful = np.flatnonzero(~(table > 100 * (error + width)))
+            which, row = np.divmod(doubtful, len(rows))
+            exact = evaluated(loss, rows.block(row, keep_sparse=True), centres, which[:, None])
+            table[which, row] = exact[:, 0] / unit
+            table *= unit
+            return table
+
+        return losses
+
+    def _scores(self, centres: Array) -> tuple[Array, Array]:
+        """The (centres, rows) scores, and the most that each row's are too low."""
+        if self.is_sparse:
+            both = self.map_sparse(centres, lambda _, b: np.column_stack([b.lower, b.widest()]))
+            return both[:, :-1].T, both[:, -1]
+        (vectors, norms), matrix = self.lifted, np.empty((len(centres), self.frame.width), "f4")
+        errors = self.frame.centres(centres, matrix)
+        lower = matrix @ vectors.T
+        return lower, Bounds(lower.T, norms, errors).widest()

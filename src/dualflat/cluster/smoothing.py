@@ -1,0 +1,69 @@
+"""Centres mixed with a share of the rows' mean, so that no row is infinitely far from them."""
+
+from dataclasses import dataclass, replace
+
+from dualflat.engine.groups import Groups
+from dualflat.engine.rows import Rows
+from dualflat.engine.threads import gather
+from dualflat.geometry.losses import Divergence
+from dualflat.neighbors.loss import on_edge
+from dualflat.numeric.arrays import Array
+
+# While the share is large, no row is tied to its seed by a bin that the other centres lack.
+_EARLY_SHARES = (0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02)
+_LAST_SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    target: Array | None = None
+    last: float = 0.0
+    early: tuple[float, ...] = ()  # for the seeds and the first steps
+
+    @classmethod
+    def of(cls, loss: Divergence, rows: Rows, setting: float | str) -> "Smoothing":
+        """With "auto", the shares grow with the share z of the entries that are on an edge."""
+        z = _share_on_edge(rows, loss.centre_edges)
+        if not z and setting in ("auto", 0):
+            return cls()
+        target = Groups.single(len(rows), rows.weights).means(lambda i: rows.block(i, True))[0]
+        if on_edge(target, loss.centre_edges).any():  # later rows may fill a bin that these do not
+            target = 0.99 * target + 0.01 * target.mean()
+        last = _LAST_SHARE * z if isinstance(setting, str) else float(setting)
+        early = [share * z**4 for share in _EARLY_SHARES] if isinstance(setting, str) else []
+        # Seeds need some smoothing, even where the centres are to have none.
+        early = [share for share in early if share > last] or [_LAST_SHARE * z] * (last == 0)
+        return cls(target, last, tuple(early))
+
+    def without_early(self) -> "Smoothing":
+        return replace(self, early=())
+
+    def held(self) -> "Smoothing":
+        """The seeds' share, at every step."""
+        return replace(self, last=self.early[0] if self.early else self.last, early=())
+
+    def is_final(self, step: int) -> bool:
+        return step >= len(self.early)
+
+    def __call__(self, centres: Array, step: int) -> Array:
+        share = self.last if self.is_final(step) else self.early[step]
+        if self.target is None or not share:
+            return centres
+        return centres + share * (self.target - centres)
+
+
+def _share_on_edge(rows: Rows, edges: tuple[float, ...]) -> float:
+    """The weighted share of all entries."""
+    if not edges:
+        return 0.0
+
+    def count(span: slice) -> float:
+        x, weights = rows.table[span], rows.block_weights(span)
+        if rows.is_sparse:
+            inside = (x != 0).sum(axis=1) - sum((x == edge).sum(axis=1) for edge in edges if edge)
+            return float((rows.columns - inside) @ weights)
+        found = on_edge(x, edges)
+        return float(found.sum(axis=1) @ weights) if found.any() else 0.0
+
+    spans = [slice(None)] if rows.is_sparse else rows.spans(max(16, (1 << 19) // rows.columns))
+    return sum(gather(count, spans)) / rows.total_weight / rows.columns

@@ -1,0 +1,150 @@
+"""Centroids of distributions, k groups at once.
+
+KL(p : q) is the Bregman divergence B(θ_q : θ_p) of the log-normaliser. So the right centroid is
+the mean of η, the left one the mean of θ, and the others come from the same code as for arrays.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualflat.comparison.divergences import total_norm
+from dualflat.engine.groups import Groups
+from dualflat.families import Distribution, Gaussian, Independent, information
+from dualflat.geometry import centroids as of_arrays
+from dualflat.geometry.generator import Generator
+from dualflat.numeric import checks, linalg
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.domains import Domain
+
+KINDS = "kl", "reverse_kl", "jeffreys", "bhattacharyya", "jensen", "total_kl"
+
+
+def centroid_of(
+    p: Distribution, weights: Array | None, kind: Any, side: str, options: dict[str, Any]
+) -> Distribution:
+    """The centroid of a batch of members, under a divergence by name."""
+    checks.check_choice(kind, "the divergence for a centroid of distributions", KINDS)
+    share = options.pop("alpha", 0.5) if kind == "jensen" else 0.5
+    checks.check_number(share, "alpha", 0, exclusive=True, below=1)
+    if options:
+        raise ValueError(f"{kind} takes no argument {' or '.join(options)}")
+    groups = Groups.single(len(p), weights)
+    if kind == "total_kl":
+        if side not in ("auto", "left"):
+            raise ValueError("total_kl has a centroid here on side='left' alone")
+        scaled = (1 if weights is None else weights) / total_norm(p)
+        return centroids(p, Groups.single(len(p), scaled), "left")[0]
+    if kind in ("bhattacharyya", "jensen"):
+        if side == "symmetric" and share != 0.5:
+            raise ValueError("a skew Jensen centroid takes side='left' or 'right'")
+        return centroids(p, groups, share if side == "left" else 1 - share)[0]
+    if kind == "jeffreys" or side == "symmetric":
+        return centroids(p, groups, "symmetric")[0]
+    return centroids(p, groups, "left" if (side == "left") == (kind == "kl") else "right")[0]
+
+
+def centroids(p: Distribution, groups: Groups, how: str | float) -> Distribution:
+    """Each group's centroid under KL on a side, or if `how` is a number the skew Jensen one in
+    which the centre has that power. No group may be empty."""
+    family = p.family
+    if not family.is_exponential:
+        raise ValueError(f"{family!r} is no exponential family, and has no centroids here")
+    if not family.location:
+        return _centroids(p, groups, how)
+    # Far from the origin, both kinds of coordinate lose the members' widths.
+    origins = groups.means(np.asarray(p.params[family.location]))
+    return _centroids(p.shifted(-origins[groups.labels]), groups, how).shifted(origins)
+
+
+def _centroids(p: Distribution, groups: Groups, how: str | float) -> Distribution:
+    family = p.family
+    if how == "right":
+        return Distribution.at_expectation(family, groups.means(p.expectation))
+    with np.errstate(invalid="ignore"):
+        natural = groups.means(p.natural)
+    if how == "left" and not np.isnan(natural).any() and family.has_natural(natural).all():
+        return Distribution.at_natural(family, natural)
+    right = _centroids(p, groups, "right")
+    if isinstance(how, float):
+        return _skew_jensen(p, groups, how, right)
+    if not np.isfinite(natural).all():
+        raise ValueError(
+            "some members are on their family's boundary, infinitely far from a centroid"
+        )
+    if isinstance(family, Gaussian) and family.structure.ndim == 2:
+        return _gaussian_jeffreys(Distribution.at_natural(family, natural), right)
+    theta, eta = (information.flat(p, x) for x in (natural, right.expectation))
+    if isinstance(family, Independent):  # each column is a problem of its own
+        theta, eta = (x.reshape(groups.k * family.d, -1) for x in (theta, eta))
+    found = of_arrays.symmetric(_LogNormalizer(family.factor), theta, eta)
+    return Distribution.at_natural(family, found.reshape(natural.shape))
+
+
+def _skew_jensen(
+    p: Distribution, groups: Groups, share: float, start: Distribution
+) -> Distribution:
+    """η ← the mean η of the members ∝ c^share·p^(1 − share)."""
+    family = p.family
+
+    def step(eta: Array) -> Array:
+        centres = Distribution.at_expectation(family, eta)[groups.labels]
+        with np.errstate(all="ignore"):
+            mixed, exists = family.geometric_mean(centres, p, np.full(len(p), share))
+        if not exists.all():
+            raise ValueError("some members have no outcome in common with their centroid")
+        return groups.means(mixed.expectation)
+
+    eta = of_arrays.fixed_point(step, start.expectation, of_arrays.PRECISE * (1 - share))
+    return Distribution.at_expectation(family, eta)
+
+
+def _gaussian_jeffreys(left: Distribution, right: Distribution) -> Distribution:
+    """The best covariance for a mean is in closed form, and the best mean for a covariance."""
+    (narrow_mean, narrow), (wide_mean, wide) = left.values, right.values
+    precision = linalg.inverse(narrow)
+
+    def covariance(mean: Array) -> Array:
+        return linalg.geometric_mean(
+            wide + linalg.outer(mean - wide_mean, mean - wide_mean), precision
+        )
+
+    def step(mean: Array) -> Array:
+        own = linalg.inverse(covariance(mean))
+        pull = linalg.apply(precision, narrow_mean) + linalg.apply(own, wide_mean)
+        return np.linalg.solve(precision + own, pull[..., None])[..., 0]
+
+    width = np.sqrt(linalg.diagonal(narrow))  # a step is small or large next to this
+    mean = of_arrays.fixed_point(
+        lambda z: step((z - 1) * width) / width + 1, narrow_mean / width + 1, 1e-13
+    )
+    mean = (mean - 1) * width
+    return Distribution(left.family, (mean, covariance(mean)))
+
+
+@dataclass(frozen=True)
+class _LogNormalizer(Generator):
+    family: Any
+
+    @property
+    def domain(self) -> Domain:
+        return Domain("natural parameters", rule=lambda x: self.family.has_natural(self._own(x)))
+
+    def value(self, x: Array) -> Array:
+        return self.family.log_normalizer(self._own(x))
+
+    def gradient(self, x: Array) -> Array:
+        return self._member(x).expectation.reshape(x.shape)
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return Distribution.at_expectation(self.family, self._own(y)).natural.reshape(y.shape)
+
+    def bregman(self, p: Array, q: Array) -> Array:
+        return self.family.kl(self._member(q), self._member(p))
+
+    def _own(self, x: Array) -> Array:
+        return x[..., 0] if self.family.scalar_statistic else x
+
+    def _member(self, x: Array) -> Distribution:
+        return Distribution.at_natural(self.family, self._own(x))

@@ -1,0 +1,263 @@
+"""k-means under any divergence."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from dualflat.cluster import kmeans, soft
+from dualflat.cluster.labels import nearest
+from dualflat.cluster.lloyd import Clustering
+from dualflat.cluster.points import Points
+from dualflat.cluster.smoothing import Smoothing
+from dualflat.engine import sweep
+from dualflat.engine.rows import Rows
+from dualflat.engine.threads import parallel
+from dualflat.estimators import shell
+from dualflat.geometry.generator import Generator
+from dualflat.geometry.losses import Divergence
+from dualflat.geometry.named_losses import (
+    as_loss,
+    as_rows,
+    check_off_edge,
+    point_ndim,
+    with_centroid,
+)
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Seed, as_rng, dense
+from dualflat.numeric.warnings import warn
+
+
+class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """k-means that minimises Σ D(row : its centre), or the same with the slots swapped.
+
+    Parameters
+    ----------
+    n_clusters : int
+    divergence : str or Generator
+        A generator or its name, such as "kl", "itakura_saito" or "logdet" (X is then a stack of
+        matrices); or "jeffreys", "jensen_shannon", "jensen", "squared_hellinger", "alpha",
+        "cosine", "total_bregman" or "total_kl".
+    side : {"auto", "right", "left", "symmetric"}
+        The slot that the centre holds. "auto" is right, but left for the total divergences.
+    divergence_params : dict, optional
+        Such as {"beta": 1.5} or {"generator": "logdet"}. {"simplex": True} keeps the centres of
+        probability vectors summing to 1.
+    smoothing : "auto" or float
+        The share of the rows' mean that is mixed into each centre. "auto" is none unless the
+        rows have zeros that could make a divergence infinite.
+    temperature : float or "auto"
+        Above 0, clusters are soft: a row's share in one goes as its weight times
+        exp(−divergence / temperature). "auto" is a tenth of the median amount by which
+        other centres suit a row worse than its own.
+    init : {"k-means++", "random"}, array or callable
+    n_init : "auto" or int
+        "auto" is 10 for random starts, and otherwise 1.
+    max_iter, tol, verbose, random_state
+        As in scikit-learn's `KMeans`. `copy_x` and `algorithm` are accepted, and change nothing.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use. It never changes a result.
+
+    Attributes
+    ----------
+    cluster_centers_, labels_, n_iter_, converged_
+    inertia_ : float
+        The weighted sum of the rows' divergences from their centres.
+    weights_ : array of shape (n_clusters,)
+        Each cluster's share of the rows.
+    smoothing_, temperature_ : float
+        The values that were used.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        divergence: Generator | str = "squared_euclidean",
+        *,
+        side: str = "auto",
+        divergence_params: dict[str, Any] | None = None,
+        smoothing: float | str = "auto",
+        temperature: float | str = 0.0,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Seed = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.divergence = divergence
+        self.side = side
+        self.divergence_params = divergence_params
+        self.smoothing = smoothing
+        self.temperature = temperature
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
+        self._check_settings()
+        loss = as_loss(self.divergence, self.side, self.divergence_params, point_ndim(X))
+        with parallel(self.n_jobs):
+            rows = _rows(X, with_centroid(loss, self.side), sample_weight)
+            if len(rows) < self.n_clusters:
+                raise ValueError(
+                    f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}."
+                )
+            checks.check_memory(8 * self.n_clusters * rows.columns, "these centres", "use fewer")
+            if self.temperature and not loss.averages:
+                raise ValueError(f"{loss.name} has no soft clustering here; use temperature=0")
+            points, smooth = Points(loss, rows), Smoothing.of(loss, rows, self.smoothing)
+            inertia, found = self._best_run(points, self._plan(X, loss, rows), smooth)
+            shares = np.bincount(found.labels, rows.weights, self.n_clusters) / rows.total_weight
+            self._warn(found, shares)
+            temperature = soft.temperature(points, found, self.temperature)
+            if temperature:
+                settled = kmeans.stopping_rule(points, self.tol, smooth)
+                found, shares = soft.soften(
+                    loss, rows, found, temperature, self.max_iter, settled, smooth.without_early()
+                )
+                inertia = kmeans.total_loss(points, found.centres, found.labels)
+        if not found.converged:
+            warn(f"k-means did not converge in max_iter={self.max_iter} steps", ConvergenceWarning)
+        shell.record_columns(self, X, rows.table)
+        self._loss, self.cluster_centers_ = loss, loss.shaped(found.centres)
+        self.labels_, self.inertia_, self.weights_ = found.labels, inertia, shares
+        self.n_iter_, self.converged_ = found.n_iter, found.converged
+        self.smoothing_, self.temperature_ = smooth.last, temperature
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, y, sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's nearest centre, the first of equals; with soft clusters, its likeliest."""
+        with parallel(self.n_jobs):
+            return self._labels(self._asked(X))
+
+    @available_if(lambda self: self.temperature != 0)
+    def predict_proba(self, X: Any) -> Array:
+        """Each row's shares in the soft clusters."""
+        with parallel(self.n_jobs):
+            return sweep.posteriors(self._asked(X), self._form())[0]
+
+    def transform(self, X: Any) -> Array:
+        """The divergence of each row from each centre. Unlike scikit-learn's, it takes no root."""
+        with parallel(self.n_jobs):
+            table = self._asked(X).table
+            return self._loss.table(table, self._centres)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the weighted sum of the rows' divergences from their centres."""
+        with parallel(self.n_jobs):
+            rows = self._asked(X, sample_weight)
+            return -kmeans.total_loss(Points(self._loss, rows), self._centres, self._labels(rows))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    @property
+    def _centres(self) -> Array:
+        return self._loss.flat(np.asarray(self.cluster_centers_, dtype=float))
+
+    def _form(self) -> soft.Tempered:
+        return soft.Tempered(self._loss, self._centres, self.weights_, self.temperature_)
+
+    def _labels(self, rows: Rows) -> Array:
+        if self.temperature_:
+            return sweep.assign(rows, self._form()).astype(np.int32)
+        return nearest(self._loss, rows, self._centres)
+
+    def _asked(self, X: Any, sample_weight: Any = None) -> Rows:
+        shell.check_names(self, X)
+        rows = _rows(X, self._loss, sample_weight)
+        shell.check_columns(self, rows.table, self.n_features_in_)
+        return rows
+
+    def _check_settings(self) -> None:
+        checks.check_number(self.n_clusters, "n_clusters", 1, whole=True)
+        checks.check_number(self.smoothing, "smoothing", 0, auto=True, below=1)
+        checks.check_number(self.temperature, "temperature", 0, auto=True)
+        checks.check_number(self.n_init, "n_init", 1, whole=True, auto=True)
+        checks.check_number(self.max_iter, "max_iter", 1, whole=True)
+        checks.check_number(self.tol, "tol", 0)
+        checks.check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
+        shell.check_n_jobs(self.n_jobs)
+
+    def _plan(self, X: Any, loss: Divergence, rows: Rows) -> kmeans.Plan:
+        k, init = int(self.n_clusters), self.init
+
+        def checked(given: Any) -> Array:
+            centres = dense(as_rows(given, loss, "init")).astype(float)
+            if centres.shape != (k, rows.columns):
+                raise ValueError(
+                    f"init has shape {np.shape(given)}, but needs {k} centres like the rows of X"
+                )
+            return centres
+
+        source: str | Callable[[], Array] = init
+        if isinstance(init, str):
+            checks.check_choice(init, "init", ("k-means++", "random"))
+            usual = 10 if init == "random" else 1
+        elif callable(init):
+            seed = self.random_state
+            state = seed if isinstance(seed, np.random.Generator) else check_random_state(seed)
+            source, usual = lambda: checked(init(X, k, random_state=state)), 10
+        else:
+            return kmeans.Plan(k, lambda: checked(init), 1, self.max_iter, self.tol)
+        n_init = usual if isinstance(self.n_init, str) else self.n_init
+        return kmeans.Plan(k, source, n_init, self.max_iter, self.tol)
+
+    def _best_run(
+        self, points: Points, plan: kmeans.Plan, smooth: Smoothing
+    ) -> tuple[float, Clustering]:
+        best = None
+        for number, run in enumerate(kmeans.runs(points, plan, smooth, as_rng(self.random_state))):
+            if self.verbose:
+                print(f"start {number + 1}: inertia {run[0]:.8g} after {run[1].n_iter} steps")
+            if best is None or run[0] < best[0] * (1 - 1e-12):
+                best = run
+        assert best is not None
+        return best
+
+    def _warn(self, found: Clustering, shares: Array) -> None:
+        if found.converged and not shares.all():
+            warn(
+                f"Number of distinct clusters ({np.count_nonzero(shares)}) found smaller than "
+                f"n_clusters ({self.n_clusters}). Possibly due to duplicate points in X.",
+                ConvergenceWarning,
+            )
+
+
+def _rows(X: Any, loss: Divergence, sample_weight: Any) -> Rows:
+    table = as_rows(X, loss)
+    check_off_edge(table, loss)
+    return Rows(table, checks.as_weights(sample_weight, table.shape[0]))

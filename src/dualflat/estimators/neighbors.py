@@ -1,0 +1,201 @@
+"""Exact nearest neighbours under any divergence."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from dualflat.engine.threads import parallel
+from dualflat.estimators import shell
+from dualflat.geometry.generator import Generator
+from dualflat.geometry.losses import Divergence, Monotone
+from dualflat.geometry.named_losses import as_loss, as_rows, point_ndim
+from dualflat.neighbors.index import Index
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Matrix
+
+_TREES = {"auto": None, "tree": True, "brute": False}
+
+
+class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """The stored rows with the least D(query : row), or the same with the slots swapped.
+
+    Results equal those of float64 brute force, with ties by index. Infinite divergences come
+    last, least uncovered mass first.
+
+    Parameters
+    ----------
+    n_neighbors : int
+    divergence : str or Generator
+        Any divergence between arrays, such as "kl", "jensen_shannon", "hellinger" or "logdet".
+    side : {"right", "left", "symmetric"}
+        The slot that the stored row holds. "symmetric" is the sum of both.
+    divergence_params : dict, optional
+        Such as {"alpha": 0.3}.
+    radius : float
+        The default for `radius_neighbors`.
+    algorithm : {"auto", "tree", "brute"}
+        A tree takes dense rows, and a divergence that is a sum over columns.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+    algorithm_ : {"tree", "brute"}
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        divergence: Generator | str = "squared_euclidean",
+        *,
+        side: str = "right",
+        divergence_params: dict[str, Any] | None = None,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.divergence = divergence
+        self.side = side
+        self.divergence_params = divergence_params
+        self.radius = radius
+        self.algorithm = algorithm
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Store a copy of the rows of X. `y` is ignored."""
+        checks.check_number(self.n_neighbors, "n_neighbors", 1, whole=True)
+        checks.check_choice(self.algorithm, "algorithm", _TREES)
+        shell.check_n_jobs(self.n_jobs)
+        loss = as_loss(self.divergence, self.side, self.divergence_params, point_ndim(X))
+        searched = loss.inner if isinstance(loss, Monotone) else loss
+        with parallel(self.n_jobs):
+            table = as_rows(X, loss)
+            if self.algorithm == "tree" and (searched.chart is None or sparse.issparse(table)):
+                raise ValueError(
+                    "algorithm='tree' needs dense rows, and Hellinger, Jensen-Shannon, cosine or a "
+                    "built-in generator that is a sum over columns"
+                )
+            index = Index(searched, table.copy(), _TREES[self.algorithm])
+            index.prepare()
+        shell.record_columns(self, X, table)
+        self._loss: Divergence = loss
+        self._index, self.n_samples_fit_ = index, table.shape[0]
+        self.algorithm_ = "tree" if index.has_tree else "brute"
+        return self
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The divergences and indices of each query's neighbours, nearest first.
+
+        With no X the stored rows are the queries, and none is its own neighbour.
+        """
+        k, queries = self.n_neighbors if n_neighbors is None else n_neighbors, self._queries(X)
+        checks.check_number(k, "n_neighbors", 1, whole=True)
+        if k + (X is None) > self.n_samples_fit_:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors "
+                f"= {k}, n_samples_fit = {self.n_samples_fit_}, n_samples = {queries.shape[0]}"
+            )
+        with parallel(self.n_jobs):
+            values, rows = self._index.nearest(queries, int(k) + (X is None))
+        if X is None:
+            others = rows != np.arange(len(rows))[:, None]
+            others[others.all(axis=1), -1] = False  # earlier copies of a row can crowd it out
+            values, rows = values[others].reshape(-1, k), rows[others].reshape(-1, k)
+        return (self._reported(values), rows) if return_distance else rows
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = True,
+    ) -> Any:
+        """For each query, arrays of the divergences and indices of the rows at most `radius` away.
+
+        They always come nearest first.
+        """
+        values, rows, starts = self._within(X, radius)
+        values, rows = (_ragged(flat, starts) for flat in (values, rows))
+        return (values, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Matrix:
+        """A CSR matrix of queries × stored rows, with 1 for each neighbour or, if `mode` is
+        "distance", its divergence. A divergence of 0 is stored too."""
+        checks.check_choice(mode, "mode", ("connectivity", "distance"))
+        values, rows = self.kneighbors(X, n_neighbors)
+        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        return self._graph(values.ravel(), rows.ravel(), starts, mode)
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = True,
+    ) -> Matrix:
+        """Like `kneighbors_graph`, for the rows at most `radius` away."""
+        checks.check_choice(mode, "mode", ("connectivity", "distance"))
+        return self._graph(*self._within(X, radius), mode)
+
+    def transform(self, X: Any) -> Matrix:
+        """The graph that scikit-learn's estimators take with `metric="precomputed"`.
+
+        Like its `KNeighborsTransformer`, this has one more neighbour, as a row counts as its own.
+        They refuse infinite entries, so 1e30 stands for those.
+        """
+        shell.check_names(self, X)
+        graph = self.kneighbors_graph(X, min(self.n_neighbors + 1, self.n_samples_fit_), "distance")
+        graph.data = np.minimum(graph.data, 1e30)
+        return graph
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+    def _queries(self, X: Any) -> Matrix:
+        if X is None:
+            check_is_fitted(self)
+            return self._index.stored
+        shell.check_names(self, X)
+        table = as_rows(X, self._loss)
+        shell.check_columns(self, table, self.n_features_in_)
+        return table
+
+    def _reported(self, values: Array) -> Array:
+        return self._loss.function(values) if isinstance(self._loss, Monotone) else values
+
+    def _within(self, X: Any, radius: float | None) -> tuple[Array, Array, Array]:
+        radius, queries = self.radius if radius is None else radius, self._queries(X)
+        if radius != np.inf:
+            checks.check_number(radius, "radius", 0)
+        loss = self._loss
+        reach = loss.inverse(radius) * (1 + 1e-15) if isinstance(loss, Monotone) else radius
+        with parallel(self.n_jobs):
+            values, rows, starts = self._index.within(queries, float(reach))
+        values = self._reported(values)
+        kept = values <= radius
+        if X is None:
+            kept &= rows != np.arange(len(starts) - 1).repeat(np.diff(starts))
+        return values[kept], rows[kept], np.concatenate([[0], kept.cumsum()])[starts]
+
+    def _graph(self, values: Array, rows: Array, starts: Array, mode: str) -> Matrix:
+        entries = values if mode == "distance" else np.ones(len(values))
+        return sparse.csr_matrix((entries, rows, starts), (len(starts) - 1, self.n_samples_fit_))
+
+
+def _ragged(flat: Array, starts: Array) -> Array:
+    return np.fromiter(np.split(flat, starts[1:-1]), dtype=object, count=len(starts) - 1)

@@ -1,0 +1,36 @@
+"""What every estimator does with the columns that it was fitted to."""
+
+from numbers import Integral
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dualflat.numeric.arrays import Matrix
+
+
+def check_n_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number but 0, not {n_jobs!r}")
+
+
+def record_columns(estimator: BaseEstimator, X: Any, table: Matrix) -> None:
+    if hasattr(X, "columns") or hasattr(estimator, "feature_names_in_"):
+        validate_data(estimator, X if hasattr(X, "columns") else table, skip_check_array=True)
+    estimator.n_features_in_ = table.shape[1]
+
+
+def check_names(estimator: BaseEstimator, X: Any) -> None:
+    """Raise unless the estimator is fitted, to columns of these names if either has any."""
+    if not hasattr(estimator, "n_features_in_"):
+        check_is_fitted(estimator)
+    if hasattr(X, "columns") or hasattr(estimator, "feature_names_in_"):
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+
+
+def check_columns(estimator: BaseEstimator, table: Matrix, expected: int) -> None:
+    if table.shape[1] != expected:
+        raise ValueError(
+            f"X has {table.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{expected} features as input."
+        )

@@ -1,0 +1,180 @@
+"""What is straight in one of the two coordinate systems: geodesics, bisectors and affine sets."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg, special
+
+from dualflat.geometry.evaluate import as_points
+from dualflat.geometry.generator import Generator
+from dualflat.geometry.registry import generator_with
+from dualflat.numeric import checks, domains, legendre
+from dualflat.numeric.arrays import Array
+
+
+def primal_geodesic(p: ArrayLike, q: ArrayLike, t: ArrayLike) -> Array:
+    """(1 − t)·p + t·q. The axes of t come first."""
+    return _between(checks.as_floats(p, "p"), checks.as_floats(q, "q"), t)
+
+
+def dual_geodesic(
+    p: ArrayLike, q: ArrayLike, t: ArrayLike, generator: Generator | str = "kl", **options: Any
+) -> Array:
+    """∇F*((1 − t)·∇F(p) + t·∇F(q))"""
+    g = generator_with(generator, options)
+    slopes = _between(g.gradient(as_points(p, g, "p")), g.gradient(as_points(q, g, "q")), t)
+    with np.errstate(invalid="ignore"):
+        return _numbers(g.inverse_gradient(slopes))
+
+
+def alpha_geodesic(
+    p: ArrayLike, q: ArrayLike, t: ArrayLike, alpha: float, simplex: bool = False
+) -> Array:
+    """((1 − t)·p^α + t·q^α)^(1/α): the mixture at α = 1, and KL's dual geodesic at 0.
+
+    `simplex=True` scales each point to sum to 1.
+    """
+    checks.check_number(alpha, "alpha", -np.inf)
+    g = generator_with("kl", {"simplex": simplex})
+    a, b = np.broadcast_arrays(as_points(p, g, "p"), as_points(q, g, "q"))
+    unit = np.maximum(np.maximum(a, b), 1e-300)
+    with np.errstate(all="ignore"):
+        if abs(alpha) > 0.01:
+            points = unit * _between((a / unit) ** alpha, (b / unit) ** alpha, t) ** (1 / alpha)
+        else:  # where the powers are all near 1
+            mean = _between(special.boxcox(a / unit, alpha), special.boxcox(b / unit, alpha), t)
+            points = unit * special.inv_boxcox(mean, alpha)
+        return _numbers(points / points.sum(axis=-1, keepdims=True) if simplex else points)
+
+
+class Bisector:
+    """The points that are as far from p as from q, where p and q hold the slot `side`.
+
+    It is the hyperplane ⟨normal, u⟩ + offset = 0, with u = x on the right and ∇F(x) on the left.
+    Called on points it gives the divergence of p less that of q: negative where p is nearer.
+    """
+
+    def __init__(
+        self,
+        p: ArrayLike,
+        q: ArrayLike,
+        generator: Generator | str = "kl",
+        *,
+        side: str = "right",
+        **options: Any,
+    ) -> None:
+        checks.check_choice(side, "side", ("right", "left"))
+        self.generator = g = generator_with(generator, options)
+        self.side = side
+        self.p, self.q = (
+            as_points(x, g, name, single=True, interior=side == "right")
+            for x, name in ((p, "p"), (q, "q"))
+        )
+        if self.p.shape != self.q.shape or (self.p == self.q).all():
+            raise ValueError("p and q must be two different points of one size")
+        if side == "right":
+            self.normal = g.gradient(self.q) - g.gradient(self.p)
+            self.offset = g.conjugate_at_gradient(self.p) - g.conjugate_at_gradient(self.q)
+        else:
+            self.normal, self.offset = self.q - self.p, g.value(self.p) - g.value(self.q)
+
+    def __call__(self, x: ArrayLike) -> Array:
+        g, is_right = self.generator, self.side == "right"
+        points, middle = (
+            as_points(x, g, "x", interior=not is_right, like=self.p),
+            (self.p + self.q) / 2,
+        )
+        # Measured from the midpoint, as the offset cancels far from the origin.
+        if is_right:
+            level = g.bregman(middle, self.p) - g.bregman(middle, self.q)
+            return level + g.inner(self.normal, points - middle)
+        level = g.bregman(self.p, middle) - g.bregman(self.q, middle)
+        return level + g.inner(self.normal, g.gradient(points) - g.gradient(middle))
+
+
+def project_on_affine(
+    q: ArrayLike,
+    A: ArrayLike,
+    b: ArrayLike,
+    generator: Generator | str = "kl",
+    *,
+    side: str = "left",
+    **options: Any,
+) -> Array:
+    """The x with A·x = b and the least B(x : q).
+
+    With side="right" it is the x with A·∇F(x) = b and the least B(q : x). For a generator on
+    matrices, A is a stack of symmetric matrices, and A·x their inner products with x.
+    """
+    checks.check_choice(side, "side", ("left", "right"))
+    g = generator_with(generator, options)
+    points = as_points(q, g, "q")
+    shape = points.shape[points.ndim - g.ndim :]
+    normals, levels = checks.as_floats(A, "A"), np.atleast_1d(checks.as_floats(b, "b"))
+    normals = normals[None] if normals.ndim == g.ndim else normals
+    if normals.shape != (len(levels), *shape) or levels.ndim != 1:
+        raise ValueError(
+            f"A and b have shapes {np.shape(A)} and {np.shape(b)}, but need one row like the "
+            f"points of q, {shape}, and one number for each equation"
+        )
+    checks.check_values(np.append(normals, levels), domains.REAL, 0, "a projection", "A and b")
+    if g.ndim == 2:
+        normals = (normals + normals.mT) / 2
+    dual = g.conjugate if side == "left" else g
+    starts = (g.gradient(points) if side == "left" else points).reshape(-1, *shape)
+    found = np.stack([_shifted(dual, start, normals, levels) for start in starts])
+    return (g.inverse_gradient(found) if side == "left" else found).reshape(points.shape)
+
+
+def _shifted(dual: Generator, start: Array, normals: Array, levels: Array) -> Array:
+    """start + Aᵀλ, for the λ that minimises F*(start + Aᵀλ) − ⟨λ, b⟩."""
+    a = normals.reshape(len(levels), -1)
+    lengths = np.linalg.norm(a, axis=1)
+    a, b = a / np.where(lengths, lengths, 1)[:, None], levels / np.where(lengths, lengths, 1)
+    # Equations that follow from others would leave Newton's method a singular Hessian.
+    triangle, order = linalg.qr(a.T, mode="r", pivoting=True)
+    kept = order[: int((np.abs(triangle.diagonal()) > 1e-12).sum())]
+
+    def moved(shifts: Array) -> tuple[Array, Array]:
+        y = start + (shifts @ a[kept]).reshape(-1, *start.shape)
+        inside = dual.domain.admits(np.where(np.isinf(start), 0, y), dual.ndim)
+        return np.where(inside[(..., *[None] * dual.ndim)], y, start), inside
+
+    def value(shifts: Array) -> Array:
+        y, inside = moved(shifts)
+        return np.where(inside, dual.value(y), np.nan)
+
+    def gradient(shifts: Array) -> Array:
+        return dual.gradient(moved(shifts)[0]).reshape(len(shifts), -1) @ a[kept].T
+
+    shift = np.zeros((1, len(kept)))
+    if len(kept):
+        shift = legendre.inverse_gradient(value, gradient, b[kept][None], shift[0], rough=True)
+    y = moved(np.nan_to_num(shift))[0]
+    x = dual.gradient(y).ravel()
+    if not (
+        np.abs(a @ x - b) <= 1e-8 * (np.abs(a) @ np.abs(x) + np.abs(b)) + 1e-14 * abs(x).max()
+    ).all():
+        raise ValueError(
+            "no point inside the domain, and finitely far from q, meets these equations"
+        )
+    return y[0]
+
+
+def _between(a: Array, b: Array, t: ArrayLike) -> Array:
+    times = checks.as_floats(t, "t")
+    checks.check_values(times, domains.PROBABILITY, 0, "a geodesic", "t")
+    try:
+        a, b = np.broadcast_arrays(a, b)
+    except ValueError:
+        raise ValueError(f"p and q have shapes {a.shape} and {b.shape}, which differ") from None
+    times = times[(..., *[None] * a.ndim)]
+    with np.errstate(invalid="ignore"):
+        return np.where(times == 0, a, np.where(times == 1, b, (1 - times) * a + times * b))
+
+
+def _numbers(points: Array) -> Array:
+    if np.isnan(points).any():
+        raise ValueError("p and q are on different edges of the domain, and no geodesic joins them")
+    return points

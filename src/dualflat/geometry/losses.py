@@ -1,0 +1,283 @@
+"""Divergences with their slots assigned, as search, k-means and centroids need them."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dualflat.engine.groups import Groups, Which
+from dualflat.engine.rows import Rows
+from dualflat.geometry import centroids, divergences, evaluate
+from dualflat.geometry.divergences import Measure
+from dualflat.geometry.generator import Generator, Separable
+from dualflat.geometry.pairs import Matched
+from dualflat.geometry.simplex import OnSimplex
+from dualflat.geometry.vector_generators import KullbackLeibler, SquaredEuclidean
+from dualflat.neighbors.loss import Chart, Loss, on_edge, touches
+from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.domains import SIMPLEX, directions
+
+_EUCLIDEAN = SquaredEuclidean()
+
+
+class Divergence(Loss):
+    """Any divergence on arrays. It can be searched under; subclasses also know their centroids.
+
+    `side` is the slot that the centre holds. Matrices are flat here, as the engine has them.
+    """
+
+    has_centroid = False
+    averages = False  # whether a centroid is `from_means` of the mean `statistic`
+    keeps_rows = False  # whether that statistic is the row itself
+    name = ""
+    recipe: tuple[Callable[..., "Divergence"], tuple[Any, ...]]  # closures do not pickle
+
+    def __init__(self, measure: Measure, side: str, edges: tuple[float, ...] = ()) -> None:
+        self.side, self.domain, self.ndim = side, measure.domain, measure.ndim
+        orient = {"left": divergences.reversed_, "symmetric": divergences.symmetrised}
+        self._measure = orient[side](measure) if side in orient else measure
+        self.centre_edges = edges if side != "left" else ()
+        self.point_edges = edges if side != "right" else ()
+
+    def __reduce__(self) -> Any:
+        return self.recipe
+
+    def prepared(self, table: Matrix) -> Matrix:
+        """Checked rows, in the form that the other methods take."""
+        return table
+
+    def between(self, x: Array, c: Array) -> Array:
+        return self._measure.compute(Matched(self.shaped(x), self.shaped(c)))
+
+    def table(self, x: Matrix, c: Matrix) -> Array:
+        return evaluate.table(self.shaped(x), self.shaped(c), self._measure, self.name)
+
+    def shaped(self, x: Matrix) -> Matrix:
+        return x if self.ndim == 1 else x.reshape(*x.shape[:-1], *[math.isqrt(x.shape[-1])] * 2)
+
+    def flat(self, x: Array) -> Array:
+        return x if self.ndim == 1 else x.reshape(*x.shape[:-2], x.shape[-1] ** 2)
+
+    def statistic(self, x: Matrix) -> Matrix:
+        return self.of_points(x)
+
+    def from_means(self, means: Array) -> Array:
+        raise NotImplementedError
+
+    def features(self, rows: Rows) -> Callable[[Which], Matrix]:
+        """The statistic of some of these rows, which stays sparse if it can."""
+        return lambda which: self.statistic(rows.block(which, self.keeps_rows))
+
+    def centroids(
+        self, rows: Rows, groups: Groups, start: Array | None = None, tol: float = centroids.PRECISE
+    ) -> Array:
+        """Each group's centroid. One that is found by iteration is so from `start`, to `tol`."""
+        return self.from_means(groups.means(self.features(rows)))
+
+    def checked_centroids(self, rows: Rows, groups: Groups) -> Array:
+        """`centroids`, for rows that may be on an edge."""
+        with np.errstate(all="ignore"):
+            centres = self.centroids(rows, groups)
+        lost = ~np.isfinite(centres).all(axis=0)
+        if self.side == "symmetric" and touches(rows.table, self.point_edges):
+            present = groups.means(lambda which: on_edge(rows.block(which), self.point_edges))
+            lost |= ((present > 0) & (present < 1 - 1e-12)).any(axis=0)
+        if lost.any():
+            raise ValueError(
+                f"every centre is infinitely far from these points under {self.name} on "
+                f"side={self.side!r}, as only some are on the domain's edge in column "
+                f"{lost.argmax()}; smooth them, or use 'jensen_shannon'"
+            )
+        return centres
+
+
+class Bregman(Divergence):
+    is_affine = has_centroid = averages = True
+
+    def __init__(self, generator: Generator, side: str) -> None:
+        self.generator = generator  # for centroids; the divergence is the same off the simplex
+        self._g = g = generator.whole if isinstance(generator, OnSimplex) else generator
+        super().__init__(divergences.bregman(g), side, g.edges)
+        self.domain, self.keeps_rows = generator.domain, side == "right"
+        self.is_separable = isinstance(g, Separable)
+        if isinstance(g, Separable):
+            right, left = float(side != "left"), float(side != "right")
+            if g.ignores_origin:
+                right = left = (right + left) / 2
+            self.chart = Chart(np.asarray, g.gradient, g.bregman_term, right, left)
+
+    def of_points(self, x: Array) -> Array:
+        return self._features(x, "right", self._finite_slope)
+
+    def of_centres(self, c: Array) -> Array:
+        features = self._features(c, "left", self._finite_slope)
+        return np.roll(features, c.shape[1], axis=1) if self.side == "symmetric" else features
+
+    def statistic(self, x: Matrix) -> Matrix:
+        return self._features(x, "right", self._slope)
+
+    def from_means(self, means: Array) -> Array:
+        if self.side == "right":
+            return means
+        if self.side == "left":
+            return self.flat(self.generator.inverse_gradient(self.shaped(means)))
+        mean, slope = map(self.shaped, np.split(means, 2, axis=1))
+        return self.flat(centroids.symmetric(self.generator, mean, slope))
+
+    def finite(self, x: Array, c: Array) -> Array:
+        values, g = self.between(x, c), self._g
+        if not isinstance(g, Separable) or not g.edges or values.max(initial=0) < np.inf:
+            return values
+        pairs = {"right": [(x, c)], "left": [(c, x)], "symmetric": [(x, c), (c, x)]}[self.side]
+        terms = (
+            np.where(on_edge(q, g.edges), g.term(p) - g.term(q), g.bregman_term(p, q))
+            for p, q in pairs
+        )
+        return np.asarray(sum(terms)).sum(axis=-1)
+
+    def _features(self, x: Array, plain_side: str, slope: Callable[[Array], Array]) -> Array:
+        if self.side == "symmetric":
+            return np.hstack([x, slope(x)])
+        return x if self.side == plain_side else slope(x)
+
+    def _slope(self, x: Array) -> Array:
+        return self.flat(self._g.gradient(self.shaped(x)))
+
+    def _finite_slope(self, x: Array) -> Array:
+        slope = self._slope(x)
+        if self._g.edges:
+            slope[np.isinf(slope)] = 0
+        return slope
+
+
+class Total(Divergence):
+    """B(c : x) / norm(x). Its centroid, the t-centre, is the left one under weights 1 / norm."""
+
+    is_affine = has_centroid = averages = True
+
+    def __init__(self, generator: Generator, norm: Callable[[Array], Array]) -> None:
+        self._plain, self._norm = Bregman(generator, "left"), norm
+        super().__init__(divergences.total(generator, norm), "left", generator.edges)
+
+    def of_points(self, x: Array) -> Array:
+        return self._over_norm(self._plain.of_points(x), x)
+
+    def of_centres(self, c: Array) -> Array:
+        return np.column_stack([c, -self._plain.generator.value(self.shaped(c))])
+
+    def statistic(self, x: Matrix) -> Matrix:
+        return self._over_norm(self._plain.statistic(x), x)
+
+    def from_means(self, means: Array) -> Array:
+        return self._plain.from_means(means[:, :-1] / means[:, -1:])
+
+    def finite(self, x: Array, c: Array) -> Array:
+        return self._plain.finite(x, c) / self._norm(self.shaped(x))
+
+    def _over_norm(self, slopes: Array, x: Array) -> Array:
+        return np.column_stack([slopes, np.ones(len(x))]) / self._norm(self.shaped(x))[:, None]
+
+
+class Alpha(Divergence):
+    """A multiple of D_α(x : c), whose centroid is the power mean of order α."""
+
+    is_separable = has_centroid = averages = True
+
+    def __init__(self, alpha: float, simplex: bool, scale: float = 1.0) -> None:
+        measure = divergences.alpha_divergence(alpha)
+        scaled = measure._replace(compute=lambda pair: scale * measure.compute(pair))
+        super().__init__(scaled._replace(domain=SIMPLEX) if simplex else scaled, "right")
+        self._alpha, self._scale, self._simplex = alpha, scale, simplex
+        self.is_affine = self.keeps_rows = 0 < alpha < 1
+        self.centre_edges, self.point_edges = (0,) * (alpha > 1), (0,) * (alpha < 0)
+        if alpha == 0.5:
+            self.chart = _root_chart(2 * scale)
+
+    def of_points(self, x: Matrix) -> Matrix:
+        with np.errstate(divide="ignore"):
+            return x**self._alpha
+
+    def of_centres(self, c: Array) -> Array:
+        return c ** (1 - self._alpha) * (self._scale / (self._alpha * (1 - self._alpha)))
+
+    def from_means(self, means: Array) -> Array:
+        centres = np.maximum(means, 0) ** (1 / self._alpha)
+        return centres / centres.sum(axis=1, keepdims=True) if self._simplex else centres
+
+
+class Cosine(Divergence):
+    """1 − cos, on rows that `prepared` has scaled to length 1."""
+
+    is_affine = is_separable = has_centroid = averages = keeps_rows = True
+    chart = Chart(np.asarray, _EUCLIDEAN.gradient, _EUCLIDEAN.bregman_term, 0.25, 0.25)
+
+    def __init__(self) -> None:
+        half = divergences.cosine()._replace(compute=lambda pair: pair.bregman(_EUCLIDEAN) / 2)
+        super().__init__(half, "right")
+
+    def prepared(self, table: Matrix) -> Matrix:
+        return directions(table.astype(float, copy=False))
+
+    def of_points(self, x: Array) -> Array:
+        return x
+
+    def of_centres(self, c: Array) -> Array:
+        return c
+
+    def from_means(self, means: Array) -> Array:
+        means = means.copy()
+        means[~means.any(axis=1), 0] = 1  # where rows cancel, every direction is as good
+        return directions(means)
+
+
+class Jensen(Divergence):
+    """The skew Jensen divergence, in which the centre has `share` of the mixed point."""
+
+    has_centroid = True
+
+    def __init__(self, generator: Generator, share: float) -> None:
+        self._generator, self._share = generator, share
+        whole = generator.whole if isinstance(generator, OnSimplex) else generator
+        self._is_shannon, self.is_separable = (
+            whole == KullbackLeibler(),
+            isinstance(whole, Separable),
+        )
+        measure = divergences.jensen(generator, 1 - share)
+        if self._is_shannon and share == 0.5:
+            measure = measure._replace(compute=lambda pair: pair.jensen_shannon())
+            self.chart = _root_chart(math.log(2) / 2)._replace(stretch=1 / math.log(2))
+        super().__init__(measure, "right")
+
+    def centroids(
+        self, rows: Rows, groups: Groups, start: Array | None = None, tol: float = centroids.PRECISE
+    ) -> Array:
+        g, share = self._generator, self._share
+        if start is None:
+            start = groups.means(partial(rows.block, keep_sparse=True))
+        if self._is_shannon:
+            return centroids.jensen_shannon(
+                rows, groups, share, isinstance(g, OnSimplex), start, tol
+            )
+
+        def points(which: Which) -> Array:
+            return self.shaped(rows.block(which))
+
+        return self.flat(centroids.skew_jensen(g, points, groups, share, self.shaped(start), tol))
+
+
+class Monotone(Divergence):
+    """A rising function of another loss, which a search may use in its place."""
+
+    def __init__(self, inner: Divergence, function: Any, inverse: Any) -> None:
+        self.inner, self.function, self.inverse = inner, function, inverse
+        measure = inner._measure
+        super().__init__(
+            measure._replace(compute=lambda pair: function(measure.compute(pair))), "right"
+        )
+
+
+def _root_chart(scale: float) -> Chart:
+    """scale·‖√x − √c‖²"""
+    return Chart(np.sqrt, _EUCLIDEAN.gradient, _EUCLIDEAN.bregman_term, scale / 2, scale / 2)
