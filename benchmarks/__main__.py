@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-GROUPS = "iteration", "whole", "quality", "tables", "families", "kmeans", "search"
+GROUPS = "iteration", "whole", "quality", "tables", "families", "kmeans", "search", "mixtures"
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):

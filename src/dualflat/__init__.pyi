@@ -15,6 +15,7 @@ from .estimators.mixture_model import MixtureModel as MixtureModel
 from .estimators.neighbors import BregmanNeighbors as BregmanNeighbors
 from .families import Distribution as Distribution
 from .families import Family as Family
+from .mixtures.compare.divergences import mixture_kl as mixture_kl
 from .mixtures.mixture import Mixture as Mixture
 from .numeric.warnings import CollapseWarning as CollapseWarning
 

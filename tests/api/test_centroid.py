@@ -47,6 +47,19 @@ def test_check_values():
 
 
 def test_named_means():
+    assert centroid([1e-10, 4e-10], "beta", "left", beta=3) == pytest.approx(
+        8.5**0.5 * 1e-10, 1e-9, 0
+    )
+    assert centroid([1e-6, 1, 1e6], "jensen", generator="itakura_saito") == pytest.approx(1)
+    assert_allclose(centroid(SPD, "bhattacharyya"), centroid(SPD, "jensen", generator="logdet"))
+    roots = centroid(H, "squared_hellinger", simplex=True)
+    assert_allclose(
+        centroid(families.Categorical().at(p=H), "squared_hellinger").params["p"], roots
+    )
+    powers = centroid(H, "alpha", "left", alpha=0.3, simplex=True)
+    assert_allclose(
+        centroid(families.Categorical().at(p=H), "alpha", "left", alpha=0.3).params["p"], powers
+    )
     assert centroid(X, "itakura_saito", "left") == pytest.approx(stats.hmean(X))
     assert centroid(X, "alpha", alpha=0.3) == pytest.approx(stats.pmean(X, 0.3))
     assert centroid(X, "beta", "left", beta=3) == pytest.approx(stats.pmean(X, 2))

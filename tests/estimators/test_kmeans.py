@@ -81,7 +81,7 @@ def test_every_generator(g, side):
 @pytest.mark.parametrize(
     ("kind", "side", "options"),
     [
-        ("jensen_shannon", "right", {}),
+        ("jensen_shannon", "right", {"simplex": False}),
         ("jensen_shannon", "right", {"simplex": True}),
         ("jensen", "left", {"generator": "itakura_saito", "alpha": 0.3}),
         ("jeffreys", "right", {"simplex": True}),
@@ -155,6 +155,29 @@ def test_classic3(data, seed):
         adjusted_rand_score(np.loadtxt(data / "text/classic3_labels.txt", dtype=str), labels)
         >= 0.95
     )
+
+
+def test_jensen_shannon_keeps_the_centres_of_histograms_summing_to_one(data):
+    counts = sparse.load_npz(data / "text/classic3_counts.npz")
+    model = BregmanKMeans(3, "jensen_shannon", random_state=0).fit(counts / counts.sum(axis=1))
+    assert_allclose(model.cluster_centers_.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("unit", [1e-10, 1e10])
+@pytest.mark.parametrize("side", SIDES)
+def test_units_do_not_change_beta_clusters(unit, side, rng):
+    x = rng.poisson(1, (600, 3)) * rng.random((600, 3))
+    model = BregmanKMeans(12, "beta", side=side, divergence_params={"beta": 2.5}, random_state=0)
+    assert_allclose(
+        model.fit(x * unit).cluster_centers_ / unit, model.fit(x).cluster_centers_, 1e-6, 1e-9
+    )
+
+
+def test_restarts_go_to_different_rows(rng):
+    x = rng.random((200, 2)).repeat(30, axis=0)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = BregmanKMeans(50, init=np.zeros((50, 2)), max_iter=1).fit(x)
+    assert len(np.unique(model.cluster_centers_, axis=0)) == 50
 
 
 def test_an_empty_cluster_restarts_at_the_costliest_row():

@@ -118,6 +118,48 @@ def test_sparse_rows_give_what_dense_ones_do(kind, rng):
     assert_allclose(found[0][0], found[1][0], 1e-12)
 
 
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("bhattacharyya", {}), ("fisher_rao", {}), ("renyi", {"alpha": 0.3}), ("renyi", {"alpha": 2})],
+)
+def test_divergences_between_probabilities(kind, options, rng):
+    x = rng.dirichlet(np.ones(5), 500)
+    values, rows = BregmanNeighbors(4, kind, divergence_params=options).fit(x[9:]).kneighbors(x[:9])
+    table = brute(x[:9], x[9:], kind, **options)
+    assert_array_equal(rows, table.argsort(axis=1)[:, :4])
+    assert_allclose(values, np.sort(table)[:, :4])
+
+
+@pytest.mark.parametrize("kind", ["alpha", "jensen"])
+def test_the_symmetric_side_is_the_sum_at_one_half_too(kind, rng):
+    assert_exact(rng.random((9, 3)), rng.random((2000, 3)), kind, "symmetric", alpha=0.5)
+
+
+@pytest.mark.parametrize("kind", ["squared_euclidean", "jensen_shannon", "mahalanobis"])
+def test_copies_tie_by_index_wherever_they_are_evaluated(kind, rng):
+    d, form = (17, np.array) if kind == "mahalanobis" else (400, sparse.csr_array)
+    x, copies = rng.random((340, d)) * (rng.random((340, d)) < 0.3), rng.integers(40, size=1200)
+    options = {"matrix": np.eye(d) + 0.3} if kind == "mahalanobis" else {}
+    rows = (
+        BregmanNeighbors(5, kind, divergence_params=options)
+        .fit(form(x[copies]))
+        .kneighbors(form(x[40:]))[1]
+    )
+    assert all((found == np.flatnonzero(copies == copies[found[0]])[:5]).all() for found in rows)
+
+
+@pytest.mark.parametrize("side", SIDES[:2])
+def test_units_do_not_change_beta_neighbours(side, rng):
+    x = rng.random((2000, 3)) * (rng.random((2000, 3)) < 0.7)
+    x[:, 0] += 0.1
+    search = BregmanNeighbors(
+        5, "beta", side=side, divergence_params={"beta": 0.9}, algorithm="brute"
+    )
+    assert_array_equal(
+        *(search.fit(x * unit).kneighbors(x[:40] * unit)[1] for unit in (1, 2.0**-70))
+    )
+
+
 def test_text_finds_its_own_subject(data):
     counts = sparse.load_npz(data / "text/classic3_counts.npz")
     labels = np.loadtxt(data / "text/classic3_labels.txt", dtype=str)

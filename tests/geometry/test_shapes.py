@@ -121,4 +121,6 @@ def test_the_simplex_keeps_every_answer_on_it(rng):
     middle = geometry.dual_geodesic(x[0], x[1], 0.5, "itakura_saito", simplex=True)
     assert_allclose(middle, centroid(x[:2], "itakura_saito", "left", simplex=True))
     tilted = geometry.project_on_affine(x[0], [0, 1, 2], 1.5, simplex=True)
+    empty_bin = geometry.project_on_affine([0.5, 0.3, 0.2, 0], [1, 2, 3, 4], 2, simplex=True)
+    assert [empty_bin @ [1, 2, 3, 4], empty_bin[3]] == pytest.approx([2, 0])
     assert_allclose(np.sum([ball.centre, middle, tilted, *ball.boundary(5)], axis=1), 1)

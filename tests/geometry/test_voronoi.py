@@ -1,4 +1,5 @@
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -127,6 +128,21 @@ def test_a_left_triangle_has_an_empty_right_ball():
         *slope, intercept = np.linalg.solve(np.c_[corners[:, :2], [1, 1, 1]], corners[:, 2])
         ball = geometry.Ball.from_plane(slope, intercept)
         assert ball.divergence(diagram.sites).min() == pytest.approx(ball.radius)
+
+
+@pytest.mark.parametrize("n", [100, 1000])
+def test_many_sites_on_a_circle(n):
+    angles = np.arange(n) * 2 * np.pi / n
+    diagram = Voronoi(np.column_stack([np.cos(angles), np.sin(angles)]), "squared_euclidean")
+    assert len(diagram.neighbors) == n
+    assert_allclose(diagram.vertices, [[0, 0]], atol=1e-9)
+
+
+@either_side
+@pytest.mark.parametrize("g", ["kl", "itakura_saito"])
+def test_sites_over_many_decades_lie_in_their_cells(g, side, rng):
+    diagram = pickle.loads(pickle.dumps(Voronoi(10 ** rng.uniform(-4, 4, (30, 2)), g, side=side)))
+    assert all(Path(c).contains_point(s) for c, s in zip(diagram.cells, diagram.sites, strict=True))
 
 
 def test_bad_sites():

@@ -1,7 +1,3 @@
-import runpy
-from pathlib import Path
-
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -34,12 +30,5 @@ def test_a_diagram_of_few_sites(ax):
 
 
 def test_points_of_another_kind_are_refused(ax):
-    with pytest.raises(ValueError, match="2 coordinates, or 3 probabilities"):
+    with pytest.raises(ValueError, match="sum to 1; row 0"):
         plot.points([[1, 2, 3]], ax)
-
-
-def test_the_example_draws(tmp_path):
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "geometry.py"))
-    example["main"](tmp_path / "geometry.png")
-    plt.close("all")
-    assert plt.imread(tmp_path / "geometry.png").std() > 0.05

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dualflat.api.divergence import as_member
 from dualflat.cluster.points import Points
 from dualflat.comparison.centroids import centroid_of, centroids
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
-from dualflat.families import Distribution
+from dualflat.families import Categorical, Distribution, ZeroMeanGaussian
 from dualflat.geometry.generator import Generator
+from dualflat.geometry.loss_rows import as_rows, point_ndim
 from dualflat.geometry.losses import Bregman, Divergence
-from dualflat.geometry.named_losses import SIDES, as_loss, as_rows, point_ndim, with_centroid
+from dualflat.geometry.named_losses import SIDES, as_loss, with_centroid
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
@@ -38,8 +40,9 @@ def centroid(
         Numbers, rows, matrices or members along the first axis.
     kind : str or Generator
         A generator or its name; or "jeffreys", "jensen", "jensen_shannon", "alpha",
-        "squared_hellinger", "chi_square", "cosine", "total_bregman" or "total_kl". For
-        Distributions: "kl", "jeffreys", "bhattacharyya", "jensen" or "total_kl".
+        "squared_hellinger", "chi_square", "cosine", "bhattacharyya", "total_bregman" or
+        "total_kl". For Distributions: "kl", "jeffreys", "bhattacharyya", "jensen", "alpha",
+        "squared_hellinger" or "total_kl".
     side : {"auto", "right", "left", "symmetric"}
         The slot that c holds: right is D(point : c). "auto" is right, but left for the total
         divergences, whose centroid is the t-centre.
@@ -50,6 +53,11 @@ def centroid(
     checks.check_choice(side, "side", SIDES)
     if isinstance(points, Distribution):
         return centroid_of(points, _weights(points, weights), kind, side, options)
+    if kind == "bhattacharyya":  # between the distributions that the arrays stand for
+        members = as_member(
+            ZeroMeanGaussian() if point_ndim(points) == 2 else Categorical(), points, kind, "points"
+        )
+        return np.array(centroid(members, kind, side, weights, **options).values[0])
     loss, rows, shape = _read(points, kind, side, weights, options)
     return loss.checked_centroids(rows, Groups.single(len(rows), rows.weights)).reshape(shape)[()]
 

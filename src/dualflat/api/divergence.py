@@ -1,4 +1,4 @@
-"""`divergence` and `pairwise`, for arrays and Distributions alike."""
+"""`divergence` and `pairwise`, for arrays, Distributions and Mixtures alike."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ from dualflat.comparison import divergences as of_distributions
 from dualflat.families import Categorical, Distribution, Family, ZeroMeanGaussian
 from dualflat.geometry import Generator, evaluate
 from dualflat.geometry import divergences as of_arrays
+from dualflat.mixtures.compare import divergences as of_mixtures
+from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
 
@@ -17,7 +19,7 @@ def divergence(p: Any, q: Any, kind: Generator | str = "kl", **options: Any) -> 
 
     Parameters
     ----------
-    p, q : arrays, sparse matrices or Distributions
+    p, q : arrays, sparse matrices, Distributions, Mixtures or lists of Mixtures
         Points lie along the last axis, or the last two for a generator on matrices. They are
         never normalised or smoothed.
     kind : str or Generator
@@ -28,6 +30,11 @@ def divergence(p: Any, q: Any, kind: Generator | str = "kl", **options: Any) -> 
         `symmetric=True` gives D(p : q) + D(q : p). `matrices=True` takes each matrix for the
         covariance of a zero-mean Gaussian.
     """
+    if _are_mixtures(p, q, kind):
+        (ps, first), (qs, second) = _listed(p), _listed(q)
+        pairs = np.broadcast(np.arange(len(ps)).reshape(first), np.arange(len(qs)).reshape(second))
+        values = [of_mixtures.table([ps[i]], [qs[j]], str(kind), options) for i, j in pairs]
+        return np.reshape(values, pairs.shape)[()]
     return _dispatch(p, q, kind, options, evaluate.matched, of_distributions.matched)
 
 
@@ -35,11 +42,33 @@ def pairwise(P: Any, Q: Any = None, kind: Generator | str = "kl", **options: Any
     """The table of D(P[i] : Q[j]), with the arguments of `divergence`. By default Q is P."""
     if isinstance(Q, Generator | str):
         Q, kind = None, Q
+    if _are_mixtures(P, Q, kind):
+        return of_mixtures.table(
+            _listed(P)[0], _listed(P if Q is None else Q)[0], str(kind), options
+        )
     if kind == "total_kl" and not isinstance(P, Distribution):
         options = {"matrices": np.ndim(P) == 3} | options
     return _dispatch(
         P, P if Q is None else Q, kind, options, evaluate.crossed, of_distributions.crossed
     )
+
+
+def _are_mixtures(p: Any, q: Any, kind: Any) -> bool:
+    """Whether either is a Mixture or a list of them, or the divergence is for mixtures alone."""
+    firsts = [x[0] if isinstance(x, list | tuple) and x else x for x in (p, q)]
+    if any(isinstance(x, Mixture) for x in firsts):
+        if kind not in of_mixtures.NAMES:
+            raise _unknown(kind, "Mixtures", [*of_mixtures.NAMES])
+        return True
+    is_theirs = kind in of_mixtures.NAMES and kind not in of_distributions.DIVERGENCES
+    return is_theirs and isinstance(p, Distribution)
+
+
+def _listed(x: Any) -> tuple[list[Any], tuple[int, ...]]:
+    """The mixtures or members in x, and its shape."""
+    if isinstance(x, Distribution):
+        return [x[index] for index in np.ndindex(x.shape)], x.shape
+    return (list(x), (len(x),)) if isinstance(x, list | tuple) else ([x], ())
 
 
 def _dispatch(
@@ -61,10 +90,10 @@ def _dispatch(
         raise _unknown(kind, "Gaussians" if matrices else "arrays", known)
     # The other divergences are between the distributions that the arrays stand for.
     family = ZeroMeanGaussian() if matrices else Categorical()
-    return members(_member(family, p, name, "p"), _member(family, q, name, "q"), name, options)
+    return members(as_member(family, p, name, "p"), as_member(family, q, name, "q"), name, options)
 
 
-def _member(family: Family, x: Any, owner: str, label: str) -> Distribution:
+def as_member(family: Family, x: Any, owner: str, label: str) -> Distribution:
     ((key, parameter),) = family.parameters.items()
     values = checks.as_floats(x, label)
     if values.ndim >= parameter.ndim:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dualflat.cluster.points import BLOCK, DIRECT, Bounds, Points
-from dualflat.engine.kernels.screen import find_drifts, relabel
+from dualflat.engine.kernels.relabel import find_drifts, relabel
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.geometry.losses import Divergence

@@ -35,7 +35,9 @@ def lloyd(
     labeller = Labeller(points)
     labeller.update(centres)
     groups = Groups(labeller.labels, points.rows.weights, len(centres))
-    update = (_Averaged if points.loss.averages else _Iterated)(points, groups, smooth)
+    update = (
+        _Averaged(points, groups, smooth) if points.loss.averages else _Iterated(points, groups)
+    )
     moved = np.zeros(1, dtype=np.intp)
     for step in range(1, max_iter + 1):
         if not update.totals.all():
@@ -88,7 +90,7 @@ class _Averaged:
 class _Iterated:
     """Centroids that take passes of their own, and are found roughly until the labels settle."""
 
-    def __init__(self, points: Points, groups: Groups, smooth: Smoothing) -> None:
+    def __init__(self, points: Points, groups: Groups) -> None:
         self._points, self._groups, self.totals = points, groups, groups.totals()
 
     def note(self, moved: Array, before: Array) -> None:
@@ -106,11 +108,14 @@ def _restarts(points: Points, centres: Array, labels: Array, totals: Array) -> t
     """
     rows, empty = points.rows, np.flatnonzero(totals == 0)
     counted = rows.counted()
-    order = counted[np.argsort(-points.losses(centres, labels)[counted], kind="stable")]
+    losses = points.losses(centres, labels)
+    order = counted[np.argsort(-losses[counted], kind="stable")]
     keepers = np.zeros(len(centres), dtype=np.intp)
     keepers[labels[order]] = order  # the last one stays
     kept, chosen = rows.block(keepers), order[:0]
-    for part in np.split(order, [4 * len(empty)]):
+    # Rows of one cost are likely to be copies, of which one is enough.
+    is_new = np.append(True, losses[order[1:]] != losses[order[:-1]])
+    for part in np.split(np.append(order[is_new], order[~is_new]), [4 * len(empty)]):
         if len(chosen) < len(empty):
             gaps = evaluated(points.loss, rows.table[part], kept, labels[part, None])[:, 0]
             chosen = np.concatenate([chosen, part[gaps > 0]])

@@ -10,7 +10,7 @@ from dualflat.engine.threads import gather
 from dualflat.geometry.losses import Divergence
 from dualflat.neighbors.frame import SAMPLE, Frame
 from dualflat.neighbors.shortlist import evaluated
-from dualflat.numeric.arrays import Array, Matrix, with_entries
+from dualflat.numeric.arrays import Array, Matrix
 
 DIRECT = 8000  # entries, in all pairs together, that cost less than a screen's overhead
 BLOCK = 1 << 17
@@ -94,15 +94,7 @@ class Points:
                 rows.spans(max(16, BLOCK // 2 // rows.columns)),
             )
             return np.concatenate(parts)
-        x, at_zero = rows.block(keep_sparse=True), loss.between(np.zeros(1), centres[..., None])
-        cells = labels.repeat(np.diff(x.indptr)), x.indices
-        with np.errstate(invalid="ignore"):
-            gains = loss.between(x.data[:, None], centres[cells][:, None]) - at_zero[cells]
-            whole = at_zero.sum(axis=1)[labels]
-            values = whole + with_entries(x, gains).sum(axis=1)
-        cancelled = np.flatnonzero(~(values > 1e-6 * whole))
-        values[cancelled] = evaluated(loss, x[cancelled], centres, labels[cancelled, None])[:, 0]
-        return values
+        return evaluated(loss, rows.table, centres, labels[:, None])[:, 0]
 
     def rough_losses(self, reference: Array) -> Callable[[Array], Array]:
         """A function from a few centres to their (centres, rows) losses, each good to 1%.

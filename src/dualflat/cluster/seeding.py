@@ -86,8 +86,14 @@ def greedy_trials(k: int) -> int:
 
 def draw(weights: Array, n: int, rng: np.random.Generator) -> Array:
     """n positions, with replacement, in proportion to `weights`."""
+    return positions_at(weights, rng.random(n))
+
+
+def positions_at(weights: Array, shares: Array) -> Array:
+    """Where the running total of the weights passes each of these shares of the whole."""
     cumulative = weights.cumsum()
-    return cumulative.searchsorted(rng.random(n) * cumulative[-1], side="right")
+    marks = np.minimum(shares * cumulative[-1], np.nextafter(cumulative[-1], 0))
+    return cumulative.searchsorted(marks, side="right")
 
 
 def first_best(values: Array, rounding: float) -> int:
@@ -97,9 +103,7 @@ def first_best(values: Array, rounding: float) -> int:
 
 def _systematic(weights: Array, n: int, rng: np.random.Generator) -> Array:
     """Like `draw`, with less chance in it: a row that is due a whole draw gets one."""
-    cumulative = weights.cumsum()
-    marks = (np.arange(n) + rng.random(n)) / n * cumulative[-1]
-    return cumulative.searchsorted(marks.clip(max=np.nextafter(cumulative[-1], 0)), side="right")
+    return positions_at(weights, (np.arange(n) + rng.random(n)) / n)
 
 
 def _extend(

@@ -10,7 +10,7 @@ from dualflat.neighbors.loss import on_edge
 from dualflat.numeric.arrays import Array
 
 # While the share is large, no row is tied to its seed by a bin that the other centres lack.
-_EARLY_SHARES = (0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02)
+_EARLY_SHARES = (0.9, 0.9, 0.9, 0.9, 0.7, 0.7, 0.7, 0.7, 0.5, 0.5, 0.3, 0.1, 0.03)
 _LAST_SHARE = 0.01
 
 
@@ -34,6 +34,11 @@ class Smoothing:
         # Seeds need some smoothing, even where the centres are to have none.
         early = [share for share in early if share > last] or [_LAST_SHARE * z] * (last == 0)
         return cls(target, last, tuple(early))
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether rows are so sparse that a seed says little, and a start can miss a cluster."""
+        return max(self.early, default=0) > 0.5
 
     def without_early(self) -> "Smoothing":
         return replace(self, early=())

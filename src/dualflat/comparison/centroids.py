@@ -4,21 +4,32 @@ KL(p : q) is the Bregman divergence B(θ_q : θ_p) of the log-normaliser. So the
 the mean of η, the left one the mean of θ, and the others come from the same code as for arrays.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dualflat.comparison.divergences import total_norm
-from dualflat.engine.groups import Groups
-from dualflat.families import Distribution, Gaussian, Independent, information
+from dualflat.comparison.pairs import skew_jensen
+from dualflat.engine.groups import Groups, Which
+from dualflat.families import Distribution, Gaussian, Independent, Product
 from dualflat.geometry import centroids as of_arrays
 from dualflat.geometry.generator import Generator
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import Domain
 
-KINDS = "kl", "reverse_kl", "jeffreys", "bhattacharyya", "jensen", "total_kl"
+KINDS = (
+    "kl",
+    "reverse_kl",
+    "jeffreys",
+    "bhattacharyya",
+    "jensen",
+    "alpha",
+    "squared_hellinger",
+    "total_kl",
+)
 
 
 def centroid_of(
@@ -26,7 +37,7 @@ def centroid_of(
 ) -> Distribution:
     """The centroid of a batch of members, under a divergence by name."""
     checks.check_choice(kind, "the divergence for a centroid of distributions", KINDS)
-    share = options.pop("alpha", 0.5) if kind == "jensen" else 0.5
+    share = options.pop("alpha", 0.5) if kind in ("jensen", "alpha") else 0.5
     checks.check_number(share, "alpha", 0, exclusive=True, below=1)
     if options:
         raise ValueError(f"{kind} takes no argument {' or '.join(options)}")
@@ -36,10 +47,12 @@ def centroid_of(
             raise ValueError("total_kl has a centroid here on side='left' alone")
         scaled = (1 if weights is None else weights) / total_norm(p)
         return centroids(p, Groups.single(len(p), scaled), "left")[0]
-    if kind in ("bhattacharyya", "jensen"):
+    if kind in ("bhattacharyya", "jensen", "alpha", "squared_hellinger"):
         if side == "symmetric" and share != 0.5:
-            raise ValueError("a skew Jensen centroid takes side='left' or 'right'")
-        return centroids(p, groups, share if side == "left" else 1 - share)[0]
+            raise ValueError(f"a centroid under {kind} takes side='left' or 'right'")
+        share = float(share if side == "left" else 1 - share)
+        centre = centroids(p, groups, share)[0]
+        return centre if kind in ("bhattacharyya", "jensen") else _alpha(p, weights, share, centre)
     if kind == "jeffreys" or side == "symmetric":
         return centroids(p, groups, "symmetric")[0]
     return centroids(p, groups, "left" if (side == "left") == (kind == "kl") else "right")[0]
@@ -51,22 +64,30 @@ def centroids(p: Distribution, groups: Groups, how: str | float) -> Distribution
     family = p.family
     if not family.is_exponential:
         raise ValueError(f"{family!r} is no exponential family, and has no centroids here")
-    if not family.location:
-        return _centroids(p, groups, how)
+    if isinstance(family, Product):
+        return Product.of(*(centroids(factor, groups, how) for factor in family.split(p)))
+    if isinstance(family, Independent):  # each column is a problem of its own
+        return Distribution(family, centroids(family.columns(p), groups, how).values)
     # Far from the origin, both kinds of coordinate lose the members' widths.
-    origins = groups.means(np.asarray(p.params[family.location]))
-    return _centroids(p.shifted(-origins[groups.labels]), groups, how).shifted(origins)
+    origins = groups.means(np.asarray(p.params[family.location])) if family.location else None
+
+    def members(which: Which) -> Distribution:
+        return p[which] if origins is None else p[which].shifted(-origins[groups.labels[which]])
+
+    found = Distribution.at_expectation(family, groups.means(lambda i: members(i).expectation))
+    if how != "right":
+        found = _other_centroids(members(slice(None)), groups, how, found)
+    return found if origins is None else found.shifted(origins)
 
 
-def _centroids(p: Distribution, groups: Groups, how: str | float) -> Distribution:
+def _other_centroids(
+    p: Distribution, groups: Groups, how: str | float, right: Distribution
+) -> Distribution:
     family = p.family
-    if how == "right":
-        return Distribution.at_expectation(family, groups.means(p.expectation))
     with np.errstate(invalid="ignore"):
         natural = groups.means(p.natural)
     if how == "left" and not np.isnan(natural).any() and family.has_natural(natural).all():
         return Distribution.at_natural(family, natural)
-    right = _centroids(p, groups, "right")
     if isinstance(how, float):
         return _skew_jensen(p, groups, how, right)
     if not np.isfinite(natural).all():
@@ -75,10 +96,8 @@ def _centroids(p: Distribution, groups: Groups, how: str | float) -> Distributio
         )
     if isinstance(family, Gaussian) and family.structure.ndim == 2:
         return _gaussian_jeffreys(Distribution.at_natural(family, natural), right)
-    theta, eta = (information.flat(p, x) for x in (natural, right.expectation))
-    if isinstance(family, Independent):  # each column is a problem of its own
-        theta, eta = (x.reshape(groups.k * family.d, -1) for x in (theta, eta))
-    found = of_arrays.symmetric(_LogNormalizer(family.factor), theta, eta)
+    theta, eta = (x.reshape(math.prod(right.shape), -1) for x in (natural, right.expectation))
+    found = of_arrays.symmetric(_LogNormalizer(family), theta, eta)
     return Distribution.at_natural(family, found.reshape(natural.shape))
 
 
@@ -91,13 +110,30 @@ def _skew_jensen(
     def step(eta: Array) -> Array:
         centres = Distribution.at_expectation(family, eta)[groups.labels]
         with np.errstate(all="ignore"):
-            mixed, exists = family.geometric_mean(centres, p, np.full(len(p), share))
+            mixed, exists = family.geometric_mean(centres, p, np.full(p.shape, share))
         if not exists.all():
             raise ValueError("some members have no outcome in common with their centroid")
         return groups.means(mixed.expectation)
 
     eta = of_arrays.fixed_point(step, start.expectation, of_arrays.PRECISE * (1 - share))
     return Distribution.at_expectation(family, eta)
+
+
+def _alpha(
+    p: Distribution, weights: Array | None, share: float, start: Distribution
+) -> Distribution:
+    """An alpha divergence is 1 − e^(−J) to scale, so its centroid is the skew Jensen one under
+    weights that are multiplied by e^(−J)."""
+    found = [start]
+
+    def step(_: Array) -> Array:
+        losses = skew_jensen(found[0], p, share)
+        shares = np.exp(losses.min() - losses) * (1 if weights is None else weights)
+        found[0] = centroids(p, Groups.single(len(p), shares), share)[0]
+        return 1 + shares[None] / shares.sum()
+
+    of_arrays.fixed_point(step, np.ones((1, len(p))), 1e-11)
+    return found[0]
 
 
 def _gaussian_jeffreys(left: Distribution, right: Distribution) -> Distribution:

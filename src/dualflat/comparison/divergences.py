@@ -93,18 +93,20 @@ def f_divergence(
     return integrated(partial(f_terms, f), pair, n_samples, random_state, integration.HEAVY)
 
 
-def total_variation(pair: Matched, n_samples: int = N_SAMPLES, random_state: Seed = 0) -> Array:
-    def terms(a: Array, b: Array) -> Array:
-        return -np.exp(np.maximum(a, b)) * np.expm1(-np.abs(a - b)) / 2
+def total_variation_terms(a: Array, b: Array) -> Array:
+    return -np.exp(np.maximum(a, b)) * np.expm1(-np.abs(a - b)) / 2
 
-    return np.minimum(integrated(terms, pair, n_samples, random_state), 1)
+
+def total_variation(pair: Matched, n_samples: int = N_SAMPLES, random_state: Seed = 0) -> Array:
+    return np.minimum(integrated(total_variation_terms, pair, n_samples, random_state), 1)
+
+
+def jensen_shannon_terms(a: Array, b: Array) -> Array:
+    return ratios.jensen_shannon_term(np.exp(a), np.exp(b))
 
 
 def jensen_shannon(pair: Matched, n_samples: int = N_SAMPLES, random_state: Seed = 0) -> Array:
-    def terms(a: Array, b: Array) -> Array:
-        return ratios.jensen_shannon_term(np.exp(a), np.exp(b))
-
-    return np.minimum(integrated(terms, pair, n_samples, random_state), np.log(2))
+    return np.minimum(integrated(jensen_shannon_terms, pair, n_samples, random_state), np.log(2))
 
 
 def _jensen(pair: Matched, alpha: float) -> Array:

@@ -8,7 +8,8 @@ import numpy as np
 
 from dualflat.engine import tables
 from dualflat.families import Distribution, Gaussian, Independent, Product, information, integration
-from dualflat.numeric.arrays import Array
+from dualflat.families.gaussian_forms import is_gaussian, moments, untied
+from dualflat.numeric.arrays import Array, compact
 
 
 def alike(p: Distribution, q: Distribution) -> tuple[Distribution, Distribution]:
@@ -18,10 +19,7 @@ def alike(p: Distribution, q: Distribution) -> tuple[Distribution, Distribution]
             raise TypeError(
                 f"both arguments must be Distributions, but one is a {type(member).__name__}"
             )
-    p, q = (
-        Distribution(Gaussian(), m.values, m.source) if m.family == Gaussian("tied") else m
-        for m in (p, q)
-    )
+    p, q = untied(p), untied(q)
     if p.family != q.family:
         raise ValueError(
             f"both must be members of one family, with the same fixed parameters, "
@@ -70,6 +68,16 @@ def skew_jensen(p: Distribution, q: Distribution, alpha: float) -> Array:
 
 def log_inner_product(p: Distribution, q: Distribution) -> Array:
     """log ∫pq, since pq is the square of the unnormalised geometric mean."""
+    if is_gaussian(p.family):  # this is N(μ; μ′, V + V′)
+        (a, s), (b, t) = moments(p), moments(q)
+        family, shape = Gaussian("diag" if s.ndim == a.ndim else "full"), broadcast_shape(p, q)
+        with np.errstate(over="ignore"):
+            return np.broadcast_to(
+                family.log_density(
+                    a, b, compact(s, s.ndim - len(p.shape)) + compact(t, t.ndim - len(q.shape))
+                ),
+                shape,
+            )
     if not p.family.is_exponential:
         return _summed_log_integral(p, q, 1, 1)
     square = _through_mean(p, q, np.asarray(0.5), lambda r, a, b: r.family.log_power_integral(r, 2))

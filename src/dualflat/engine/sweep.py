@@ -100,16 +100,26 @@ def assign(rows: Rows, form: Form) -> Array:
 
 def posteriors(rows: Rows, form: Form) -> tuple[Array, Array]:
     """Each row's softmax of scores, shape (rows, k), and its log-sum-exp."""
-    result, totals = np.empty((len(rows), len(form.lift.anchors))), np.empty(len(rows))
+    result = np.empty((len(rows), len(form.lift.anchors)))
+
+    def keep(span: slice, table: Array) -> None:
+        result[span] = table.T
+
+    return result, each_posterior(rows, form, keep)
+
+
+def each_posterior(rows: Rows, form: Form, use: Callable[[slice, Array], None]) -> Array:
+    """Hand each block's (k, rows) softmax to `use`. Returns the rows' log-sum-exp."""
+    totals = np.empty(len(rows))
 
     def work(span: slice) -> None:
         table = form.scores(rows, span, form.lift.features(rows, span))
         expanded.share(table, np.ones(table.shape[1]), _POSTERIOR_CUTOFF, totals[span], _NO_LABELS)
-        result[span] = table.T
+        use(span, table)
         _restore_infinities(totals[span])
 
     gather(work, spans(rows, form.lift))
-    return result, totals
+    return totals
 
 
 def spans(rows: Rows, lift: Lift) -> list[slice]:

@@ -24,16 +24,12 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.geometry.generator import Generator
+from dualflat.geometry.loss_rows import as_rows, check_off_edge, point_ndim
 from dualflat.geometry.losses import Divergence
-from dualflat.geometry.named_losses import (
-    as_loss,
-    as_rows,
-    check_off_edge,
-    point_ndim,
-    with_centroid,
-)
+from dualflat.geometry.named_losses import as_loss, with_centroid
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, dense
+from dualflat.numeric.domains import SIMPLEX
 from dualflat.numeric.warnings import warn
 
 
@@ -61,7 +57,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         other centres suit a row worse than its own.
     init : {"k-means++", "random"}, array or callable
     n_init : "auto" or int
-        "auto" is 10 for random starts, and otherwise 1.
+        "auto" is 10 for random starts, 3 for smoothed rows that are mostly zeros, and otherwise 1.
     max_iter, tol, verbose, random_state
         As in scikit-learn's `KMeans`. `copy_x` and `algorithm` are accepted, and change nothing.
     n_jobs : int, optional
@@ -119,6 +115,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         loss = as_loss(self.divergence, self.side, self.divergence_params, point_ndim(X))
         with parallel(self.n_jobs):
             rows = _rows(X, with_centroid(loss, self.side), sample_weight)
+            loss = self._for_histograms(loss, rows)
             if len(rows) < self.n_clusters:
                 raise ValueError(
                     f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}."
@@ -127,7 +124,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             if self.temperature and not loss.averages:
                 raise ValueError(f"{loss.name} has no soft clustering here; use temperature=0")
             points, smooth = Points(loss, rows), Smoothing.of(loss, rows, self.smoothing)
-            inertia, found = self._best_run(points, self._plan(X, loss, rows), smooth)
+            inertia, found = self._best_run(points, self._plan(X, points, smooth), smooth)
             shares = np.bincount(found.labels, rows.weights, self.n_clusters) / rows.total_weight
             self._warn(found, shares)
             temperature = soft.temperature(points, found, self.temperature)
@@ -212,8 +209,16 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         checks.check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
         shell.check_n_jobs(self.n_jobs)
 
-    def _plan(self, X: Any, loss: Divergence, rows: Rows) -> kmeans.Plan:
-        k, init = int(self.n_clusters), self.init
+    def _for_histograms(self, loss: Divergence, rows: Rows) -> Divergence:
+        """A free Jensen-Shannon centre of sparse histograms has next to no mass, and suits none."""
+        if self.divergence != "jensen_shannon" or self.divergence_params:
+            return loss
+        if not checks.all_inside(rows.table, SIMPLEX):
+            return loss
+        return as_loss("jensen_shannon", self.side, {"simplex": True}, 1)
+
+    def _plan(self, X: Any, points: Points, smooth: Smoothing) -> kmeans.Plan:
+        k, init, loss, rows = int(self.n_clusters), self.init, points.loss, points.rows
 
         def checked(given: Any) -> Array:
             centres = dense(as_rows(given, loss, "init")).astype(float)
@@ -226,7 +231,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         source: str | Callable[[], Array] = init
         if isinstance(init, str):
             checks.check_choice(init, "init", ("k-means++", "random"))
-            usual = 10 if init == "random" else 1
+            usual = 10 if init == "random" else 3 if smooth.is_heavy else 1
         elif callable(init):
             seed = self.random_state
             state = seed if isinstance(seed, np.random.Generator) else check_random_state(seed)

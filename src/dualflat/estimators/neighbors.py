@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.geometry.generator import Generator
+from dualflat.geometry.loss_rows import as_rows, point_ndim
 from dualflat.geometry.losses import Divergence, Monotone
-from dualflat.geometry.named_losses import as_loss, as_rows, point_ndim
+from dualflat.geometry.named_losses import as_loss
 from dualflat.neighbors.index import Index
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix
@@ -183,7 +184,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         if radius != np.inf:
             checks.check_number(radius, "radius", 0)
         loss = self._loss
-        reach = loss.inverse(radius) * (1 + 1e-15) if isinstance(loss, Monotone) else radius
+        reach = loss.inverse(radius) * (1 + 1e-12) if isinstance(loss, Monotone) else radius
         with parallel(self.n_jobs):
             values, rows, starts = self._index.within(queries, float(reach))
         values = self._reported(values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -225,6 +225,17 @@ class Distribution:
 
         source = self._source and (self._source[0], spread(self._source[1]))
         return Distribution(self.family, tuple(map(spread, self._values)), source)
+
+    @staticmethod
+    def concatenate(batches: Sequence[Distribution]) -> Distribution:
+        """Batches of one family, joined along their first axis."""
+        first = batches[0]
+        values = tuple(map(np.concatenate, zip(*(batch.values for batch in batches), strict=True)))
+        if not any(batch.is_from("natural") for batch in batches):
+            return Distribution(first.family, values)
+        return Distribution(
+            first.family, values, ("natural", np.concatenate([p.natural for p in batches]))
+        )
 
     def shifted(self, offset: Array) -> Distribution:
         """The members with `offset` added to the family's location parameter."""

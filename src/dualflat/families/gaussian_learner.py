@@ -141,6 +141,9 @@ class GaussianLearner(Learner):
             )
         return self.members(summary.mean, spread)
 
+    def exact(self, summary: Summary) -> Distribution:
+        return self.members(summary.mean, self.structure.likeliest(summary))
+
     def collapsed_directions(self, summary: Summary) -> Array:
         raised = self.structure.below(self.structure.likeliest(summary), self.floor)
         return np.broadcast_to(raised, len(summary))

@@ -36,7 +36,7 @@ def integral(
     """The integral for single members, of something whose tails fall off as density^power."""
     family = members[0].family
     with np.errstate(all="ignore"):
-        if family.event_ndim and (x := _outcomes(members[0])) is not None:
+        if family.event_ndim and (x := outcomes(members[0])) is not None:
             logs = np.stack([member.logpdf(x) for member in members])
             possible = (logs > -np.inf).any(axis=0)
             return float(integrand(x[possible], logs[:, possible], np.zeros(possible.sum())).sum())
@@ -99,7 +99,7 @@ def quantiles(p: Distribution, levels: Array) -> Array:
     """The inverse distribution function of a single scalar member, from a fine table."""
     with np.errstate(all="ignore"):
         if p.family.support.whole:
-            cuts = _count_cuts(p, 40)
+            cuts = count_cuts(p, 40)
             x = np.arange(cuts[0], cuts[-1] + 1)
             cumulative = p.pdf(x).cumsum()
             return x[cumulative.searchsorted(levels * cumulative[-1])].astype(np.int64)
@@ -107,6 +107,21 @@ def quantiles(p: Distribution, levels: Array) -> Array:
         u = np.interp(np.linspace(0, len(cuts) - 1, 2000 * len(cuts)), np.arange(len(cuts)), cuts)
         cumulative = np.append(0, (np.exp(_on_line(p)((u[1:] + u[:-1]) / 2)) * np.diff(u)).cumsum())
         return from_line(np.interp(levels * cumulative[-1], cumulative, u), *p.family.interval)[0]
+
+
+def line_cuts(p: Distribution, depth: float = 60) -> Array:
+    """Points of the line between which a single member's density is easy to integrate."""
+    with np.errstate(all="ignore"):
+        return _cuts(_on_line(p), depth)
+
+
+def to_line(x: Array, low: float, high: float) -> Array:
+    """The inverse of `from_line`; not finite outside the interval."""
+    with np.errstate(all="ignore"):
+        above, below = np.log(x - low), np.log(high - x)
+        if low > -LARGEST:
+            return above - below if high < LARGEST else above
+    return below if high < LARGEST else x
 
 
 def from_line(u: Array, low: float, high: float) -> tuple[Array, Array]:
@@ -189,7 +204,7 @@ def _unless_divergent(totals: Array, last_terms: Array) -> Array:
     return totals
 
 
-def _outcomes(p: Distribution) -> Array | None:
+def outcomes(p: Distribution) -> Array | None:
     """Every observation of a family of vectors, if they are few enough to sum over."""
     if (listed := p.family.outcomes(p)) is not None:
         return listed
@@ -216,7 +231,7 @@ def _smooth_counts(p: Distribution, x: Array) -> Array:
     return np.where((x >= low) & (x <= high), np.fmax(values, -np.inf), -np.inf)
 
 
-def _count_cuts(p: Distribution, depth: float) -> Array:
+def count_cuts(p: Distribution, depth: float) -> Array:
     low, high = p.family.interval
     if high - low < 2 * _SUMMED:
         return np.array([low, high])
@@ -228,7 +243,7 @@ def _summed(members: list[Distribution], integrand: Integrand, depth: float) -> 
     def terms(x: Array) -> Array:
         return integrand(x, np.stack([_smooth_counts(p, x) for p in members]), np.zeros_like(x))
 
-    cuts = np.unique(np.concatenate([_count_cuts(member, depth) for member in members]))
+    cuts = np.unique(np.concatenate([count_cuts(member, depth) for member in members]))
     first, last = cuts[0], cuts[-1]
     beyond = terms(np.array([last + 1.0]))[0] * (last - first)
     if last - first < 8 * _SUMMED:

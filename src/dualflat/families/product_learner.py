@@ -73,8 +73,10 @@ class ProductLearner(Learner):
         return JointSummary.of([part.summary_of(p) for part, p in pairs])
 
     def estimate(self, summary: Summary) -> Distribution:
-        members = [part.estimate(own) for part, own in self._with(summary)]
-        return Distribution(self.family, tuple(value for p in members for value in p.values))
+        return self._joined([part.estimate(own) for part, own in self._with(summary)])
+
+    def exact(self, summary: Summary) -> Distribution:
+        return self._joined([part.exact(own) for part, own in self._with(summary)])
 
     def collapsed_directions(self, summary: Summary) -> Array:
         return np.sum([part.collapsed_directions(own) for part, own in self._with(summary)], axis=0)
@@ -109,6 +111,9 @@ class ProductLearner(Learner):
     @property
     def seed_smoothings(self) -> tuple[float, ...]:
         return ()
+
+    def _joined(self, members: list[Distribution]) -> Distribution:
+        return Distribution(self.family, tuple(value for p in members for value in p.values))
 
     def _with(self, summary: Summary) -> list[tuple[Learner, Summary]]:
         assert isinstance(summary, JointSummary)

@@ -75,7 +75,7 @@ class Ball:
         """The point x of a right ball with the least B(x : q), or of a left one with the least
         B(q : x). It lies on the dual, or primal, geodesic from q to the centre."""
         g, given = self.generator, as_points(q, self.generator, "q", like=self.centre)
-        points = given.reshape(-1, *self.centre.shape).copy()
+        g, points = g.plain, given.reshape(-1, *self.centre.shape).copy()
         outside = np.flatnonzero(~self.contains(points))
         there, back = (g.gradient, g.inverse_gradient) if self.side == "right" else (np.array,) * 2
         near, far = there(self.centre), there(points[outside])
@@ -150,10 +150,12 @@ def smallest_ball(
     """
     checks.check_choice(side, "side", ("right", "left"))
     g = generator_with(generator, options)
+    points = np.reshape(points, (-1, 1)) if np.ndim(points) == 1 else points
     x = as_points(points, g, "points", interior=side == "left")
     if x.ndim != g.ndim + 1 or not len(x):
         raise ValueError(f"points must list one or more points, but has shape {x.shape}")
-    flat, back = (x, np.array) if side == "right" else (g.gradient(x), g.inverse_gradient)
+    plain = g.plain
+    flat, back = (x, np.array) if side == "right" else (plain.gradient(x), plain.inverse_gradient)
     mean = flat.mean(axis=0)
 
     def centre_of(weights: Array, core: Array) -> Array:

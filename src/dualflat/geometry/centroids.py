@@ -64,7 +64,7 @@ def skew_jensen(
         c[filled] = g.inverse_gradient(slopes[filled])
         return c
 
-    return fixed_point(step, start, tol * (1 - share))
+    return fixed_point(step, start, tol * (1 - share), g.ndim == 1 and g.domain.low >= 0)
 
 
 def jensen_shannon(
@@ -115,13 +115,18 @@ def jensen_shannon(
     return fixed_point(step, np.where(start > 0, start, mean), tol)
 
 
-def fixed_point(step: Callable[[Array], Array], start: Array, tol: float) -> Array:
-    """Iterate until no centre moves by `tol` of its size, or rounding stops them from settling."""
+def fixed_point(
+    step: Callable[[Array], Array], start: Array, tol: float, positive: bool = False
+) -> Array:
+    """Iterate until no centre moves by `tol` of its size, or rounding stops them from settling.
+
+    If they are `positive`, each coordinate is measured against itself.
+    """
     axes, c, least, stalled = tuple(range(1, start.ndim)), start, np.inf, 0
     for _ in range(_MOST_STEPS):
         before, c = c, step(c)
-        sizes = np.abs(c).max(axis=axes) + np.abs(start).max(axis=axes) + 1e-300
-        change = (np.abs(c - before).max(axis=axes) / sizes).max()
+        sizes = c if positive else (np.abs(c) + np.abs(start)).max(axis=axes, keepdims=True)
+        change = (np.abs(c - before) / (sizes + 1e-300)).max()
         least, stalled = min(least, change), stalled + 1 if least <= change < 1e-7 else 0
         if not change > tol or stalled > 5:
             return c

@@ -109,6 +109,10 @@ def cosine() -> Measure:
     return Measure(compute, NON_ZERO)
 
 
+def scaled(measure: Measure, factor: float) -> Measure:
+    return measure._replace(compute=lambda pair: factor * measure.compute(pair))
+
+
 def reversed_(measure: Measure) -> Measure:
     return measure._replace(compute=lambda pair: pair.reverse(measure.compute))
 

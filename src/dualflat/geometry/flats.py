@@ -23,9 +23,9 @@ def dual_geodesic(
 ) -> Array:
     """∇F*((1 − t)·∇F(p) + t·∇F(q))"""
     g = generator_with(generator, options)
-    slopes = _between(g.gradient(as_points(p, g, "p")), g.gradient(as_points(q, g, "q")), t)
+    a, b, g = as_points(p, g, "p"), as_points(q, g, "q"), g.plain
     with np.errstate(invalid="ignore"):
-        return _numbers(g.inverse_gradient(slopes))
+        return _numbers(g.inverse_gradient(_between(g.gradient(a), g.gradient(b), t)))
 
 
 def alpha_geodesic(
@@ -74,7 +74,7 @@ class Bisector:
         if self.p.shape != self.q.shape or (self.p == self.q).all():
             raise ValueError("p and q must be two different points of one size")
         if side == "right":
-            self.normal = g.gradient(self.q) - g.gradient(self.p)
+            self.normal = g.plain.gradient(self.q) - g.plain.gradient(self.p)
             self.offset = g.conjugate_at_gradient(self.p) - g.conjugate_at_gradient(self.q)
         else:
             self.normal, self.offset = self.q - self.p, g.value(self.p) - g.value(self.q)
@@ -90,7 +90,7 @@ class Bisector:
             level = g.bregman(middle, self.p) - g.bregman(middle, self.q)
             return level + g.inner(self.normal, points - middle)
         level = g.bregman(self.p, middle) - g.bregman(self.q, middle)
-        return level + g.inner(self.normal, g.gradient(points) - g.gradient(middle))
+        return level + g.inner(self.normal, g.plain.gradient(points) - g.plain.gradient(middle))
 
 
 def project_on_affine(
@@ -121,6 +121,7 @@ def project_on_affine(
     checks.check_values(np.append(normals, levels), domains.REAL, 0, "a projection", "A and b")
     if g.ndim == 2:
         normals = (normals + normals.mT) / 2
+    g = g.plain if side == "left" else g
     dual = g.conjugate if side == "left" else g
     starts = (g.gradient(points) if side == "left" else points).reshape(-1, *shape)
     found = np.stack([_shifted(dual, start, normals, levels) for start in starts])
@@ -157,7 +158,7 @@ def _shifted(dual: Generator, start: Array, normals: Array, levels: Array) -> Ar
         np.abs(a @ x - b) <= 1e-8 * (np.abs(a) @ np.abs(x) + np.abs(b)) + 1e-14 * abs(x).max()
     ).all():
         raise ValueError(
-            "no point inside the domain, and finitely far from q, meets these equations"
+            "found no point inside the domain, and finitely far from q, that meets these equations"
         )
     return y[0]
 

@@ -86,6 +86,16 @@ class Generator(ABC):
         return ()
 
     @property
+    def plain(self) -> "Generator":
+        """One with the same divergence, and no affine term for a small gradient to be lost in."""
+        return self
+
+    @property
+    def whole(self) -> "Generator":
+        """The same F, no longer confined to the simplex."""
+        return self
+
+    @property
     def conjugate(self) -> "Generator":
         """F*, a generator on the gradients of F."""
         return Conjugate(self)
@@ -128,7 +138,7 @@ class Conjugate(Generator):
 
     def value(self, y: Array) -> Array:
         x = self.primal.inverse_gradient(y)
-        return self.inner(np.asarray(y), x) - self.primal.value(x)
+        return self.inner(x, np.asarray(y)) - self.primal.value(x)
 
     def gradient(self, y: Array) -> Array:
         return self.primal.inverse_gradient(y)

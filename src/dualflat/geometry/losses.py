@@ -37,7 +37,7 @@ class Divergence(Loss):
     def __init__(self, measure: Measure, side: str, edges: tuple[float, ...] = ()) -> None:
         self.side, self.domain, self.ndim = side, measure.domain, measure.ndim
         orient = {"left": divergences.reversed_, "symmetric": divergences.symmetrised}
-        self._measure = orient[side](measure) if side in orient else measure
+        self.measure = orient[side](measure) if side in orient else measure
         self.centre_edges = edges if side != "left" else ()
         self.point_edges = edges if side != "right" else ()
 
@@ -49,10 +49,10 @@ class Divergence(Loss):
         return table
 
     def between(self, x: Array, c: Array) -> Array:
-        return self._measure.compute(Matched(self.shaped(x), self.shaped(c)))
+        return self.measure.compute(Matched(self.shaped(x), self.shaped(c)))
 
     def table(self, x: Matrix, c: Matrix) -> Array:
-        return evaluate.table(self.shaped(x), self.shaped(c), self._measure, self.name)
+        return evaluate.table(self.shaped(x), self.shaped(c), self.measure, self.name)
 
     def shaped(self, x: Matrix) -> Matrix:
         return x if self.ndim == 1 else x.reshape(*x.shape[:-1], *[math.isqrt(x.shape[-1])] * 2)
@@ -87,7 +87,7 @@ class Divergence(Loss):
         if lost.any():
             raise ValueError(
                 f"every centre is infinitely far from these points under {self.name} on "
-                f"side={self.side!r}, as only some are on the domain's edge in column "
+                f"this side, as only some are on the domain's edge in column "
                 f"{lost.argmax()}; smooth them, or use 'jensen_shannon'"
             )
         return centres
@@ -97,8 +97,8 @@ class Bregman(Divergence):
     is_affine = has_centroid = averages = True
 
     def __init__(self, generator: Generator, side: str) -> None:
-        self.generator = generator  # for centroids; the divergence is the same off the simplex
-        self._g = g = generator.whole if isinstance(generator, OnSimplex) else generator
+        self.generator = generator.plain  # for centroids; the divergence needs no simplex
+        self._g = g = self.generator.whole
         super().__init__(divergences.bregman(g), side, g.edges)
         self.domain, self.keeps_rows = generator.domain, side == "right"
         self.is_separable = isinstance(g, Separable)
@@ -121,10 +121,17 @@ class Bregman(Divergence):
     def from_means(self, means: Array) -> Array:
         if self.side == "right":
             return means
-        if self.side == "left":
-            return self.flat(self.generator.inverse_gradient(self.shaped(means)))
-        mean, slope = map(self.shaped, np.split(means, 2, axis=1))
-        return self.flat(centroids.symmetric(self.generator, mean, slope))
+        with np.errstate(all="ignore"):
+            if self.side == "left":
+                centres = self.generator.inverse_gradient(self.shaped(means))
+            else:
+                mean, slope = map(self.shaped, np.split(means, 2, axis=1))
+                centres = centroids.symmetric(self.generator, mean, slope)
+        if not np.isfinite(centres).all() and np.isfinite(means).all():
+            raise ValueError(
+                f"these points are too extreme for float64 to resolve ∇F of {self._g!r}"
+            )
+        return self.flat(centres)
 
     def finite(self, x: Array, c: Array) -> Array:
         values, g = self.between(x, c), self._g
@@ -186,8 +193,7 @@ class Alpha(Divergence):
     is_separable = has_centroid = averages = True
 
     def __init__(self, alpha: float, simplex: bool, scale: float = 1.0) -> None:
-        measure = divergences.alpha_divergence(alpha)
-        scaled = measure._replace(compute=lambda pair: scale * measure.compute(pair))
+        scaled = divergences.scaled(divergences.alpha_divergence(alpha), scale)
         super().__init__(scaled._replace(domain=SIMPLEX) if simplex else scaled, "right")
         self._alpha, self._scale, self._simplex = alpha, scale, simplex
         self.is_affine = self.keeps_rows = 0 < alpha < 1
@@ -237,18 +243,15 @@ class Jensen(Divergence):
 
     has_centroid = True
 
-    def __init__(self, generator: Generator, share: float) -> None:
-        self._generator, self._share = generator, share
-        whole = generator.whole if isinstance(generator, OnSimplex) else generator
-        self._is_shannon, self.is_separable = (
-            whole == KullbackLeibler(),
-            isinstance(whole, Separable),
-        )
+    def __init__(self, generator: Generator, share: float, scale: float = 1.0) -> None:
+        self._generator, self._share = generator.plain, share
+        self._is_shannon = self._generator.whole == KullbackLeibler()
+        self.is_separable = isinstance(generator.whole, Separable)
         measure = divergences.jensen(generator, 1 - share)
         if self._is_shannon and share == 0.5:
             measure = measure._replace(compute=lambda pair: pair.jensen_shannon())
-            self.chart = _root_chart(math.log(2) / 2)._replace(stretch=1 / math.log(2))
-        super().__init__(measure, "right")
+            self.chart = _root_chart(scale * math.log(2) / 2)._replace(stretch=1 / math.log(2))
+        super().__init__(measure if scale == 1 else divergences.scaled(measure, scale), "right")
 
     def centroids(
         self, rows: Rows, groups: Groups, start: Array | None = None, tol: float = centroids.PRECISE
@@ -271,11 +274,13 @@ class Monotone(Divergence):
     """A rising function of another loss, which a search may use in its place."""
 
     def __init__(self, inner: Divergence, function: Any, inverse: Any) -> None:
-        self.inner, self.function, self.inverse = inner, function, inverse
-        measure = inner._measure
-        super().__init__(
-            measure._replace(compute=lambda pair: function(measure.compute(pair))), "right"
-        )
+        self.inner, self._function, self.inverse = inner, function, inverse
+        outer = Measure(lambda pair: self.function(inner.measure.compute(pair)), inner.domain)
+        super().__init__(outer, "right")
+
+    def function(self, values: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return self._function(values)
 
 
 def _root_chart(scale: float) -> Chart:

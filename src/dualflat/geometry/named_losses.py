@@ -1,28 +1,20 @@
-"""From a divergence's name, side and options to its loss; and the checks on its rows."""
+"""From a divergence's name, side and options to its loss."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from dualflat.engine.threads import gather
 from dualflat.geometry import divergences
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.losses import Alpha, Bregman, Cosine, Divergence, Jensen, Monotone, Total
 from dualflat.geometry.matrix_generators import LogDet
 from dualflat.geometry.registry import GENERATORS, as_generator, generator_with
-from dualflat.neighbors.loss import touches
 from dualflat.numeric import checks, linalg
-from dualflat.numeric.arrays import Array, Matrix
-from dualflat.numeric.domains import off_edges
+from dualflat.numeric.arrays import Array
 
 SIDES = "auto", "right", "left", "symmetric"
-_TOTAL = "total_bregman", "total_kl"
-_WITH_CENTROIDS = (
-    "a generator or its name, jeffreys, jensen, jensen_shannon, alpha, squared_hellinger, "
-    "chi_square and cosine, and on the left side total_bregman and total_kl"
-)
 
 
 def as_loss(
@@ -31,16 +23,23 @@ def as_loss(
     """The loss for points of `ndim` axes. Side "auto" is right, but left for total divergences."""
     checks.check_choice(side, "side", SIDES)
     if not isinstance(kind, Generator):
-        checks.check_choice(kind, "divergence", [n for n in divergences.NAMES if n != "canonical"])
+        checks.check_choice(kind, "divergence", [*GENERATORS, *_BUILDERS])
     if not isinstance(options, dict | None):
         raise ValueError(f"divergence_params must be a dict, not {options!r}")
     given, slot = dict(options or {}), side
-    if given.pop("symmetric", False):
-        slot = "symmetric"
-    elif side == "auto":
-        slot = "left" if kind in _TOTAL else "right"
-    loss = _loss(kind, slot, given, ndim)
-    loss.name, loss.recipe = str(kind), (as_loss, (kind, side, options, ndim))
+    recipe = kind, side, dict(given), ndim
+    if side == "auto":
+        slot = "left" if kind in ("total_bregman", "total_kl") else "right"
+    if isinstance(kind, Generator) or kind in GENERATORS:
+        loss: Divergence = Bregman(generator_with(kind, given), slot)
+    else:
+        build = _BUILDERS[kind]
+        if "generator" in build.__code__.co_varnames:
+            given["generator"] = as_generator(given.pop("generator", "kl"), given)
+        if kind == "total_kl":
+            given.setdefault("matrices", ndim == 2)
+        loss = checks.call_with(build, kind, given, slot)
+    loss.name, loss.recipe = str(kind), (as_loss, recipe)
     return loss
 
 
@@ -48,82 +47,45 @@ def with_centroid(loss: Divergence, side: str) -> Divergence:
     if not loss.has_centroid:
         where = "" if side == "auto" else f" with side={side!r}"
         raise ValueError(
-            f"{loss.name}{where} has no centroid here; there is one for {_WITH_CENTROIDS}"
+            f"{loss.name}{where} has no centroid here. Generators, jeffreys, jensen_shannon, "
+            f"squared_hellinger and cosine have one; jensen, alpha and chi_square on the left or "
+            f"right side; and total_bregman and total_kl on the left"
         )
     return loss
 
 
-def point_ndim(X: Any) -> int:
-    """2 for a stack of matrices, and 1 for a table."""
-    return 2 if len(getattr(X, "shape", None) or checks.as_numbers(X, "X").shape) == 3 else 1
+def _kl(simplex: bool) -> Generator:
+    return as_generator("kl", {"simplex": simplex})
 
 
-def as_rows(X: Any, loss: Divergence, name: str = "X") -> Matrix:
-    """The checked points of X, one flat row each. They are copied only if they have to be."""
-    if loss.ndim == 2:
-        stack = checks.as_floats(X, name)
-        if stack.ndim != 3 or stack.shape[1] != stack.shape[2] or not stack.size:
-            raise ValueError(
-                f"{loss.name} needs a stack of square matrices, but {name} has shape {stack.shape}"
-            )
-        checks.as_table(loss.flat(stack), name)
-        checks.check_values(stack, loss.domain, 2, loss.name, name)
-        return loss.flat(loss.domain.tidy(stack) if loss.domain.tidy else stack)
-    if point_ndim(X) == 2:
-        raise ValueError(
-            f"{name} is a stack of matrices, and {loss.name} is a divergence on vectors; "
-            f"use 'logdet' or 'von_neumann', or flatten them"
-        )
-    table = checks.as_table(X, name, mapper=gather, within=loss.domain, owner=loss.name)
-    return loss.prepared(table if sparse.issparse(table) else np.asarray(table))
+def _alpha(side: str, alpha: float, simplex: bool, scale: float = 1.0) -> Divergence:
+    checks.check_number(alpha, "alpha", -np.inf)
+    power = 1 - alpha if side == "left" else alpha
+    if alpha in (0, 1):
+        return Bregman(_kl(simplex), side if side == "symmetric" else "right" if power else "left")
+    if side != "symmetric" or alpha == 0.5:
+        return Alpha(power, simplex, scale * (1 + (side == "symmetric")))
+    measure = divergences.scaled(divergences.alpha_divergence(alpha), scale)
+    return Divergence(measure, side, () if 0 < alpha < 1 else (0,))
 
 
-def check_off_edge(table: Matrix, loss: Divergence, name: str = "X") -> None:
-    """Raise if the loss puts a row in the slot where a 0 makes it infinite."""
-    if touches(table, loss.point_edges):
-        text = (
-            f"values off the edge of its domain on side={loss.side!r}, or nearly every centre is "
-            f"infinitely far (side='right' and 'jensen_shannon' take such rows)"
-        )
-        checks.check_table(table, off_edges(loss.point_edges, text), loss.name, name)
+def _jensen(side: str, generator: Generator, alpha: float = 0.5) -> Divergence:
+    measure = divergences.jensen(generator, alpha)
+    if side == "symmetric":
+        return Jensen(generator, 0.5, 2.0) if alpha == 0.5 else Divergence(measure, side)
+    return Jensen(generator, alpha if side == "left" else 1 - alpha)
 
 
-def _loss(kind: Generator | str, side: str, options: dict[str, Any], ndim: int) -> Divergence:
-    if isinstance(kind, Generator) or kind in GENERATORS:
-        return Bregman(generator_with(kind, options), side)
-    simplex = options.pop("simplex", False)
-    if kind == "total_kl" and (options.pop("matrices", False) or ndim == 2):
-        total = divergences.total(LogDet(), _tensor_norm)
-        return Total(LogDet(), _tensor_norm) if side == "left" else Divergence(total, side)
-    measure = divergences.measure(kind, options)  # which also checks the options
-    g = as_generator(options.pop("generator", "kl"), {**options, "simplex": simplex})
-    sided = side != "symmetric"
-    alpha = {"reverse_kl": 0, "chi_square": 2, "squared_hellinger": 0.5}.get(
-        kind, options.get("alpha")
+def _total(side: str, g: Generator, norm: Callable[[Array], Array]) -> Divergence:
+    return (
+        Total(g, norm) if side == "left" else Divergence(divergences.total(g, norm), side, g.edges)
     )
-    if kind in ("bregman", "jeffreys"):
-        return Bregman(g, side if kind == "bregman" else "symmetric")
-    if kind == "l2":
-        return Bregman(as_generator("squared_euclidean", {"simplex": simplex}), side)
-    if kind == "cosine":
-        return Cosine()
-    if kind == "hellinger":
-        return Monotone(as_loss("squared_hellinger", "right", None, 1), np.sqrt, np.square)
-    if kind in ("jensen", "jensen_shannon") and (sided or alpha in (None, 0.5)):
-        return Jensen(g, 0.5 if alpha is None else alpha if side == "left" else 1 - alpha)
-    if kind in _TOTAL and side == "left":
-        norm = (
-            divergences.histogram_norm if kind == "total_kl" else partial(divergences.slope_norm, g)
-        )
-        return Total(g, norm)
-    if alpha is not None and kind != "jensen":
-        power = 1 - alpha if side == "left" else alpha
-        if alpha in (0, 1):
-            return Bregman(g, "symmetric" if not sided else "right" if power else "left")
-        if sided or alpha == 0.5:
-            return Alpha(power, simplex, {"chi_square": 2, "squared_hellinger": 0.25}.get(kind, 1))
-        return Divergence(measure, side, () if 0 < alpha < 1 else (0,))
-    return Divergence(measure, side, g.edges if kind in _TOTAL else ())
+
+
+def _total_kl(side: str, matrices: bool, simplex: bool = False) -> Divergence:
+    if matrices:
+        return _total(side, LogDet(), _tensor_norm)
+    return _total(side, _kl(simplex), divergences.histogram_norm)
 
 
 def _tensor_norm(q: Array) -> Array:
@@ -131,3 +93,52 @@ def _tensor_norm(q: Array) -> Array:
     d = q.shape[-1]
     entropy = (linalg.log_det(q) + d * np.log(2 * np.pi * np.e)) / 2
     return 2 * np.sqrt(1 + d / 2 + (1 - entropy) ** 2)
+
+
+def _of_hellinger(function: Any, inverse: Any, simplex: bool = True) -> Divergence:
+    return Monotone(
+        as_loss("squared_hellinger", "right", {"simplex": simplex}, 1), function, inverse
+    )
+
+
+def _renyi(side: str, alpha: float) -> Divergence:
+    checks.check_number(alpha, "alpha", 0, exclusive=True)
+    checks.check_choice(side, "the side of renyi", ("right", "left"))
+    inner = as_loss("alpha", side, {"alpha": alpha, "simplex": True}, 1)
+    if alpha == 1:
+        return Monotone(inner, np.asarray, np.asarray)
+    factor = alpha * (alpha - 1)
+    return Monotone(
+        inner,
+        lambda value: np.log1p(np.maximum(factor * value, -1)) / (alpha - 1),
+        lambda radius: np.expm1((alpha - 1) * radius) / factor,
+    )
+
+
+# Each takes the side, and then the user's options. Those that are symmetric by name ignore it.
+_BUILDERS: dict[str, Callable[..., Divergence]] = {
+    "bregman": lambda side, generator: Bregman(generator, side),
+    "jeffreys": lambda side, generator: Bregman(generator, "symmetric"),
+    "jensen": _jensen,
+    "jensen_shannon": lambda side, simplex=False: Jensen(_kl(simplex), 0.5),
+    "total_bregman": lambda side, generator: _total(
+        side, generator, partial(divergences.slope_norm, generator)
+    ),
+    "total_kl": _total_kl,
+    "alpha": lambda side, alpha, simplex=False: _alpha(side, alpha, simplex),
+    "reverse_kl": lambda side, simplex=False: _alpha(side, 0, simplex),
+    "chi_square": lambda side, simplex=False: _alpha(side, 2, simplex, 2),
+    "squared_hellinger": lambda side, simplex=False: Alpha(0.5, simplex, 0.25),
+    "hellinger": lambda side: _of_hellinger(np.sqrt, np.square, False),
+    "bhattacharyya": lambda side: _of_hellinger(
+        lambda h: -np.log1p(-np.minimum(h, 1)), lambda r: -np.expm1(-r)
+    ),
+    "fisher_rao": lambda side: _of_hellinger(
+        lambda h: 4 * np.arcsin(np.sqrt(h / 2)), lambda r: 2 * np.sin(min(r / 4, 1)) ** 2
+    ),
+    "renyi": _renyi,
+    "cosine": lambda side: Cosine(),
+    "l2": lambda side: Bregman(as_generator("squared_euclidean"), side),
+    "total_variation": lambda side: Divergence(divergences.measure("total_variation", {}), "right"),
+    "f": lambda side, f: Divergence(divergences.f_divergence(f), side, (0,)),
+}

@@ -38,7 +38,7 @@ class PowerDiagram:
     """Sites may repeat, lie in a flat, share a sphere, or be few. Of equal ones the first wins."""
 
     def __init__(self, a: Array, b: Array, size: Array) -> None:
-        """`size` is that of the terms that each column of `a` was rounded from."""
+        """`size` is that of the terms that each column of `a` was rounded from. No b is below 0."""
         self._a, self._b, (n, d) = a, b, a.shape
         order = np.lexsort((b, *a.T))
         sites = np.sort(order[np.append(True, np.diff(a[order], axis=0).any(axis=1))])
@@ -56,7 +56,7 @@ class PowerDiagram:
             self.pairs, self._corner_of = np.zeros((0, 2), dtype=np.intp), np.zeros((2, 0), np.intp)
             return
         basis = axes[kept].T / np.abs(centred @ axes[kept].T).max(axis=0)
-        height = np.ptp(b[sites]) + 1e-3 * np.abs(b[sites]).max() or 1
+        height = b[sites].max() or 1
         lifted = np.column_stack([centred @ basis, (b[sites] - b[sites].min()) / height])
         # A point above the others gives the hull a volume, however few or flat they are.
         hull = ConvexHull(np.vstack([lifted, [0] * rank + [3]]), qhull_options="Qt Q12")
@@ -68,8 +68,9 @@ class PowerDiagram:
         is_split = np.bincount(faces)[faces[is_lower]] > 1  # only then can a simplex be flat
         self.simplices = sites[lower[~is_split | (np.abs(volumes) > 1e-15)]]
 
-        corners, first = np.unique(faces[is_lower], return_index=True)
-        slopes = planes[is_lower][first]
+        widest = np.argsort(-np.abs(volumes))
+        corners, first = np.unique(faces[is_lower][widest], return_index=True)
+        slopes = planes[is_lower][widest[first]]
         self.vertices = -slopes[:, :rank] / slopes[:, [rank]] @ (basis.T / size) * height
         corner = np.full(len(faces), -1)
         corner[corners] = np.arange(len(corners))
@@ -141,9 +142,13 @@ class PowerDiagram:
 def _faces(hull: ConvexHull) -> Array:
     """For each simplex, the face of the hull that it is a piece of."""
     planes, n = hull.equations, len(hull.simplices)
-    same = np.ones(hull.neighbors.shape, dtype=bool)
-    for column in planes.T:
-        same &= np.abs(column[:, None] - column[hull.neighbors]) < 1e-10
+    # The planes of thin simplices are tilted by rounding, so ask whether one holds its neighbour.
+    others = planes[hull.neighbors]
+    heights = np.abs(others[..., :-1] @ hull.points[hull.simplices].mT + others[..., -1:]).max(
+        axis=2
+    )
+    back = (hull.neighbors[hull.neighbors] == np.arange(n)[:, None, None]).argmax(axis=2)
+    same = (heights < 1e-13) & (heights[hull.neighbors, back] < 1e-7)
     own, slot = np.nonzero(same)
     links = sparse.coo_array((np.ones(len(own)), (own, hull.neighbors[own, slot])), (n, n))
     return connected_components(links, directed=False)[1]

@@ -36,7 +36,7 @@ def as_generator(given: Generator | str, options: dict[str, Any] | None = None) 
         raise ValueError(f"generator must be a Generator or one of {names}, not {given!r}")
     options, needed = {} if options is None else options, _arguments(GENERATORS[given])
     if missing := set(needed) - options.keys():
-        raise ValueError(f"{given} needs the argument {' and '.join(missing)}=…")
+        raise ValueError(f"{given} needs the argument {' and '.join(missing)}=…, or its Generator")
     return GENERATORS[given](**{name: options.pop(name) for name in needed})
 
 

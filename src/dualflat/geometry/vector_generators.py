@@ -54,7 +54,8 @@ class Mahalanobis(Generator):
     def value(self, x: Array) -> Array:
         if np.shape(x)[-1:] != (len(self.matrix),):
             raise ValueError(
-                f"points of shape {np.shape(x)} do not fit a {self.matrix.shape} matrix"
+                f"points of {np.atleast_1d(x).shape[-1]} coordinates do not fit a "
+                f"{self.matrix.shape} matrix"
             )
         return ((x @ self._root) ** 2).sum(axis=-1)
 
@@ -205,6 +206,12 @@ class Beta(Separable):
             return Domain(f"values of {edge:g} or more", low=edge)
         return Domain(f"values below {edge:g}", high=edge * BELOW_ONE)
 
+    @property
+    def plain(self) -> Generator:
+        if self.beta in (0, 1):
+            return KullbackLeibler() if self.beta else ItakuraSaito()
+        return _Power(self.beta) if min(abs(self.beta), abs(self.beta - 1)) > 1e-4 else self
+
     def term(self, x: Array) -> Array:
         return ratios.alpha_term(x, 1.0, self.beta)
 
@@ -219,6 +226,24 @@ class Beta(Separable):
         with np.errstate(all="ignore"):
             from_zero = p**b / (b * (b - 1)) if b > 1 else np.where(p > 0, np.inf, 0)
             return np.where(q > 0, q ** (b - 1) * ratios.alpha_term(p, q, b), from_zero)
+
+
+class _Power(Beta):
+    """F = Σ x^β / (β(β − 1))"""
+
+    @cached_property
+    def dual_domain(self) -> Domain:
+        return domains.NON_NEGATIVE if self.beta > 1 else ItakuraSaito.dual_domain
+
+    def term(self, x: Array) -> Array:
+        return np.power(x, self.beta) / (self.beta * (self.beta - 1))
+
+    def gradient(self, x: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.power(x, self.beta - 1.0) / (self.beta - 1)
+
+    def inverse_gradient(self, y: Array) -> Array:
+        return np.power(np.maximum(np.multiply(y, self.beta - 1), 0), 1 / (self.beta - 1))
 
 
 @dataclass(frozen=True)

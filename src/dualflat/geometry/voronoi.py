@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from dualflat.geometry.evaluate import as_points
 from dualflat.geometry.generator import Generator
-from dualflat.geometry.losses import Bregman
-from dualflat.geometry.named_losses import as_rows, check_off_edge
+from dualflat.geometry.loss_rows import as_rows, check_off_edge
+from dualflat.geometry.named_losses import as_loss
 from dualflat.geometry.power_diagram import Halfspaces, PowerDiagram
 from dualflat.geometry.registry import generator_with
 from dualflat.geometry.simplex import OnSimplex
@@ -72,8 +72,8 @@ class Voronoi:
         self.bounds = self._window(bounds)
 
         self._is_straight = side == "right" or g.ignores_origin
-        self._loss = Bregman(g, side)
-        self._loss.name = str(generator)
+        self._loss = as_loss(generator, side, options, 1)
+        self._g = g = g.plain
         origin = x.mean(axis=0)
         if on_edge(origin, g.edges).any():
             origin = (origin + self.bounds.mean(axis=0) / self.bounds.mean(axis=0).sum()) / 2
@@ -82,7 +82,8 @@ class Voronoi:
         size, a = np.abs(a).max(axis=0), a - (g.gradient(origin) if self._is_straight else origin)
         if self.simplex:
             size, a = size[:-1] + size[-1], a[:, :-1] - a[:, -1:] * self._is_straight
-        self._diagram = PowerDiagram(a, self._loss.between(origin, x) - self.weights, size)
+        b = self._loss.between(origin, x) + (self.weights.max() - self.weights)
+        self._diagram = PowerDiagram(a, b, size)
         self.simplices = self._diagram.simplices
         lost = self._diagram.n_distinct - int(self._diagram.has_cell.sum())
         if lost and weights is None:
@@ -161,7 +162,7 @@ class Voronoi:
 
     def _flat(self, x: Array) -> Array:
         """The coordinates in which walls are straight."""
-        u = x if self._is_straight else self.generator.gradient(x)
+        u = x if self._is_straight else self._g.gradient(x)
         return u[..., :-1] - u[..., -1:] * (not self._is_straight) if self.simplex else u
 
     def _points(self, shifts: Array) -> Array:
@@ -169,14 +170,14 @@ class Voronoi:
         if self.simplex:
             u = np.column_stack([u, (1 - u.sum(axis=1)) * self._is_straight])
         if not self._is_straight and len(u):
-            dual = self.generator.dual_domain
+            dual = self._g.dual_domain
             if dual.most_total:
                 u /= np.maximum(u.sum(axis=1, keepdims=True) / dual.most_total + 1e-12, 1)
-            u = self.generator.inverse_gradient(u.clip(dual.low, dual.high))
+            u = self._g.inverse_gradient(u.clip(dual.low, dual.high))
         return u.clip(domain.low, domain.high)
 
     def _domain(self) -> Halfspaces:
-        g, origin = self.generator, self._origin
+        g, origin = self._g, self._origin
         domain = g.domain if self._is_straight else g.dual_domain
         low, high = (
             x if abs(x) < domains.LARGEST else x * np.inf for x in (domain.low, domain.high)
@@ -190,7 +191,7 @@ class Voronoi:
     def _box(self) -> Halfspaces:
         low, high = self.bounds
         if not self._is_straight:  # where the gradient is finite
-            inset = 1e-9 * (high - low)
+            inset = np.minimum(1e-9 * (high - low), 1e-3 * self._clearance(self.sites).min(axis=0))
             domain = self.generator.domain
             low, high = np.maximum(low, domain.low + inset), np.minimum(high, domain.high - inset)
         u = (
@@ -199,17 +200,26 @@ class Voronoi:
         )
         return Halfspaces.box(u.min(axis=0), u.max(axis=0))
 
+    def _clearance(self, x: Array) -> Array:
+        """Each coordinate's distance from the domain's edge; inf with no edge, or on it."""
+        domain = self.generator.domain
+        low, high = (end if abs(end) <= 1 else end * np.inf for end in (domain.low, domain.high))
+        gaps = np.minimum(x - low, high - x)
+        return np.where(gaps > 1e-300, gaps, np.inf)
+
     def _subdivided(self, u: Array, starts: Array) -> tuple[Array, Array]:
-        """Cut sides until each is straight in x, to a small share of a typical cell's width."""
+        """Cut sides until each is straight in x, to a small share of a typical cell's width and of
+        its distance from the domain's edge, near which cells are small."""
         cell, x = np.arange(len(starts) - 1).repeat(np.diff(starts)), self._points(u)
         tolerance = np.ptp(self.bounds, axis=0) * 2e-3 / max(10, len(starts) ** 0.5)
-        todo = np.arange(len(u))
+        todo, nearest = np.arange(len(u)), self._clearance(self.sites).min(axis=0)
         for _ in range(60):
             following = np.where(todo + 1 == starts[cell[todo] + 1], starts[cell[todo]], todo + 1)
             # Not the middle, at which an S-shaped side crosses its chord.
             extra = 0.55 * u[todo] + 0.45 * u[following]
             placed = self._points(extra)
-            bent = (np.abs(placed - 0.55 * x[todo] - 0.45 * x[following]) > tolerance).any(axis=1)
+            allowed = np.minimum(tolerance, 5e-3 * np.maximum(self._clearance(placed), nearest))
+            bent = (np.abs(placed - 0.55 * x[todo] - 0.45 * x[following]) > allowed).any(axis=1)
             if not bent.any():
                 break
             at = todo[bent] + 1

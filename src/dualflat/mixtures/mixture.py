@@ -1,7 +1,8 @@
 """A finite mixture, as an immutable value."""
 
 import math
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,17 @@ from scipy import sparse
 from dualflat.engine import sweep
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
+from dualflat.engine.threads import fold, parallel
 from dualflat.families import Distribution, Family
+from dualflat.mixtures.draws import draw_from
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, read_only
 from dualflat.numeric.domains import REAL
+
+if TYPE_CHECKING:
+    from dualflat.mixtures.reduce.hierarchy import Hierarchy
+
+_AT_ONCE = 512  # components
 
 
 class Mixture:
@@ -31,6 +39,7 @@ class Mixture:
     """
 
     _form: Form | None = None
+    _runs: list["Mixture"] | None = None
 
     def __init__(self, weights: ArrayLike, components: Distribution) -> None:
         if not isinstance(components, Distribution):
@@ -85,7 +94,7 @@ class Mixture:
 
     def logpdf(self, X: Any) -> Array:
         """The log-density of each row: −inf outside the support."""
-        rows, shape = self._rows(X)
+        rows, shape = self.as_rows(X)
         return self.log_densities(rows).reshape(shape)[()]
 
     def pdf(self, X: Any) -> Array:
@@ -93,12 +102,12 @@ class Mixture:
 
     def posterior(self, X: Any) -> Array:
         """Each component's probability given each row, shape (rows, k)."""
-        rows, shape = self._rows(X)
+        rows, shape = self.as_rows(X)
         return self.posteriors(rows).reshape(*shape, len(self))
 
     def predict(self, X: Any) -> Array:
         """The most probable component of each row."""
-        rows, shape = self._rows(X)
+        rows, shape = self.as_rows(X)
         return self.labels(rows).reshape(shape)[()]
 
     def sample(self, n: int, random_state: Seed = None, *, return_labels: bool = False) -> Any:
@@ -106,15 +115,8 @@ class Mixture:
         checks.check_number(n, "n", 0, whole=True)
         rng = as_rng(random_state)
         labels = rng.choice(len(self), n, p=self._weights)
-        if n <= 20 * len(self) and self.n_columns <= 16:
-            draws = self._components[labels].sample(random_state=rng)
-        else:  # one call per component, which copies no parameters
-            counts = np.bincount(labels, minlength=len(self))
-            parts = [
-                p.sample(int(count), rng) for p, count in zip(self._components, counts, strict=True)
-            ]
-            draws = np.empty((n, *self._components.event_shape), parts[0].dtype)
-            draws[np.argsort(labels, kind="stable")] = np.concatenate(parts)
+        order = np.argsort(labels, kind="stable")
+        draws = draw_from(self._components, labels[order], rng)[order.argsort()]
         return (draws, labels) if return_labels else draws
 
     def mean(self) -> Array:
@@ -133,7 +135,9 @@ class Mixture:
         if len(self._components.event_shape) != 1:
             return self.var()
         gaps = (self._components.mean() - self.mean()) * np.sqrt(self._weights)[:, None]
-        return np.tensordot(self._weights, self._components.cov(), 1) + gaps.T @ gaps
+        own = self.family.covariance_matrix(*self._components.arguments)
+        is_shared = not own.strides[0]
+        return (own[0] if is_shared else np.tensordot(self._weights, own, 1)) + gaps.T @ gaps
 
     def reordered(self, order: ArrayLike) -> Self:
         """The same mixture, with its components listed in the given order."""
@@ -141,6 +145,134 @@ class Mixture:
         if not np.array_equal(np.sort(order), np.arange(len(self))):
             raise ValueError(f"order must list each of 0 to {len(self) - 1} once, not {order}")
         return self.unchecked(self._weights[order], self._components[order])
+
+    # Each method below hands over to a module that builds on this one.
+
+    @staticmethod
+    def from_sklearn(model: Any) -> "Mixture":
+        """The mixture of a fitted `GaussianMixture` or `BayesianGaussianMixture`."""
+        from dualflat.mixtures.conversion import from_sklearn
+
+        return from_sklearn(model)
+
+    def to_sklearn(self) -> Any:
+        """A fitted `sklearn.mixture.GaussianMixture`."""
+        from dualflat.mixtures.conversion import to_sklearn
+
+        return to_sklearn(self)
+
+    @staticmethod
+    def from_kde(X: Any, weights: ArrayLike | None = None, bandwidth: Any = "scott") -> "Mixture":
+        """A Gaussian kernel estimate: one component on each row, with one shared covariance.
+
+        `bandwidth` is "scott", "silverman" or a factor, as for SciPy's `gaussian_kde`, or that
+        covariance itself.
+        """
+        from dualflat.mixtures.conversion import from_kde
+
+        return from_kde(X, weights, bandwidth)
+
+    @staticmethod
+    def weighted_sum(mixtures: Sequence[Any], weights: ArrayLike | None = None) -> "Mixture":
+        """The mixture of several mixtures, or single Distributions."""
+        from dualflat.mixtures.algebra import weighted_sum
+
+        return weighted_sum(mixtures, weights)
+
+    def product(self, other: "Mixture | Distribution", *, return_log_mass: bool = False) -> Any:
+        """The mixture ∝ m(x)·other(x), one component for each pair; if asked, log ∫m·other too."""
+        from dualflat.mixtures.algebra import product
+
+        result, log_mass = product(self, other)
+        return (result, log_mass) if return_log_mass else result
+
+    def affine(
+        self, matrix: ArrayLike, shift: ArrayLike = 0, noise: ArrayLike | None = None
+    ) -> "Mixture":
+        """The mixture of matrix·x + shift, plus Gaussian `noise` of that covariance."""
+        from dualflat.mixtures.algebra import affine
+
+        return affine(self, matrix, shift, noise)
+
+    def marginal(self, columns: ArrayLike) -> "Mixture":
+        """The mixture of some columns, in the order given. A bare number gives a scalar family."""
+        from dualflat.mixtures.conditional import marginal
+
+        return marginal(self, columns)
+
+    def condition(self, columns: ArrayLike, values: ArrayLike) -> "Mixture":
+        """The mixture of the other columns, given that these have these values."""
+        from dualflat.mixtures.conditional import condition
+
+        return condition(self, columns, values)
+
+    def conditional_mean(self, columns: ArrayLike, X: Any, *, return_cov: bool = False) -> Any:
+        """Mixture regression: the mean of the other columns, given each row of X for these.
+
+        With `return_cov`, also their covariance.
+        """
+        from dualflat.mixtures.conditional import conditional_moments
+
+        means, covs = conditional_moments(self, columns, X, bool(return_cov))
+        return (means, covs) if return_cov else means
+
+    def cdf(self, x: ArrayLike) -> Array:
+        """The probability of at most x, for a mixture of one column."""
+        from dualflat.mixtures.line import cdf
+
+        return cdf(self, x)
+
+    def quantile(self, q: ArrayLike) -> Array:
+        """The least x whose `cdf` is q or more."""
+        from dualflat.mixtures.line import quantile
+
+        return quantile(self, q)
+
+    def modes(self) -> Array:
+        """The local maxima of the density, highest first."""
+        from dualflat.mixtures.modes import modes
+
+        return modes(self)
+
+    def simplify(
+        self,
+        k: int | None = None,
+        *,
+        max_kl: float | None = None,
+        method: str = "auto",
+        divergence: str = "kl",
+        side: str = "right",
+        beta: float = 4.0,
+        random_state: Seed = 0,
+    ) -> "Mixture":
+        """A mixture of at most k components, or a small one whose KL from this is at most `max_kl`.
+
+        Parameters
+        ----------
+        method : {"auto", "runnalls", "kmeans", "em"}
+            "auto" merges greedily, then refines by EM on draws. "runnalls" only merges. "kmeans"
+            clusters the components, and "em" does so softly, the harder the greater `beta` is.
+        divergence : {"kl", "jeffreys", "bhattacharyya", "fisher_rao"}
+        side : {"right", "left", "symmetric"}
+            The loss of "kmeans", which any other than the default implies. Under the default,
+            KL(component : centre), every method keeps the mixture's expectation parameter.
+        """
+        from dualflat.mixtures.reduce.simplify import simplify
+
+        with parallel():
+            return simplify(self, k, max_kl, method, divergence, side, beta, random_state)
+
+    def hierarchy(
+        self, linkage: str = "merge_cost", divergence: str = "kl", side: str = "right"
+    ) -> "Hierarchy":
+        """The tree that merging the two closest groups again and again makes.
+
+        "merge_cost" is Runnalls' cost. "minimum", "maximum" and "mean" are of w·w′·divergence over
+        the pairs of components between two groups. Nodes are centroids under that divergence.
+        """
+        from dualflat.mixtures.reduce.hierarchy import Hierarchy
+
+        return Hierarchy(self, linkage, divergence, side)
 
     def __len__(self) -> int:
         return len(self._weights)
@@ -177,6 +309,8 @@ class Mixture:
             if len(inside):
                 result[inside] = self.log_densities(rows.take(inside), hard)
             return result
+        if len(self) > 2 * _AT_ONCE and not hard:  # a table of them all would leave the cache
+            return fold(lambda part: part.log_densities(rows), self._parts, np.logaddexp)
         result = sweep.log_totals(rows, self.form, hard)
 
         def add(span: slice, carriers: Array) -> None:
@@ -190,8 +324,7 @@ class Mixture:
         checks.check_memory(len(rows) * len(self), "this table of posteriors", "pass fewer rows")
         self.family.check_rows(rows)
         posteriors, totals = sweep.posteriors(rows, self.form)
-        if totals.min() == -np.inf:
-            raise _no_posterior(int(totals.argmin()))
+        check_possible(totals)
         return posteriors
 
     def labels(self, rows: Rows) -> Array:
@@ -201,11 +334,19 @@ class Mixture:
             raise _no_posterior(int(labels.argmin()))
         return labels
 
+    @property
+    def _parts(self) -> list["Mixture"]:
+        """Runs of the components, with their own weights."""
+        if self._runs is None:
+            spans = [slice(start, start + _AT_ONCE) for start in range(0, len(self), _AT_ONCE)]
+            self._runs = [Mixture.unchecked(self._weights[s], self._components[s]) for s in spans]
+        return self._runs
+
     def _average(self, values: Array) -> Array:
         present = self._weights > 0
         return np.tensordot(self._weights[present], values[present], 1)[()]
 
-    def _rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
+    def as_rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
         """The rows of X, and the shape that a result per row should have."""
         d = self.n_columns
         if self.family.event_ndim == 2:
@@ -226,6 +367,11 @@ class Mixture:
         if table.shape[1] != d:
             raise ValueError(f"X has {table.shape[1]} column(s), but this mixture has {d}")
         return Rows(table), shape
+
+
+def check_possible(log_densities: Array) -> None:
+    if log_densities.min() == -np.inf:
+        raise _no_posterior(int(log_densities.argmin()))
 
 
 def _no_posterior(row: int) -> ValueError:

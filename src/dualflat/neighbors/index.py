@@ -1,13 +1,16 @@
 """Exact nearest-neighbour and radius queries over stored rows."""
 
+import math
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
+from dualflat.neighbors.copies import first_copies
 from dualflat.neighbors.loss import Loss, touches
 from dualflat.neighbors.screens import DenseScreen, SparseScreen, TableScreen
 from dualflat.neighbors.shortlist import Screen, Shortlists, ranked
@@ -32,6 +35,7 @@ class Index:
             tree = loss.chart is not None and self._is_dense and _tree_pays(loss, n, d)
         self.has_tree = tree
         self._made: dict[Any, Any] = {}
+        self._distinct: tuple[int, Array, Index | None] | None = None
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -52,7 +56,7 @@ class Index:
 
         todo = self._first_try(queries, k, None, keep)
         if len(todo):
-            numbers, distinct = self._once(("distinct", k), lambda: self._without_copies(k))
+            numbers, distinct = self._without_copies(k)
             if distinct is self:
                 self._try_harder(queries, todo, k, None, keep)
             else:
@@ -98,7 +102,11 @@ class Index:
         room = 3 * k + 60
         while len(todo):
             room *= 8
-            todo = self._try(queries, todo, k, radius, keep, room, np.float64)
+            # Values that span hundreds of decades defeat any one frame, but not the loss's table.
+            is_hopeless = k and room > 500 * k and self._is_dense and not self.has_tree
+            todo = self._try(
+                queries, todo, k, radius, keep, room, None if is_hopeless else np.float64
+            )
 
     def _try(
         self,
@@ -111,42 +119,43 @@ class Index:
         dtype: Any,
     ) -> Array:
         """Answer the queries whose candidates fit in `room`, and return the others."""
-        room = min(room, self.stored.shape[0])
-
-        def attempt(screen: Screen, todo: Array, most: int) -> tuple[Array, Array]:
-            def work(span: slice) -> tuple[Array, Array]:
-                which = todo[span]
-                x, lists = (
-                    queries[which].astype(float, copy=False),
-                    Shortlists.empty(len(which), k, room),
-                )
-                screen.fill(x, lists, radius)
-                values, rows = ranked(self.loss, x, self.stored, lists.rows())
-                full, short = lists.counts < 0, np.zeros(len(which), dtype=bool)
-                if k and isinstance(screen, Tree):
-                    short = ~full & (rows.shape[1] < k or ~np.isfinite(values[:, k - 1]))
-                if (done := ~(full | short)).any():
-                    keep(which[done], values[done], rows[done])
-                return which[full], which[short]
-
-            step = max(1, min(most, _LISTED // room))
-            step = -(-len(todo) // (2 * -(-len(todo) // (2 * step)))) if len(todo) > 32 else step
-            spans = [slice(start, start + step) for start in range(0, len(todo), step)]
-            full, short = map(np.concatenate, zip(*gather(work, spans), strict=True))
-            return full, short
-
+        attempt = partial(self._attempt, queries, k, radius, keep, min(room, self.stored.shape[0]))
         full = todo[:0]
         if self.has_tree and radius != np.inf:
-            full, todo = attempt(self._tree(), todo, 2000)
+            full, todo = attempt(self._tree(), todo)
         if len(todo):
             screen = self._brute(dtype, touches(queries, self.loss.point_edges))
-            most = max(256, (1 << 17) // self.stored.shape[0])
-            if isinstance(screen, SparseScreen):
-                most = max(32, most // 8)
-            elif isinstance(queries, np.ndarray) or self.loss.is_affine:
-                most = min(most, (1 << 21) // queries.shape[1])
-            full = np.concatenate([full, attempt(screen, todo, most)[0]])
+            full = np.concatenate([full, attempt(screen, todo)[0]])
         return full
+
+    def _attempt(
+        self,
+        queries: Matrix,
+        k: int,
+        radius: float | None,
+        keep: Keep,
+        room: int,
+        screen: Screen,
+        todo: Array,
+    ) -> tuple[Array, Array]:
+        """Returns the queries whose lists overflow, and those with fewer than k finite losses, if
+        the screen is the tree, which lists no others."""
+
+        def work(which: Array) -> tuple[Array, Array]:
+            x, lists = Rows(queries).block(which, True), Shortlists.empty(len(which), k, room)
+            screen.fill(x, lists, radius)
+            values, rows = ranked(self.loss, x, self.stored, lists.rows())
+            full, short = lists.counts < 0, np.zeros(len(which), dtype=bool)
+            if k and isinstance(screen, Tree):
+                short = ~full & (rows.shape[1] < k or ~np.isfinite(values[:, k - 1]))
+            if (done := ~(full | short)).any():
+                keep(which[done], values[done], rows[done])
+            return which[full], which[short]
+
+        count = math.ceil(len(todo) / max(1, min(screen.batch, _LISTED // room)))
+        count += count % 2 * (len(todo) > 32)  # an even count keeps two threads level
+        full, short = zip(*gather(work, np.array_split(todo, min(count, len(todo)))), strict=True)
+        return np.concatenate(full), np.concatenate(short)
 
     def _tree(self) -> Tree:
         chart = self.loss.chart
@@ -155,35 +164,25 @@ class Index:
 
     def _brute(self, dtype: Any, query_edges: bool) -> Screen:
         loss, stored = self.loss, self.stored
-        if loss.is_affine and self._is_dense:
+        if loss.is_affine and self._is_dense and dtype:
             return self._once(
                 (dtype, query_edges), lambda: DenseScreen(loss, stored, dtype, query_edges)
             )
-        screen = SparseScreen if loss.keeps_sparse else TableScreen
+        screen = SparseScreen if loss.keeps_sparse and dtype else TableScreen
         return self._once(screen, lambda: screen(loss, stored))
 
     def _without_copies(self, k: int) -> tuple[Array, "Index"]:
         """Ties go by index, so only the first k copies of a row can be anyone's neighbours."""
-        rows = Rows(self.stored)
-        spans = rows.spans(max(16, (1 << 18) // rows.columns))
-        mix = np.random.default_rng(0).random(rows.columns)
-        keys = np.concatenate(
-            gather(lambda span: (rows.block(span, True) * mix).sum(axis=1), spans)
-        )
-        # With its number in its low bits, a key sorts stably, and far faster than by argsort.
-        bits = np.uint64(len(keys).bit_length())
-        keys = np.sort(keys.view(np.uint64) >> bits << bits | np.arange(len(keys), dtype=np.uint64))
-        order = (keys - (keys >> bits << bits)).astype(np.intp)
-        is_copy = np.zeros(len(order), dtype=bool)
-        suspects = 1 + np.flatnonzero(np.diff(keys >> bits) == 0)
-        for part in np.array_split(suspects, len(spans)):
-            differences = self.stored[order[part]] != self.stored[order[part - 1]]
-            is_copy[part] = differences.sum(axis=1) == 0
-        places = np.arange(len(order))
-        kept = np.sort(order[places - np.maximum.accumulate(np.where(is_copy, 0, places)) < k])
-        if len(kept) == len(order):
-            return kept, self
-        return kept, Index(self.loss, self.stored[kept], self.has_tree)
+        with self._lock:
+            if self._distinct is None or self._distinct[0] != k:
+                kept = first_copies(self.stored, k)
+                is_same = len(kept) == self.stored.shape[0]
+                self._distinct = (
+                    k,
+                    kept,
+                    None if is_same else Index(self.loss, self.stored[kept], self.has_tree),
+                )
+            return self._distinct[1], self._distinct[2] or self
 
     def _once(self, key: Any, make: Callable[[], Any]) -> Any:
         with self._lock:

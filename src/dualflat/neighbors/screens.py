@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualflat.engine.kernels.screen import add_sparse_products
 from dualflat.engine.kernels.shortlist import collect
+from dualflat.engine.kernels.sparse import add_sparse_products
 from dualflat.engine.rows import Rows, golden_positions
 from dualflat.engine.threads import gather
 from dualflat.neighbors.frame import SAMPLE, Frame, largest
 from dualflat.neighbors.loss import Loss, on_edge, touches
-from dualflat.neighbors.shortlist import Shortlists
+from dualflat.neighbors.shortlist import Shortlists, Slack
 from dualflat.numeric.arrays import Array, Matrix, dense, with_entries
 
 _BLOCK = 1 << 17  # entries of a table, or of rows being lifted, that stay in cache
 _INFINITE = 1e250  # times the uncovered mass, this stands for an infinite loss in float64
+_STAND_INS = Slack(relative=0.0, finite=1e-20 * _INFINITE, slop=1e-11 * _INFINITE)
 
 
 class DenseScreen:
@@ -35,6 +36,7 @@ class DenseScreen:
         self._reach = max(float(stored.max()), *loss.point_edges, 1e-300) if query_edges else 0.0
         width = frame.width + rows.columns * sum(map(len, self._edges))
         self._vectors = np.empty((len(rows), width), dtype)
+        self.batch = min(max(256, _BLOCK // len(rows)), 1 + 16 * _BLOCK // width)
 
         def lift(span: slice) -> Array:
             c, out = rows.block(span), self._vectors[span]
@@ -56,7 +58,7 @@ class DenseScreen:
             lists.limits[:] = self._score_at(radius, x, lifted[:, : frame.width], norms)
         barred = any(self._edges)
         relative = 4 * frame.rounding(dtype) * len(lifted.T) / frame.width if barred else 0.0
-        slack = relative, 10 * self._most**2, 2e-12 * huge * len(lifted.T)
+        slack = Slack(relative, finite=10 * self._most**2, slop=2e-12 * huge * len(lifted.T))
         width = max(64, _BLOCK // len(x) // 64 * 64)
         width = len(self._vectors) if len(self._vectors) <= 4 * width else width
         buffer = np.empty(len(x) * min(width, len(self._vectors)), dtype)
@@ -97,6 +99,7 @@ class SparseScreen:
 
     def __init__(self, loss: Loss, stored: Matrix) -> None:
         self._loss, self._n = loss, stored.shape[0]
+        self.batch = max(32, _BLOCK // self._n)
         c = _without_zeros(stored)
         theta, norms = _features(loss.of_centres, c)
         own = loss.finite(np.zeros(1), c.data[:, None])
@@ -147,7 +150,7 @@ class SparseScreen:
                 mass = mass + product(minus, values[-1], self._mass[span])
             return np.where(count > 0, _stand_in(mass / reach), lower)
 
-        slack = 0.0, 1e-20 * _INFINITE, 1e-11 * _INFINITE
+        slack = _STAND_INS
         _scan(table, _BLOCK // 16, norms, self._errors, slack, lists)
 
 
@@ -156,6 +159,7 @@ class TableScreen:
 
     def __init__(self, loss: Loss, stored: Matrix) -> None:
         self._loss, self._stored = loss, Rows(stored)
+        self.batch = max(256, _BLOCK // stored.shape[0])
 
     def fill(self, queries: Matrix, lists: Shortlists, radius: float | None) -> None:
         loss, n = self._loss, queries.shape[0]
@@ -172,7 +176,7 @@ class TableScreen:
             return values
 
         width = max(8, min(2 * _BLOCK // n, (1 << 21) // self._stored.columns))
-        slack = 1e-8, 1e-20 * _INFINITE, 1e-11 * _INFINITE
+        slack = _STAND_INS._replace(relative=1e-8)
         _scan(table, width, np.zeros(n), np.zeros((len(self._stored), 2)), slack, lists)
 
 
@@ -181,7 +185,7 @@ def _scan(
     width: int,
     norms: Array,
     errors: Array,
-    slack: tuple[float, float, float],
+    slack: Slack,
     lists: Shortlists,
 ) -> None:
     starts = np.arange(0, len(errors), width)
@@ -194,7 +198,7 @@ def _scan(
 
 
 def _guess_limits(
-    table: Array, norms: Array, errors: Array, slack: tuple[float, float, float], lists: Shortlists
+    table: Array, norms: Array, errors: Array, slack: Slack, lists: Shortlists
 ) -> None:
     """The k-th least of the minima of a few sets of columns spares the heaps much work."""
     k, (n, width), (relative, finite, slop) = lists.heaps.shape[1], table.shape, slack

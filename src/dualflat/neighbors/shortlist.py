@@ -1,5 +1,6 @@
 """The rows that could be a query's nearest, and their exact order."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from dualflat.engine.rows import Rows
 from dualflat.engine.tables import ENTRIES
 from dualflat.neighbors.loss import Loss
-from dualflat.numeric.arrays import Array, Matrix, dense
+from dualflat.numeric.arrays import Array, Matrix, with_entries
 
 
 class Shortlists(NamedTuple):
@@ -38,7 +39,17 @@ class Shortlists(NamedTuple):
         return rows[:, used - max(1, int(listed.sum(axis=1).max())) :]
 
 
+class Slack(NamedTuple):
+    """How far a table may be below the true scores, beyond the errors of its rows and columns."""
+
+    relative: float  # a share of each value
+    finite: float  # values above this stand for infinite losses
+    slop: float  # and those may be this much too low
+
+
 class Screen(Protocol):
+    batch: int  # how many queries it best takes at once
+
     def fill(self, queries: Matrix, lists: Shortlists, radius: float | None) -> None:
         """List the candidates for the k nearest, or for all that are within a radius."""
 
@@ -49,6 +60,8 @@ def ranked(loss: Loss, queries: Matrix, stored: Matrix, rows: Array) -> tuple[Ar
     Padding comes last, as NaN and −1. Infinite losses are in the order of a vanishing smoothing.
     """
     values = evaluated(loss, queries, stored, rows)
+    if not loss.is_separable and isinstance(stored, np.ndarray):
+        _level_copies(values, stored, rows)
     order = values.argsort(axis=1, kind="stable")
     infinite = values == np.inf
     tied = np.flatnonzero(infinite.sum(axis=1) > 1) if infinite.any() else ()
@@ -59,6 +72,16 @@ def ranked(loss: Loss, queries: Matrix, stored: Matrix, rows: Array) -> tuple[Ar
         order[tied] = np.lexsort((rest, ranks, values[tied]))
     each = np.arange(len(rows))[:, None]
     return values[each, order], rows[each, order]
+
+
+def _level_copies(values: Array, stored: Array, rows: Array) -> None:
+    """Give copies of a row one value. A matrix product rounds each by its place in the batch."""
+    rising = np.sort(values, axis=1)
+    is_close = (rising[:, 1:] > rising[:, :-1]) & (rising[:, 1:] < rising[:, :-1] * (1 + 1e-10))
+    for i in np.flatnonzero(is_close.any(axis=1)):
+        listed = np.flatnonzero(rows[i] >= 0)
+        _, first, same = np.unique(stored[rows[i, listed]], True, True, axis=0)
+        values[i, listed] = values[i, listed[first[same.ravel()]]]
 
 
 def _ranks(values: Array) -> tuple[Array, Array]:
@@ -78,25 +101,53 @@ def evaluated(
 ) -> Array:
     """The loss of each query against some stored rows; NaN for row −1."""
     values, (own, place) = np.full(rows.shape, np.nan), np.nonzero(rows >= 0)
-    packs = loss.is_separable and not isinstance(queries, np.ndarray)
-    packs = packs and not isinstance(stored, np.ndarray)
-    width = queries.shape[1]
-    if packs:
-        width = 1 + 2 * (queries.nnz // max(1, len(rows)) + stored.nnz // stored.shape[0])
-    step = max(1, ENTRIES // 4 // width)
-    for start in range(0, len(own), step):
-        pairs = own[start : start + step], place[start : start + step]
-        x, c = Rows(queries).block(pairs[0], True), Rows(stored).block(rows[pairs], True)
-        values[pairs] = getattr(loss, formula)(*(_packed(x, c) if packs else (dense(x), dense(c))))
-    if np.isnan(values[own, place]).any():
-        raise ValueError("the divergence is undefined for some of these rows: it overflows")
+    if len(own):
+        values[own, place] = found = _pairs(
+            loss, formula, Rows(queries), Rows(stored), own, rows[own, place]
+        )
+        if np.isnan(found).any():
+            raise ValueError("the divergence is undefined for some of these rows: it overflows")
     return values
 
 
-def _packed(x: Matrix, c: Matrix) -> tuple[Array, Array]:
-    """Matching sparse rows, made dense without the columns where both are 0."""
-    both = x + 1j * c
-    sizes = np.diff(both.indptr)
-    packed = np.zeros((len(sizes), max(1, sizes.max())), dtype=complex)
-    packed[np.arange(packed.shape[1]) < sizes[:, None]] = both.data
-    return packed.real, packed.imag
+def _pairs(loss: Loss, name: str, queries: Rows, stored: Rows, i: Array, j: Array) -> Array:
+    formula, width = getattr(loss, name), queries.columns
+
+    def by_columns(i: Array, j: Array) -> Array:
+        return formula(queries.block(i), stored.block(j))
+
+    def by_entries(i: Array, j: Array) -> Array:
+        """Over the columns where either is not 0. Each sum is of its own terms alone."""
+        both = queries.block(i, True) + 1j * stored.block(j, True)
+        terms = formula(both.data.real[:, None], both.data.imag[:, None])
+        return with_entries(both, terms).sum(axis=1)
+
+    def by_gains(i: Array, j: Array) -> Array:
+        """From the loss of a query of zeros, and what its entries change of that."""
+        x, wholes = queries.block(i, True), totals[used.searchsorted(j)]
+        c = stored.table[j.repeat(np.diff(x.indptr)), x.indices][:, None].astype(float)
+        with np.errstate(invalid="ignore"):
+            found = wholes + with_entries(
+                x, formula(x.data[:, None], c) - formula(np.zeros(1), c)
+            ).sum(axis=1)
+        cancelled = ~(found > 1e-3 * wholes)
+        found[cancelled] = _in_chunks(by_columns, i[cancelled], j[cancelled], queries.columns)
+        return found
+
+    evaluate = by_columns
+    if loss.is_separable and queries.is_sparse:
+        width = 1 + 2 * queries.table.nnz // len(queries)
+        if stored.is_sparse:
+            evaluate, width = by_entries, width + 2 * stored.table.nnz // len(stored)
+        else:
+            evaluate, used = by_gains, np.unique(j)
+            totals = _in_chunks(
+                lambda j, _: formula(np.zeros(1), stored.block(j)), used, used, stored.columns
+            )
+    return _in_chunks(evaluate, i, j, width)
+
+
+def _in_chunks(evaluate: Callable[[Array, Array], Array], i: Array, j: Array, width: int) -> Array:
+    step = max(1, ENTRIES // 4 // width)
+    parts = [evaluate(i[s : s + step], j[s : s + step]) for s in range(0, len(i), step)]
+    return np.concatenate([np.zeros(0), *parts])

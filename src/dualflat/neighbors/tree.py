@@ -22,6 +22,8 @@ class Tree:
     Rows that are infinitely far are never listed.
     """
 
+    batch = 2000
+
     def __init__(self, chart: Chart, stored: Array) -> None:
         self._chart, rows, (n, d) = chart, Rows(stored), stored.shape
         n_leaves = 2 ** max(0, math.ceil(math.log2(n / _LEAF)))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dualflat.numeric.arrays import Array, compact, read_only
+from dualflat.numeric.compiled import kernel, writes
 from dualflat.numeric.ratios import exp_excess
 
 
@@ -38,10 +39,27 @@ def block_diagonal(blocks: list[Array]) -> Array:
 def whitener(matrices: Array) -> Array:
     """The lower triangular W with W·S·Wᵀ = I, for each positive definite S."""
     factors = np.ascontiguousarray(np.linalg.cholesky(compact(matrices, 2)))
-    for factor in factors.reshape(-1, *factors.shape[-2:]):
-        # The transpose is upper triangular in Fortran order, which LAPACK inverts in place.
-        lapack.dtrtri(factor.T, 0, 0, 1)
+    stack = factors.reshape(-1, *factors.shape[-2:])
+    if len(stack) > 64 and stack.shape[1] <= 12:
+        _invert_lower(stack)
+    else:
+        for factor in stack:
+            # The transpose is upper triangular in Fortran order, which LAPACK inverts in place.
+            lapack.dtrtri(factor.T, 0, 0, 1)
     return _broadcast(factors, matrices)
+
+
+@kernel(writes(3))
+def _invert_lower(stack: Array) -> None:
+    """In place. For small matrices, a call to LAPACK costs far more than the work."""
+    for m in stack:
+        for row in range(len(m)):
+            m[row, row] = 1 / m[row, row]
+            for column in range(row):
+                total = 0.0
+                for between in range(column, row):
+                    total += m[row, between] * m[between, column]
+                m[row, column] = -total * m[row, row]
 
 
 def inverse(matrices: Array) -> Array:
@@ -57,13 +75,16 @@ def log_det(matrices: Array) -> Array:
 
 
 def log_det_divergence(a: Array, b: Array) -> Array:
-    """tr(a b⁻¹) − log det(a b⁻¹) − d, from the eigenvalues of the whitened difference."""
-    w = whitener(b)
-    u = np.linalg.eigvalsh(w @ (a - b) @ w.mT)
-    near = exp_excess(np.log1p(np.maximum(u, -0.5))).sum(axis=-1)
-    # An eigenvalue near −1 has lost its digits, but then the determinants do not cancel.
-    is_near = (u[..., 0] > -0.5) & (u[..., -1] < 1e3)
-    return np.where(is_near, near, u.sum(axis=-1) - log_det(a) + log_det(b))
+    """tr(a b⁻¹) − log det(a b⁻¹) − d"""
+    w, first, second = whitener(b), log_det(a), log_det(b)
+    half = w @ (a - b)
+    result = np.array(np.einsum("...ab,...ab->...", half, w) - first + second)
+    # Where that cancels, the eigenvalues of the whitened difference do not.
+    near = result < 0.1
+    if near.any():
+        u = np.linalg.eigvalsh(half[near] @ np.broadcast_to(w, half.shape)[near].mT)
+        result[near] = exp_excess(np.log1p(u)).sum(axis=-1)
+    return result
 
 
 def log_relative_eigenvalues(a: Array, b: Array) -> Array:
@@ -125,6 +146,12 @@ def is_positive_definite(matrices: Array) -> Array:
 def triangle(d: int) -> tuple[Array, Array]:
     """Rows and columns of the upper triangle, row by row: the order of every packed matrix."""
     rows, columns = np.triu_indices(d)
+    return read_only(rows), read_only(columns)
+
+
+@functools.lru_cache(maxsize=8)
+def lower_triangle(d: int) -> tuple[Array, Array]:
+    rows, columns = np.tril_indices(d)
     return read_only(rows), read_only(columns)
 
 

@@ -15,11 +15,16 @@ from dualflat.plot.geometry import (
     triangulation,
     voronoi,
 )
+from dualflat.plot.mixtures import dendrogram, density, ellipses, errors
 
 __all__ = [
     "ball",
     "bisector",
     "contours",
+    "dendrogram",
+    "density",
+    "ellipses",
+    "errors",
     "geodesic",
     "lifting",
     "points",

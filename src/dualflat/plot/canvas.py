@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib import tri
 from matplotlib.axes import Axes
+from matplotlib.colors import is_color_like
 from matplotlib.patches import Polygon
 
 from dualflat.numeric import checks
@@ -22,6 +23,8 @@ class Canvas:
         """`sample` is some points, whose kind decides what the axes show."""
         x = np.atleast_2d(checks.as_floats(sample, "the points"))
         self.is_triangle = x.shape[-1] == 3 and bool(SIMPLEX.admits(x, 1).all())
+        if x.shape[1:] == (3,):
+            checks.check_table(x, SIMPLEX, "a plot of 3 coordinates", "the points")
         if x.ndim != 2 or not (self.is_triangle or x.shape[1] == 2):
             raise ValueError(
                 f"a plot needs points with 2 coordinates, or 3 probabilities that sum to 1, "
@@ -40,6 +43,9 @@ class Canvas:
 
     def dots(self, x: Any, **style: Any) -> None:
         colour: dict[str, Any] = {} if style.keys() & {"c", "color"} else {"color": "black"}
+        labels = np.asarray(style.get("c", 0))
+        if labels.ndim == 1 and labels.dtype.kind in "UO" and not all(map(is_color_like, labels)):
+            style["c"] = np.unique(labels, return_inverse=True)[1]
         size = np.clip(3000 / len(np.atleast_2d(x)), 1, 16)
         across, up = self.xy(x).T
         self.ax.scatter(across, up, **dict(s=size, zorder=3, **colour) | style)

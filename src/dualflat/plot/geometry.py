@@ -13,7 +13,8 @@ from dualflat.geometry import flats
 from dualflat.geometry.balls import Ball
 from dualflat.geometry.flats import Bisector
 from dualflat.geometry.generator import Generator
-from dualflat.geometry.named_losses import as_loss, as_rows
+from dualflat.geometry.loss_rows import as_rows
+from dualflat.geometry.named_losses import as_loss
 from dualflat.geometry.registry import generator_with
 from dualflat.geometry.voronoi import Voronoi
 from dualflat.numeric import checks
@@ -90,6 +91,8 @@ def lifting(shape: Ball, ax: Any = None, **style: Any) -> Any:
     if shape.side != "right" or shape.centre.shape != (2,):
         raise ValueError("the lifting is drawn for a right ball with 2 coordinates")
     ax = plt.figure().add_subplot(projection="3d") if ax is None else ax
+    if ax.name != "3d":
+        raise ValueError("the lifting needs 3-D axes, from add_subplot(projection='3d')")
     g, outline, (slope, intercept) = shape.generator, shape.boundary(), shape.plane
     margin = np.ptp(outline, axis=0) / 4
     box = np.clip(
@@ -168,7 +171,7 @@ def contours(
         ]
     )
     if not np.isfinite(mean).all():
-        raise ValueError(f"X has points on an edge, infinitely far from a centre on side={side!r}")
+        raise ValueError("X has points on an edge, infinitely far from a centre on this side")
     # Levels that enclose evenly growing widths, however steep the divergence is near an edge.
     levels = np.unique(np.quantile(mean, np.linspace(0.04, 0.95, 12) ** 2))
     look: dict[str, Any] = (

@@ -1,0 +1,50 @@
+"""The checks that make a user's points the rows of a loss."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dualflat.engine.threads import gather
+from dualflat.geometry.losses import Divergence
+from dualflat.neighbors.loss import touches
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Matrix
+from dualflat.numeric.domains import off_edges
+
+
+def point_ndim(X: Any) -> int:
+    """2 for a stack of matrices, and 1 for a table."""
+    if hasattr(X, "logpdf"):
+        raise TypeError("X must be an array; Mixture.simplify clusters a batch of distributions")
+    return 2 if len(getattr(X, "shape", None) or checks.as_numbers(X, "X").shape) == 3 else 1
+
+
+def as_rows(X: Any, loss: Divergence, name: str = "X") -> Matrix:
+    """The checked points of X, one flat row each. They are copied only if they have to be."""
+    if loss.ndim == 2:
+        stack = checks.as_floats(X, name)
+        if stack.ndim != 3 or stack.shape[1] != stack.shape[2] or not stack.size:
+            raise ValueError(
+                f"{loss.name} needs a stack of square matrices, but {name} has shape {stack.shape}"
+            )
+        checks.as_table(loss.flat(stack), name)
+        checks.check_values(stack, loss.domain, 2, loss.name, name)
+        return loss.flat(loss.domain.tidy(stack) if loss.domain.tidy else stack)
+    if point_ndim(X) == 2:
+        raise ValueError(
+            f"{name} is a stack of matrices, and {loss.name} is a divergence on vectors; "
+            f"use 'logdet' or 'von_neumann', or flatten them"
+        )
+    table = checks.as_table(X, name, mapper=gather, within=loss.domain, owner=loss.name)
+    return loss.prepared(table if sparse.issparse(table) else np.asarray(table))
+
+
+def check_off_edge(table: Matrix, loss: Divergence, name: str = "X") -> None:
+    """Raise if the loss puts a row in the slot where a 0 makes it infinite."""
+    if touches(table, loss.point_edges):
+        text = (
+            "values off the edge of its domain on this side, or nearly every centre is infinitely "
+            "far ('kl' on the right side and 'jensen_shannon' take such rows)"
+        )
+        checks.check_table(table, off_edges(loss.point_edges, text), loss.name, name)

@@ -1,0 +1,180 @@
+"""Mixtures that follow from others in closed form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualflat import families
+from dualflat.comparison import pairs
+from dualflat.comparison.overlaps import log_overlap_table
+from dualflat.families import Distribution, Gaussian, Normal
+from dualflat.families.gaussian_forms import as_full, is_gaussian, moments, untied
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric import checks, domains, linalg
+from dualflat.numeric.arrays import Array, compact
+
+# The power of a that multiplies each parameter when x becomes a·x.
+_SCALINGS: dict[str, dict[str, int]] = {
+    "exponential": {"rate": -1},
+    "gamma": {"rate": -1},
+    "inverse_gamma": {"scale": 1},
+    "inverse_gaussian": {"mean": 1, "shape": 1},
+    "nakagami": {"spread": 2},
+    "rayleigh": {"scale": 1},
+    "weibull": {"scale": 1},
+}
+
+
+def alike(given: Sequence[Any], keep_all: bool = False) -> list[Mixture]:
+    """Mixtures of one family, without their components of weight 0 unless all are to be kept.
+
+    Different kinds of Gaussian become full ones, and a Distribution a mixture of one.
+    """
+    mixtures = []
+    for m in given:
+        if isinstance(m, Distribution) and not m.shape:
+            m = Mixture([1], m)
+        if not isinstance(m, Mixture):
+            raise TypeError(
+                f"expected a Mixture or a single Distribution, not a {type(m).__name__}"
+                + "; a fitted model has its Mixture in mixture_" * hasattr(m, "fit")
+            )
+        kept = slice(None) if keep_all or m.weights.all() else m.weights > 0
+        mixtures.append(Mixture.unchecked(m.weights[kept], untied(m.components[kept])))
+    if not mixtures:
+        raise ValueError("there must be at least one mixture")
+    kinds = {m.family for m in mixtures}
+    if len(kinds) > 1 and all(map(is_gaussian, kinds)):
+        mixtures = [Mixture.unchecked(m.weights, as_full(m.components)) for m in mixtures]
+    for m in mixtures[1:]:
+        pairs.alike(mixtures[0].components, m.components)
+    return mixtures
+
+
+def are_same(m: Mixture, other: Mixture) -> bool:
+    """Whether two mixtures of one family differ at most in their order."""
+    if len(m) != len(other):
+        return False
+
+    def in_order(own: Mixture) -> tuple[Array, Distribution]:
+        keys = [v.reshape(len(v), -1)[:, :8] for v in own.components.values if v.strides[0]]
+        order = np.lexsort(np.column_stack([own.weights, *keys]).T)
+        return own.weights[order], own.components[order]
+
+    (a, p), (b, q) = in_order(m), in_order(other)
+    return bool(np.allclose(a, b, 1e-15, 0)) and p == q
+
+
+def weighted_sum(mixtures: Sequence[Any], weights: Any) -> Mixture:
+    parts = alike(list(mixtures), keep_all=True)
+    shares = checks.as_weights(1 if weights is None else weights, len(parts), "weights")
+    assert shares is not None
+    joined = np.concatenate([share * m.weights for share, m in zip(shares, parts, strict=True)])
+    return Mixture(joined, Distribution.concatenate([m.components for m in parts]))
+
+
+def product(m: Mixture, other: Any) -> tuple[Mixture, float]:
+    """Also gives the log of its mass before scaling."""
+    m, other = alike([m, other], keep_all=True)
+    p, q, family = m.components, other.components, m.family
+    job = f"a product of {len(p):,} by {len(q):,} components"
+    checks.check_memory(8 * len(p) * len(q) * pairs.member_size(p), job, "simplify them first")
+    i, j = (index.ravel() for index in np.indices((len(p), len(q))))
+    members = _multiplied(p[i], q[j])
+    logs = log_overlap_table(p, q).ravel() + m.log_weights[i] + other.log_weights[j]
+    if not np.isfinite(logs.max()):
+        raise ValueError(f"the product of these {family.name} mixtures is 0 everywhere")
+    weights = np.exp(logs - logs.max())
+    return Mixture(weights, members), float(logs.max() + np.log(weights.sum()))
+
+
+def affine(m: Mixture, matrix: Any, shift: Any, noise: Any) -> Mixture:
+    a, b = checks.as_floats(matrix, "matrix"), checks.as_floats(shift, "shift")
+    p, d = m.components, m.n_columns
+    checks.check_values(np.append(a, b), domains.REAL, 0, "an affine map", "matrix and shift")
+    if not is_gaussian(p.family):
+        return Mixture.unchecked(m.weights, _rescaled(p, a, b, noise))
+    is_scalar = a.ndim == 1 or not (a.ndim or p.event_shape)
+    a = a * np.eye(d) if a.ndim == 0 else np.atleast_2d(a)
+    if a.shape[1:] != (d,) or not len(a) or b.shape not in ((), (len(a),)):
+        raise ValueError(
+            f"matrix and shift have shapes {np.shape(matrix)} and {b.shape}, but need {d} "
+            f"column(s) and one shift for each row"
+        )
+    mean, spread = moments(p)
+    spread = compact(spread, spread.ndim - 1)
+    cov = (a * spread[:, None] if spread.ndim == 2 else a @ spread) @ a.T
+    if noise is not None:
+        extra = checks.as_floats(noise, "noise")
+        extra = extra * np.eye(len(a)) if extra.shape in ((), (len(a),)) else extra
+        if (
+            extra.shape != cov.shape[1:]
+            or not linalg.is_symmetric(extra)
+            or np.linalg.eigvalsh(extra)[0] < -1e-12 * abs(extra).max()
+        ):
+            raise ValueError(f"noise must be a covariance for {len(a)} column(s), not {noise!r}")
+        cov = cov + extra
+    if not linalg.has_cholesky(cov * (1 - 1e-14 * np.eye(len(a)))).all():
+        raise ValueError(
+            "the mapped covariances are not positive definite: the rows of matrix must be "
+            "independent, unless there is noise"
+        )
+    mean, cov = mean @ a.T + b, linalg.symmetrised(cov)
+    if is_scalar:
+        return Mixture(m.weights, Normal().at(mean=mean[:, 0], sd=np.sqrt(cov[:, 0, 0])))
+    family = p.family if p.family == Gaussian("tied") else Gaussian()
+    return Mixture.unchecked(
+        m.weights, Distribution(family, (mean, np.broadcast_to(cov, (*mean.shape, len(a)))))
+    )
+
+
+def _rescaled(p: Distribution, a: Array, b: Array, noise: Any) -> Distribution:
+    family, name = p.family, p.family.name
+    if not b.any() and noise is None:
+        if a.ndim == 0 and a > 0 and name in _SCALINGS:
+            return family.at(
+                **{key: v * a ** _SCALINGS[name].get(key, 0) for key, v in p.params.items()}
+            )
+        if a.ndim == 0 and a > 0 and name == "log_normal":
+            return family.at(mu=p.params["mu"] + np.log(a), sigma=p.params["sigma"])
+        if (
+            type(family) is families.VonMisesFisher
+            and a.shape == p.event_shape * 2
+            and np.allclose(a @ a.T, np.eye(len(a)))
+        ):
+            return family.at(**p.params | {"direction": p.params["direction"] @ a.T})
+    raise ValueError(
+        f"this map takes {name} components out of their family. Gaussians take any map, "
+        f"log_normal, {', '.join(_SCALINGS)} a factor above 0, and von_mises_fisher a rotation"
+    )
+
+
+def _multiplied(p: Distribution, q: Distribution) -> Distribution:
+    """The members ∝ pq."""
+    family = p.family
+    if isinstance(family, families.Product):
+        return families.Product.of(*map(_multiplied, family.split(p), family.split(q)))
+    if is_gaussian(family):
+        (a, s), (b, t) = moments(p), moments(q)
+        if s.ndim == 3:  # as Kalman's filter has it, which inverts neither
+            gain = np.linalg.solve(s + t, s).mT
+            return Distribution(
+                Gaussian(), (a + linalg.apply(gain, b - a), linalg.symmetrised(gain @ t))
+            )
+        mean, variance = a + s / (s + t) * (b - a), s / (s + t) * t
+        if isinstance(family, Gaussian):
+            return Distribution(family, (mean, family.structure.from_spread(variance)))
+        return Distribution(
+            family, tuple(v.reshape(p.values[0].shape) for v in (mean, np.sqrt(variance)))
+        )
+    has_carrier = family.has_carrier and family.name not in ("bernoulli", "geometric")
+    if has_carrier or not family.is_exponential:
+        raise ValueError(f"a product of two {family.name} densities is not in that family")
+    with np.errstate(invalid="ignore"):
+        natural = p.natural + q.natural
+    if not family.has_natural(natural).all():
+        raise ValueError(
+            f"the product of some of these {family.name} components has no finite integral above 0"
+        )
+    return Distribution.at_natural(family, natural)

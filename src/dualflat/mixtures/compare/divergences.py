@@ -1,0 +1,154 @@
+"""Divergences between mixtures, by name."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualflat.comparison import divergences as of_members
+from dualflat.families import Distribution
+from dualflat.mixtures import algebra
+from dualflat.mixtures.compare import integrals, overlap
+from dualflat.mixtures.compare.bounds import Parts
+from dualflat.mixtures.compare.integrals import Estimate, Terms
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Seed, as_rng
+
+_TOL, _MAX_SAMPLES = 1e-3, 1 << 24
+
+
+class MixtureKL(NamedTuple):
+    value: float
+    stderr: float  # 0 where the value is a sum or a quadrature
+    lower: float
+    upper: float
+
+
+def mixture_kl(
+    m: Mixture | Distribution,
+    other: Mixture | Distribution,
+    *,
+    tol: float = _TOL,
+    max_samples: int = _MAX_SAMPLES,
+    random_state: Seed = 0,
+) -> MixtureKL:
+    """KL(m : other), its standard error, and bounds that are certain to hold it.
+
+    In more than one dimension it is sampled, until the standard error is at most `tol`, or that
+    share of a value above 1. A single Distribution counts as a mixture of one.
+    """
+    parts = Parts(*algebra.alike([m, other]))
+    value, stderr = _integral(
+        integrals.kl_terms, parts.m, parts.other, tol, max_samples, random_state, parts
+    )
+    if (value == 0 and algebra.are_same(parts.m, parts.other)) or len(parts.m) == len(
+        parts.other
+    ) == 1:
+        return MixtureKL(value, 0.0, value, value)
+    lower, upper = parts.bounds()
+    return MixtureKL(min(max(value, lower), upper), stderr, lower, upper)
+
+
+def _integral(
+    terms: Terms,
+    m: Mixture,
+    other: Mixture,
+    tol: float = _TOL,
+    max_samples: int = _MAX_SAMPLES,
+    random_state: Seed = 0,
+    parts: Parts | None = None,
+) -> Estimate:
+    checks.check_number(tol, "tol", 0, exclusive=True)
+    checks.check_number(max_samples, "max_samples", 1, whole=True)
+    if algebra.are_same(m, other):
+        return Estimate(0.0, 0.0)
+    is_kl = terms is integrals.kl_terms
+    if is_kl and len(m) == len(other) == 1:
+        return Estimate(float(m.family.kl(m.components, other.components)[0]), 0.0)
+
+    def emphasis() -> tuple[Array, Array]:
+        own = np.ones(1) if terms in _BOUNDED else (parts or Parts(m, other)).emphasis()
+        return own, np.ones(1) if is_kl or terms in _BOUNDED else Parts(other, m).emphasis()
+
+    found = integrals.integral(terms, m, other, tol, max_samples, as_rng(random_state), emphasis)
+    return Estimate(float(min(found.value, _BOUNDED.get(terms, np.inf))), float(found.stderr))
+
+
+def _sampled(terms: Terms, swap: bool = False) -> Callable[..., float]:
+    def compute(
+        m: Mixture,
+        other: Mixture,
+        tol: float = _TOL,
+        max_samples: int = _MAX_SAMPLES,
+        random_state: Seed = 0,
+    ) -> float:
+        return _integral(
+            terms, *((other, m) if swap else (m, other)), tol, max_samples, random_state
+        ).value
+
+    return compute
+
+
+def _jeffreys_terms(a: Array, b: Array) -> Array:
+    return integrals.kl_terms(a, b) + integrals.kl_terms(b, a)
+
+
+def _hellinger_terms(a: Array, b: Array) -> Array:
+    return (np.exp(a / 2) - np.exp(b / 2)) ** 2 / 2
+
+
+_BOUNDED: dict[Terms, float] = {
+    of_members.jensen_shannon_terms: np.log(2),
+    of_members.total_variation_terms: 1,
+    _hellinger_terms: 1,
+}
+
+_OF_A_PAIR: dict[str, Callable[..., float]] = {
+    "kl": _sampled(integrals.kl_terms),
+    "reverse_kl": _sampled(integrals.kl_terms, swap=True),
+    "jeffreys": _sampled(_jeffreys_terms),
+    "jensen_shannon": _sampled(of_members.jensen_shannon_terms),
+    "total_variation": _sampled(of_members.total_variation_terms),
+    "squared_hellinger": _sampled(_hellinger_terms),
+    "variational_kl": lambda m, other: Parts(m, other).variational(),
+    "matching_kl": lambda m, other: Parts(m, other).matching(),
+}
+
+_OF_OVERLAPS = {
+    "l2": overlap.l2,
+    "total_square_loss": overlap.total_square_loss,
+    "cauchy_schwarz": overlap.cauchy_schwarz,
+    "jensen_renyi": overlap.jensen_renyi,
+}
+
+NAMES = (*_OF_A_PAIR, *_OF_OVERLAPS)
+
+
+def table(first: Sequence[Any], second: Sequence[Any], name: str, options: dict[str, Any]) -> Array:
+    """The divergences of all pairs of mixtures, or of Distributions that count as such."""
+    options, both = dict(options), algebra.alike([*first, *second])
+    ps, qs = both[: len(first)], both[len(first) :]
+    if options.pop("symmetric", False):
+        return table(ps, qs, name, options) + table(qs, ps, name, options).T
+    if name in _OF_OVERLAPS:
+        return checks.call_with(_by_overlaps, name, options, ps, qs, name)
+    compute = partial(checks.call_with, _OF_A_PAIR[name], name, options)
+    return np.array([[compute(p, q) for q in qs] for p in ps])
+
+
+def _by_overlaps(ps: list[Mixture], qs: list[Mixture], name: str, weighted: bool = False) -> Array:
+    own, other = (np.array([overlap.log_overlap(m, m) for m in side]) for side in (ps, qs))
+    if max(own.max(), other.max()) == np.inf:
+        raise ValueError(f"{name} needs densities whose squares have a finite integral")
+    logs = [own[:, None], overlap.log_gram(ps, qs), other]
+    if weighted:
+        if name != "total_square_loss":
+            raise ValueError(f"{name} takes no argument weighted")
+        logs.append(np.array([overlap.log_overlap(m.product(m), m) for m in qs]) + other)
+    result = _OF_OVERLAPS[name](*logs)
+    # Between equal mixtures it is 0, whatever the order of the sums.
+    for i, j in np.argwhere((np.abs(logs[0] - logs[1]) < 1e-9) & (np.abs(logs[1] - other) < 1e-9)):
+        result[i, j] *= not algebra.are_same(ps[i], qs[j])
+    return result + 0.0

@@ -1,0 +1,174 @@
+"""Mixtures of one variable: where their mass lies, their distribution function and quantiles."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualflat.engine.rows import Rows, golden_positions
+from dualflat.engine.threads import gather
+from dualflat.families import integration
+from dualflat.families.gaussian_forms import as_full, is_gaussian
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric import checks, domains
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.quadrature import gauss_rule
+
+_DEVIATIONS = np.array([-12, -8, -4, -2, -1, 0, 1, 2, 4, 8, 12])
+_MOST_COUNTS = 1 << 21
+
+
+def as_scalar(m: Mixture) -> Mixture | None:
+    """The mixture in a family of numbers, if it has one column."""
+    p = m.components
+    if is_gaussian(p.family) and p.event_shape == (1,):
+        p = as_full(p)
+    if p.event_shape == (1,) and (factors := p.family.split(p)):
+        p = factors[0]
+    return None if p.event_shape else Mixture.unchecked(m.weights[m.weights > 0], p[m.weights > 0])
+
+
+def cuts(m: Mixture) -> Array:
+    """Points of the line that stands for the support, close together wherever a component is."""
+    p, interval = m.components, m.family.interval
+    with np.errstate(all="ignore"):
+        mean, sd = p.mean()[:, None], np.sqrt(p.var())[:, None]
+        # On a grid as fine as its own width, each component shares most of its cuts with others.
+        grid = 2.0 ** np.floor(np.log2(sd))
+        u = integration.to_line(np.round((mean + sd * _DEVIATIONS) / grid) * grid, *interval)
+    if is_gaussian(p.family):
+        return np.unique(u)
+    ends = [pick(value) for value in p.values for pick in (np.argmin, np.argmax) if value.ndim == 1]
+    some = np.unique([*ends, *golden_positions(len(p), 12)])
+    return np.unique(
+        np.concatenate([u[np.isfinite(u)], *(integration.line_cuts(p[j]) for j in some)])
+    )
+
+
+def log_density(m: Mixture, u: Array) -> Array:
+    """That of the coordinate on the line, which resolves mass too near an end for x itself."""
+    if is_gaussian(m.family):
+        return m.log_densities(Rows(u[:, None]))
+
+    def block(part: Array) -> Array:
+        with np.errstate(all="ignore"):
+            logs = m.family.log_density_on_line(part[:, None], *m.components.arguments)
+            return np.logaddexp.reduce(np.fmax(logs, -np.inf) + m.log_weights, axis=1)
+
+    return np.concatenate(gather(block, np.array_split(u, 1 + len(u) * len(m) // (1 << 17))))
+
+
+def counts(*mixtures: Mixture) -> Array | None:
+    """The whole numbers that hold all but 1e-14 of each mixture, unless they are too many."""
+    low, high = mixtures[0].family.interval
+    mean, sd = (
+        np.concatenate([f(m.components) for m in mixtures])
+        for f in (lambda p: p.mean(), lambda p: p.var() ** 0.5)
+    )
+    for reach in (12, 40):  # the second is enough for a geometric tail
+        starts = np.maximum(np.floor(mean - reach * (sd + 1)), low)
+        order = starts.argsort()
+        starts, stops = starts[order], np.minimum(np.ceil(mean + reach * (sd + 1)), high)[order] + 1
+        stops = np.maximum.accumulate(stops)
+        starts[1:] = np.maximum(starts[1:], stops[:-1])
+        if not (stops - starts).sum() <= _MOST_COUNTS:
+            return None
+        sizes = (stops - starts).astype(np.intp)
+        x = np.arange(sizes.sum()) + (starts - (sizes.cumsum() - sizes)).repeat(sizes)
+        if all(m.pdf(x).sum() > 1 - (1e-14 if reach == 12 else 1e-9) for m in mixtures):
+            return x
+    return None
+
+
+def cdf(m: Mixture, x: Any) -> Array:
+    return _tails(m, "cdf")(checks.as_floats(x, "x"), False)[()]
+
+
+def quantile(m: Mixture, q: Any) -> Array:
+    """The least x with F(x) ≥ q, by bisection on the bits of x."""
+    levels = checks.as_floats(q, "q")
+    checks.check_values(levels, domains.PROBABILITY, 0, "quantile", "q")
+    tails, family, q = _tails(m, "quantile"), as_scalar(m).family, levels.ravel()  # type: ignore[union-attr]
+    ends = np.array(family.interval, dtype=float)
+    low, high = (np.full(len(q), _ordered(end.view(np.int64))) for end in ends)
+    low -= 1
+    is_upper = q > 0.5  # there the other tail keeps its digits
+    slack = 1e-14 * family.support.whole  # a step may fall exactly on q
+    while (todo := np.flatnonzero(high > low + 1)).size:
+        middle = (low[todo] >> 1) + (high[todo] >> 1) + (low[todo] & high[todo] & 1)
+        x, upper = _ordered(middle).view(float), is_upper[todo]
+        reached = np.empty(len(todo), dtype=bool)
+        reached[upper] = tails(x[upper], True) <= (1 - q[todo[upper]]) * (1 + slack)
+        reached[~upper] = tails(x[~upper], False) >= q[todo[~upper]] * (1 - slack)
+        high[todo[reached]], low[todo[~reached]] = middle[reached], middle[~reached]
+    ends[np.abs(ends) == domains.LARGEST] *= np.inf
+    ends[np.abs(ends) < 1e-300] = 0
+    found = np.where(q == 0, ends[0], np.where(q == 1, ends[1], _ordered(high).view(float)))
+    return (found + 0.0).reshape(levels.shape)[()]
+
+
+def _ordered(bits: Any) -> Any:
+    """Between a float's bits and a whole number that is in the same order as the floats."""
+    return bits ^ ((bits >> 63) & np.int64(2**63 - 1))
+
+
+def _tails(m: Mixture, job: str) -> Callable[[Array, bool], Array]:
+    """A function that gives the mass up to each x, or if asked that above it."""
+    scalar = as_scalar(m)
+    if scalar is None:
+        raise ValueError(
+            f"{job} needs one column, and this mixture has {m.n_columns}; take a marginal"
+        )
+    p, weights = scalar.components, scalar.weights
+    try:
+        if p.family.name == "von_mises":  # SciPy's counts whole turns
+            raise ValueError
+        frozen = p.to_scipy()
+    except ValueError:
+        return _tabulated(scalar)
+
+    def tails(x: Array, upper: bool) -> Array:
+        function, flat = frozen.sf if upper else frozen.cdf, x.reshape(-1, 1)
+        # SciPy's count formulas can fail or stall far past any mass.
+        flat = np.minimum(flat, 1e18) if p.family.support.whole else flat
+        with np.errstate(all="ignore"):
+            parts = [
+                function(part) @ weights
+                for part in np.array_split(flat, 1 + x.size * len(p) // (1 << 18))
+            ]
+        return np.minimum(np.concatenate(parts), 1).reshape(x.shape)
+
+    return tails
+
+
+def _tabulated(m: Mixture) -> Callable[[Array, bool], Array]:
+    """For a family that SciPy lacks: sums of probabilities, or of small panels."""
+    nodes, weights = gauss_rule(12)
+
+    def panels(low: Array, high: Array) -> Array:
+        u = low[:, None] + np.outer(high - low, nodes)
+        return np.exp(log_density(m, u.ravel())).reshape(u.shape) @ weights * (high - low)
+
+    if m.family.support.whole:
+        if (edges := counts(m)) is None:
+            raise ValueError(f"this mixture spreads over more than {_MOST_COUNTS:,} values")
+        masses = m.pdf(edges)
+    else:
+        edges = cuts(m)
+        edges = np.interp(np.arange(16 * len(edges) - 15) / 16, np.arange(len(edges)), edges)
+        masses = np.append(0, panels(edges[:-1], edges[1:]))
+    below = np.append(0, masses.cumsum())
+
+    def tails(x: Array, upper: bool) -> Array:
+        u = x.ravel()
+        if m.family.support.whole:
+            mass = below[edges.searchsorted(u, side="right")]
+        else:
+            u = integration.to_line(u.clip(*m.family.interval), *m.family.interval).clip(
+                edges[0], edges[-1]
+            )
+            at = edges.searchsorted(u, side="right")
+            mass = below[at] + panels(edges[at - 1], u)
+        return (below[-1] - mass if upper else mass).reshape(x.shape).clip(0, below[-1]) / below[-1]
+
+    return tails

@@ -1,0 +1,1 @@
+"""Smaller mixtures that stay close to a given one."""

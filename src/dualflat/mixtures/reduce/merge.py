@@ -1,0 +1,108 @@
+"""Runnalls' greedy merge: replace the cheapest pair by its projection, again and again.
+
+A pair costs w·KL(p : merged) + w′·KL(p′ : merged), which bounds the KL that merging it adds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dualflat.comparison.centroids import centroids
+from dualflat.comparison.overlaps import packed
+from dualflat.engine.groups import Groups
+from dualflat.engine.kernels.agglomerate import DONE, answer
+from dualflat.engine.kernels.gaussian_pairs import merge_gaussians
+from dualflat.families import Distribution
+from dualflat.families.gaussian_learner import GaussianLearner
+from dualflat.numeric import linalg
+from dualflat.numeric.arrays import Array
+
+
+class Merges(NamedTuple):
+    """At step s, the group that item gone[s] stands for joins that of item heirs[s]."""
+
+    n: int
+    gone: Array
+    heirs: Array
+    costs: Array
+
+    def labels(self, k: int) -> Array:
+        """Each item's group once k are left. Groups are in the order of their first items."""
+        roots = np.arange(self.n)
+        roots[self.gone[: self.n - k]] = self.heirs[: self.n - k]
+        for _ in range(self.n.bit_length()):
+            roots = roots[roots]
+        return in_order(roots)
+
+
+def in_order(labels: Array) -> Array:
+    """Labels renumbered from 0 as they first appear."""
+    n = len(labels)
+    firsts = np.full(labels.max() + 1, n)
+    firsts[labels[::-1]] = np.arange(n)[::-1]
+    return firsts.argsort().argsort()[labels]
+
+
+def greedy_merges(weights: Array, p: Distribution, k: int = 1) -> Merges:
+    """The merges that leave k of these components, none of which has weight 0."""
+    n, learner = len(p), p.family.learner_type
+    bounds, links = np.full((3, n), -np.inf), np.full((3, n), -1)
+    request = np.array([0 if n > k else DONE, -1, 1, 0, n - k])
+    if issubclass(learner, GaussianLearner) and learner.structure_of(p.family).ndim:
+        mean, spread = learner.moments(p)
+        if (entries := packed(mean, spread)) is not None:
+            logs = linalg.log_det(spread) if spread.ndim == 3 else np.log(spread).sum(axis=1)
+            state = np.ascontiguousarray(np.vstack([weights, logs, entries.T]))
+            _merge_gaussians(state, mean.shape[1], bounds, links, request)
+    if request[0] != DONE:
+        _merge_any(weights.copy(), p, bounds, links, request)
+    gone = np.flatnonzero(links[1] >= 0)
+    gone = gone[links[2, gone].argsort()]
+    return Merges(n, gone, links[1, gone], bounds[2, gone])
+
+
+def _merge_gaussians(state: Array, d: int, bounds: Array, links: Array, request: Array) -> None:
+    """Run the kernel on ever fewer items, as it cannot skip those that are gone."""
+    items, own_bounds, own_links = np.arange(state.shape[1]), bounds.copy(), links.copy()
+    while request[0] != DONE:
+        merge_gaussians(state, d, own_bounds, own_links, request)
+        is_gone = own_links[1] >= 0
+        if not is_gone.any():
+            continue
+        gone = items[is_gone]
+        bounds[2, gone], links[2, gone] = own_bounds[2, is_gone], own_links[2, is_gone]
+        links[1, gone] = items[own_links[1, is_gone]]
+        kept = ~is_gone
+        kept[request[1]] |= request[1] >= 0  # it has yet to be merged in
+        places = np.append(kept.cumsum() - 1, -1)
+        items, state, own_bounds, own_links = (
+            np.compress(kept, array, axis=-1) for array in (items, state, own_bounds, own_links)
+        )
+        own_links[:2], request[:2] = places[own_links[:2]], places[request[:2]]
+        request[2] = request[0] + 1 if request[1] < 0 else 0
+
+
+def _merge_any(
+    weights: Array, p: Distribution, bounds: Array, links: Array, request: Array
+) -> None:
+    values, costs = [np.array(value) for value in p.values], np.zeros(len(p))
+    members, kl = Distribution(p.family, tuple(values)), p.family.kl  # a view of `values`
+
+    def joined(i: int, others: Array) -> tuple[Distribution, Distribution, Groups]:
+        both = np.column_stack([np.full(len(others), i), others]).ravel()
+        groups = Groups(np.arange(len(both)) // 2, weights[both], len(others))
+        return members[both], centroids(members[both], groups, "right"), groups
+
+    while request[0] != DONE:
+        i, gone, first = request[:3].tolist()
+        if gone >= 0:
+            for value, new in zip(values, joined(i, np.array([gone]))[1].values, strict=True):
+                value[i] = new[0]
+            weights[i] += weights[gone]
+        others = first + np.flatnonzero(links[1, first:] < 0)
+        if len(others) and request[3] < request[4]:
+            parts, merged, groups = joined(i, others)
+            with np.errstate(all="ignore"):
+                losses = kl(parts, merged[groups.labels]) * groups.weights
+            costs[others] = np.fmin(losses.reshape(-1, 2).sum(axis=1), 1e300)
+        answer(costs, bounds, links, request)

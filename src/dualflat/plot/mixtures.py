@@ -1,0 +1,140 @@
+"""Densities, ellipses, dendrograms, and the error of simplifying."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from numpy.typing import ArrayLike
+
+from dualflat.engine.rows import Rows
+from dualflat.families.gaussian_forms import as_full, is_gaussian
+from dualflat.mixtures import line
+from dualflat.mixtures.compare import divergences
+from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.reduce.hierarchy import Hierarchy
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, dense
+from dualflat.plot.canvas import Canvas
+
+_MASSES = 0.99, 0.95, 0.85, 0.7, 0.5, 0.3, 0.1
+_MOST_DOTS = 20_000
+
+
+def density(
+    m: Mixture,
+    X: ArrayLike | None = None,
+    ax: Axes | None = None,
+    columns: ArrayLike | None = None,
+    **style: Any,
+) -> Axes:
+    """A mixture over its data: in one dimension with its components, and in two, or on the
+    probability triangle, by the contours that hold from 10% to 99% of its mass.
+
+    `columns` picks one or two of the mixture's columns, and of X's.
+    """
+    x = None if X is None else dense(m.as_rows(X)[0].table)
+    if columns is not None:
+        m, x = m.marginal(columns), None if x is None else x[:, np.atleast_1d(columns)]
+    if (scalar := line.as_scalar(m)) is not None:
+        return _curve(scalar, x, plt.gca() if ax is None else ax, style)
+    draws = m.sample(4000, 0)
+    if m.family.support.whole or draws.ndim != 2 or draws.shape[1] > 3:
+        raise ValueError("a density is drawn for one column, or two continuous ones; pass columns=")
+    canvas, (low, high) = Canvas(ax, draws), np.quantile(draws, [0.001, 0.999], axis=0)
+    if x is not None:
+        canvas.dots(Rows(x).thinned(_MOST_DOTS).table, color="0.6", zorder=1, linewidths=0)
+    points, mesh = canvas.mesh(
+        m.family.row_support, [1.15 * low - 0.15 * high, 1.15 * high - 0.15 * low]
+    )
+    levels = np.unique(np.quantile(m.logpdf(draws), 1 - np.array(_MASSES)))
+    heights = m.logpdf(points).clip(levels[0] - 50, levels[-1] + 50)
+    style.setdefault("levels", levels)
+    canvas.ax.tricontour(mesh, heights, **style)
+    return canvas.ax
+
+
+def ellipses(
+    m: Mixture,
+    ax: Axes | None = None,
+    columns: ArrayLike = (0, 1),
+    mass: float = 0.95,
+    **style: Any,
+) -> Axes:
+    """The ellipse that holds `mass` of each Gaussian component. Heavier ones are bolder."""
+    checks.check_number(mass, "mass", 0, exclusive=True, below=1)
+    if not is_gaussian(m.family) or m.n_columns < 2 or np.shape(columns) != (2,):
+        raise ValueError("ellipses are drawn for two columns of a Gaussian mixture")
+    ax, (mean, cov) = (
+        plt.gca() if ax is None else ax,
+        as_full(m.marginal(columns).components).values,
+    )
+    angles = np.linspace(0, 2 * np.pi, 100)
+    circle = np.sqrt(-2 * np.log1p(-mass)) * np.column_stack([np.cos(angles), np.sin(angles)])
+    outlines = mean[:, None] + circle @ np.linalg.cholesky(cov).mT
+    widths = 2 * np.sqrt(m.weights / m.weights.max())
+    drawn = LineCollection(list(outlines), color="C3", linewidths=widths)
+    drawn.set(**style)
+    ax.add_collection(drawn)
+    ax.autoscale_view()
+    return ax
+
+
+def dendrogram(tree: Hierarchy, ax: Axes | None = None, **options: Any) -> Axes:
+    """The last 24 merges, unless `options` for SciPy's `dendrogram` say otherwise."""
+    from scipy.cluster import hierarchy
+
+    if len(tree) < 2:
+        raise ValueError("a dendrogram needs two or more components")
+    ax = plt.gca() if ax is None else ax
+    hierarchy.dendrogram(
+        tree.linkage, ax=ax, **{"truncate_mode": "lastp", "p": 24, "leaf_rotation": 90} | options
+    )
+    return ax
+
+
+def errors(
+    m: Mixture | Hierarchy,
+    sizes: Sequence[int] | None = None,
+    ax: Axes | None = None,
+    method: str = "auto",
+    **style: Any,
+) -> Axes:
+    """The KL from a mixture to its simplifications, or a hierarchy's cuts, against their size."""
+    whole = m.mixture if isinstance(m, Hierarchy) else m
+    ks = (
+        np.unique(np.geomspace(1, np.clip(len(m) - 1, 1, 64), 10).round().astype(int))
+        if sizes is None
+        else np.asarray(sizes)
+    )
+    smaller = [m.cut(k) if isinstance(m, Hierarchy) else m.simplify(k, method=method) for k in ks]
+    ax = plt.gca() if ax is None else ax
+    values = divergences.table([whole], smaller, "kl", {})[0]
+    style = {"marker": "o", "label": method if whole is m else "cuts"} | style
+    ax.plot(ks, values, **style)
+    ax.set(xscale="log", yscale="log" if values.any() else "linear")
+    ax.set(xlabel="components", ylabel="KL from the original, nats")
+    return ax
+
+
+def _curve(m: Mixture, x: Array | None, ax: Axes, style: dict[str, Any]) -> Axes:
+    low, high = m.quantile([0.0005, 0.9995])
+    if x is not None:
+        low, high = min(low, np.quantile(x, 0.001)), max(high, np.quantile(x, 0.999))
+    grid, bins = np.linspace(low, high, 1000), np.linspace(low, high, 51)
+    if m.family.support.whole:
+        step = max(1, (high - low) // 60)
+        grid = np.unique(grid.round())
+        bins, style = (
+            np.arange(grid[0] - 0.5, high + step, step),
+            {"marker": "." if step == 1 else ""} | style,
+        )
+    if x is not None:
+        shares = np.full(len(x), 1 / len(x) / (bins[1] - bins[0]))
+        ax.hist(x.ravel(), bins.tolist(), weights=shares, color="0.82")
+    colour = ax.plot(grid, m.pdf(grid), **style)[0].get_color()
+    if 1 < len(m) <= 20:
+        ax.plot(grid, m.weights * m.components.pdf(grid[:, None]), color=colour, lw=0.7, ls="--")
+    return ax
