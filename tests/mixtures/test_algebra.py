@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -104,6 +106,25 @@ def test_a_product_is_right_or_refused(family, rng):
         assert_allclose(product.logpdf(x) + log_mass, m.logpdf(x) + other.logpdf(x))
 
 
+def test_columns_change_their_units_separately(rng):
+    for family in (f.Independent("gamma", 3), f.Gaussian("diag")):
+        m, units = mixture(family, rng), np.array([2, 3, 0.5])
+        x, moved = m.sample(5, rng), m.affine(np.diag(units))
+        assert moved.family == family
+        assert_allclose(moved.pdf(x * units), m.pdf(x) / 3)
+
+
+def test_a_stray_row_does_not_change_the_others_conditional_means(rng):
+    m = mixture(f.Gaussian(), rng)
+    assert_allclose(m.conditional_mean([0], [1e20, 0.3])[1], m.conditional_mean([0], 0.3))
+
+
+def test_a_shared_covariance_stays_shared(rng):
+    kde = Mixture.from_kde(rng.normal(size=(50, 3)))
+    for m in (pickle.loads(pickle.dumps(kde)), Mixture.weighted_sum([kde, kde]), kde.product(kde)):
+        assert m.components.params["cov"].strides[0] == 0
+
+
 def test_weighted_sums():
     total = Mixture.weighted_sum([A, B, f.Gaussian().at(mean=[9], cov=[[4]])], [2, 1, 1])
     assert total.pdf(1) == pytest.approx(A.pdf(1) / 2 + B.pdf(1) / 4 + stats.norm(9, 2).pdf(1) / 4)
@@ -115,6 +136,7 @@ def test_cdf_and_quantiles(family, rng):
     x = m.quantile(levels)
     if family.support.whole:
         assert_allclose(m.cdf(x + 0.5), [m.pdf(np.arange(end + 1)).sum() for end in x])
+        assert (x == np.round(x)).all()
         assert (m.cdf(x - 1) < levels).all()
         assert (m.cdf(x) >= levels - 1e-12).all()
     else:
@@ -141,6 +163,11 @@ def test_far_tails():
         ([1, 2], f.Poisson().at(rate=[2.5, 40.5]), [2, 40]),
         ([2, 1], f.VonMises().at(angle=[3, 0], concentration=20), [3, 0]),
         ([2, 1], f.VonMisesFisher().at(direction=np.eye(3)[:2], concentration=50), np.eye(3)[:2]),
+        (
+            [1, 1],
+            f.Gaussian("spherical").at(mean=np.eye(2, 50), cov=1),
+            np.eye(2, 50).mean(0)[None],
+        ),
         ([1, 1], f.Gaussian().at(mean=[[-0.9, 0], [0.9, 0]], cov=np.eye(2)), [[0, 0]]),
     ],
 )

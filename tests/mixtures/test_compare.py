@@ -124,6 +124,48 @@ def test_a_rare_distant_component_is_not_missed():
     )
 
 
+def test_a_rare_component_is_not_missed_among_many():
+    near = f.Gaussian().at(mean=[[0, 0], [400, 0]], cov=np.eye(2))
+    m, other = (
+        Mixture.weighted_sum([x] * 1100) for x in (Mixture([1 - 1e-6, 1e-6], near), near[0])
+    )
+    assert divergence(m, other) == pytest.approx(0.08, abs=4e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "first", "second"),
+    [
+        (
+            f.Independent("beta", 2),
+            {"a": [2, 2], "b": [0.05, 0.05]},
+            {"a": [2, 2], "b": [0.1, 0.1]},
+        ),
+        (f.Dirichlet(), {"concentration": [0.01] * 3}, {"concentration": [0.04, 0.02, 0.1]}),
+        (
+            f.Independent("gamma", 2),
+            {"shape": [1e-3, 1], "rate": [1, 2]},
+            {"shape": [3e-3, 2], "rate": [1, 1]},
+        ),
+        (
+            f.Product(["poisson", "beta"]),
+            {"rate_0": 1, "a_1": 1, "b_1": 0.02},
+            {"rate_0": 2, "a_1": 1, "b_1": 0.1},
+        ),
+        (f.Independent("bernoulli", 40), {"p": [0.5] * 39 + [1e-7]}, {"p": [0.5] * 39 + [0]}),
+    ],
+)
+def test_mass_at_the_edge_of_the_support(family, first, second):
+    p, q = family.at(**first), family.at(**second)
+    found = divergence(Mixture.weighted_sum([p, p]), q, tol=3e-3)
+    assert found == pytest.approx(divergence(p, q), 0.012, 0.012)
+
+
+def test_a_sampled_table_is_symmetric(rng):
+    table = pairwise([mixture(f.Gaussian(), rng) for _ in range(3)], "jensen_shannon")
+    assert (table == table.T).all()
+    assert table[0, 1] > 0
+
+
 def test_500_dimensions_zero_weights_and_offsets(rng):
     mean = 1e8 + np.outer([0, 1, 2], np.ones(500))
     m, other = (

@@ -137,6 +137,16 @@ def test_a_budget_is_met_and_not_wasted(budget, rng):
     assert m.simplify(max_kl=0) == m
 
 
+def test_a_budget_sees_a_light_distant_component(rng):
+    m, X = (
+        Mixture([1 - 1e-6, 1e-6], f.Normal().at(mean=[0, 400], sd=1)),
+        rng.normal(size=(40_000, 2)),
+    )
+    assert len(m.simplify(max_kl=0.01)) == len(m.hierarchy().cut(max_kl=0.01)) == 2
+    X[0] = 120, 0
+    assert Mixture.from_kde(X).simplify(max_kl=0.01).components.mean().max() > 100
+
+
 def test_a_large_kernel_estimate(rng):
     kde = Mixture.from_kde(rng.gamma(3, size=(12_000, 2)))
     small = kde.simplify(max_kl=0.02)

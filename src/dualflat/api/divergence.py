@@ -43,9 +43,8 @@ def pairwise(P: Any, Q: Any = None, kind: Generator | str = "kl", **options: Any
     if isinstance(Q, Generator | str):
         Q, kind = None, Q
     if _are_mixtures(P, Q, kind):
-        return of_mixtures.table(
-            _listed(P)[0], _listed(P if Q is None else Q)[0], str(kind), options
-        )
+        first = _listed(P)[0]
+        return of_mixtures.table(first, first if Q is None else _listed(Q)[0], str(kind), options)
     if kind == "total_kl" and not isinstance(P, Distribution):
         options = {"matrices": np.ndim(P) == 3} | options
     return _dispatch(
@@ -55,8 +54,9 @@ def pairwise(P: Any, Q: Any = None, kind: Generator | str = "kl", **options: Any
 
 def _are_mixtures(p: Any, q: Any, kind: Any) -> bool:
     """Whether either is a Mixture or a list of them, or the divergence is for mixtures alone."""
-    firsts = [x[0] if isinstance(x, list | tuple) and x else x for x in (p, q)]
-    if any(isinstance(x, Mixture) for x in firsts):
+    lists = [x if isinstance(x, list | tuple) else [x] for x in (p, q)]
+    given = [item for items in lists if items and hasattr(items[0], "logpdf") for item in items]
+    if any(isinstance(x, Mixture) for x in given) or hasattr(p, "mixture_"):
         if kind not in of_mixtures.NAMES:
             raise _unknown(kind, "Mixtures", [*of_mixtures.NAMES])
         return True

@@ -11,14 +11,12 @@ from dualflat.families.gaussian_forms import is_gaussian, moments
 from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array
 
-WIDEST = 40  # columns of a full covariance, past which LAPACK beats the kernels
+_WIDEST = 100  # columns of a full covariance, past which LAPACK beats the kernel
 
 
-def packed(mean: Array, spread: Array) -> Array | None:
-    """Gaussians × entries, if the kernels suit them."""
+def packed(mean: Array, spread: Array) -> Array:
+    """Gaussians × entries, as the kernels take them."""
     if spread.ndim == 3:
-        if mean.shape[1] > WIDEST:
-            return None
         rows, columns = linalg.lower_triangle(mean.shape[1])
         spread = spread[:, rows, columns]
     return np.ascontiguousarray(np.hstack([mean, spread]))
@@ -26,10 +24,9 @@ def packed(mean: Array, spread: Array) -> Array | None:
 
 def log_overlap_table(p: Distribution, q: Distribution) -> Array:
     """log ∫pᵢqⱼ for two batches of one family."""
-    if is_gaussian(p.family):
-        first, second = packed(*moments(p)), packed(*moments(q))
-        if first is not None and second is not None:
-            table = np.empty((len(p), len(q)))
-            log_overlaps(first, second.T.copy(), math.prod(p.event_shape), table)
-            return table
+    d = math.prod(p.event_shape)
+    if is_gaussian(p.family) and (d <= _WIDEST or moments(p)[1].ndim == 2):
+        table = np.empty((len(p), len(q)))
+        log_overlaps(packed(*moments(p)), packed(*moments(q)).T.copy(), d, table)
+        return table
     return pairs.Crossed(p, q).apply(pairs.log_inner_product)

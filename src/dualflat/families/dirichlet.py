@@ -7,6 +7,7 @@ from scipy.special import digamma, gammaln, log_expit
 
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
+from dualflat.families.gammas import log_gamma_draws
 from dualflat.families.registry import register
 from dualflat.families.scale import least_relative_variance
 from dualflat.numeric.arrays import Array, log, namespace, stack, unstack
@@ -55,10 +56,16 @@ class Dirichlet(Family):
     def sample(self, rng: np.random.Generator, size: Size, a: Array) -> Array:
         if a.ndim == 1:
             return np.maximum(rng.dirichlet(a, size[:-1]), _LEAST)
-        # A gamma of tiny shape underflows, but its logarithm does not.
-        logs = np.log(rng.standard_gamma(a + 1, size)) - rng.standard_exponential(size) / a
+        logs = log_gamma_draws(rng, a, size)
         parts = np.exp(logs - logs.max(axis=-1, keepdims=True))
         return np.maximum(parts / _total(parts), _LEAST)
+
+    def crowds_edge(self, p: Distribution) -> bool:
+        return bool(p.arguments[0].min() < 0.5)
+
+    def sample_statistics(self, rng: np.random.Generator, p: Distribution) -> Array:
+        logs = log_gamma_draws(rng, p.arguments[0], p.arguments[0].shape)
+        return logs - np.logaddexp.reduce(logs, axis=-1, keepdims=True)
 
     def mean(self, a: Array) -> Array:
         return a / _total(a)

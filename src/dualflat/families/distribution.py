@@ -230,7 +230,7 @@ class Distribution:
     def concatenate(batches: Sequence[Distribution]) -> Distribution:
         """Batches of one family, joined along their first axis."""
         first = batches[0]
-        values = tuple(map(np.concatenate, zip(*(batch.values for batch in batches), strict=True)))
+        values = tuple(map(_joined, zip(*(batch.values for batch in batches), strict=True)))
         if not any(batch.is_from("natural") for batch in batches):
             return Distribution(first.family, values)
         return Distribution(
@@ -280,7 +280,8 @@ class Distribution:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Distribution, (self.family, self._values, self._source)
+        stored = [(compact(value), value.shape) for value in self._values]
+        return _restored, (self.family, stored, self._source)
 
     def __repr__(self) -> str:
         shown = (
@@ -308,6 +309,17 @@ class Distribution:
             return read_only(self._source[1])[()]
         with np.errstate(divide="ignore"):  # θ is infinite on the boundary
             return read_only(np.asarray(getattr(self.family, kind)(*self.arguments)))[()]
+
+
+def _restored(family: Family, stored: list[tuple[Array, Any]], source: Any) -> Distribution:
+    return Distribution(family, tuple(np.broadcast_to(*value) for value in stored), source)
+
+
+def _joined(values: tuple[Array, ...]) -> Array:
+    """A value that all members share is still stored once."""
+    if all(not v.strides[0] and np.array_equal(v[:1], values[0][:1]) for v in values):
+        return np.broadcast_to(values[0][:1], (sum(map(len, values)), *values[0].shape[1:]))
+    return np.concatenate(values)
 
 
 def _spans(shape: tuple[int, ...]) -> list[slice]:

@@ -211,6 +211,14 @@ class Family(ABC):
         exists = np.asarray(self.has_natural(natural))
         return Distribution.at_natural(self, np.where(exists[each], natural, a)), exists
 
+    def crowds_edge(self, p: Distribution) -> bool:
+        """Whether some draws from p would round to an end of the support."""
+        return False
+
+    def sample_statistics(self, rng: np.random.Generator, p: Distribution) -> Array:
+        """t(x) for one draw from each member, which a family may resolve better than x itself."""
+        return self.statistic(np.asarray(p.sample(random_state=rng), dtype=float))
+
     def split(self, p: Distribution) -> list[Distribution]:
         """Members of simpler families whose product is p, if there are any."""
         return []

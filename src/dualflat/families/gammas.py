@@ -23,6 +23,11 @@ from dualflat.numeric.special import (
 )
 
 
+def log_gamma_draws(rng: np.random.Generator, a: Array, size: Size) -> Array:
+    """A gamma of tiny shape underflows, but its logarithm does not."""
+    return np.log(rng.standard_gamma(a + 1, size)) - rng.standard_exponential(size) / a
+
+
 def power_gamma_entropy(a: Array | float, log_mean: Array, c: float) -> Array:
     """The entropy of x, where x^c is gamma with shape a."""
     return (
@@ -88,6 +93,14 @@ class PowerGamma(Family):
     def sample(self, rng: np.random.Generator, size: Size, a: Array, second: Array) -> Array:
         y = rng.standard_gamma(a, size) * (self.mean_of_power(a, second) / a)
         return np.clip(y, 4 / LARGEST, None) ** (1 / self.c)  # tiny shapes underflow
+
+    def crowds_edge(self, p: Distribution) -> bool:
+        return bool(p.values[0].min() < 0.2)
+
+    def sample_statistics(self, rng: np.random.Generator, p: Distribution) -> Array:
+        a = p.values[0]
+        logs = log_gamma_draws(rng, a, a.shape) + np.log(self.mean_of_power(*p.values) / a)
+        return stack(logs / self.c, np.exp(logs))
 
     def kl(self, p: Distribution, q: Distribution) -> Array:
         a, b = p.values[0], q.values[0]

@@ -120,6 +120,12 @@ class Independent(Family):
     def has_natural(self, natural: Array) -> Array:
         return np.asarray(self.base.has_natural(self._split(natural)).all(axis=-1))
 
+    def crowds_edge(self, p: Distribution) -> bool:
+        return self.base.crowds_edge(self.columns(p))
+
+    def sample_statistics(self, rng: np.random.Generator, p: Distribution) -> Array:
+        return self._join(self.base.sample_statistics(rng, self.columns(p)))
+
     def split(self, p: Distribution) -> list[Distribution]:
         columns = self.columns(p)
         return [columns[..., c] for c in range(self.d)]

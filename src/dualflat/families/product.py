@@ -149,6 +149,12 @@ class Product(Family):
     def fisher(self, *members: Distribution) -> Array:
         return block_diagonal([information.metric(member) for member in members])
 
+    def crowds_edge(self, p: Distribution) -> bool:
+        return any(factor.family.crowds_edge(factor) for factor in self.split(p))
+
+    def sample_statistics(self, rng: np.random.Generator, p: Distribution) -> Array:
+        return self._joined([f.family.sample_statistics(rng, f) for f in self.split(p)])
+
     def kl(self, p: Distribution, q: Distribution) -> Array:
         return _sum(a.family.kl(a, b) for a, b in zip(self.split(p), self.split(q), strict=True))
 

@@ -1,5 +1,6 @@
 """Mixtures that follow from others in closed form."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,9 @@ from dualflat import families
 from dualflat.comparison import pairs
 from dualflat.comparison.overlaps import log_overlap_table
 from dualflat.families import Distribution, Gaussian, Normal
-from dualflat.families.gaussian_forms import as_full, is_gaussian, moments, untied
+from dualflat.families.gaussian_forms import is_gaussian, moments
 from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.operands import alike
 from dualflat.numeric import checks, domains, linalg
 from dualflat.numeric.arrays import Array, compact
 
@@ -24,46 +26,6 @@ _SCALINGS: dict[str, dict[str, int]] = {
     "rayleigh": {"scale": 1},
     "weibull": {"scale": 1},
 }
-
-
-def alike(given: Sequence[Any], keep_all: bool = False) -> list[Mixture]:
-    """Mixtures of one family, without their components of weight 0 unless all are to be kept.
-
-    Different kinds of Gaussian become full ones, and a Distribution a mixture of one.
-    """
-    mixtures = []
-    for m in given:
-        if isinstance(m, Distribution) and not m.shape:
-            m = Mixture([1], m)
-        if not isinstance(m, Mixture):
-            raise TypeError(
-                f"expected a Mixture or a single Distribution, not a {type(m).__name__}"
-                + "; a fitted model has its Mixture in mixture_" * hasattr(m, "fit")
-            )
-        kept = slice(None) if keep_all or m.weights.all() else m.weights > 0
-        mixtures.append(Mixture.unchecked(m.weights[kept], untied(m.components[kept])))
-    if not mixtures:
-        raise ValueError("there must be at least one mixture")
-    kinds = {m.family for m in mixtures}
-    if len(kinds) > 1 and all(map(is_gaussian, kinds)):
-        mixtures = [Mixture.unchecked(m.weights, as_full(m.components)) for m in mixtures]
-    for m in mixtures[1:]:
-        pairs.alike(mixtures[0].components, m.components)
-    return mixtures
-
-
-def are_same(m: Mixture, other: Mixture) -> bool:
-    """Whether two mixtures of one family differ at most in their order."""
-    if len(m) != len(other):
-        return False
-
-    def in_order(own: Mixture) -> tuple[Array, Distribution]:
-        keys = [v.reshape(len(v), -1)[:, :8] for v in own.components.values if v.strides[0]]
-        order = np.lexsort(np.column_stack([own.weights, *keys]).T)
-        return own.weights[order], own.components[order]
-
-    (a, p), (b, q) = in_order(m), in_order(other)
-    return bool(np.allclose(a, b, 1e-15, 0)) and p == q
 
 
 def weighted_sum(mixtures: Sequence[Any], weights: Any) -> Mixture:
@@ -95,6 +57,16 @@ def affine(m: Mixture, matrix: Any, shift: Any, noise: Any) -> Mixture:
     checks.check_values(np.append(a, b), domains.REAL, 0, "an affine map", "matrix and shift")
     if not is_gaussian(p.family):
         return Mixture.unchecked(m.weights, _rescaled(p, a, b, noise))
+    factors = _column_factors(a, d)
+    if factors is not None and factors.all() and np.ndim(noise) < 2 and b.shape in ((), (d,)):
+        mean, spread = moments(p)
+        if p.event_shape and spread.ndim == 2:  # and they stay diagonal
+            extra = checks.as_floats(0 if noise is None else noise, "noise")
+            checks.check_values(extra, domains.NON_NEGATIVE, 0, "an affine map", "noise")
+            return Mixture(
+                m.weights,
+                Gaussian("diag").at(mean=mean * factors + b, cov=spread * factors**2 + extra),
+            )
     is_scalar = a.ndim == 1 or not (a.ndim or p.event_shape)
     a = a * np.eye(d) if a.ndim == 0 else np.atleast_2d(a)
     if a.shape[1:] != (d,) or not len(a) or b.shape not in ((), (len(a),)):
@@ -129,15 +101,25 @@ def affine(m: Mixture, matrix: Any, shift: Any, noise: Any) -> Mixture:
     )
 
 
+def _column_factors(a: Array, d: int) -> Array | None:
+    """The diagonal of a map that mixes no columns."""
+    if a.ndim == 0:
+        return a
+    return a.diagonal() if a.shape == (d, d) and not (a - np.diag(a.diagonal())).any() else None
+
+
 def _rescaled(p: Distribution, a: Array, b: Array, noise: Any) -> Distribution:
     family, name = p.family, p.family.name
     if not b.any() and noise is None:
-        if a.ndim == 0 and a > 0 and name in _SCALINGS:
-            return family.at(
-                **{key: v * a ** _SCALINGS[name].get(key, 0) for key, v in p.params.items()}
-            )
-        if a.ndim == 0 and a > 0 and name == "log_normal":
-            return family.at(mu=p.params["mu"] + np.log(a), sigma=p.params["sigma"])
+        factors = _column_factors(a, math.prod(p.event_shape))
+        if factors is not None and (factors > 0).all():
+            if name in _SCALINGS:
+                powers = _SCALINGS[name]
+                return family.at(
+                    **{k: v * factors ** powers.get(k, 0) for k, v in p.params.items()}
+                )
+            if name == "log_normal":
+                return family.at(mu=p.params["mu"] + np.log(factors), sigma=p.params["sigma"])
         if (
             type(family) is families.VonMisesFisher
             and a.shape == p.event_shape * 2
@@ -146,7 +128,7 @@ def _rescaled(p: Distribution, a: Array, b: Array, noise: Any) -> Distribution:
             return family.at(**p.params | {"direction": p.params["direction"] @ a.T})
     raise ValueError(
         f"this map takes {name} components out of their family. Gaussians take any map, "
-        f"log_normal, {', '.join(_SCALINGS)} a factor above 0, and von_mises_fisher a rotation"
+        f"log_normal, {', '.join(_SCALINGS)} factors above 0, and von_mises_fisher a rotation"
     )
 
 
@@ -158,10 +140,10 @@ def _multiplied(p: Distribution, q: Distribution) -> Distribution:
     if is_gaussian(family):
         (a, s), (b, t) = moments(p), moments(q)
         if s.ndim == 3:  # as Kalman's filter has it, which inverts neither
+            s, t = compact(s, 2), compact(t, 2)
             gain = np.linalg.solve(s + t, s).mT
-            return Distribution(
-                Gaussian(), (a + linalg.apply(gain, b - a), linalg.symmetrised(gain @ t))
-            )
+            cov = np.broadcast_to(linalg.symmetrised(gain @ t), (*a.shape, a.shape[1]))
+            return Distribution(Gaussian(), (a + linalg.apply(gain, b - a), cov))
         mean, variance = a + s / (s + t) * (b - a), s / (s + t) * t
         if isinstance(family, Gaussian):
             return Distribution(family, (mean, family.structure.from_spread(variance)))

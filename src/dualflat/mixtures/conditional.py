@@ -7,6 +7,7 @@ import numpy as np
 
 from dualflat import families
 from dualflat.engine import sweep
+from dualflat.engine.rows import Rows
 from dualflat.families import Distribution, Gaussian, Independent, Product
 from dualflat.families.gaussian_forms import as_full, is_gaussian, moments
 from dualflat.mixtures.mixture import Mixture, check_possible
@@ -22,16 +23,16 @@ def marginal(m: Mixture, columns: Any) -> Mixture:
 
 
 def condition(m: Mixture, columns: Any, values: Any) -> Mixture:
-    given, x = (
-        _checked(m, columns, all_but_one=True),
-        np.atleast_1d(checks.as_floats(values, "values")),
-    )
+    given = _checked(m, columns, all_but_one=True)
+    x = np.atleast_1d(checks.as_floats(values, "values"))
     if x.shape != given.shape:
         raise ValueError(
             f"values has shape {x.shape}, but needs one value for each of {len(given)} column(s); "
             f"conditional_mean takes a batch of rows"
         )
-    weights = marginal(m, given).posterior(x[None])[0]
+    seen = marginal(m, given)
+    seen.family.check_rows(Rows(checks.as_table(x[None], "values")), "values")
+    weights = seen.posterior(x[None])[0]
     return Mixture.unchecked(weights, _given(m.components, given, x))
 
 
@@ -39,9 +40,13 @@ def conditional_moments(m: Mixture, columns: Any, X: Any, with_cov: bool) -> tup
     """The mean of the other columns for each row, and if wanted their covariance."""
     given = _checked(m, columns, all_but_one=True)
     seen = marginal(m, given)
+    if np.ndim(X) == 2 and np.shape(X)[1] != len(given):
+        raise ValueError(
+            f"X has {np.shape(X)[1]} column(s), but must hold the {len(given)} given alone"
+        )
     rows, shape = seen.as_rows(X)
     seen.family.check_rows(rows)
-    origin = rows.block(slice(1))[0]
+    origin = np.nan_to_num(seen.components[m.weights.argmax()].mean(), posinf=0).reshape(-1)
     at_origin, slopes = _given(m.components, given, origin), _slopes(m.components, given)
     (k, h, g), n = slopes.shape, len(rows)
     # Each component's mean is affine in (1, x − origin), so one product averages them all.
@@ -111,7 +116,7 @@ def _selected(p: Distribution, columns: Array) -> Distribution:
         return families.Beta().at(a=own, b=rest)
     if len(columns) == 1 and isinstance(family, families.Multinomial) and family.trials:
         return families.Binomial(family.trials).at(p=p.values[0][:, columns[0]])
-    raise ValueError(f"these columns of a {family.name} have no distribution in any family here")
+    raise ValueError(f"these columns of {family!r} have no distribution in any family here")
 
 
 def _given(p: Distribution, columns: Array, x: Array) -> Distribution:

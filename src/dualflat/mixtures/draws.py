@@ -28,6 +28,10 @@ def draw_from(p: Distribution, which: Array, rng: np.random.Generator) -> Array:
     return np.concatenate([p[j].sample(int(n), rng) for j, n in zip(used, counts, strict=True)])
 
 
+def even_sources(chances: Array, n: int, rng: np.random.Generator, replicates: int) -> Array:
+    return positions_at(chances, ((np.arange(n) + rng.random((replicates, 1))) / n).ravel())
+
+
 def even_draws(
     p: Distribution, chances: Array, n: int, rng: np.random.Generator, replicates: int = 1
 ) -> tuple[Array, Array]:
@@ -36,8 +40,7 @@ def even_draws(
     Every row on its own is a true draw. Members are picked by a lattice, and a Gaussian's points
     come from a Sobol net under a random digital shift.
     """
-    d, marks = int(np.prod(p.event_shape)), (np.arange(n) + rng.random((replicates, 1))) / n
-    which = positions_at(chances, marks.ravel())
+    d, which = int(np.prod(p.event_shape)), even_sources(chances, n, rng, replicates)
     order = which.argsort(kind="stable") if replicates > 1 else slice(None)
     x = np.empty((len(which), d))
     if is_gaussian(p.family):

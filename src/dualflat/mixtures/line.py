@@ -7,12 +7,13 @@ import numpy as np
 
 from dualflat.engine.rows import Rows, golden_positions
 from dualflat.engine.threads import gather
-from dualflat.families import integration
+from dualflat.families import VonMises, integration
 from dualflat.families.gaussian_forms import as_full, is_gaussian
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.quadrature import gauss_rule
+from dualflat.numeric.roots import roots
 
 _DEVIATIONS = np.array([-12, -8, -4, -2, -1, 0, 1, 2, 4, 8, 12])
 _MOST_COUNTS = 1 << 21
@@ -25,7 +26,12 @@ def as_scalar(m: Mixture) -> Mixture | None:
         p = as_full(p)
     if p.event_shape == (1,) and (factors := p.family.split(p)):
         p = factors[0]
-    return None if p.event_shape else Mixture.unchecked(m.weights[m.weights > 0], p[m.weights > 0])
+    return None if p.event_shape else Mixture.unchecked(m.weights, p).without_zeros()
+
+
+def fine_cuts(m: Mixture) -> Array:
+    u = cuts(m)
+    return np.interp(np.arange(16 * len(u) - 15) / 16, np.arange(len(u)), u)
 
 
 def cuts(m: Mixture) -> Array:
@@ -91,20 +97,31 @@ def quantile(m: Mixture, q: Any) -> Array:
     tails, family, q = _tails(m, "quantile"), as_scalar(m).family, levels.ravel()  # type: ignore[union-attr]
     ends = np.array(family.interval, dtype=float)
     low, high = (np.full(len(q), _ordered(end.view(np.int64))) for end in ends)
-    low -= 1
-    is_upper = q > 0.5  # there the other tail keeps its digits
-    slack = 1e-14 * family.support.whole  # a step may fall exactly on q
-    while (todo := np.flatnonzero(high > low + 1)).size:
+    low -= family.support.whole
+    is_whole = family.support.whole
+
+    def excess(x: Array, which: Array) -> Array:
+        """F(x) − q, from the tail that keeps its digits. A step may fall exactly on q."""
+        result, level = np.empty(len(x)), q[which]
+        for upper, sign, mass in ((False, 1, level), (True, -1, 1 - level)):
+            own = (level > 0.5) == upper
+            points, same = np.unique(x[own], return_inverse=True)
+            result[own] = sign * (tails(points, upper)[same] - mass[own])
+            result[own] += 1e-14 * is_whole * mass[own]
+        return result
+
+    # Levels share their first halvings. From 8 bits of x on, a root finder is faster.
+    while (todo := np.flatnonzero(high > low + (1 if is_whole else 1 << 44))).size:
         middle = (low[todo] >> 1) + (high[todo] >> 1) + (low[todo] & high[todo] & 1)
-        x, upper = _ordered(middle).view(float), is_upper[todo]
-        reached = np.empty(len(todo), dtype=bool)
-        reached[upper] = tails(x[upper], True) <= (1 - q[todo[upper]]) * (1 + slack)
-        reached[~upper] = tails(x[~upper], False) >= q[todo[~upper]] * (1 - slack)
+        reached = excess(_ordered(middle).view(float), todo) >= 0
         high[todo[reached]], low[todo[~reached]] = middle[reached], middle[~reached]
+    below, above = _ordered(low).view(float), _ordered(high).view(float)
+    found = np.round(above) if is_whole else roots(excess, np.fmax(below, ends[0]), above)
     ends[np.abs(ends) == domains.LARGEST] *= np.inf
     ends[np.abs(ends) < 1e-300] = 0
-    found = np.where(q == 0, ends[0], np.where(q == 1, ends[1], _ordered(high).view(float)))
-    return (found + 0.0).reshape(levels.shape)[()]
+    return (np.where(q == 0, ends[0], np.where(q == 1, ends[1], found)) + 0.0).reshape(
+        levels.shape
+    )[()]
 
 
 def _ordered(bits: Any) -> Any:
@@ -120,9 +137,9 @@ def _tails(m: Mixture, job: str) -> Callable[[Array, bool], Array]:
             f"{job} needs one column, and this mixture has {m.n_columns}; take a marginal"
         )
     p, weights = scalar.components, scalar.weights
+    if isinstance(p.family, VonMises):  # SciPy's counts whole turns
+        return _tabulated(scalar)
     try:
-        if p.family.name == "von_mises":  # SciPy's counts whole turns
-            raise ValueError
         frozen = p.to_scipy()
     except ValueError:
         return _tabulated(scalar)
@@ -154,8 +171,7 @@ def _tabulated(m: Mixture) -> Callable[[Array, bool], Array]:
             raise ValueError(f"this mixture spreads over more than {_MOST_COUNTS:,} values")
         masses = m.pdf(edges)
     else:
-        edges = cuts(m)
-        edges = np.interp(np.arange(16 * len(edges) - 15) / 16, np.arange(len(edges)), edges)
+        edges = fine_cuts(m)
         masses = np.append(0, panels(edges[:-1], edges[1:]))
     below = np.append(0, masses.cumsum())
 

@@ -146,6 +146,11 @@ class Mixture:
             raise ValueError(f"order must list each of 0 to {len(self) - 1} once, not {order}")
         return self.unchecked(self._weights[order], self._components[order])
 
+    def without_zeros(self) -> Self:
+        """The same mixture, less its components of weight 0."""
+        kept = self._weights > 0
+        return self if kept.all() else self.unchecked(self._weights[kept], self._components[kept])
+
     # Each method below hands over to a module that builds on this one.
 
     @staticmethod
@@ -187,7 +192,7 @@ class Mixture:
         return (result, log_mass) if return_log_mass else result
 
     def affine(
-        self, matrix: ArrayLike, shift: ArrayLike = 0, noise: ArrayLike | None = None
+        self, matrix: ArrayLike = 1, shift: ArrayLike = 0, noise: ArrayLike | None = None
     ) -> "Mixture":
         """The mixture of matrix·x + shift, plus Gaussian `noise` of that covariance."""
         from dualflat.mixtures.algebra import affine

@@ -1,11 +1,15 @@
 """The local maxima of a mixture's density."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from dualflat.cluster.seeding import draw
+from dualflat.cluster import euclidean
+from dualflat.cluster.seeding import seed_rows
 from dualflat.engine.rows import Rows
-from dualflat.families import VonMisesFisher, integration
-from dualflat.families.gaussian_forms import as_full, has_one_spread, is_gaussian
+from dualflat.families import VonMises, VonMisesFisher, integration
+from dualflat.families.gaussian_forms import as_full, has_one_spread, is_gaussian, moments
+from dualflat.families.learner import standardised
 from dualflat.mixtures import line
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import linalg
@@ -16,10 +20,11 @@ _STARTS = 300
 
 
 def modes(m: Mixture) -> Array:
-    kept = m.weights > 0
-    own, scalar = Mixture.unchecked(m.weights[kept], m.components[kept]), line.as_scalar(m)
+    own, scalar = m.without_zeros(), line.as_scalar(m)
     if scalar is not None:
         found = _of_counts(scalar) if scalar.family.support.whole else _on_line(scalar)
+    elif is_gaussian(m.family) and m.n_columns > 20 and moments(m.components)[1].ndim == 2:
+        found = _of_wide_diagonals(own)
     elif is_gaussian(m.family):
         found = _of_gaussians(Mixture.unchecked(own.weights, as_full(own.components)))
     elif isinstance(m.family, VonMisesFisher):
@@ -51,8 +56,7 @@ def _of_counts(m: Mixture) -> Array:
 
 
 def _on_line(m: Mixture) -> Array:
-    (low, high), cuts = m.family.interval, line.cuts(m)
-    u = np.interp(np.arange(16 * len(cuts) - 15) / 16, np.arange(len(cuts)), cuts)
+    (low, high), u = m.family.interval, line.fine_cuts(m)
 
     def height(u: Array) -> Array:
         return (
@@ -76,15 +80,17 @@ def _on_line(m: Mixture) -> Array:
         x[0] = low if abs(low) > 1e-300 else 0
     if at_high:
         x[-1] = high
-    if m.family.name == "von_mises" and len(x) > 1:  # its ends are one point
+    if isinstance(m.family, VonMises) and len(x) > 1:  # its ends are one point
         return x[int(at_low) : len(x) - (at_high and not at_low)]
     return x
 
 
 def _starts(m: Mixture, points: Array) -> Array:
-    if len(m) > _STARTS:
-        points = points[np.unique(draw(m.weights, _STARTS, np.random.default_rng(0)))]
-    return points
+    """Among many points, k-means++ picks some from every region that has weight."""
+    if len(m) <= _STARTS:
+        return points
+    spread = euclidean.as_points(standardised(points), m.weights)
+    return points[seed_rows(spread, _STARTS, np.random.default_rng(0), 1)]
 
 
 def _of_gaussians(m: Mixture) -> Array:
@@ -129,18 +135,39 @@ def _of_gaussians(m: Mixture) -> Array:
     return _distinct(x, metric, 1e-4) + origin
 
 
+def _of_wide_diagonals(m: Mixture) -> Array:
+    """By the fixed-point step alone, as a Hessian would cost far more than the mixture."""
+    mean, variance = moments(m.components)
+    unit, origin = np.sqrt(variance.min(axis=0)), mean[0]
+
+    def step(z: Array) -> Array:
+        shares = m.posteriors(Rows(origin + z * unit))
+        return shares @ ((mean - origin) / variance) / (shares @ (1 / variance)) / unit
+
+    return origin + unit * _settled(step, (_starts(m, mean) - origin) / unit, 1)
+
+
 def _on_sphere(m: Mixture) -> Array:
     axes, sharpness = m.components.values
     if not sharpness.any():
         return axes[:0]
+
+    def step(x: Array) -> Array:
+        return directions(
+            m.posteriors(Rows(directions(x))) @ (axes * sharpness[:, None]) + 1e-300 * x
+        )
+
+    return _settled(step, _starts(m, axes), sharpness.max() + 1)
+
+
+def _settled(step: Callable[[Array], Array], starts: Array, sharpness: float) -> Array:
     # A start exactly on a ridge between two equal hills would stay there.
-    x = _starts(m, axes)
-    x = directions(x + 1e-6 * np.random.default_rng(0).normal(size=x.shape))
+    x = starts + 1e-6 * np.random.default_rng(0).normal(size=starts.shape)
     for _ in range(10_000):
-        last, x = x, directions(m.posteriors(Rows(x)) @ (axes * sharpness[:, None]) + 1e-300 * x)
-        if np.abs(x - last).max() < 1e-13:
+        last, x = x, step(x)
+        if np.allclose(x, last, 1e-13, 1e-11):
             break
-    return _distinct(x, np.full((len(x), 1, 1), sharpness.max() + 1), 1e-4)
+    return _distinct(x, np.full((len(x), 1, 1), sharpness), 1e-4)
 
 
 def _length(metric: Array, gaps: Array) -> Array:

@@ -10,6 +10,7 @@ from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
 from dualflat.engine.rows import Rows
+from dualflat.families import Dirichlet
 from dualflat.families.gaussian_forms import as_full, is_gaussian
 from dualflat.mixtures import line
 from dualflat.mixtures.compare import divergences
@@ -35,13 +36,23 @@ def density(
 
     `columns` picks one or two of the mixture's columns, and of X's.
     """
-    x = None if X is None else dense(m.as_rows(X)[0].table)
+    x = (
+        None
+        if X is None
+        else dense(checks.as_column(X, "X") if np.ndim(X) == 1 else checks.as_table(X))
+    )
+    if x is not None and x.shape[1] != m.n_columns:
+        raise ValueError(f"X has {x.shape[1]} column(s), and this mixture has {m.n_columns}")
     if columns is not None:
         m, x = m.marginal(columns), None if x is None else x[:, np.atleast_1d(columns)]
     if (scalar := line.as_scalar(m)) is not None:
         return _curve(scalar, x, plt.gca() if ax is None else ax, style)
     draws = m.sample(4000, 0)
-    if m.family.support.whole or draws.ndim != 2 or draws.shape[1] > 3:
+    if (
+        m.family.support.whole
+        or draws.ndim != 2
+        or draws.shape[1] > 2 + isinstance(m.family, Dirichlet)
+    ):
         raise ValueError("a density is drawn for one column, or two continuous ones; pass columns=")
     canvas, (low, high) = Canvas(ax, draws), np.quantile(draws, [0.001, 0.999], axis=0)
     if x is not None:
@@ -86,8 +97,8 @@ def dendrogram(tree: Hierarchy, ax: Axes | None = None, **options: Any) -> Axes:
     """The last 24 merges, unless `options` for SciPy's `dendrogram` say otherwise."""
     from scipy.cluster import hierarchy
 
-    if len(tree) < 2:
-        raise ValueError("a dendrogram needs two or more components")
+    if not isinstance(tree, Hierarchy) or len(tree) < 2:
+        raise ValueError("a dendrogram needs the hierarchy() of two or more components")
     ax = plt.gca() if ax is None else ax
     hierarchy.dendrogram(
         tree.linkage, ax=ax, **{"truncate_mode": "lastp", "p": 24, "leaf_rotation": 90} | options
@@ -120,7 +131,7 @@ def errors(
 
 
 def _curve(m: Mixture, x: Array | None, ax: Axes, style: dict[str, Any]) -> Axes:
-    low, high = m.quantile([0.0005, 0.9995])
+    low, high = m.quantile([0.0005, 0.9995]).clip(-1e99, 1e99)
     if x is not None:
         low, high = min(low, np.quantile(x, 0.001)), max(high, np.quantile(x, 0.999))
     grid, bins = np.linspace(low, high, 1000), np.linspace(low, high, 51)

@@ -1,10 +1,6 @@
 """Greedy merging of the cheapest pair, in linear memory, for any cost.
 
-The caller works out costs, and `advance` says which it needs next. A request is (item, the item to
-merge into it first or −1, the first partner to cost, merges done, merges wanted). For each item,
-bounds[0] is at most its least cost with a later item, and equal to it if links[0] names that item.
-bounds[1] is at most its cost with any other, which spares most searches after a merge. An item that
-has been merged has its cost in bounds[2], its heir in links[1], and its turn in links[2].
+The caller works out costs, and `advance` says which it needs next.
 """
 
 import numpy as np
@@ -13,14 +9,23 @@ from numba import types
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 
-DONE = -1
+# A request is for the costs of an item with those from FIRST on, once GONE, if not −1, has been
+# merged into it. It also counts the merges.
+ITEM, GONE, FIRST, MERGED, WANTED = range(5)
+DONE = -1  # as the item
+
+# Bounds, for each item. LEAST is at most its least cost with a later item, and equal to it if it
+# has a PARTNER. FLOOR is at most its cost with any other, which spares most searches after a merge.
+LEAST, FLOOR, COST = range(3)
+# Links, for each item. One that is gone has a HEIR and a TURN, and the COST of that merge.
+PARTNER, HEIR, TURN = range(3)
 
 
 @helper
 def advance(costs: Array, bounds: Array, links: Array, request: Array) -> None:
     """Take in the costs that were asked for, and make the next request."""
-    i, gone, n = request[0], request[1], len(costs)
-    least, floors, partners, heirs = bounds[0], bounds[1], links[0], links[1]
+    i, gone, n = request[ITEM], request[GONE], len(costs)
+    least, floors, partners, heirs = bounds[LEAST], bounds[FLOOR], links[PARTNER], links[HEIR]
     best, second, partner = np.inf, np.inf, -1
     for j in range(np.uint64(i + 1), np.uint64(n)):
         cost = costs[j] if heirs[j] < 0 else np.inf
@@ -37,20 +42,20 @@ def advance(costs: Array, bounds: Array, links: Array, request: Array) -> None:
             floors[j], least[j], partners[j] = least[j], cost, i
         else:
             floors[j] = min(floors[j], cost)
-    if request[3] == request[4]:
-        request[0] = DONE
+    if request[MERGED] == request[WANTED]:
+        request[ITEM] = DONE
         return
     top, lowest = 0, np.inf
     for j in range(np.uint64(n)):
         if least[j] < lowest:
             top, lowest = int(np.int64(j)), least[j]
     if partners[top] < 0:
-        request[0], request[1], request[2] = top, -1, top + 1
+        request[ITEM], request[GONE], request[FIRST] = top, -1, top + 1
         return
-    request[0], request[1], request[2] = partners[top], top, 0
-    bounds[2, top], heirs[top], links[2, top] = lowest, partners[top], request[3]
+    request[ITEM], request[GONE], request[FIRST] = partners[top], top, 0
+    bounds[COST, top], heirs[top], links[TURN, top] = lowest, partners[top], request[MERGED]
     least[top], floors[top], partners[top] = np.inf, np.inf, -1
-    request[3] += 1
+    request[MERGED] += 1
 
 
 @kernel(reads(1), writes(2), writes(2, types.int64), writes(1, types.int64))

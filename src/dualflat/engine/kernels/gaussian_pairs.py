@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numba import types
 
-from dualflat.engine.kernels.agglomerate import DONE, advance
+from dualflat.engine.kernels.agglomerate import COST, DONE, FIRST, GONE, ITEM, advance
 from dualflat.engine.kernels.buffers import aligned, shaped
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, inlined, kernel, reads, writes
@@ -21,7 +21,8 @@ _LOG_TWO, _LOG_TWO_PI, _ONE = math.log(2), math.log(2 * math.pi), 0x3FF000000000
 
 @helper
 def _work(others: Array) -> Array:
-    return shaped(aligned((_GAPS + len(others)) * _LANES), _GAPS + len(others), _LANES)
+    lanes = _LANES if len(others) <= 600 else 32  # to stay in cache
+    return shaped(aligned((_GAPS + len(others)) * lanes), _GAPS + len(others), lanes)
 
 
 @inlined
@@ -78,8 +79,8 @@ def log_overlaps(own: Array, others: Array, d: int, table: Array) -> None:
     """table[i, j] = log ∫ pᵢqⱼ = log N(μᵢ; μⱼ, Vᵢ + Vⱼ). The p are Gaussians × entries."""
     work = _work(others)
     work[:] = 1.0
-    for start in range(0, others.shape[1], _LANES):
-        n = min(_LANES, others.shape[1] - start)
+    for start in range(0, others.shape[1], work.shape[1]):
+        n = min(work.shape[1], others.shape[1] - start)
         for i in range(len(table)):
             _factor(own[i], others, d, start, n, False, work)
             out = table[i, start : start + n]
@@ -110,17 +111,18 @@ def merge_gaussians(state: Array, d: int, bounds: Array, links: Array, request: 
     """
     weights, log_dets, others, m = state[0], state[1], state[2:], state.shape[1]
     work, costs, own = _work(others), np.empty(m), np.empty(len(others))
-    for _ in range(300):  # then the caller can drop the items that are gone, or see a Ctrl-C
-        i, gone, first = request[0], request[1], request[2]
+    # A few hundred at a time, so that the caller can drop the items that are gone, or see a Ctrl-C.
+    for _ in range(1 + min(300, 100_000 // len(others))):
+        i, gone, first = request[ITEM], request[GONE], request[FIRST]
         if i == DONE:
             return
         if gone >= 0:
-            _join(state, d, gone, i, bounds[2, gone])
+            _join(state, d, gone, i, bounds[COST, gone])
         for e in range(len(own)):
             own[e] = others[e, i]
         weight, log_det = weights[i], log_dets[i]
-        for start in range(first, m, _LANES):
-            n, at = min(_LANES, m - start), np.uint64(start)
+        for start in range(first, m, work.shape[1]):
+            n, at = min(work.shape[1], m - start), np.uint64(start)
             for j in range(np.uint64(n)):
                 inverse = 1 / (weight + weights[at + j])
                 work[_OWN, j], work[_OTHER, j] = weight * inverse, weights[at + j] * inverse

@@ -33,15 +33,6 @@ class Parts:
         """Goldberger, Gordon and Greenspan's approximation."""
         return float(self.m.weights @ (self.m.log_weights - self._nearness(self.other, best=True)))
 
-    def emphasis(self) -> Array:
-        """About how large log(m / other) is under each component of m, and at least 1."""
-        if len(self.m) * len(self.other) > MOST_PAIRS:
-            return np.ones(1)
-        sizes = np.clip(
-            self.m.log_weights - log_sums(self.other.log_weights - self._table)[:, 0], 0, 1e30
-        )
-        return 1 + sizes / (1 + self.m.weights @ sizes)
-
     def bounds(self) -> tuple[float, float]:
         """The tightest of the lower bounds and of the upper ones, with room for rounding."""
         lower, upper = self.partition(), np.inf

@@ -1,17 +1,17 @@
 """Divergences between mixtures, by name."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dualflat.comparison import divergences as of_members
 from dualflat.families import Distribution
-from dualflat.mixtures import algebra
+from dualflat.mixtures import operands
 from dualflat.mixtures.compare import integrals, overlap
 from dualflat.mixtures.compare.bounds import Parts
-from dualflat.mixtures.compare.integrals import Estimate, Terms
+from dualflat.mixtures.compare.integrals import Estimate
+from dualflat.mixtures.compare.sampling import Terms
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
@@ -39,15 +39,11 @@ def mixture_kl(
     In more than one dimension it is sampled, until the standard error is at most `tol`, or that
     share of a value above 1. A single Distribution counts as a mixture of one.
     """
-    parts = Parts(*algebra.alike([m, other]))
-    value, stderr = _integral(
-        integrals.kl_terms, parts.m, parts.other, tol, max_samples, random_state, parts
-    )
-    if (value == 0 and algebra.are_same(parts.m, parts.other)) or len(parts.m) == len(
-        parts.other
-    ) == 1:
+    m, other = operands.alike([m, other])
+    value, stderr = _integral(integrals.kl_terms, m, other, tol, max_samples, random_state)
+    if len(m) == len(other) == 1 or operands.are_same(m, other):
         return MixtureKL(value, 0.0, value, value)
-    lower, upper = parts.bounds()
+    lower, upper = Parts(m, other).bounds()
     return MixtureKL(min(max(value, lower), upper), stderr, lower, upper)
 
 
@@ -58,25 +54,20 @@ def _integral(
     tol: float = _TOL,
     max_samples: int = _MAX_SAMPLES,
     random_state: Seed = 0,
-    parts: Parts | None = None,
 ) -> Estimate:
     checks.check_number(tol, "tol", 0, exclusive=True)
     checks.check_number(max_samples, "max_samples", 1, whole=True)
-    if algebra.are_same(m, other):
+    if operands.are_same(m, other):
         return Estimate(0.0, 0.0)
     is_kl = terms is integrals.kl_terms
     if is_kl and len(m) == len(other) == 1:
         return Estimate(float(m.family.kl(m.components, other.components)[0]), 0.0)
-
-    def emphasis() -> tuple[Array, Array]:
-        own = np.ones(1) if terms in _BOUNDED else (parts or Parts(m, other)).emphasis()
-        return own, np.ones(1) if is_kl or terms in _BOUNDED else Parts(other, m).emphasis()
-
-    found = integrals.integral(terms, m, other, tol, max_samples, as_rng(random_state), emphasis)
+    unbounded = terms not in _BOUNDED, terms is _jeffreys_terms
+    found = integrals.integral(terms, m, other, tol, max_samples, as_rng(random_state), unbounded)
     return Estimate(float(min(found.value, _BOUNDED.get(terms, np.inf))), float(found.stderr))
 
 
-def _sampled(terms: Terms, swap: bool = False) -> Callable[..., float]:
+def _sampled(terms: Terms, swap: bool = False, power: float = 1) -> Callable[..., float]:
     def compute(
         m: Mixture,
         other: Mixture,
@@ -84,9 +75,12 @@ def _sampled(terms: Terms, swap: bool = False) -> Callable[..., float]:
         max_samples: int = _MAX_SAMPLES,
         random_state: Seed = 0,
     ) -> float:
-        return _integral(
-            terms, *((other, m) if swap else (m, other)), tol, max_samples, random_state
-        ).value
+        return (
+            _integral(
+                terms, *((other, m) if swap else (m, other)), tol, max_samples, random_state
+            ).value
+            ** power
+        )
 
     return compute
 
@@ -112,6 +106,7 @@ _OF_A_PAIR: dict[str, Callable[..., float]] = {
     "jensen_shannon": _sampled(of_members.jensen_shannon_terms),
     "total_variation": _sampled(of_members.total_variation_terms),
     "squared_hellinger": _sampled(_hellinger_terms),
+    "hellinger": _sampled(_hellinger_terms, power=0.5),
     "variational_kl": lambda m, other: Parts(m, other).variational(),
     "matching_kl": lambda m, other: Parts(m, other).matching(),
 }
@@ -124,18 +119,25 @@ _OF_OVERLAPS = {
 }
 
 NAMES = (*_OF_A_PAIR, *_OF_OVERLAPS)
+_SYMMETRIC = set(NAMES) - {"kl", "reverse_kl", "variational_kl", "matching_kl", "total_square_loss"}
 
 
 def table(first: Sequence[Any], second: Sequence[Any], name: str, options: dict[str, Any]) -> Array:
     """The divergences of all pairs of mixtures, or of Distributions that count as such."""
-    options, both = dict(options), algebra.alike([*first, *second])
+    options, both = dict(options), operands.alike([*first, *second])
     ps, qs = both[: len(first)], both[len(first) :]
     if options.pop("symmetric", False):
         return table(ps, qs, name, options) + table(qs, ps, name, options).T
-    if name in _OF_OVERLAPS:
-        return checks.call_with(_by_overlaps, name, options, ps, qs, name)
-    compute = partial(checks.call_with, _OF_A_PAIR[name], name, options)
-    return np.array([[compute(p, q) for q in qs] for p in ps])
+    result = np.zeros((len(ps), len(qs)))
+    if name in _OF_OVERLAPS and result.size:
+        if options.keys() - ({"weighted"} if name == "total_square_loss" else set()):
+            raise ValueError(f"{name} takes no argument {' or '.join(options)}")
+        result = _by_overlaps(ps, qs, name, **options)
+    is_mirrored = first is second and name in _SYMMETRIC
+    for i, j in np.ndindex(result.shape if name in _OF_A_PAIR else (0, 0)):
+        if not (is_mirrored and j < i):
+            result[i, j] = checks.call_with(_OF_A_PAIR[name], name, options, ps[i], qs[j])
+    return np.triu(result) + np.triu(result, 1).T if is_mirrored else result
 
 
 def _by_overlaps(ps: list[Mixture], qs: list[Mixture], name: str, weighted: bool = False) -> Array:
@@ -144,11 +146,9 @@ def _by_overlaps(ps: list[Mixture], qs: list[Mixture], name: str, weighted: bool
         raise ValueError(f"{name} needs densities whose squares have a finite integral")
     logs = [own[:, None], overlap.log_gram(ps, qs), other]
     if weighted:
-        if name != "total_square_loss":
-            raise ValueError(f"{name} takes no argument weighted")
         logs.append(np.array([overlap.log_overlap(m.product(m), m) for m in qs]) + other)
     result = _OF_OVERLAPS[name](*logs)
     # Between equal mixtures it is 0, whatever the order of the sums.
     for i, j in np.argwhere((np.abs(logs[0] - logs[1]) < 1e-9) & (np.abs(logs[1] - other) < 1e-9)):
-        result[i, j] *= not algebra.are_same(ps[i], qs[j])
+        result[i, j] *= not operands.are_same(ps[i], qs[j])
     return result + 0.0

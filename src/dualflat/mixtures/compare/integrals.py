@@ -1,22 +1,19 @@
 """f-divergences between mixtures: summed or integrated where that can be done, or else sampled."""
 
-from collections.abc import Callable
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from dualflat.engine.rows import Rows
-from dualflat.families import integration
+from dualflat.families import Product, integration
 from dualflat.mixtures import line
-from dualflat.mixtures.draws import even_draws
+from dualflat.mixtures.compare.sampling import Draws, Terms, kl_emphasis, per_draw
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import ratios
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.quadrature import integrate
 from dualflat.numeric.warnings import warn
-
-Terms = Callable[[Array, Array], Array]  # an integrand of degree 1, from two log-masses
 
 _REPLICATES = 32
 _MOST_ENTRIES = 1 << 22  # of the draws that are held at once
@@ -36,16 +33,6 @@ def kl_terms(a: Array, b: Array) -> Array:
         )
 
 
-def per_draw(terms: Terms, a: Array, b: Array) -> Array:
-    """What a draw from either mixture adds: the integrand over the sum of both densities.
-
-    Unlike a ratio to one density, that is bounded wherever the second mixture is the denser.
-    """
-    both = np.logaddexp(a, b)
-    with np.errstate(invalid="ignore"):
-        return np.where(both > -np.inf, terms(a - both, b - both), 0)
-
-
 def integral(
     terms: Terms,
     m: Mixture,
@@ -53,23 +40,25 @@ def integral(
     tol: float,
     max_samples: int,
     rng: np.random.Generator,
-    emphasis: Callable[[], tuple[Array, Array]] = lambda: (np.ones(1), np.ones(1)),
+    unbounded: tuple[bool, bool],
 ) -> Estimate:
-    """`emphasis` says how much more than its weight each component of either is worth drawing."""
+    """`unbounded` says whether the terms grow with log(m / other), and with log(other / m)."""
     exact = _exact(terms, m, other)
     if exact is not None:
         return Estimate(exact, 0.0)
-    chances = [own.weights * extra for own, extra in zip((m, other), emphasis(), strict=True)]
+    sides: list[tuple[Mixture, Array | float]] = []
+    for own, rival, grows in ((m, other, unbounded[0]), (other, m, unbounded[1])):
+        if grows and _has_more_outcomes(own, rival):
+            return Estimate(np.inf, 0.0)
+        sides.append((own, kl_emphasis(own, rival, rng) if grows else 1.0))
     sums, total, n = np.zeros(_REPLICATES), 0, 128
     while True:
-        for own, shares in zip((m, other), chances, strict=True):
-            at_once = int(np.clip(_MOST_ENTRIES // (n * m.n_columns), 1, _REPLICATES))
-            for first in range(0, _REPLICATES, at_once):
-                count = min(at_once, _REPLICATES - first)
-                x, which = even_draws(own.components, shares, n, rng, count)
-                values = per_draw(terms, m.log_densities(Rows(x)), other.log_densities(Rows(x)))
-                values *= own.weights[which] / shares[which] * shares.sum()
-                sums[first : first + count] += values.reshape(count, n).sum(axis=1)
+        at_once = int(np.clip(_MOST_ENTRIES // (n * m.n_columns), 1, _REPLICATES))
+        for (own, emphasis), first in itertools.product(sides, range(0, _REPLICATES, at_once)):
+            count = min(at_once, _REPLICATES - first)
+            draws = Draws(own, n, rng, emphasis, count)
+            values = draws.values(terms, draws.logs(m), draws.logs(other))
+            sums[first : first + count] += values.reshape(count, n).sum(axis=1)
         total += n
         if np.isinf(sums).any():
             return Estimate(np.inf, 0.0)
@@ -87,6 +76,14 @@ def integral(
         n = 1 << int(np.log2(min(room, 1 << 16, max(n, 2 * total * min(excess**2 - 1, 4)))))
 
 
+def _has_more_outcomes(m: Mixture, other: Mixture) -> bool:
+    """Whether m allows, however rarely, a value that every component of the other rules out."""
+    if not (m.family.support.whole or isinstance(m.family, Product)) or not m.family.is_exponential:
+        return False
+    own, theirs = m.components.natural, other.components.natural
+    return any(((theirs == end).all(0) & (own != end).any(0)).any() for end in (-np.inf, np.inf))
+
+
 def _exact(terms: Terms, m: Mixture, other: Mixture) -> float | None:
     first, second = line.as_scalar(m), line.as_scalar(other)
     if first is None or second is None:
@@ -98,11 +95,8 @@ def _exact(terms: Terms, m: Mixture, other: Mixture) -> float | None:
     if x is None:
         return None
     a, b = m.logpdf(x), other.logpdf(x)
-    return (
-        float(np.exp(np.logaddexp(a, b)) @ per_draw(terms, a, b).clip(max=1e300))
-        if not np.isinf(terms(a, b)).any()
-        else np.inf
-    )
+    values = per_draw(terms, a, b)
+    return np.inf if np.isinf(values).any() else float(np.exp(np.logaddexp(a, b)) @ values)
 
 
 def _integrated(terms: Terms, m: Mixture, other: Mixture) -> float | None:

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dualflat.engine.rows import Rows
-from dualflat.mixtures.compare.integrals import kl_terms, per_draw
-from dualflat.mixtures.draws import even_draws
+from dualflat.mixtures.compare.integrals import kl_terms
+from dualflat.mixtures.compare.sampling import Draws, kl_emphasis
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 
@@ -23,39 +22,32 @@ class Budget:
     ) -> None:
         self._m, self._near, self._max_kl, self._rng = m, stand_in or m, max_kl, rng
         self._n = _affordable(self._near, 2e8, 1024, 16384)
-        self._rows = self._draws(self._near, self._n)
-        self._own = self._near.log_densities(self._rows)
+        self._draws = Draws(self._near, self._n, rng)
+        self._own = self._draws.logs(self._near)
 
     def may_hold(self, other: Mixture) -> bool:
-        """A quick test, which misses mass that the candidate puts where the original has none."""
-        theirs = other.log_densities(self._rows)
+        """A quick test, which misses light components, and mass where the original has none."""
         with np.errstate(all="ignore"):
-            ratios = self._own - theirs
+            ratios = self._own - self._draws.logs(other)
             return self._is_within(ratios + np.expm1(-ratios)) or self._is_within(ratios)
 
     def holds(self, other: Mixture) -> bool:
         """Whether KL(original : other) is within the budget, by three standard errors."""
         if not self.may_hold(other):
             return False
-        more = self._draws(other, self._n)
-        terms = per_draw(kl_terms, self._own, other.log_densities(self._rows))
-        terms += per_draw(kl_terms, self._near.log_densities(more), other.log_densities(more))
-        if self._near is self._m:
-            return self._is_within(terms)
-        rows, exact, near = self._checkpoints
-        theirs = other.log_densities(rows)
-        difference = kl_terms(exact - exact, theirs - exact) - kl_terms(
-            near - exact, theirs - exact
-        )
-        return self._is_within(terms, difference)
+        near, n, rng = self._near, self._n, self._rng
+        sides = Draws(near, n, rng, kl_emphasis(near, other, rng)), Draws(other, n, rng)
+        samples = [draws.values(kl_terms, draws.logs(near), draws.logs(other)) for draws in sides]
+        if near is not self._m:
+            draws, exact, close = self._checkpoints
+            theirs = draws.logs(other) - exact
+            samples.append(kl_terms(0 * exact, theirs) - kl_terms(close - exact, theirs))
+        return self._is_within(*samples)
 
     @cached_property
-    def _checkpoints(self) -> tuple[Rows, Array, Array]:
-        rows = self._draws(self._m, _affordable(self._m, 5e7, 256, 4096))
-        return rows, self._m.log_densities(rows), self._near.log_densities(rows)
-
-    def _draws(self, m: Mixture, n: int) -> Rows:
-        return Rows(even_draws(m.components, m.weights, n, self._rng)[0])
+    def _checkpoints(self) -> tuple[Draws, Array, Array]:
+        draws = Draws(self._m, _affordable(self._m, 5e7, 256, 4096), self._rng)
+        return draws, draws.logs(self._m), draws.logs(self._near)
 
     def _is_within(self, *samples: Array) -> bool:
         """Of the sum of their means."""

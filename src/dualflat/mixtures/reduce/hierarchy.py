@@ -11,7 +11,7 @@ from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.reduce.budget import Budget, rising_sizes
 from dualflat.mixtures.reduce.members import MemberLoss, centre_kind, grouped
 from dualflat.mixtures.reduce.merge import Merges, greedy_merges
-from dualflat.mixtures.reduce.simplify import check_mergeable, check_target, weighty
+from dualflat.mixtures.reduce.requests import check_mergeable, check_target, weighty
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, read_only
 

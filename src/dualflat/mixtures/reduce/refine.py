@@ -22,6 +22,8 @@ _SMALL = 128  # components; a mixture of no more may be a tracker's, which has l
 
 def refined(m: Mixture, start: Mixture, labels: Array, rng: np.random.Generator) -> Mixture:
     """A mixture nearer to m than `start`, which is m's groups by `labels`; or else `start`."""
+    if m.family.crowds_edge(m.components):  # its draws would mislead
+        return start
     k, size = len(start), start.n_parameters
     steps = 6 if len(m) <= _SMALL else int(np.clip(len(m) / 50, 12, 40))
     most = min(_WORK / steps / (size + 20 * k), _MOST_DRAWS)

@@ -5,19 +5,17 @@ from functools import cache
 
 import numpy as np
 
-from dualflat.families.gaussian_forms import is_gaussian, untied
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.reduce import clustering
 from dualflat.mixtures.reduce.budget import Budget, rising_sizes
 from dualflat.mixtures.reduce.members import centre_kind, grouped
-from dualflat.mixtures.reduce.merge import Merges, greedy_merges
+from dualflat.mixtures.reduce.merge import Merges, greedy_merges, most_to_merge
 from dualflat.mixtures.reduce.refine import refined
+from dualflat.mixtures.reduce.requests import check_mergeable, check_target, weighty
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 
 METHODS = "auto", "runnalls", "kmeans", "em"
-_MOST_GAUSSIANS, _MOST_OTHERS = 5000, 500  # that the default merges; Gaussians have a kernel
-MOST_MERGED = 50_000  # components, past which quadratic time is refused
 
 
 def simplify(
@@ -40,7 +38,7 @@ def simplify(
     if k is not None and k >= len(whole):
         return m if k >= len(m) else whole
     method, near = "kmeans" if how != "right" else method, whole
-    if method == "auto" and len(whole) > _MOST_GAUSSIANS:
+    if method == "auto" and len(whole) > most_to_merge(whole.components):
         width = 1.5 if max_kl is None else 1.5 * np.clip(max_kl / 0.005, 0.01, 1) ** 0.25
         near = clustering.binned(whole, width) or whole
         near = near if len(near) >= 4 * (k or 1) else whole
@@ -52,48 +50,13 @@ def simplify(
     return found or (near if near is not whole and budget.holds(near) else whole)
 
 
-def check_target(size: int | None, max_kl: float | None, name: str) -> None:
-    if (size is None) == (max_kl is None):
-        raise ValueError(f"give either {name} or max_kl")
-    if size is None:
-        checks.check_number(max_kl, "max_kl", 0)
-    else:
-        checks.check_number(size, name, 1, whole=True)
-
-
-def weighty(m: Mixture) -> Mixture:
-    """The components of weight above 0, in a family that holds their projections."""
-    if not m.family.is_exponential:
-        raise ValueError(f"{m.family!r} is no exponential family, so its members cannot be merged")
-    p, kept = untied(m.components), m.weights > 0
-    return (
-        Mixture.unchecked(m.weights, p)
-        if kept.all()
-        else Mixture.unchecked(m.weights[kept], p[kept])
-    )
-
-
-def check_mergeable(m: Mixture, job: str) -> None:
-    if len(m) > MOST_MERGED:
-        raise ValueError(
-            f"{job} takes quadratic time, and at most {MOST_MERGED:,} components, not {len(m):,}; "
-            f"use simplify() with its default method first"
-        )
-
-
 def _reducer(
     m: Mixture, method: str, how: str | float, beta: float, least: int, rng: np.random.Generator
 ) -> Callable[[int, bool], Mixture]:
     """A function from a size of `least` or more, and whether to refine, to a mixture."""
     if method == "runnalls":
         check_mergeable(m, "Runnalls' merge")
-    most = (
-        len(m)
-        if method == "runnalls"
-        else _MOST_GAUSSIANS
-        if is_gaussian(m.family)
-        else _MOST_OTHERS
-    )
+    most = len(m) if method == "runnalls" else most_to_merge(m.components)
 
     @cache
     def merges(bundles: int) -> tuple[Array, Merges]:
