@@ -1,6 +1,11 @@
 """Inputs that every contestant builds for itself, the same each time."""
 
+import os
+from pathlib import Path
+
 import numpy as np
+
+FOLDER = Path(os.environ.get("DUALFLAT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 def photograph() -> np.ndarray:

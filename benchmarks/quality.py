@@ -3,15 +3,13 @@
 import csv
 import gzip
 import importlib
-import os
 import time
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.data import FOLDER
 from benchmarks.harness import duration, header, isolated, ratio, row
 
-DATA = Path(os.environ.get("DUALFLAT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CLASSIC = {"faithful": 2, "galaxies": 3, "household": 2}  # others have a component per class
 FLOOR = 1e-3  # of each column's variance
 
@@ -43,10 +41,10 @@ def measure(module, path):
 
 
 def main() -> None:
-    paths = sorted(DATA.glob("uci/*.csv.gz")) + [
-        DATA / "classic" / f"{name}.csv" for name in CLASSIC
+    paths = sorted(FOLDER.glob("uci/*.csv.gz")) + [
+        FOLDER / "classic" / f"{name}.csv" for name in CLASSIC
     ]
-    if not DATA.exists():
+    if not FOLDER.exists():
         print("\nSkipping the real data sets: set DUALFLAT_DATA to their folder.")
         return
     header(

@@ -1,3 +1,4 @@
+from . import bayes as bayes
 from . import families as families
 from . import geometry as geometry
 from . import plot as plot
@@ -5,6 +6,15 @@ from .api.centroid import bregman_information as bregman_information
 from .api.centroid import centroid as centroid
 from .api.divergence import divergence as divergence
 from .api.divergence import pairwise as pairwise
+from .classify.hulls import HKNN as HKNN
+from .classify.hulls import LocalNearestMeans as LocalNearestMeans
+from .classify.local_bda import LocalBDA as LocalBDA
+from .classify.mixtures import MixtureClassifier as MixtureClassifier
+from .classify.qda import BayesianQDA as BayesianQDA
+from .classify.rda import RDA as RDA
+from .classify.votes import DANN as DANN
+from .classify.votes import SVMKNN as SVMKNN
+from .classify.votes import MinimumRiskKNN as MinimumRiskKNN
 from .comparison.chernoff import bayes_error_bounds as bayes_error_bounds
 from .comparison.chernoff import chernoff as chernoff
 from .comparison.chernoff import error_exponent as error_exponent

@@ -103,7 +103,7 @@ def quantiles(p: Distribution, levels: Array) -> Array:
             x = np.arange(cuts[0], cuts[-1] + 1)
             cumulative = p.pdf(x).cumsum()
             return x[cumulative.searchsorted(levels * cumulative[-1])].astype(np.int64)
-        cuts = _cuts(_on_line(p), 40)
+        cuts = cuts_of(_on_line(p), 40)
         u = np.interp(np.linspace(0, len(cuts) - 1, 2000 * len(cuts)), np.arange(len(cuts)), cuts)
         cumulative = np.append(0, (np.exp(_on_line(p)((u[1:] + u[:-1]) / 2)) * np.diff(u)).cumsum())
         return from_line(np.interp(levels * cumulative[-1], cumulative, u), *p.family.interval)[0]
@@ -112,7 +112,7 @@ def quantiles(p: Distribution, levels: Array) -> Array:
 def line_cuts(p: Distribution, depth: float = 60) -> Array:
     """Points of the line between which a single member's density is easy to integrate."""
     with np.errstate(all="ignore"):
-        return _cuts(_on_line(p), depth)
+        return cuts_of(_on_line(p), depth)
 
 
 def to_line(x: Array, low: float, high: float) -> Array:
@@ -166,19 +166,23 @@ def _mode(log_density: Callable[[Array], Array]) -> float:
     return float(mode)
 
 
-def _cuts(log_density: Callable[[Array], Array], depth: float, mode: float | None = None) -> Array:
+def cuts_of(
+    log_density: Callable[[Array], Array], depth: float, mode: float | None = None
+) -> Array:
     """Points at growing distances from the mode, until the log-density has fallen by `depth`."""
     mode = _mode(log_density) if mode is None else mode
     points = mode + _OFFSETS
     fall = log_density(np.array([mode])) - log_density(points)
     inside = np.flatnonzero(fall < depth)
+    if not len(inside):  # the density is 0 everywhere
+        return np.array([mode])
     kept = slice(max(inside[0] - 1, 0), inside[-1] + 2)
     return np.union1d(points[kept][np.abs(fall[kept]) > 1e-3], mode)
 
 
 def _integrated(members: list[Distribution], integrand: Integrand, depth: float) -> Array:
     densities = [_on_line(member) for member in members]
-    cuts = np.concatenate([_cuts(density, depth) for density in densities])
+    cuts = np.concatenate([cuts_of(density, depth) for density in densities])
     # The map to the line bends near 0, which can hide a cliff or a second hump in a long panel.
     bends = np.concatenate([np.arange(-40.0, 41, 2), [-744, 709], _OFFSETS[np.abs(_OFFSETS) > 40]])
     if members[0].family.interval[1] == LARGEST:
@@ -235,7 +239,7 @@ def count_cuts(p: Distribution, depth: float) -> Array:
     low, high = p.family.interval
     if high - low < 2 * _SUMMED:
         return np.array([low, high])
-    cuts = _cuts(lambda x: p.logpdf(np.round(x)), depth, _count_mode(p))
+    cuts = cuts_of(lambda x: p.logpdf(np.round(x)), depth, _count_mode(p))
     return np.unique(np.clip(np.round(cuts), low, high))
 
 

@@ -22,6 +22,22 @@ def integrate(function: Callable[[Array], Array], cuts: Array, tolerance: float 
 
     Panels between the cuts are halved until that changes no integral by `tolerance` of its size.
     """
+    return _adapt(function, cuts, tolerance)[0]
+
+
+def adapted_rule(
+    function: Callable[[Array], Array], cuts: Array, tolerance: float = 1e-12
+) -> tuple[Array, Array]:
+    """The nodes and weights that `integrate` ends with, which also suit similar functions."""
+    low, high = np.hstack(_adapt(function, cuts, tolerance)[1])
+    nodes = low[:, None] + np.outer(high - low, _NODES)
+    return nodes.ravel(), np.outer(high - low, _WEIGHTS).ravel()
+
+
+def _adapt(
+    function: Callable[[Array], Array], cuts: Array, tolerance: float
+) -> tuple[Array, list[Array]]:
+    """The integrals, and the ends of the panels whose halves gave them."""
 
     def rule(low: Array, high: Array) -> Array:
         points = low[:, None] + (high - low)[:, None] * _NODES
@@ -30,6 +46,7 @@ def integrate(function: Callable[[Array], Array], cuts: Array, tolerance: float 
     low, high = cuts[:-1], cuts[1:]
     coarse = rule(low, high)
     total = np.zeros(len(coarse))
+    panels: list[Array] = []
     for _ in range(50):
         middle = (low + high) / 2
         left, right = np.split(rule(np.append(low, middle), np.append(middle, high)), 2, axis=1)
@@ -37,8 +54,9 @@ def integrate(function: Callable[[Array], Array], cuts: Array, tolerance: float 
         size = np.abs(total) + np.abs(fine).sum(axis=1)
         rough = (np.abs(fine - coarse) > tolerance * size[:, None]).any(axis=0)
         if not 0 < rough.sum() < _MOST_PANELS:
-            return total + fine.sum(axis=1)
+            return total + fine.sum(axis=1), [*panels, np.stack([low, high])]
         total += fine[:, ~rough].sum(axis=1)
+        panels.append(np.stack([low[~rough], high[~rough]]))
         low, high = np.append(low[rough], middle[rough]), np.append(middle[rough], high[rough])
         coarse = np.hstack([left[:, rough], right[:, rough]])
-    return total + coarse.sum(axis=1)
+    return total + coarse.sum(axis=1), [*panels, np.stack([low, high])]

@@ -1,0 +1,134 @@
+"""Functional Bregman divergences (Frigyik, Srivastava and Gupta, 2008).
+
+d(f, g) = φ[f] − φ[g] − δφ[g; f − g], for a convex functional φ. Functions become values at nodes
+with weights, and then this is a Bregman divergence between vectors.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dualflat.bayes.functions import Function, as_function, nodes_for
+from dualflat.families import Distribution
+from dualflat.families.gaussian_forms import is_gaussian
+from dualflat.geometry.generator import Generator
+from dualflat.mixtures.compare import divergences
+from dualflat.mixtures.compare.integrals import kl_terms
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric import checks, domains
+from dualflat.numeric.arrays import Array
+
+Functional = Callable[[Array, Array], float]  # of a function's values, and their weights
+
+_BETWEEN_DENSITIES = {"squared_error": "l2", "relative_entropy": "kl", "squared_bias": None}
+
+
+def functional_divergence(
+    f: Any,
+    g: Any,
+    kind: str | Generator | Functional = "squared_error",
+    *,
+    interval: tuple[float, float] | None = None,
+    points: ArrayLike = (),
+    grid: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> float:
+    """d(f, g) between callables, Distributions, Mixtures, or values on a grid.
+
+    Parameters
+    ----------
+    kind : {"squared_error", "squared_bias", "relative_entropy"}, Generator or callable
+        ∫(f − g)², (∫f − g)² or ∫f log(f/g) − f + g. A generator gives the integral of its
+        divergence between f(x) and g(x). A callable φ(values, weights) is a functional of your
+        own, in which Σ weights·… stands for ∫.
+    interval : (low, high), optional
+        What callables are integrated over: by default the whole line, or a density's support.
+    points : array, optional
+        Places where a callable jumps or has a narrow peak, which quadrature could miss.
+    grid, weights : arrays, optional
+        Nodes to use instead, and the measure of each. By default that is the trapezium rule's, or
+        with no grid 1.
+    """
+    if isinstance(kind, str):
+        checks.check_choice(kind, "kind", _BETWEEN_DENSITIES)
+        is_whole = interval is None and grid is None and weights is None
+        if is_whole and _are_comparable(f, g):
+            name = _BETWEEN_DENSITIES[kind]
+            return float(divergences.table([f], [g], name, {})[0, 0]) if name else 0.0
+    first, second = as_function(f, "f"), as_function(g, "g")
+    x, w = nodes_for([first, second], interval, points, grid, weights)
+    a, b = first.values(x), second.values(x)
+    if kind == "squared_error":
+        return float(np.vdot(w, (a - b) ** 2))
+    if kind == "squared_bias":
+        return float(np.vdot(w, a - b) ** 2)
+    if kind == "relative_entropy":
+        logs = first.logs(x), second.logs(x)
+        return float(np.vdot(w[w > 0], np.where(a + b > 0, kl_terms(*logs), 0)[w > 0]))
+    if isinstance(kind, Generator):
+        differs = (a != b) & (w > 0)
+        for name, values in (("f", a), ("g", b)):
+            checks.check_values(values[differs], kind.domain, 0, repr(kind), name)
+        return float(w[differs] @ kind.bregman(a[differs, None], b[differs, None]))
+    if not callable(kind):
+        raise ValueError(f"kind must be a name, a Generator or a functional, not {kind!r}")
+    ends = _evaluated(kind, a, w), _evaluated(kind, b, w)
+    result = ends[0] - ends[1] - _slope(kind, b, a - b, w)
+    if result < -1e-7 * (abs(ends[0]) + abs(ends[1])):
+        raise ValueError(f"the functional gives a divergence of {result:g}, so it is not convex")
+    return max(result, 0.0)
+
+
+def frechet_derivative(functional: Functional, g: Any, direction: Any, **where: Any) -> float:
+    """δφ[g; direction], by differences. The keywords are those of `functional_divergence`."""
+    at, way = as_function(g, "g"), as_function(direction, "direction")
+    x, w = nodes_for([at, way], **where)
+    return _slope(functional, at.values(x), way.values(x), w)
+
+
+def mean_function(functions: Any, weights: ArrayLike | None = None) -> Any:
+    """The mean of a random function, which minimises its expected d(F, ·) for every functional.
+
+    A batch of Distributions, or a list of them and of Mixtures, gives a Mixture. Rows of values on
+    one grid give such a row, and callables a callable.
+    """
+    given = functions if isinstance(functions, Distribution) else list(functions)
+    if not len(given):
+        raise ValueError("functions must list at least one")
+    shares = checks.as_weights(1 if weights is None else weights, len(given), "weights")
+    assert shares is not None
+    shares = shares / shares.sum()
+    if isinstance(given, Distribution):
+        return Mixture(shares, given)
+    if _are_comparable(*given):
+        return Mixture.weighted_sum(given, shares)
+    parts: Sequence[Function] = [as_function(item, "a function") for item in given]
+    if all(part.table is not None for part in parts):
+        return np.tensordot(shares, checks.as_floats(given, "functions"), 1)
+    return lambda x: np.tensordot(shares, [part.values(np.asarray(x, float)) for part in parts], 1)[
+        ()
+    ]
+
+
+def _are_comparable(*given: Any) -> bool:
+    """Whether they are densities of one family, which have closed forms in any dimension."""
+    if not all(isinstance(item, Distribution | Mixture) for item in given):
+        return False
+    families = {item.family for item in given}
+    return len(families) == 1 or all(map(is_gaussian, families))
+
+
+def _evaluated(functional: Functional, values: Array, w: Array) -> float:
+    with np.errstate(all="ignore"):
+        result = float(functional(values, w))
+    checks.check_values(np.array(result), domains.REAL, 0, "a functional", "its value")
+    return result
+
+
+def _slope(functional: Functional, at: Array, way: Array, w: Array) -> float:
+    """From one side, which stays between the two functions and so in the domain."""
+    h = 1e-5
+    first, second, third = (_evaluated(functional, at + n * h * way, w) for n in range(3))
+    return (4 * (second - first) - (third - first)) / (2 * h)

@@ -1,0 +1,1 @@
+"""Classifiers that need no tuning: discriminants, mixtures and lazy local models."""

@@ -1,0 +1,148 @@
+"""A mixture for each class."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from dualflat.bayes import student
+from dualflat.classify.base import Classifier, Model, as_dense, log_frequencies
+from dualflat.classify.scaling import Scaler
+from dualflat.classify.spectrum import Spectrum
+from dualflat.engine.rows import Rows
+from dualflat.estimators.mixture_model import MixtureModel
+from dualflat.families import Family, Gaussian
+from dualflat.families.gaussian_forms import is_gaussian
+from dualflat.families.registry import as_family
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Matrix, Seed, as_rng
+from dualflat.numeric.warnings import CollapseWarning
+
+_MOST_COMPONENTS = 10
+
+
+class MixtureClassifier(Classifier):
+    """Scores each class by a mixture of any family.
+
+    Parameters
+    ----------
+    n_components : "auto" or int
+        For each class, or fewer if it has few rows. "auto" adds them while BIC falls, up to 10.
+    family : Family or str
+    predictive : "auto" or bool
+        Whether each full Gaussian gives way to its Bayesian predictive density, which stays sound
+        on few rows. "auto" does so for "gaussian".
+    random_state : int, optional
+
+    The other parameters are those of `BayesianQDA`.
+
+    Attributes
+    ----------
+    mixtures_ : list of Mixture
+        Gaussian ones are of the standardised columns that vary.
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        family: Family | str = "gaussian",
+        *,
+        predictive: bool | str = "auto",
+        class_prior: Any = None,
+        cost: Any = None,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.family = family
+        self.predictive = predictive
+        self.class_prior = class_prior
+        self.cost = cost
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def predict_proba(self, X: Any) -> Array:
+        if hasattr(self, "mixtures_") and not self._is_scaled():
+            rows = Rows(checks.as_table(X))  # now, while an error can name the row
+            if rows.columns == self.n_features_in_:
+                self.mixtures_[0].family.check_rows(rows)
+        return super().predict_proba(X)
+
+    def _is_scaled(self) -> bool:
+        family = as_family(self.family)
+        return is_gaussian(family) and family.location is not None and family.dimension is None
+
+    def _block(self, rows: Rows, span: slice) -> Matrix:
+        return rows.block(span, keep_sparse=not self._is_scaled())
+
+    def _train(self, table: Matrix, codes: Array) -> Model:
+        checks.check_number(self.n_components, "n_components", 1, whole=True, auto=True)
+        checks.check_choice(self.predictive, "predictive", ("auto", True, False))
+        family, rng = as_family(self.family), as_rng(self.random_state)
+        predictive = family == Gaussian() if self.predictive == "auto" else self.predictive
+        if predictive and family != Gaussian():
+            raise ValueError(f"predictive=True needs family='gaussian', not {family!r}")
+        x = as_dense(table) if self._is_scaled() else table
+        scaler = Scaler(x, "standard" if self._is_scaled() else None)
+        family, rows = family.rows_to_fit(scaler(x), None, "X", None)
+        parts = [rows.table[codes == code] for code in range(codes.max() + 1)]
+        with warnings.catch_warnings():
+            if predictive:  # its prior does what the floor would
+                warnings.simplefilter("ignore", CollapseWarning)
+            self.mixtures_ = [self._mixture(family, part, rng) for part in parts]
+        densities = list(map(_Predictive, self.mixtures_, parts)) if predictive else self.mixtures_
+        return _Densities(scaler, densities, log_frequencies(np.bincount(codes)))
+
+    def _mixture(self, family: Family, rows: Matrix, rng: np.random.Generator) -> Mixture:
+        def fitted(k: int) -> MixtureModel:
+            return MixtureModel(k, family, n_init=1 if k == 1 else 3, random_state=rng).fit(rows)
+
+        most = max(1, rows.shape[0] // max(2, family.learner(Rows(rows)).least_rows))
+        if not isinstance(self.n_components, str):
+            return fitted(min(self.n_components, most)).mixture_
+        best = fitted(1)
+        for k in range(2, min(most, _MOST_COMPONENTS) + 1):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about a fit that may not be kept
+                other = fitted(k)
+            if other.bic(rows) >= best.bic(rows) or other.collapsed_.any():
+                break
+            best = other
+        return best.mixture_
+
+
+class _Predictive:
+    """Student's t for each component, from its share of the rows."""
+
+    def __init__(self, m: Mixture, z: Array) -> None:
+        self._parts, d = [], z.shape[1]
+        for shares in m.posterior(z).T:
+            if (n := shares.sum()) > 1e-9:
+                mean = shares @ z / n
+                residuals = (z - mean) * np.sqrt(shares)[:, None]
+                unit = np.sqrt(student.ridged_diagonal((residuals**2).sum(axis=0) / n, d + 3))
+                weight = (n + 1) / (len(z) + len(m))
+                self._parts.append((weight, n, mean, unit, Spectrum.of_rows(residuals / unit)))
+
+    def logpdf(self, z: Array) -> Array:
+        d, one, logs = z.shape[1], np.ones(1), []
+        for weight, n, mean, unit, spectrum in self._parts:
+            log_det = spectrum.log_dets(one) + 2 * np.log(unit).sum()
+            squares = spectrum.squares((z - mean) / unit, one)[:, 0]
+            logs.append(np.log(weight) + student.log_density(n, d, n + d + 4, log_det, squares))
+        return special.logsumexp(logs, axis=0)
+
+
+class _Densities:
+    block = 4096
+
+    def __init__(self, scaler: Scaler, densities: list[Any], prior: Array) -> None:
+        self._scaler, self._densities, self._prior = scaler, densities, prior
+
+    def log_posteriors(self, x: Matrix, log_prior: Array | None) -> Array:
+        z = self._scaler(x)
+        logs = np.column_stack([density.logpdf(z) for density in self._densities])
+        logs -= logs.max(axis=1, keepdims=True).clip(-1e300)
+        return logs.clip(-1e6) + (self._prior if log_prior is None else log_prior)

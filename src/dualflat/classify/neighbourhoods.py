@@ -1,0 +1,54 @@
+"""Each class's nearest rows to a query, and their scatter."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dualflat.engine.kernels.local import scatter_terms, scatter_terms_by_gram
+from dualflat.estimators.neighbors import BregmanNeighbors
+from dualflat.numeric.arrays import Array
+
+_ENTRIES = 1 << 18
+
+
+class Neighbourhood:
+    """Nested sets of one class's rows. A size beyond its rows means all of them."""
+
+    def __init__(self, rows: Array, sizes: Array) -> None:
+        self.sizes, self._rows = np.minimum(sizes, len(rows)), rows
+        self._search = BregmanNeighbors(int(self.sizes[-1])).fit(rows)
+        self._gram: tuple[Array, Array, Array] | None = None
+
+    def map(self, queries: Array, function: Callable[[Array], Array]) -> Array:
+        """A function of the (queries, neighbours, columns) gaps from each query, nearest first."""
+        near = self._search.kneighbors(queries, return_distance=False)
+        step = max(1, _ENTRIES // (near.shape[1] * queries.shape[1]))
+        spans = [slice(start, start + step) for start in range(0, len(near), step)]
+        return np.concatenate(
+            [function(self._rows.take(near[s], axis=0) - queries[s, None]) for s in spans]
+        )
+
+    def terms(self, queries: Array, ridges: Array) -> Array:
+        """log det(D / b) and (x − x̄)ᵀD⁻¹(x − x̄), for D = S + bI: (queries, 2, ridges, sizes)."""
+        if queries.shape[1] <= 100 or len(self._rows) > 1500:
+            return self.map(queries, lambda gaps: ridge_terms(gaps, self.sizes, ridges))
+        if self._gram is None:
+            mean = self._rows.mean(axis=0)
+            self._gram = mean, (centred := self._rows - mean), centred @ centred.T
+        mean, centred, gram = self._gram
+        near, gaps = self._search.kneighbors(queries, return_distance=False), queries - mean
+        terms = np.empty((len(queries), 2, len(ridges), len(self.sizes)))
+        scatter_terms_by_gram(
+            gram, gaps @ centred.T, np.vecdot(gaps, gaps), near, self.sizes, ridges, terms
+        )
+        return terms
+
+
+def by_class(z: Array, codes: Array, sizes: Array) -> list[Neighbourhood]:
+    return [Neighbourhood(z[codes == code], sizes) for code in range(codes.max() + 1)]
+
+
+def ridge_terms(gaps: Array, sizes: Array, ridges: Array) -> Array:
+    terms = np.empty((len(gaps), 2, len(ridges), len(sizes)))
+    scatter_terms(gaps, sizes, ridges, terms)
+    return terms

@@ -1,0 +1,278 @@
+"""Bayesian quadratic discriminant analysis (Srivastava, Gupta and Frigyik, 2007)."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualflat.bayes import student
+from dualflat.classify import validation
+from dualflat.classify.base import Classifier, Model, as_dense, log_frequencies
+from dualflat.classify.scaling import SCALINGS, Scaler
+from dualflat.classify.spectrum import Classes, Pooled, Spectrum
+from dualflat.engine.rows import Rows
+from dualflat.engine.threads import gather
+from dualflat.estimators import shell
+from dualflat.numeric import checks, domains, linalg
+from dualflat.numeric.arrays import Array, Matrix
+
+_LEFT_OUT = 2000  # rows at most
+
+
+class Prior(NamedTuple):
+    """An inverse Wishart prior with q degrees of freedom, and `scale` times `matrix` as B."""
+
+    matrix: str
+    scale: float
+    q: float
+
+
+# From d and the given or default q, to the priors among which leave-one-out chooses.
+_PRIORS: dict[str, Callable[[int, float], list[Prior]]] = {
+    "identity": lambda d, q: [Prior("identity", 1, q)],
+    "trace": lambda d, q: [Prior("trace", 1, q)],
+    "diagonal": lambda d, q: [Prior("ridged_diagonal", 1, q)],
+    "plain_diagonal": lambda d, q: [Prior("diagonal", q, q)],
+    "pooled": lambda d, q: [Prior("pooled", q, q)],
+    "quadratic_bayes": lambda d, q: [
+        Prior("identity", n * d * 4.0**-i, n * d) for n in range(1, 7) for i in range(7)
+    ],
+    "bda7": lambda d, q: [
+        prior
+        for q in range(d, 7 * d, d)
+        for prior in (
+            *(Prior(name, c, q) for name in ("diagonal", "pooled_diagonal") for c in (q, 1, 1 / q)),
+            Prior("pooled_trace", d / q, q),
+        )
+    ],
+    "auto": lambda d, q: [
+        Prior(name, (n * d + 3) * share, n * d + 3)
+        for name in ("pooled", "pooled_diagonal", "pooled_range", "diagonal")
+        for n in (1, 2, 4, 8, 32, 256)
+        for share in (2, 1, 1 / 2, 1 / 4, 1 / 16, 1 / 64, 1 / 256)
+    ],
+}
+
+
+class BayesianQDA(Classifier):
+    """Scores each class by its Gaussian's posterior predictive density, which is Student's t.
+
+    It fits any number of rows and columns, collinear or constant ones too.
+
+    Parameters
+    ----------
+    prior : str, float or array
+        The inverse Wishart prior's matrix B. "auto", "bda7" and "quadratic_bayes" choose it, and q,
+        by leave-one-out. "identity", "trace", "diagonal", "plain_diagonal" and "pooled" are fixed.
+        A number c means cI, and a matrix is B itself, in the units of X.
+    q : float, optional
+        The degrees of freedom of a fixed prior: by default d + 3, or 2d + 3 for "parameter".
+    estimate : {"distribution", "parameter"}
+        The posterior is over distributions, in the Fisher measure, or over parameters (Geisser).
+    scaling : {"standard", "range", None}
+    class_prior : {"uniform", "frequency"}, array or dict, optional
+        By default (rows of the class + 1) / (rows + classes).
+    cost : array of shape (classes, classes), optional
+        cost[g, h] is that of answering g when the truth is h.
+    n_jobs : int, optional
+
+    Attributes
+    ----------
+    prior_ : tuple
+        The `matrix`, `scale` and `q` in use.
+    """
+
+    def __init__(
+        self,
+        prior: Any = "auto",
+        *,
+        q: float | None = None,
+        estimate: str = "distribution",
+        scaling: str | None = "standard",
+        class_prior: Any = None,
+        cost: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.prior = prior
+        self.q = q
+        self.estimate = estimate
+        self.scaling = scaling
+        self.class_prior = class_prior
+        self.cost = cost
+        self.n_jobs = n_jobs
+
+    @property
+    def prior_(self) -> Prior:
+        assert isinstance(self._model, _Students)
+        return self._model.prior
+
+    def log_likelihoods(self, X: Any) -> Array:
+        """The predictive log-density of each row in each class, over the columns that vary."""
+        shell.check_names(self, X)
+        x = as_dense(checks.as_table(X))
+        shell.check_columns(self, x, self.n_features_in_)
+        assert isinstance(self._model, _Students)
+        return self._model.log_likelihoods(x)
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        checks.check_choice(self.estimate, "estimate", student.ESTIMATES)
+        if self.scaling is not None:
+            checks.check_choice(self.scaling, "scaling", SCALINGS)
+        if self.q is not None:
+            checks.check_number(self.q, "q", 0, exclusive=True)
+
+    def _train(self, table: Matrix, codes: Array) -> Model:
+        x = as_dense(table)
+        given = self._given_matrix(x.shape[1])
+        scaler = Scaler(x, self.scaling if given is None else None)
+        z = scaler(x)
+        classes = Classes(z, codes)
+        priors = self._priors(z.shape[1], int(classes.counts.min()))
+        names = list(dict.fromkeys(prior.matrix for prior in priors))
+        shapes = [_Shape(name, classes, z, priors[0].q, given) for name in names]
+        if len(priors) == 1:
+            return _Students(scaler, shapes[0], priors[0], self.estimate)
+        rows = (
+            Rows(z, (classes.counts[codes] > 1).astype(float)).spread(_LEFT_OUT)
+            if classes.counts.max() > 1
+            else codes[:0]
+        )
+        priors.sort(key=lambda prior: names.index(prior.matrix))
+        scores = [
+            shape.scores(
+                z[rows], [p for p in priors if p.matrix == name], self.estimate, codes[rows]
+            )
+            for name, shape in zip(names, shapes, strict=True)
+        ]
+        table = np.concatenate(scores, axis=2) + log_frequencies(classes.counts)[:, None]
+        best = priors[
+            validation.best_member(table, codes[rows], self.prior != "auto") if len(rows) else 0
+        ]
+        return _Students(scaler, shapes[names.index(best.matrix)], best, self.estimate)
+
+    def _given_matrix(self, d: int) -> Array | None:
+        if np.ndim(self.prior) == 0:
+            return None
+        matrix = checks.as_floats(self.prior, "prior")
+        if matrix.shape != (d, d):
+            raise ValueError(f"prior has shape {matrix.shape}, and X has {d} column(s)")
+        checks.check_values(matrix, domains.POSITIVE_DEFINITE, 2, "BayesianQDA", "prior")
+        return matrix
+
+    def _priors(self, d: int, fewest: int) -> list[Prior]:
+        q = student.default_q(d, self.estimate) if self.q is None else self.q
+        if isinstance(self.prior, str):
+            checks.check_choice(self.prior, "prior", _PRIORS)
+            priors = _PRIORS[self.prior](d, q)
+        elif np.ndim(self.prior):
+            priors = [Prior("given", 1, q)]
+        else:
+            checks.check_number(self.prior, "prior", 0, exclusive=True)
+            priors = [Prior("identity", self.prior, q)]
+        if len(priors) == 1:
+            student.check_proper(fewest, d, q, self.estimate)
+            return priors
+        if self.q is not None:
+            raise ValueError(f"prior={self.prior!r} chooses q itself; give q with a fixed prior")
+        return [
+            p for p in priors if student.exponent(max(fewest - 1, 1), d, p.q, self.estimate) > d
+        ]
+
+
+class _Shape:
+    """The classes' scatters, in coordinates where a prior's matrix is I."""
+
+    def __init__(
+        self, name: str, classes: Classes, z: Array, q: float, given: Array | None
+    ) -> None:
+        self._map: Pooled | Array | None = None
+        self.counts, parts, self._means, jacobian = (
+            classes.counts,
+            classes.parts,
+            classes.means,
+            0.0,
+        )
+        if name == "pooled":
+            self._map = Pooled(classes.residuals)
+            jacobian = self._map.log_jacobian
+        elif given is not None:
+            self._map = linalg.whitener(given).T
+            jacobian = np.log(self._map.diagonal()).sum()
+        parts, self._means = [self._mapped(part) for part in parts], self._mapped(self._means)
+        self._units = np.broadcast_to(np.sqrt(_diagonals(name, classes, z, q)), self._means.shape)
+        self._log_dets = 2 * (np.log(self._units).sum(axis=1) - jacobian)
+        self._spectra = _each(lambda h: Spectrum.of_rows(parts[h] / self._units[h]), self._means)
+
+    def scores(
+        self, z: Array, priors: list[Prior], estimate: str, own: Array | None = None
+    ) -> Array:
+        """(rows, classes, priors) log-densities. A row is left out of its `own` class's mean and
+        scatter, though not out of the prior's matrix."""
+        (ridges, qs), d = np.array([prior[1:] for prior in priors], dtype=float).T, z.shape[1]
+        z = self._mapped(z)
+
+        def of_class(h: int) -> Array:
+            n, spectrum = self.counts[h], self._spectra[h]
+            squares = spectrum.squares((z - self._means[h]) / self._units[h], ridges)
+            log_dets = spectrum.log_dets(ridges) + self._log_dets[h]
+            result = student.log_density(
+                n, d, student.exponent(n, d, qs, estimate), log_dets, squares
+            )
+            if own is not None and n > 1:  # the scatter loses a term of rank one
+                inside = squares[own == h] * n / (n - 1)
+                left = np.maximum(1 - inside, 1e-15)
+                m = student.exponent(n - 1, d, qs, estimate)
+                result[own == h] = student.log_density(
+                    n - 1, d, m, log_dets + np.log(left), inside * n / (n - 1) / left
+                )
+            return result
+
+        return np.stack(_each(of_class, self._means), axis=1)
+
+    def _mapped(self, z: Array) -> Array:
+        if self._map is None:
+            return z
+        return self._map(z) if callable(self._map) else z @ self._map
+
+
+class _Students:
+    def __init__(self, scaler: Scaler, shape: _Shape, prior: Prior, estimate: str) -> None:
+        self._scaler, self._shape, self.prior, self._estimate = scaler, shape, prior, estimate
+        self.block = 2048
+
+    def log_likelihoods(self, x: Array) -> Array:
+        scores = self._shape.scores(self._scaler(x), [self.prior], self._estimate)
+        return scores[..., 0] + self._scaler.log_jacobian
+
+    def log_posteriors(self, x: Array, log_prior: Array | None) -> Array:
+        own = log_frequencies(self._shape.counts)
+        return self.log_likelihoods(x) + (own if log_prior is None else log_prior)
+
+
+def _each(function: Callable[[int], Any], means: Array) -> list[Any]:
+    """A function of each class, on threads if they are wide enough to gain."""
+    return (gather if means.shape[1] > 40 else lambda f, items: list(map(f, items)))(
+        function, range(len(means))
+    )
+
+
+def _diagonals(name: str, classes: Classes, z: Array, q: float) -> Array:
+    """The diagonal of the prior's matrix, for each class or for all. None of it is 0."""
+    if name in ("identity", "pooled", "given"):
+        return np.ones(1)
+    own = np.array([np.einsum("ia,ia->a", part, part) / len(part) for part in classes.parts])
+    shares = classes.counts / len(z)
+    pooled, between = shares @ own, shares @ (classes.means - shares @ classes.means) ** 2
+    total = np.where(pooled + between > 0, pooled + between, (pooled + between).mean() or 1)
+    pooled = np.maximum(pooled, 1e-3 * total)
+    if name == "pooled_range":
+        ranges = np.maximum(np.ptp(z, axis=0) ** 2, total)
+        return ranges * (pooled / ranges).mean()
+    return {
+        "trace": np.maximum(own.mean(axis=1, keepdims=True), 1e-3 * pooled.mean()),
+        "diagonal": np.maximum(own, 1e-2 * pooled),
+        "ridged_diagonal": student.ridged_diagonal(own, q),
+        "pooled_diagonal": pooled,
+        "pooled_trace": pooled.mean(keepdims=True),
+    }[name]

@@ -1,0 +1,49 @@
+"""Coordinates that do not depend on the columns' units."""
+
+import numpy as np
+
+from dualflat.numeric.arrays import Array
+
+SCALINGS = "range", "standard"
+_GRID = 2.0**32
+
+
+class Scaler:
+    """ "standard" gives each column variance 1. "range" gives each the same range, and all a mean
+    variance of 1, which keeps nearly constant columns small. Both drop constant columns."""
+
+    def __init__(self, x: Array, kind: str | None, exact: bool = False) -> None:
+        """If `exact`, rows get the same bits in any units, so that units break no tie."""
+        self._kind, self._exact, self.log_jacobian = kind, exact, 0.0
+        if kind is None:
+            return
+        low, high = _extremes(x)
+        self._kept = np.flatnonzero(high - low > 1e-14 * np.abs(high))
+        self._middle, self._extent = (high + low)[self._kept] / 2, (high - low)[self._kept]
+        self._factor: Array | float = 1.0
+        if len(self._kept):
+            z = self(x)
+            variances = np.einsum("ia,ia->a", z, z) / len(z) - (np.ones(len(z)) @ z / len(z)) ** 2
+            self._factor = (variances if kind == "standard" else variances.mean()) ** -0.5
+            self.log_jacobian = float(np.log(self._factor / self._extent).sum())
+
+    def __call__(self, x: Array) -> Array:
+        if self._kind is None:
+            return x
+        if not len(self._kept):
+            return np.zeros((len(x), 1))
+        z = (x if len(self._kept) == x.shape[1] else x.take(self._kept, axis=1)) - self._middle
+        if not self._exact:
+            z *= self._factor / self._extent
+            return z.clip(-1e30, 1e30, out=z)
+        with np.errstate(over="ignore"):
+            return np.rint((z / self._extent).clip(-1e12, 1e12) * _GRID) * (self._factor / _GRID)
+
+
+def _extremes(x: Array) -> tuple[Array, Array]:
+    """NumPy is slow to reduce down short rows, so take many of them as one."""
+    many, d = max(1, min(len(x), 512 // x.shape[1])), x.shape[1]
+    whole = len(x) // many * many
+    long, rest = x[:whole].reshape(-1, many * d), x[whole:]
+    low, high = (np.vstack([pick(long, 0).reshape(-1, d), rest]) for pick in (np.min, np.max))
+    return low.min(axis=0), high.max(axis=0)

@@ -1,0 +1,263 @@
+"""Classifiers in which the nearest rows of any class vote."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from dualflat.classify.lazy import LazyClassifier
+from dualflat.classify.validation import Scorer
+from dualflat.classify.weights import lime, tricube
+from dualflat.engine.kernels.margins import answers_at_origin
+from dualflat.estimators.neighbors import BregmanNeighbors
+from dualflat.geometry.generator import Generator
+from dualflat.geometry.loss_rows import as_rows
+from dualflat.geometry.named_losses import as_loss
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
+
+
+class MinimumRiskKNN(LazyClassifier):
+    """Weighted k-NN with Bayesian probabilities (Gupta, Cazzanti and Srivastava, 2005).
+
+    A class with a share W of the weight has probability (kW + alpha) / (k + alpha · classes).
+
+    Parameters
+    ----------
+    weights : {"uniform", "tricube", "lime"}
+        LIME's weights rebuild the query from its neighbours, with `entropy` as the reward for
+        keeping them even.
+    alpha : float
+        0 gives plain k-NN.
+    divergence, side, divergence_params
+        As for `BregmanNeighbors`. Only the default divergence scales the columns.
+
+    The other parameters are those of `LocalBDA`.
+    """
+
+    per_class = False
+
+    def __init__(
+        self,
+        n_neighbors: Any = "auto",
+        *,
+        weights: str = "uniform",
+        alpha: float = 1.0,
+        entropy: float = 1.0,
+        divergence: Generator | str = "squared_euclidean",
+        side: str = "right",
+        divergence_params: dict[str, Any] | None = None,
+        average: str = "auto",
+        scaling: str | None = "auto",
+        class_prior: Any = None,
+        cost: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.alpha = alpha
+        self.entropy = entropy
+        self.divergence = divergence
+        self.side = side
+        self.divergence_params = divergence_params
+        self.average = average
+        self.scaling = scaling
+        self.class_prior = class_prior
+        self.cost = cost
+        self.n_jobs = n_jobs
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        checks.check_choice(self.weights, "weights", ("uniform", "tricube", "lime"))
+        checks.check_number(self.alpha, "alpha", 0)
+        checks.check_number(self.entropy, "entropy", 0, exclusive=True)
+
+    def _checked(self, X: Any) -> Any:
+        table = super()._checked(X)
+        if self._scaling() is None:  # now, while an error can name the row
+            as_rows(table, as_loss(self.divergence, self.side, self.divergence_params, 1))
+        return table
+
+    def predict_proba(self, X: Any) -> Array:
+        self._checked(X)
+        return super().predict_proba(X)
+
+    def _scaling(self) -> str | None:
+        is_raw = self.scaling == "auto" and self.divergence != "squared_euclidean"
+        return None if is_raw else super()._scaling()
+
+    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
+        options = {"side": self.side, "divergence_params": self.divergence_params}
+        search = BregmanNeighbors(min(int(sizes[-1]) + 1, len(z)), self.divergence, **options)  # type: ignore[arg-type]
+        return _Weighted(search, z, codes, sizes, self.weights, self.alpha, self.entropy)
+
+
+class DANN(LazyClassifier):
+    """k-NN in a metric that is fitted to each query (Hastie and Tibshirani, 1996).
+
+    The metric is W⁻¹BW⁻¹ + εW⁻¹, for the covariances within and between classes of the nearest
+    fifth of the rows, or 50. W is shrunk towards its diagonal, and past 100 columns is that alone.
+    The other parameters are those of `LocalBDA`.
+    """
+
+    per_class = False
+
+    def __init__(
+        self,
+        n_neighbors: Any = "auto",
+        *,
+        epsilon: float = 1.0,
+        average: str = "auto",
+        scaling: str | None = "auto",
+        class_prior: Any = None,
+        cost: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.epsilon = epsilon
+        self.average = average
+        self.scaling = scaling
+        self.class_prior = class_prior
+        self.cost = cost
+        self.n_jobs = n_jobs
+
+    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
+        checks.check_number(self.epsilon, "epsilon", 0)
+        count = min(max(min(len(z) // 5, 5000), 50, int(sizes[-1])), len(z))
+        return _Adaptive(BregmanNeighbors(count), z, codes, sizes, self.epsilon)
+
+
+class SVMKNN(LazyClassifier):
+    """A linear SVM on each query's nearest rows, unless they agree (Zhang and others, 2006).
+
+    The SVM's answer has the votes of all k rows. The other parameters are those of `LocalBDA`.
+    """
+
+    per_class = False
+
+    def __init__(
+        self,
+        n_neighbors: Any = "auto",
+        *,
+        C: float = 1.0,
+        average: str = "auto",
+        scaling: str | None = "auto",
+        class_prior: Any = None,
+        cost: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.C = C
+        self.average = average
+        self.scaling = scaling
+        self.class_prior = class_prior
+        self.cost = cost
+        self.n_jobs = n_jobs
+
+    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
+        checks.check_number(self.C, "C", 0, exclusive=True)
+        return _Margins(BregmanNeighbors(min(int(sizes[-1]), len(z))), z, codes, sizes, self.C)
+
+
+class _Vote(ABC):
+    def __init__(self, search: BregmanNeighbors, z: Array, codes: Array, sizes: Array) -> None:
+        self._search, self._z, self._codes = search.fit(z), np.array(z), codes
+        self._sizes, self._n_classes = np.minimum(sizes, len(z)), int(codes.max()) + 1
+        self._alpha = 1 / self._n_classes  # one vote, shared among all
+
+    def __call__(self, queries: Array) -> Array:
+        width = self._search.n_neighbors
+        step, votes = (
+            max(1, (1 << 20) // (width * max(queries.shape[1], self._n_classes, min(width, 256)))),
+            [],
+        )
+        losses, near = self._search.kneighbors(queries)
+        for span in (slice(start, start + step) for start in range(0, len(queries), step)):
+            votes.append(self._votes(queries[span], np.sqrt(losses[span].clip(0)), near[span]))
+        shares = np.concatenate(votes) + (self._alpha + 1e-100)
+        return np.log(shares / shares.sum(axis=1, keepdims=True))
+
+    @abstractmethod
+    def _votes(self, queries: Array, distances: Array, near: Array) -> Array:
+        """(queries, classes, sizes), of which each size's add up to that size."""
+
+    def _gaps(self, queries: Array, near: Array) -> Array:
+        return self._z.take(near, axis=0) - queries[:, None]
+
+    def _ballots(self, near: Array) -> Array:
+        """(queries, classes, neighbours)"""
+        return (self._codes[near][:, None] == np.arange(self._n_classes)[:, None]).astype(float)
+
+
+class _Weighted(_Vote):
+    def __init__(
+        self,
+        search: BregmanNeighbors,
+        z: Array,
+        codes: Array,
+        sizes: Array,
+        kind: str,
+        alpha: float,
+        entropy: float,
+    ) -> None:
+        super().__init__(search, z, codes, sizes)
+        self._kind, self._alpha, self._entropy = kind, alpha, entropy
+
+    def _votes(self, queries: Array, distances: Array, near: Array) -> Array:
+        weights = np.zeros((*near.shape, len(self._sizes)))
+        for column, k in enumerate(self._sizes):
+            if self._kind == "tricube":
+                weights[:, :k, column] = k * tricube(distances[:, :k], distances[:, : k + 1][:, -1])
+            elif self._kind == "lime":
+                weights[:, :k, column] = k * lime(self._gaps(queries, near[:, :k]), self._entropy)
+            else:
+                weights[:, :k, column] = 1
+        return self._ballots(near) @ weights
+
+
+class _Adaptive(_Vote):
+    def __init__(
+        self, search: BregmanNeighbors, z: Array, codes: Array, sizes: Array, epsilon: float
+    ) -> None:
+        super().__init__(search, z, codes, sizes)
+        self._epsilon = epsilon
+
+    def _votes(self, queries: Array, distances: Array, near: Array) -> Array:
+        gaps, ballots, (n, d) = (
+            self._gaps(queries, near),
+            self._ballots(near),
+            (near.shape[1], queries.shape[1]),
+        )
+        weights = tricube(distances, distances[:, -1])[:, None]
+        shares = ballots @ weights.mT
+        means = (ballots * weights) @ gaps / np.maximum(shares, 1e-300)
+        between = np.sqrt(shares) * (means - weights @ gaps)
+        residuals = (gaps - ballots.mT @ means) * np.sqrt(weights.mT)
+        variances = np.einsum("qia,qia->qa", residuals, residuals)[:, None]
+        variances += 0.01 * variances.mean(axis=2, keepdims=True) + 1e-12
+        if d > 100:
+            pulled = gaps / variances
+        else:
+            shrunk = n / (n + d) * residuals.mT @ residuals + d / (n + d) * variances * np.eye(d)
+            pulled = gaps @ np.linalg.inv(shrunk)
+        across = pulled @ between.mT
+        order = (np.vecdot(across, across) + self._epsilon * np.vecdot(pulled, gaps)).argsort(
+            kind="stable"
+        )
+        nearest = np.take_along_axis(near, order[:, : self._sizes[-1]], 1)
+        return self._ballots(nearest).cumsum(axis=2)[..., self._sizes - 1]
+
+
+class _Margins(_Vote):
+    def __init__(
+        self, search: BregmanNeighbors, z: Array, codes: Array, sizes: Array, C: float
+    ) -> None:
+        super().__init__(search, z, codes, sizes)
+        self._C = float(C)
+
+    def _votes(self, queries: Array, distances: Array, near: Array) -> Array:
+        gaps, answers = self._gaps(queries, near), np.empty((len(near), len(self._sizes)), np.int64)
+        answers_at_origin(
+            gaps @ gaps.mT, self._codes[near], self._sizes, self._C, self._n_classes, answers
+        )
+        return (answers[:, None] == np.arange(self._n_classes)[:, None]) * self._sizes
