@@ -30,6 +30,7 @@ def ours(name):
 
 
 def svm(name):
+    from joblib.externals.loky import get_reusable_executor
     from sklearn.calibration import CalibratedClassifierCV
 
     def calibrate(search, X, y):
@@ -37,7 +38,9 @@ def svm(name):
         return model.fit(X, y)
 
     uci.svm_search(4).fit(*next(uci.splits("iris"))[:2])  # starts the workers
-    return assess(uci.svm_search, name, calibrate)
+    found = assess(uci.svm_search, name, calibrate)
+    get_reusable_executor(reuse=True).shutdown()
+    return found
 
 
 def shrunk_qda(name):

@@ -23,6 +23,7 @@ from .estimators.gaussian_mixture import GaussianMixture as GaussianMixture
 from .estimators.kmeans import BregmanKMeans as BregmanKMeans
 from .estimators.mixture_model import MixtureModel as MixtureModel
 from .estimators.neighbors import BregmanNeighbors as BregmanNeighbors
+from .estimators.outliers import MixtureOutlierDetector as MixtureOutlierDetector
 from .families import Distribution as Distribution
 from .families import Family as Family
 from .mixtures.compare.divergences import mixture_kl as mixture_kl

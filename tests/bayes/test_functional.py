@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
+import dualflat as df
 from dualflat import bayes, divergence, families, geometry
 from dualflat.bayes import frechet_derivative, functional_divergence, mean_function
 
@@ -119,3 +120,18 @@ def test_means_of_other_kinds():
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         bayes.functional_divergence(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kind", "expected"),
+    [
+        (stats.norm(1, 2), stats.norm(0, 1), "relative_entropy", 2 - np.log(2)),
+        (stats.norm(0, 2).pdf, stats.norm(0, 1).pdf, "relative_entropy", 1.5 - np.log(2)),
+        (stats.norm(1e5, 1), stats.norm(1e5 + 1, 2), "squared_error", 0.1002737),
+        (stats.poisson(2), stats.poisson(3), "relative_entropy", 1 + 2 * np.log(2 / 3)),
+        (df.families.Poisson().at(rate=3), stats.poisson(40).pmf, "squared_bias", 0),
+        (stats.norm(5, 1), stats.norm(0, 1), lambda v, w: w @ special.xlogy(v, v), 12.5),
+    ],
+)
+def test_tails_count(first, second, kind, expected):
+    assert bayes.functional_divergence(first, second, kind) == pytest.approx(expected, abs=1e-6)

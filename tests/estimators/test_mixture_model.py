@@ -212,7 +212,12 @@ GRID = np.arange(12.0).reshape(6, 2) ** 2
             "whole numbers.*row 1, column 0 of X is 2.5",
         ),
         (MixtureModel(1, families.Multinomial(3)), [[1, 2], [2, 2]], None, "sum to 3; row 1"),
-        (MixtureModel(), DOSES.assign(dose=[1, None, 2]), None, "row 1, column 'dose' of X is NaN"),
+        (
+            MixtureModel(),
+            DOSES.assign(dose=[None, np.inf, 2]),
+            None,
+            "row 1, column 'dose' of X is inf",
+        ),
         (
             MixtureModel(),
             DOSES.assign(dose=[1, 2, "n/a"]),

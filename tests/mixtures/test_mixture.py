@@ -69,7 +69,7 @@ def test_is_a_value():
         (lambda: Mixture([1, -1], A.components), r"weights\[1\] is -1"),
         (lambda: Mixture([1, 1, 1], A.components), r"\(3,\).*\(2,\)"),
         (lambda: PLANE.logpdf(np.zeros((4, 3))), "3 column.*has 2"),
-        (lambda: PLANE.logpdf([[0, np.nan]]), "row 0, column 1 of X is NaN"),
+        (lambda: PLANE.logpdf([[np.nan, np.inf]]), "row 0, column 1 of X is inf"),
     ],
 )
 def test_bad_input(call, message):

@@ -4,6 +4,7 @@ d(f, g) = φ[f] − φ[g] − δφ[g; f − g], for a convex functional φ. Func
 with weights, and then this is a Bregman divergence between vectors.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -66,7 +67,9 @@ def functional_divergence(
         return float(np.vdot(w, a - b) ** 2)
     if kind == "relative_entropy":
         logs = first.logs(x), second.logs(x)
-        return float(np.vdot(w[w > 0], np.where(a + b > 0, kl_terms(*logs), 0)[w > 0]))
+        # Where f is next to nothing, a g of 0 has only underflowed.
+        counts = (w > 0) & (a + b > 0) & ((logs[1] > -np.inf) | (a > 1e-30 * a.max()))
+        return float(np.vdot(w[counts], kl_terms(*logs)[counts]))
     if isinstance(kind, Generator):
         differs = (a != b) & (w > 0)
         for name, values in (("f", a), ("g", b)):
@@ -128,7 +131,32 @@ def _evaluated(functional: Functional, values: Array, w: Array) -> float:
 
 
 def _slope(functional: Functional, at: Array, way: Array, w: Array) -> float:
-    """From one side, which stays between the two functions and so in the domain."""
-    h = 1e-5
-    first, second, third = (_evaluated(functional, at + n * h * way, w) for n in range(3))
-    return (4 * (second - first) - (third - first)) / (2 * h)
+    """By a complex step if the functional is analytic, as that holds where `way` dwarfs `at`."""
+
+    def by_differences(way: Array, h: float) -> float:
+        # From one side, which stays between the two functions and so in the domain.
+        first, second, third = (_evaluated(functional, at + n * h * way, w) for n in range(3))
+        return (4 * (second - first) - (third - first)) / (2 * h)
+
+    def by_complex_step(way: Array) -> float:
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                return float(np.imag(functional(at + 1e-200j * way, w)) * 1e200)
+            except (TypeError, ValueError):
+                return np.nan
+
+    def agree(a: float, b: float, share: float) -> bool:
+        return abs(a - b) <= share * (abs(a) + abs(b)) + 1e-8 * abs(_evaluated(functional, at, w))
+
+    gentle = way.clip(-np.abs(at), np.abs(at))
+    is_analytic = gentle.any() and agree(
+        by_complex_step(gentle), by_differences(gentle, 1e-5), 1e-6
+    )
+    if is_analytic and np.isfinite(slope := by_complex_step(way)):
+        return slope
+    if not agree(slope := by_differences(way, 1e-5), by_differences(way, 1e-6), 1e-4):
+        raise ValueError(
+            "the functional's derivative does not settle, as where f is far above g; write it "
+            "with functions that take complex numbers, or use a named kind or a Generator"
+        )
+    return slope

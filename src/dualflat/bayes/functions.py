@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from dualflat.families import Distribution, integration
 from dualflat.mixtures import line
@@ -14,6 +15,8 @@ from dualflat.numeric import checks, domains, quadrature
 from dualflat.numeric.arrays import Array
 
 _SCALES = 2.0 ** np.arange(-40, 60, 0.5)
+_LEVELS = special.ndtr(np.arange(-7.5, 8, 0.5))
+_COUNTS = 100_000  # that a callable is summed over, at the least
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,25 @@ class Function:
     call: Callable[[Array], Any] | None = None
     density: Mixture | None = None
     table: Array | None = None
+    frozen: Any = None  # the SciPy distribution that `call` is of
+
+    @property
+    def is_counted(self) -> bool:
+        if self.density is not None:
+            return self.density.family.support.whole
+        return hasattr(self.frozen, "pmf")
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        if self.density is not None:
+            return self.density.family.interval
+        return (-np.inf, np.inf) if self.frozen is None else self.frozen.support()
+
+    def landmarks(self) -> Array:
+        """Points that span a density's mass."""
+        if self.density is not None:
+            return integration.from_line(line.cuts(self.density), *self.interval)[0]
+        return np.empty(0) if self.frozen is None else self.frozen.ppf(_LEVELS)
 
     def values(self, x: Array) -> Array:
         if self.table is not None:
@@ -46,6 +68,8 @@ class Function:
     def logs(self, x: Array) -> Array:
         if self.density is not None:
             return self.density.logpdf(x)
+        if self.frozen is not None:
+            return self.frozen.logpmf(x) if self.is_counted else self.frozen.logpdf(x)
         values = self.values(x)
         checks.check_values(values, domains.NON_NEGATIVE, 0, "relative entropy", self.name)
         with np.errstate(divide="ignore"):
@@ -60,6 +84,8 @@ def as_function(given: Any, name: str) -> Function:
                 f"{name} has several columns, so give two densities of one family and a named kind"
             )
         return Function(name, density=scalar)
+    if hasattr(given, "dist") and hasattr(given, "ppf"):
+        return Function(name, given.pmf if hasattr(given, "pmf") else given.pdf, frozen=given)
     if callable(call := getattr(given, "pdf", given)):
         return Function(name, call)
     table = np.atleast_1d(checks.as_floats(given, name))
@@ -80,23 +106,15 @@ def nodes_for(
         return _on_grid(tables, len(tables) == len(functions), grid, weights)
     if weights is not None:
         raise ValueError("weights need a grid")
-    densities = [own.density for own in functions if own.density is not None]
-    ends = np.ravel(
-        [m.family.interval for m in densities]
-        if len(densities) == len(functions)
-        else [-np.inf, np.inf]
-    )
+    ends = np.ravel([own.interval for own in functions])
     low, high = (
         (ends.min(), ends.max()) if interval is None else checks.as_floats(interval, "interval")
     )
     if not low < high:
         raise ValueError(f"interval must be (low, high), not {interval!r}")
-    if counted := [m for m in densities if m.family.support.whole]:
-        if len(counted) < len(densities) or (x := line.counts(*counted)) is None:
-            raise ValueError(
-                "counts compare with other counts or a callable, if they are not too many"
-            )
-        return x[(x >= low) & (x <= high)], np.ones(((x >= low) & (x <= high)).sum())
+    if any(own.is_counted for own in functions):
+        x = _counts(functions)
+        return (kept := x[(x >= low) & (x <= high)]), np.ones(len(kept))
     marks = np.concatenate(
         [
             np.ravel(checks.as_floats(points, "points")),
@@ -105,7 +123,7 @@ def nodes_for(
         ]
     )
     parts = [np.add.outer(marks, np.concatenate([-_SCALES, [0], _SCALES])).ravel()]
-    parts += [integration.from_line(line.cuts(m), *m.family.interval)[0] for m in densities]
+    parts += [own.landmarks() for own in functions]
     parts += [np.linspace(low, high, 65)] if max(-low, high) < 1e300 else []
     cuts = np.unique(np.concatenate(parts).clip(max(low, -1e99), min(high, 1e99)))
 
@@ -114,6 +132,23 @@ def nodes_for(
         return np.vstack([np.abs(values), values**2, np.diff(values, axis=0) ** 2])
 
     return quadrature.adapted_rule(integrands, cuts)
+
+
+def _counts(functions: list[Function]) -> Array:
+    parts: list[Array | None] = []
+    for own in functions:
+        if own.density is None and own.frozen is None:
+            parts.append(np.arange(float(_COUNTS)))
+        elif not own.is_counted:
+            parts.append(None)
+        elif own.density is not None:
+            parts.append(line.counts(own.density))
+        else:
+            low, high = own.landmarks()[[0, -1]]
+            parts.append(np.arange(low, high + 1) if high - low < 100 * _COUNTS else None)
+    if any(part is None for part in parts):
+        raise ValueError("counts compare with other counts or a callable, if they are not too many")
+    return np.unique(np.concatenate([part for part in parts if part is not None]))
 
 
 def _on_grid(

@@ -36,18 +36,14 @@ def uniform_estimates(x: ArrayLike, measure: str = "fisher") -> Estimates:
     if not (top and alpha):
         raise ValueError(f"the posterior of these {len(values)} value(s) has no finite mass")
 
-    def density(at: ArrayLike) -> Array:
-        points = checks.as_floats(at, "x")
-        return (
-            (points >= 0)
-            * alpha
-            / (alpha + 1)
-            / top
-            * (top / np.maximum(points, top)) ** (alpha + 1)
-        )
-
     mean = alpha * top / (alpha - 1) if alpha > 1 else np.inf
-    return Estimates(mean, 2 ** (1 / alpha) * top, density)
+    return Estimates(mean, 2 ** (1 / alpha) * top, partial(_mean_uniform, alpha, top))
+
+
+def _mean_uniform(alpha: float, top: float, at: ArrayLike) -> Array:
+    points = checks.as_floats(at, "x")
+    height = (points >= 0) * alpha / (alpha + 1) / top
+    return height * (top / np.maximum(points, top)) ** (alpha + 1)
 
 
 def estimates(

@@ -27,6 +27,11 @@ def check_proper(n: int, d: int, q: float, estimate: str) -> None:
         )
 
 
+def usual_exponent(n: Any, d: int) -> Any:
+    """m under the default prior."""
+    return exponent(n, d, default_q(d, "distribution"), "distribution")
+
+
 def log_density(n: Any, d: int, m: Any, log_det: Array, square: Array) -> Array:
     """After n rows, from log det D and (x − x̄)ᵀD⁻¹(x − x̄), where D is their scatter plus B."""
     peak = (

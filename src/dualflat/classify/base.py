@@ -1,7 +1,6 @@
 """What every classifier does with labels, class priors and costs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -156,7 +155,8 @@ def _log_prior(given: Any, classes: Array, counts: Array) -> Array | None:
     if isinstance(given, str):
         checks.check_choice(given, "class_prior", ("uniform", "frequency"))
         given = counts if given == "frequency" else np.ones(len(counts))
-    elif isinstance(given, Mapping):
+    elif hasattr(given, "items"):  # a dict, or a pandas Series
+        given = dict(given.items())
         if missing := [label for label in classes.tolist() if label not in given]:
             raise ValueError(f"class_prior lacks the class {missing[0]!r}")
         given = [given[label] for label in classes.tolist()]
@@ -174,6 +174,8 @@ def _log_prior(given: Any, classes: Array, counts: Array) -> Array | None:
 def _costs(given: Any, classes: Array) -> Array | None:
     if given is None:
         return None
+    if hasattr(given, "loc") and set(given.index) == set(given.columns) == set(classes.tolist()):
+        given = given.reindex(index=classes, columns=classes)
     cost = checks.as_floats(given, "cost")
     if cost.shape != classes.shape * 2:
         raise ValueError(

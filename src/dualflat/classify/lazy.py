@@ -171,7 +171,7 @@ class _Combined:
     def __init__(
         self,
         scaler: Callable[[Array], Array],
-        scorer: Scorer,
+        scorer: Callable[..., Array],
         sizes: Array,
         implied: Array,
         counts: Array,
@@ -184,11 +184,14 @@ class _Combined:
         self._average, self._pool, self.sizes, self.block = average, pool, sizes, block
 
     def log_posteriors(self, x: Array, log_prior: Array | None) -> Array:
-        likelihoods = self._scorer(self._scaler(x)) - self._implied[:, None]
+        z = self._scaler(x)
         if self._pool is not None:
             tilt = 0 if log_prior is None else log_prior - np.log(self._counts)
-            return self._pool(likelihoods) + tilt
-        scores = likelihoods + (self._implied if log_prior is None else log_prior)[:, None]
+            return self._pool(self._scorer(z) - self._implied[:, None]) + tilt
+        if self._implied.any():  # votes, which a prior changes before they are smoothed
+            scores = self._scorer(z, log_prior)
+        else:
+            scores = self._scorer(z) + (0 if log_prior is None else log_prior[:, None])
         if self._average == "likelihoods":
             return special.logsumexp(scores, axis=2)
         return _mean_posterior(scores)

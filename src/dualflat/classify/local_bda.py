@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from dualflat.bayes.student import log_density, ridged_diagonal
+from dualflat.bayes.student import log_density, ridged_diagonal, usual_exponent
 from dualflat.classify.lazy import LazyClassifier
 from dualflat.classify.neighbourhoods import Neighbourhood, by_class, ridge_terms
 from dualflat.classify.spectrum import Classes, Pooled
@@ -118,7 +118,7 @@ def _with_ridges(classes: list[Neighbourhood], ridges: Array, queries: Array) ->
     for own in classes:
         log_dets, squares = own.terms(queries, ridges).swapaxes(0, 1)
         log_dets = log_dets + d * np.log(ridges)[:, None]
-        scores.append(log_density(own.sizes, d, own.sizes + d + 4, log_dets, squares))
+        scores.append(log_density(own.sizes, d, usual_exponent(own.sizes, d), log_dets, squares))
     return np.stack(scores, axis=1).reshape(len(queries), len(classes), -1)
 
 
@@ -136,7 +136,7 @@ def _with_local_priors(classes: list[Neighbourhood], prior: str, queries: Array)
                 b = np.maximum(variances.mean(axis=1, keepdims=True), 1e-6).repeat(d, axis=1)
             terms = ridge_terms(gaps[:, :k] / np.sqrt(b)[:, None], k[None], np.ones(1))[..., 0, 0]
             columns.append(
-                log_density(k, d, k + d + 4, terms[:, 0] + np.log(b).sum(1), terms[:, 1])
+                log_density(k, d, usual_exponent(k, d), terms[:, 0] + np.log(b).sum(1), terms[:, 1])
             )
         return np.column_stack(columns)
 

@@ -131,7 +131,10 @@ class _Predictive:
         for weight, n, mean, unit, spectrum in self._parts:
             log_det = spectrum.log_dets(one) + 2 * np.log(unit).sum()
             squares = spectrum.squares((z - mean) / unit, one)[:, 0]
-            logs.append(np.log(weight) + student.log_density(n, d, n + d + 4, log_det, squares))
+            logs.append(
+                np.log(weight)
+                + student.log_density(n, d, student.usual_exponent(n, d), log_det, squares)
+            )
         return special.logsumexp(logs, axis=0)
 
 

@@ -16,11 +16,13 @@ class Neighbourhood:
 
     def __init__(self, rows: Array, sizes: Array) -> None:
         self.sizes, self._rows = np.minimum(sizes, len(rows)), rows
-        self._search = BregmanNeighbors(int(self.sizes[-1])).fit(rows)
+        self._search: BregmanNeighbors | None = None
         self._gram: tuple[Array, Array, Array] | None = None
 
     def map(self, queries: Array, function: Callable[[Array], Array]) -> Array:
         """A function of the (queries, neighbours, columns) gaps from each query, nearest first."""
+        if self._search is None:
+            self._search = BregmanNeighbors(int(self.sizes[-1])).fit(self._rows)
         near = self._search.kneighbors(queries, return_distance=False)
         step = max(1, _ENTRIES // (near.shape[1] * queries.shape[1]))
         spans = [slice(start, start + step) for start in range(0, len(near), step)]
@@ -30,17 +32,17 @@ class Neighbourhood:
 
     def terms(self, queries: Array, ridges: Array) -> Array:
         """log det(D / b) and (x − x̄)ᵀD⁻¹(x − x̄), for D = S + bI: (queries, 2, ridges, sizes)."""
-        if queries.shape[1] <= 100 or len(self._rows) > 1500:
+        if queries.shape[1] < 48 or len(self._rows) > 1500:
             return self.map(queries, lambda gaps: ridge_terms(gaps, self.sizes, ridges))
         if self._gram is None:
             mean = self._rows.mean(axis=0)
             self._gram = mean, (centred := self._rows - mean), centred @ centred.T
         mean, centred, gram = self._gram
-        near, gaps = self._search.kneighbors(queries, return_distance=False), queries - mean
+        gaps = queries - mean
+        cross = gaps @ centred.T  # which ranks the rows too, so no search is needed
+        near = (gram.diagonal() - 2 * cross).argsort(axis=1)[:, : self.sizes[-1]].copy()
         terms = np.empty((len(queries), 2, len(ridges), len(self.sizes)))
-        scatter_terms_by_gram(
-            gram, gaps @ centred.T, np.vecdot(gaps, gaps), near, self.sizes, ridges, terms
-        )
+        scatter_terms_by_gram(gram, cross, np.vecdot(gaps, gaps), near, self.sizes, ridges, terms)
         return terms
 
 

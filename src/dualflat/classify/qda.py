@@ -1,6 +1,7 @@
 """Bayesian quadratic discriminant analysis (Srivastava, Gupta and Frigyik, 2007)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ class BayesianQDA(Classifier):
     prior : str, float or array
         The inverse Wishart prior's matrix B. "auto", "bda7" and "quadratic_bayes" choose it, and q,
         by leave-one-out. "identity", "trace", "diagonal", "plain_diagonal" and "pooled" are fixed.
-        A number c means cI, and a matrix is B itself, in the units of X.
+        A number c means cI, and a matrix is B itself, which alone is in the units of X.
     q : float, optional
         The degrees of freedom of a fixed prior: by default d + 3, or 2d + 3 for "parameter".
     estimate : {"distribution", "parameter"}
@@ -133,22 +134,29 @@ class BayesianQDA(Classifier):
         shapes = [_Shape(name, classes, z, priors[0].q, given) for name in names]
         if len(priors) == 1:
             return _Students(scaler, shapes[0], priors[0], self.estimate)
-        rows = (
-            Rows(z, (classes.counts[codes] > 1).astype(float)).spread(_LEFT_OUT)
-            if classes.counts.max() > 1
-            else codes[:0]
-        )
         priors.sort(key=lambda prior: names.index(prior.matrix))
-        scores = [
-            shape.scores(
-                z[rows], [p for p in priors if p.matrix == name], self.estimate, codes[rows]
-            )
-            for name, shape in zip(names, shapes, strict=True)
-        ]
-        table = np.concatenate(scores, axis=2) + log_frequencies(classes.counts)[:, None]
-        best = priors[
-            validation.best_member(table, codes[rows], self.prior != "auto") if len(rows) else 0
-        ]
+
+        def scores(shapes: list[_Shape], queries: Array, own: Array | None = None) -> Array:
+            tables = [
+                shape.scores(queries, [p for p in priors if p.matrix == name], self.estimate, own)
+                for name, shape in zip(names, shapes, strict=True)
+            ]
+            return np.concatenate(tables, axis=2) + log_frequencies(classes.counts)[:, None]
+
+        def train(rows: Array, labels: Array) -> validation.Scorer:
+            fewer = Classes(rows, labels)
+            return partial(scores, [_Shape(name, fewer, rows, 0, None) for name in names])
+
+        criterion = "brier" if self.prior == "auto" else "errors"
+        if self.prior == "auto" and len(z) < 10 * z.shape[1]:
+            # A row left out would still show in B, and false certainty can be right by luck.
+            (table, truth), criterion = validation.held_out(train, z, codes), "log_loss"
+        elif classes.counts.max() > 1:
+            rows = Rows(z, (classes.counts[codes] > 1).astype(float)).spread(_LEFT_OUT)
+            table, truth = scores(shapes, z[rows], codes[rows]), codes[rows]
+        else:
+            truth = codes[:0]
+        best = priors[validation.best_member(table, truth, criterion) if len(truth) else 0]
         return _Students(scaler, shapes[names.index(best.matrix)], best, self.estimate)
 
     def _given_matrix(self, d: int) -> Array | None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dualflat.families.scale import without_extremes
 from dualflat.numeric.arrays import Array
 
 SCALINGS = "range", "standard"
@@ -13,13 +14,19 @@ class Scaler:
     variance of 1, which keeps nearly constant columns small. Both drop constant columns."""
 
     def __init__(self, x: Array, kind: str | None, exact: bool = False) -> None:
-        """If `exact`, rows get the same bits in any units, so that units break no tie."""
+        """If `exact`, rows get the same bits in any units, so that units break no tie.
+        A gross typo is then also drawn in, so that it does not flatten its column."""
         self._kind, self._exact, self.log_jacobian = kind, exact, 0.0
         if kind is None:
             return
         low, high = _extremes(x)
+        reach = np.full(x.shape[1], 1e12)
+        if exact:
+            raw, (low, high) = high - low, _extremes(x := without_extremes(x, 10))
+            reach[high - low < raw] = 1
         self._kept = np.flatnonzero(high - low > 1e-14 * np.abs(high))
         self._middle, self._extent = (high + low)[self._kept] / 2, (high - low)[self._kept]
+        self._reach = reach[self._kept]
         self._factor: Array | float = 1.0
         if len(self._kept):
             z = self(x)
@@ -37,7 +44,9 @@ class Scaler:
             z *= self._factor / self._extent
             return z.clip(-1e30, 1e30, out=z)
         with np.errstate(over="ignore"):
-            return np.rint((z / self._extent).clip(-1e12, 1e12) * _GRID) * (self._factor / _GRID)
+            return np.rint((z / self._extent).clip(-self._reach, self._reach) * _GRID) * (
+                self._factor / _GRID
+            )
 
 
 def _extremes(x: Array) -> tuple[Array, Array]:

@@ -18,12 +18,17 @@ def held_out(
 ) -> tuple[Array, Array]:
     """The scores and labels of some rows, from stratified folds that need no seed.
 
-    The one row of a class is never held out, so there may be none at all.
+    Copies of a row share a fold, unless copies are the rule. A class that is all in one fold is
+    never held out, so there may be no scores at all.
     """
     n, count = len(x), max(_FOLDS, len(x) // _ENOUGH)
-    folds = np.empty(n, dtype=np.intp)
-    folds[np.argsort(codes, kind="stable")] = np.arange(n) % count
-    folds[np.bincount(codes)[codes] == 1] = count
+    keys = np.einsum("ia,a->i", x, np.sin(np.arange(1.0, 1 + x.shape[1]))) + 1j * codes
+    first, copies = np.unique(keys, return_index=True, return_inverse=True)[1:]
+    if len(first) < min(n / 5, 50):
+        first = copies = np.arange(n)
+    folds = np.empty(len(first), dtype=np.intp)
+    folds[np.lexsort([first, codes[first]])] = np.arange(len(first)) % count
+    folds = np.where(np.bincount(codes[first])[codes] == 1, count, folds[copies])
     used = [f for f in range(min(count, -(-_ENOUGH * count // n))) if (folds == f).any()]
 
     def work(fold: int) -> Array:
@@ -35,9 +40,11 @@ def held_out(
     return np.concatenate(gather(work, used)), np.concatenate([codes[folds == f] for f in used])
 
 
-def best_member(scores: Array, truth: Array, by_errors: bool = True) -> int:
-    """The member with the fewest errors, and of equals the least Brier score; or that alone."""
+def best_member(scores: Array, truth: Array, criterion: str = "errors") -> int:
+    """By "errors", with ties going to the least Brier score; by "brier"; or by "log_loss"."""
     shares, each = special.softmax(scores, axis=1), np.arange(len(truth))
     errors = (scores.argmax(axis=1) != truth[:, None]).sum(axis=0)
+    if criterion == "log_loss":
+        return int((-special.log_softmax(scores, axis=1)[each, truth]).mean(0).round(9).argmin())
     brier = ((shares * shares).sum(axis=1) - 2 * shares[each, truth]).mean(axis=0).round(9)
-    return int(np.lexsort((brier, errors * by_errors))[0])
+    return int(np.lexsort((brier, errors * (criterion == "errors")))[0])

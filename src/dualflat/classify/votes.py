@@ -16,6 +16,8 @@ from dualflat.geometry.named_losses import as_loss
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
+_CUBIC_SIZES = 7  # so up to 128 neighbours, where the work grows as their cube
+
 
 class MinimumRiskKNN(LazyClassifier):
     """Weighted k-NN with Bayesian probabilities (Gupta, Cazzanti and Srivastava, 2005).
@@ -81,6 +83,9 @@ class MinimumRiskKNN(LazyClassifier):
     def predict_proba(self, X: Any) -> Array:
         self._checked(X)
         return super().predict_proba(X)
+
+    def _default_sizes(self, n: int, d: int) -> Array:
+        return super()._default_sizes(n, d)[: _CUBIC_SIZES if self.weights == "lime" else None]
 
     def _scaling(self) -> str | None:
         is_raw = self.scaling == "auto" and self.divergence != "squared_euclidean"
@@ -154,6 +159,9 @@ class SVMKNN(LazyClassifier):
         self.cost = cost
         self.n_jobs = n_jobs
 
+    def _default_sizes(self, n: int, d: int) -> Array:
+        return super()._default_sizes(n, d)[:_CUBIC_SIZES]
+
     def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
         checks.check_number(self.C, "C", 0, exclusive=True)
         return _Margins(BregmanNeighbors(min(int(sizes[-1]), len(z))), z, codes, sizes, self.C)
@@ -161,11 +169,17 @@ class SVMKNN(LazyClassifier):
 
 class _Vote(ABC):
     def __init__(self, search: BregmanNeighbors, z: Array, codes: Array, sizes: Array) -> None:
-        self._search, self._z, self._codes = search.fit(z), np.array(z), codes
+        # Ties go to the earlier row, so the classes take turns, in proportion to their rows.
+        counts, by_label = np.bincount(codes), np.argsort(codes, kind="stable")
+        turns = np.concatenate([(np.arange(count) + 0.5) / count for count in counts])
+        order = by_label[turns.argsort(kind="stable")]
+        self._z, self._codes = z[order], codes[order]
+        self._search = search.fit(self._z)
         self._sizes, self._n_classes = np.minimum(sizes, len(z)), int(codes.max()) + 1
         self._alpha = 1 / self._n_classes  # one vote, shared among all
 
-    def __call__(self, queries: Array) -> Array:
+    def __call__(self, queries: Array, log_prior: Array | None = None) -> Array:
+        """Under a prior, the votes are scaled to it, and so is the smoothing."""
         width = self._search.n_neighbors
         step, votes = (
             max(1, (1 << 20) // (width * max(queries.shape[1], self._n_classes, min(width, 256)))),
@@ -174,7 +188,12 @@ class _Vote(ABC):
         losses, near = self._search.kneighbors(queries)
         for span in (slice(start, start + step) for start in range(0, len(queries), step)):
             votes.append(self._votes(queries[span], np.sqrt(losses[span].clip(0)), near[span]))
-        shares = np.concatenate(votes) + (self._alpha + 1e-100)
+        shares, smoothing = np.concatenate(votes), np.full(1, self._alpha)
+        if log_prior is not None:
+            shares = shares * np.exp(log_prior - np.log(np.bincount(self._codes)))[:, None]
+            shares *= self._sizes / shares.sum(axis=1, keepdims=True)
+            smoothing = smoothing * self._n_classes * np.exp(log_prior)
+        shares = shares + smoothing[:, None] + 1e-100
         return np.log(shares / shares.sum(axis=1, keepdims=True))
 
     @abstractmethod

@@ -14,7 +14,7 @@ from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.linalg import multiplicity, pack
 
 # Stand-ins for −inf, so that a GEMM takes 0 · (−inf) as 0. A score below IMPOSSIBLE means −inf.
-IMPOSSIBLE, _NEVER_THIS_VALUE, _NEVER_THIS_COMPONENT = -1e230, -1e250, -1e300
+IMPOSSIBLE, _NEVER_THIS_VALUE, NEVER_THIS_COMPONENT = -1e230, -1e250, -1e300
 
 
 class Form(ABC):
@@ -38,7 +38,7 @@ class Affine(Form):
         k, m = theta.shape
         self.lift = Lift.linear(k, m, statistic)
         self.theta = np.empty((k, 1 + m))
-        np.maximum(bias, _NEVER_THIS_COMPONENT, out=self.theta[:, 0])
+        np.maximum(bias, NEVER_THIS_COMPONENT, out=self.theta[:, 0])
         np.maximum(theta, _NEVER_THIS_VALUE, out=self.theta[:, 1:])
 
     def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
@@ -71,7 +71,7 @@ class Quadratic(Form):
         order = SQUARES if whiteners.ndim == 2 else PRODUCTS
         self._centres = centres = np.ascontiguousarray(centres)
         self._whiteners = whiteners
-        self._bias = bias = np.maximum(bias, _NEVER_THIS_COMPONENT)
+        self._bias = bias = np.maximum(bias, NEVER_THIS_COMPONENT)
         origin = np.sort(centres, axis=0)[k // 2]  # a median: one stray component cannot move it
         if order == PRODUCTS and d > widest_expansion(k):
             self._expansion, self.lift = None, Lift(centres, origin, order, np.arange(k), statistic)
@@ -139,7 +139,7 @@ class Direct(Form):
             block = rows.block(slice(start, min(start + step, span.stop)))
             for out, function in zip(table[:, start - span.start :], self._functions, strict=True):
                 np.maximum(function(block), _NEVER_THIS_VALUE, out=out[: len(block)])
-        return table + np.maximum(self._bias, _NEVER_THIS_COMPONENT)[:, None]
+        return table + np.maximum(self._bias, NEVER_THIS_COMPONENT)[:, None]
 
 
 def _expanded_scores(x: Array, lift: Lift, theta: Array) -> Array:

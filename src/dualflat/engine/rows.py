@@ -1,6 +1,6 @@
 """Weighted rows, handed out in float64 blocks and never copied whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,6 +14,10 @@ from dualflat.numeric.arrays import Array, Matrix
 class Rows:
     table: Matrix  # dense of any real dtype and layout, or CSR
     weights: Array | None = None
+    # The true values, with NaN in their gaps, if `table` has stand-ins for gaps or for strays.
+    # Starts and floors may use stand-ins, and a likelihood never does.
+    actual: Array | None = None
+    observations: float | None = None  # overrides `size`
 
     def __len__(self) -> int:
         return self.table.shape[0]
@@ -37,10 +41,36 @@ class Rows:
         Whole-number weights are frequencies. Others count by their effective size, (Σw)² / Σw²,
         which rescaling them does not change.
         """
-        if self.weights is None or (self.weights == np.floor(self.weights)).all():
-            return self.total_weight
-        shares = self.weights / self.total_weight
+        return self.observations or (self.total_weight if self.is_counted else self.effective_size)
+
+    @property
+    def is_counted(self) -> bool:
+        return self.weights is None or bool((self.weights == np.floor(self.weights)).all())
+
+    @property
+    def effective_size(self) -> float:
+        shares = self.block_weights() / self.total_weight
         return float(1 / (shares @ shares))
+
+    def sized(self, weight_type: str) -> Self:
+        """With weights that are said to be "frequency" or "sampling" ones; "auto" guesses."""
+        if weight_type == "auto":
+            return self
+        size = self.total_weight if weight_type == "frequency" else self.effective_size
+        return replace(self, observations=size)
+
+    @property
+    def exact(self) -> Self:
+        """The rows with no stand-ins."""
+        return self if self.actual is None else type(self)(self.actual, self.weights)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return self.actual is not None and bool(np.isnan(self.actual).any())
+
+    def part(self, columns: slice) -> Self:
+        actual = None if self.actual is None else self.actual[:, columns]
+        return type(self)(self.table[:, columns], self.weights, actual)
 
     def spans(self, most: int) -> list[slice]:
         """Consecutive, nearly equal ranges of at most about `most` rows."""
@@ -72,7 +102,8 @@ class Rows:
         """A float64 copy of some rows, with their own weights unless others are given."""
         if weights is None and self.weights is not None:
             weights = self.weights[indices]
-        return type(self)(self.table[indices].astype(float, copy=False), weights)
+        actual = None if self.actual is None else self.actual[indices]
+        return type(self)(self.table[indices].astype(float, copy=False), weights, actual)
 
     def counted(self) -> Array:
         """The positions of the rows whose weight is above 0."""

@@ -23,15 +23,16 @@ _NO_WEIGHTS, _NO_LABELS, _NO_SUMS = np.empty(0), np.empty(0, dtype=np.int64), np
 
 
 def sweep(
-    rows: Rows, form: Form, hard: bool = False, resolution: Any = 0.0
+    rows: Rows, form: Form, hard: bool = False, resolution: Any = 0.0, rival: Array | None = None
 ) -> tuple[float, Summary]:
     """Share each row among the components, by softmax or argmax of its scores, and summarise.
 
-    Also returns the weighted sum of the rows' log-sum-exp (or best) scores.
+    Also returns the weighted sum of the rows' log-sum-exp (or best) scores. `rival` has each row's
+    score under one more component, which takes its share and is not summarised.
     """
 
     def run(lift: Lift) -> tuple[float, Array]:
-        fused = lift is form.lift and not lift.may_skip_zeros
+        fused = lift is form.lift and not lift.may_skip_zeros and rival is None
 
         def work(span: slice) -> tuple[float, Array]:
             x, weights = lift.features(rows, span), rows.block_weights(span)
@@ -43,6 +44,8 @@ def sweep(
             else:
                 table = form.scores(rows, span, x)
                 expanded.share(table, weights, _SUM_CUTOFF, totals, labels)
+                if rival is not None:
+                    expanded.concede(table, totals, rival[span])
                 sums = lift.sums(x, table)
             return float(totals @ weights), sums
 

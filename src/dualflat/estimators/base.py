@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -13,14 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
-from dualflat.families import Family
-from dualflat.families.learner import Learner
+from dualflat.families import Family, gaps
 from dualflat.mixtures import criteria, em
-from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan, fit_mixture
+from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan
+from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture
-from dualflat.mixtures.progress import progress
+from dualflat.mixtures.progress import Progress, progress
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix, Seed, as_rng
+from dualflat.numeric.arrays import Array, Seed
 
 T = TypeVar("T")
 _MAX_ITER = 1000
@@ -38,23 +39,26 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     mixture_: Mixture
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the mixture to the rows of X, each counted `sample_weight` times. `y` is ignored."""
+        """Fit the mixture to the rows of X, each counted `sample_weight` times. `y` is ignored.
+
+        A NaN is a value that is missing at random.
+        """
         self._check_settings()
         if sparse.issparse(X) and not self._takes_sparse():
             raise ValueError(
                 "this Gaussian mixture needs dense rows, and X is sparse. Pass X.toarray(), or "
                 "use MixtureModel with a family such as 'multinomial', 'poisson' or 'normal'"
             )
-        table = self._family().as_table(X, "X")
-        with parallel(self.n_jobs):
-            learner = self._learner(table, sample_weight, X)
-            with progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar:
-                fit = fit_mixture(learner, self._plan(learner), as_rng(self.random_state), bar)
-        # Nothing is stored until now, so a failed or interrupted fit leaves the last one whole.
-        shell.record_columns(self, X, table)
-        self.mixture_, self.converged_, self.collapsed_ = fit.mixture, fit.converged, fit.collapsed
-        self.n_iter_ = len(fit.trace)
-        self._store(fit)
+        with (
+            parallel(self.n_jobs),
+            progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar,
+        ):
+            fit = self._fit(X, sample_weight, bar)
+        self.converged_, self.collapsed_, self.n_iter_ = (
+            fit.converged,
+            fit.collapsed,
+            len(fit.trace),
+        )
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -63,31 +67,38 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
     def predict(self, X: Any) -> Array:
         """Each row's most probable component."""
-        return self._ask(Mixture.labels, X)
+        return self._ask(lambda rows: self.mixture_.labels(rows), X)
 
     def predict_proba(self, X: Any) -> Array:
         """Each component's probability given each row, shape (rows, n_components)."""
-        return self._ask(Mixture.posteriors, X)
+        return self._ask(lambda rows: self.mixture_.posteriors(rows), X)
 
     def score_samples(self, X: Any) -> Array:
         """Each row's log-density: −inf outside the family's support."""
-        return self._ask(Mixture.log_densities, X)
+        return self._ask(lambda rows: self._density.log_densities(rows), X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""
-        return self._ask(criteria.mean_log_likelihood, X, sample_weight)
+        return self._ask(
+            lambda rows: criteria.mean_log_likelihood(self._density, rows), X, sample_weight
+        )
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion, −2L + 2P. Lower is better."""
-        return self._ask(criteria.aic, X, sample_weight)
+        return self._ask(lambda rows: criteria.aic(self._density, rows), X, sample_weight)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion, −2L + P log n. Lower is better."""
-        return self._ask(criteria.bic, X, sample_weight)
+        return self._ask(lambda rows: criteria.bic(self._density, rows), X, sample_weight)
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """BIC plus a penalty for rows whose component is in doubt. Lower is better."""
-        return self._ask(criteria.icl, X, sample_weight)
+        return self._ask(lambda rows: criteria.icl(self._density, rows), X, sample_weight)
+
+    def impute(self, X: Any) -> Any:
+        """An array of X with each NaN's conditional mean: rounded for a count, and for a category
+        its likeliest value."""
+        return self._ask(lambda rows: impute(self.mixture_, rows), X)
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Rows drawn from the mixture, grouped by component, and the component of each."""
@@ -103,6 +114,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse()
+        tags.input_tags.allow_nan = gaps.takes_gaps(self._family())
         return tags
 
     def _takes_sparse(self) -> bool:
@@ -112,13 +124,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _family(self) -> Family: ...
 
     @abstractmethod
-    def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner: ...
+    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> Fit:
+        """Stores nothing until the end, so that a failed fit leaves the last one whole."""
 
-    @abstractmethod
-    def _plan(self, learner: Learner) -> Plan: ...
-
-    @abstractmethod
-    def _store(self, fit: Fit) -> None: ...
+    @property
+    def _density(self) -> criteria.Density:
+        return self.mixture_
 
     def _check_settings(self) -> None:
         checks.check_number(self.tol, "tol", 0, auto=True)
@@ -143,10 +154,15 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             **start,
         )
 
-    def _ask(self, question: Callable[[Mixture, Rows], T], X: Any, sample_weight: Any = None) -> T:
+    def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         shell.check_names(self, X)
-        mixture = self.mixture_
-        table = mixture.family.as_table(X, "X")
-        shell.check_columns(self, table, mixture.n_columns)
+        rows = self.mixture_.table_rows(X)
+        shell.check_columns(self, rows.table, self.mixture_.n_columns)
+        if sample_weight is None:
+            return rows
+        return replace(rows, weights=checks.as_weights(sample_weight, len(rows)))
+
+    def _ask(self, question: Callable[[Rows], T], X: Any, sample_weight: Any = None) -> T:
+        rows = self._rows(X, sample_weight)
         with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
-            return question(mixture, Rows(table, checks.as_weights(sample_weight, table.shape[0])))
+            return question(rows)

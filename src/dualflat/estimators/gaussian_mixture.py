@@ -4,19 +4,21 @@ from typing import Any
 
 import numpy as np
 
+from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, parts_of
-from dualflat.families import Gaussian
+from dualflat.families import Gaussian, gaps
 from dualflat.families.covariance import STRUCTURES
 from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.learner import Learner
 from dualflat.mixtures import named_starts
-from dualflat.mixtures.fit import Fit, Plan
+from dualflat.mixtures.fit import Fit, Plan, fit_mixture
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.problem import Problem
+from dualflat.mixtures.progress import Progress
 from dualflat.mixtures.starts import Seeder
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix, Seed
+from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.domains import REAL, SIMPLEX
 
 
@@ -104,10 +106,14 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
     def _family(self) -> Gaussian:
         return Gaussian(self.covariance_type)
 
-    def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner:
-        family, rows = self._family().rows_to_fit(table, sample_weight, "X", X)
+    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> Fit:
         ridge = None if isinstance(self.reg_covar, str) else float(self.reg_covar)
-        return GaussianLearner(family, rows, ridge)
+        learner = GaussianLearner(*gaps.rows_to_fit(self._family(), X, sample_weight), ridge)
+        fit = fit_mixture(learner, self._plan(learner), as_rng(self.random_state), bar)
+        shell.record_columns(self, X, learner.rows.table)
+        self.mixture_, self.lower_bounds_ = fit.mixture, fit.trace
+        self.lower_bound_ = fit.trace[-1] if fit.trace else -np.inf
+        return fit
 
     def _plan(self, learner: Learner) -> Plan:
         k = self.n_components
@@ -153,7 +159,3 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         if "covariances" in given:
             given["covariances"] = s.inverse(given["covariances"])
         return given
-
-    def _store(self, fit: Fit) -> None:
-        self.lower_bounds_ = fit.trace
-        self.lower_bound_ = fit.trace[-1] if fit.trace else -np.inf

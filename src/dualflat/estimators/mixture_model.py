@@ -1,17 +1,30 @@
 """A mixture of any exponential family."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
+from dualflat.engine.rows import Rows
+from dualflat.engine.threads import parallel
+from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.families import Family, Gaussian
-from dualflat.families.learner import Learner
 from dualflat.families.registry import as_family
-from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan
+from dualflat.mixtures.fit import ALGORITHMS, Fit
 from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Matrix, Seed
+from dualflat.numeric.arrays import Array, Seed, as_rng
+from dualflat.tables.columns import Column
+from dualflat.tables.fitting import Request, fit_table
+from dualflat.tables.groups import Groups, Model
+from dualflat.tables.layout import Layout
+from dualflat.tables.resampling import Evidence
+from dualflat.tables.summary import Summary, summarise
+from dualflat.tables.tails import Tails
 
 
 class MixtureModel(MixtureEstimator):
@@ -19,11 +32,22 @@ class MixtureModel(MixtureEstimator):
 
     Parameters
     ----------
-    n_components : int, optional
-        By default 1, or as many as `init` has.
+    n_components : int or "auto", optional
+        By default 1, or as many as `init` has. "auto" picks it, up to `max_components`, by
+        `criterion` ("bic" or "icl"), and for "gaussian" and "auto" the covariance form too.
     family : Family or str, optional
         By default "gaussian", or that of `init`. A scalar family is applied to each column
-        independently.
+        independently. "auto" reads each column's family from an array or a data frame.
+    column_families : dict, optional
+        Overrides "auto": "gaussian", "log_gaussian", "categorical", any scalar family, or None to
+        leave the column out.
+    missing_values : value, list, or dict of those by column, optional
+        Placeholders for a missing value, under family="auto".
+    background : bool or "auto"
+        Whether a broad component takes stray rows. By default, if either of the above is "auto".
+    weight_type : {"auto", "frequency", "sampling"}
+        "auto" takes whole-number weights as frequencies. Sampling weights count by their effective
+        size, so their scale does not matter.
     algorithm : {"em", "kmle", "hartigan"}
         EM maximises the likelihood. k-MLE, in Lloyd's form ("kmle") or Hartigan's, maximises the
         likelihood of the rows together with hard labels.
@@ -50,6 +74,15 @@ class MixtureModel(MixtureEstimator):
     ----------
     mixture_ : Mixture
         With no `init`, components are ordered by mean in one dimension, else heaviest first.
+    n_components_ : int
+    background_ : float
+        The share of the rows that belong to no component.
+    columns_ : list of Column
+        Under family="auto", each column's `name`, `family` and `reason`.
+    mixture_columns_ : list
+        The names of the mixture's columns, in its order.
+    candidates_ : list of Candidate
+        What "auto" tried; `at_limit_` says whether it chose `max_components`.
     objective_trace_ : array of shape (n_iter_,)
         The mean log-likelihood (for k-MLE, of rows and labels) at each iteration. It never falls.
     converged_ : bool
@@ -59,11 +92,21 @@ class MixtureModel(MixtureEstimator):
         As in scikit-learn.
     """
 
+    _layout: Layout | None = None
+    _evidence: Evidence | None = None
+    _tails: Tails | None = None
+
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: int | str | None = None,
         family: Family | str | None = None,
         *,
+        max_components: int = 10,
+        criterion: str = "bic",
+        column_families: dict[Any, Any] | None = None,
+        missing_values: Any = None,
+        background: bool | str = "auto",
+        weight_type: str = "auto",
         algorithm: str = "em",
         init: Mixture | None = None,
         n_init: int | str = "auto",
@@ -76,6 +119,12 @@ class MixtureModel(MixtureEstimator):
     ) -> None:
         self.n_components = n_components
         self.family = family
+        self.max_components = max_components
+        self.criterion = criterion
+        self.column_families = column_families
+        self.missing_values = missing_values
+        self.background = background
+        self.weight_type = weight_type
         self.algorithm = algorithm
         self.init = init
         self.n_init = n_init
@@ -86,15 +135,90 @@ class MixtureModel(MixtureEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def summary(self, n_resamples: int = 50) -> Summary:
+        """Each group's size and profile with standard errors, its stability, a test of one group
+        fewer, and notes. It fits about four mixtures for each resample."""
+        check_is_fitted(self)
+        checks.check_number(n_resamples, "n_resamples", 20, whole=True)
+        layout, rng = self._layout, as_rng(0 if self.random_state is None else self.random_state)
+        columns = (
+            layout.used if layout else [Column(name, None, "") for name in self.mixture_columns_]
+        )
+        with parallel(self.n_jobs):
+            summary = summarise(self._density, self._kept_rows(), columns, n_resamples, rng)
+        if layout:  # in the user's order
+            names = [column.name for column in layout.columns if column.family is not None]
+            summary = replace(summary, profile={name: summary.profile[name] for name in names})
+        if self.at_limit_:
+            summary.notes.append("The search reached max_components, so there may be more groups")
+        if layout and (
+            out := [f"{c.name!r} ({c.reason})" for c in layout.columns if c.family is None]
+        ):
+            summary.notes.append(f"Left out: {', '.join(out)}")
+        return summary
+
+    def tail_probability(self, X: Any) -> Array:
+        """The share of held-out rows that are as unlikely as each row, in the columns it has."""
+        return self._ask(lambda rows: self._calibrated()(rows), X)
+
+    def calibrate(self) -> Self:
+        """Prepare `tail_probability` now, so that it outlives pickling, which drops the rows."""
+        check_is_fitted(self)
+        self._calibrated()
+        return self
+
+    def background_probability(self, X: Any) -> Array:
+        """The probability that each row belongs to no component."""
+        return self._ask(lambda rows: self._density.stray_probabilities(rows), X)
+
+    def impute(self, X: Any) -> Any:
+        """X with each gap's conditional mean: rounded for a count, and for a category its likeliest
+        value. Under family="auto" a frame stays a frame."""
+        if (layout := self._layout) is None:
+            return super().impute(X)
+        return self._ask(lambda rows: layout.imputed(X, rows, self.mixture_, self._rivals), X)
+
+    def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
+        """Rows drawn from the components, grouped by component, and the component of each."""
+        draws, labels = super().sample(n_samples)
+        return draws if self._layout is None else self._layout.decode(draws), labels
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in super().__getstate__().items() if name != "_evidence"
+        }
+
+    @property
+    def _density(self) -> Groups:
+        groups = vars(self).get("_groups")
+        if groups is not None and groups.mixture is self.mixture_:
+            return groups
+        return Groups(Model(self.mixture_.family), self.mixture_)
+
     def _check_settings(self) -> None:
         super()._check_settings()
         checks.check_choice(self.algorithm, "algorithm", ALGORITHMS)
+        checks.check_choice(self.criterion, "criterion", ("bic", "icl"))
+        checks.check_choice(self.background, "background", ("auto", True, False))
+        checks.check_choice(self.weight_type, "weight_type", ("auto", "frequency", "sampling"))
+        checks.check_number(self.max_components, "max_components", 1, whole=True)
         if not isinstance(self.init, Mixture | None):
             raise ValueError(f"init must be a Mixture or None, not {self.init!r}")
+        if not isinstance(self.column_families, Mapping | None):
+            raise ValueError(f"column_families must be a dict, not {self.column_families!r}")
+        if self.family != "auto" and (self.column_families or self.missing_values is not None):
+            raise ValueError("column_families and missing_values need family='auto'")
+        is_automatic = "auto" in (self.family, self.n_components)
+        if (is_automatic or self.background is True) and (
+            self.init or self.algorithm != "em" or self.max_iter == 0
+        ):
+            raise ValueError(
+                "'auto' and a background need algorithm='em', no init, and max_iter above 0"
+            )
 
     def _family(self) -> Family:
         default = self.init.family if isinstance(self.init, Mixture) else "gaussian"
-        return as_family(default if self.family is None else self.family)
+        return as_family(default if self.family in (None, "auto") else self.family)
 
     def _takes_sparse(self) -> bool:
         # scikit-learn's checks fail any sparse estimator with predict_proba that is no
@@ -102,14 +226,59 @@ class MixtureModel(MixtureEstimator):
         family = self._family()
         return not (isinstance(family, Gaussian) and family.structure.ndim == 2)
 
-    def _learner(self, table: Matrix, sample_weight: Any, X: Any) -> Learner:
-        family, rows = self._family().rows_to_fit(table, sample_weight, "X", X)
-        return family.learner(rows)
-
-    def _plan(self, learner: Learner) -> Plan:
+    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> Fit:
+        reads, searches = self.family == "auto", self.n_components == "auto"
         default = 1 if self.init is None else len(self.init)
-        k = default if self.n_components is None else self.n_components
-        return self._plan_for(k, self.algorithm, start=self.init, keep_order=self.init is not None)
+        k: Any = default if searches or self.n_components is None else self.n_components
+        plan = self._plan_for(k, self.algorithm, start=self.init, keep_order=self.init is not None)
+        request = Request(
+            None if reads else self._family(),
+            range(k, (self.max_components if searches else k) + 1),
+            reads or (searches and self.family in (None, "gaussian")),
+            self.criterion,
+            (reads or searches) and "auto" if self.background == "auto" else bool(self.background),
+            self.column_families,
+            self.missing_values,
+            self.weight_type,
+        )
+        found = fit_table(X, sample_weight, request, plan, as_rng(self.random_state), bar)
+        layout, groups = found.layout, found.groups
+        tails = Tails.of(groups, found.evidence, forgives=True) if layout else None
+        width = len(layout.columns) if layout else groups.mixture.n_columns
+        shell.record_columns(self, X, np.empty((0, width)))
+        self._groups, self._layout, self._evidence, self._tails = (
+            groups,
+            layout,
+            found.evidence,
+            tails,
+        )
+        self.mixture_, self.n_components_ = groups.mixture, len(groups.mixture)
+        self.background_, self.objective_trace_ = groups.stray, np.array(found.fit.trace)
+        self.candidates_, self.at_limit_ = found.candidates, found.at_limit
+        self._rivals = found.rivals
+        self.columns_ = list(layout.columns) if layout else []
+        names = getattr(self, "feature_names_in_", range(width))
+        self.mixture_columns_ = [column.name for column in layout.used] if layout else names
+        return found.fit
 
-    def _store(self, fit: Fit) -> None:
-        self.objective_trace_ = np.array(fit.trace)
+    def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
+        if self._layout is None:
+            return super()._rows(X, sample_weight).sized(self.weight_type)
+        rows = self.mixture_.table_rows(self._layout.encode(X))
+        return replace(rows, weights=checks.as_weights(sample_weight, len(rows))).sized(
+            self.weight_type
+        )
+
+    def _kept_rows(self) -> Evidence:
+        if self._evidence is None:
+            raise ValueError(
+                "a pickle or copy keeps none of the rows that this needs; call summary() or "
+                "calibrate() before it is made"
+            )
+        return self._evidence
+
+    def _calibrated(self) -> Tails:
+        if self._tails is None:
+            with parallel(self.n_jobs):
+                self._tails = Tails.of(self._density, self._kept_rows())
+        return self._tails

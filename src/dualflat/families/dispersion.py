@@ -32,6 +32,8 @@ class DispersionLearner(Learner):
         columns = int(np.prod(components.event_shape))
         return cls.direct_form(components, bias, Lift.linear(len(components), columns))
 
+    gap_form = form
+
     @classmethod
     def n_parameters(cls, components: Distribution) -> int:
         return 2 * components.values[0].size
@@ -56,6 +58,8 @@ class DispersionLearner(Learner):
 
     def estimate(self, summary: Summary) -> Distribution:
         shares = np.maximum(summary.mean, 0)  # an extrapolated histogram may dip below 0
+        if self.rows.has_gaps:  # a component may have no row that shows a column
+            shares += 1e-200 * self.pooled.mean
         shares /= self._by_column(shares)[:, self._columns]
         mean = np.maximum(self._by_column(shares * self._values), LEAST_COUNT)
         size = self._size(shares, mean)
@@ -103,13 +107,13 @@ class DispersionLearner(Learner):
 
     def _indicators(self, block: Array) -> Matrix:
         found = [
-            levels.searchsorted(column)
+            levels[:-1].searchsorted(column)
             for levels, column in zip(self._levels, block.T, strict=True)
         ]
         indices = (np.column_stack(found) + self._starts[:-1]).ravel()
         pointers = np.arange(0, indices.size + 1, block.shape[1])
         return sparse.csr_array(
-            (np.ones(indices.size), indices, pointers), (len(block), len(self._values))
+            (1.0 - np.isnan(block).ravel(), indices, pointers), (len(block), len(self._values))
         )
 
     @cached_property
@@ -117,7 +121,7 @@ class DispersionLearner(Learner):
         """The distinct values of each column."""
         spans = self.rows.spans(max(1, (1 << 20) // self.rows.columns))
         return fold(
-            lambda span: [np.unique(column) for column in self.rows.block(span).T],
+            lambda span: [np.unique(x[x == x]) for x in self.rows.exact.block(span).T],
             spans,
             lambda a, b: list(map(np.union1d, a, b)),
         )

@@ -305,11 +305,11 @@ class Family(ABC):
         return Independent(self, rows.columns) if not self.event_ndim and rows.columns > 1 else self
 
     def rows_to_fit(
-        self, table: Any, sample_weight: Any, name: str, original: Any
+        self, table: Any, sample_weight: Any, name: str, original: Any, actual: Array | None = None
     ) -> tuple["Family", Rows]:
         """Checked, weighted rows, and the family that describes one of them."""
         rows, support = (
-            Rows(table, checks.as_weights(sample_weight, table.shape[0])),
+            Rows(table, checks.as_weights(sample_weight, table.shape[0]), actual),
             self.row_support,
         )
         if self.dimension not in (None, rows.columns):

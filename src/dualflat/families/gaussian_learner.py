@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dualflat.engine.forms import Form, Quadratic
+from dualflat.engine.gaps import Marginal
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
@@ -28,6 +29,7 @@ class GaussianLearner(Learner):
     """
 
     transform: ClassVar[Callable[[Array], Array] | None] = None  # makes a column Gaussian
+    least_variances: Array | float = 0.0  # added to the floor, as for rounded columns
 
     def __init__(self, family: Family, rows: Rows, ridge: float | None = None) -> None:
         super().__init__(family, rows)
@@ -57,6 +59,13 @@ class GaussianLearner(Learner):
         whitener = s.whitener(spread)
         bias = s.log_peak(whitener) + bias
         return Quadratic(mean, whitener, s.variances(spread), bias, cls.transform)
+
+    @classmethod
+    def gap_form(cls, components: Distribution, bias: Array) -> Form:
+        s, (mean, spread) = cls.structure_of(components.family), cls.moments(components)
+        whitener = s.whitener(spread)
+        whitener = np.broadcast_to(whitener, (len(mean), *whitener.shape[1:]))
+        return Marginal(mean, whitener, s.log_peak(whitener) + bias, cls.transform)
 
     @classmethod
     def n_parameters(cls, components: Distribution) -> int:
@@ -121,12 +130,13 @@ class GaussianLearner(Learner):
         if not s.ignores_units and varies.any():
             scale[~varies] = np.inf
         if s.ndim < 2:
-            return FLOOR * scale**2
+            return FLOOR * scale**2 + self.least_variances
         # Columns that are nearly, but not exactly, collinear keep their thin direction.
         sd, values, vectors = self._correlation
         thin = (values > _SINGULAR) & (values < 1e-3)
         directions = vectors[:, thin] * (1 - np.maximum(1e3 * values[thin], 1e-7)) ** 0.5
-        return FLOOR * linalg.outer(scale, scale) * (np.eye(len(sd)) - directions @ directions.T)
+        shape = np.eye(len(sd)) - directions @ directions.T
+        return FLOOR * linalg.outer(scale, scale) * shape + self.least_variances * np.eye(len(sd))
 
     def estimate(self, summary: Summary) -> Distribution:
         s = self.structure

@@ -11,6 +11,7 @@ import numpy as np
 
 from dualflat.engine import sweep
 from dualflat.engine.forms import Affine, Direct, Form
+from dualflat.engine.gaps import Observed
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
@@ -38,6 +39,9 @@ class Learner:
     This class needs nothing but the family's formulas. Subclasses do better where they can.
     """
 
+    # The log-density of each row under a fixed, broad component that takes the strays, if any.
+    background: Callable[[Array], Array] | None = None
+
     def __init__(self, family: Family, rows: Rows) -> None:
         self.family, self.rows = family, rows
 
@@ -51,6 +55,22 @@ class Learner:
             is_safe = cls.largest_term(components, theta, offset) <= _LARGEST_TERM
         form = Affine(theta, offset + bias, cls._statistic(components.family))
         form.includes_carrier = not components.family.has_carrier
+        return form if is_safe else cls.direct_form(components, bias, form.lift)
+
+    @classmethod
+    def gap_form(cls, components: Distribution, bias: Array) -> Form:
+        """The same for rows with gaps, in which a column or a whole vector is NaN."""
+        family, k, units = components.family, len(components), _units(components)
+        with np.errstate(invalid="ignore", over="ignore"):
+            theta, offset = cls.affine(components)
+            is_safe = cls.largest_term(components, theta, offset) <= _LARGEST_TERM
+            offsets = cls.affine(units)[1].reshape(k, -1)
+        statistic = partial(_observed_statistic, family, cls._statistic(family))
+        form = Affine(np.hstack([theta, -offsets]), offset + bias)
+        form.includes_carrier = not family.has_carrier
+        form.lift = Observed(
+            form.lift.anchors, form.lift.origin, statistic=statistic, units=offsets.shape[1]
+        )
         return form if is_safe else cls.direct_form(components, bias, form.lift)
 
     @classmethod
@@ -93,7 +113,14 @@ class Learner:
     def carriers(cls, family: Family, block: Matrix) -> Array:
         """k(x) for each row of a block."""
         if isinstance(block, np.ndarray):
-            return family.carrier(family.events(block))
+            if not np.isnan(block).any():
+                return family.carrier(family.events(block))
+            seen = ~_missing_units(family, block)
+            terms = np.zeros(seen.shape)
+            terms[seen] = family.factor.carrier(
+                block[seen if seen.shape == block.shape else seen[:, 0]]
+            )
+            return terms.sum(axis=1)
         if family.factor.event_ndim == 0:
             return row_sums(family.factor.carrier, block)
         rows = Rows(block)
@@ -123,7 +150,7 @@ class Learner:
 
     def training_form(self, components: Distribution, bias: Array) -> Form:
         """A form for the learner's own rows."""
-        return self.form(components, bias)
+        return (self.gap_form if self.rows.has_gaps else self.form)(components, bias)
 
     @property
     def resolution(self) -> Array | float:
@@ -316,7 +343,34 @@ def standardised(x: Array) -> Array:
 
 
 def _row_densities(member: Distribution, block: Array) -> Array:
-    return member.logpdf(member.family.events(block))
+    family = member.family
+    if not np.isnan(block).any():
+        return member.logpdf(family.events(block))
+    total, missing = np.zeros(len(block)), _missing_units(family, block)
+    for c, unit in enumerate(_units(member[None])):
+        seen = ~missing[:, c]
+        total[seen] += unit.logpdf(block[seen] if unit.event_shape else block[seen, c])
+    return total
+
+
+def _units(p: Distribution) -> Distribution:
+    """The members of each independent column in turn, in one flat batch; a vector is one unit."""
+    if p.family is p.family.factor:
+        return p
+    family: Any = p.family
+    return family.columns(p)[*np.divmod(np.arange(len(p) * family.d), family.d)]
+
+
+def _missing_units(family: Family, block: Array) -> Array:
+    return np.isnan(block[:, :1] if family.factor.event_ndim else block)
+
+
+def _observed_statistic(
+    family: Family, statistic: Callable[[Array], Array] | None, block: Array
+) -> Array:
+    missing = _missing_units(family, block)
+    t = (block if statistic is None else statistic(block)).reshape(len(block), -1)
+    return np.hstack([np.where(np.isnan(t), 0, t), missing])
 
 
 def _statistic(family: Family, block: Array) -> Array:

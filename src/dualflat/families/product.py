@@ -189,7 +189,7 @@ class Product(Family):
         )
 
     def pieces(self, rows: Rows) -> list[Rows]:
-        return [Rows(rows.table[:, columns], rows.weights) for columns in self.columns]
+        return [rows.part(columns) for columns in self.columns]
 
     def check_rows(self, rows: Rows, name: str = "X", names: checks.Names = None) -> None:
         labels = list(range(self.dimension) if names is None else names)

@@ -28,6 +28,11 @@ class ProductLearner(Learner):
         members = components.family.split(components)
         return _joint(components, [p.family.learner_type.form for p in members], bias)
 
+    @classmethod
+    def gap_form(cls, components: Distribution, bias: Array) -> Form:
+        members = components.family.split(components)
+        return _joint(components, [p.family.learner_type.gap_form for p in members], bias)
+
     def training_form(self, components: Distribution, bias: Array) -> Form:
         return _joint(components, [part.training_form for part in self.parts], bias)
 

@@ -29,3 +29,14 @@ def column_widths(sample: Array) -> Array:
 def least_relative_variance(relative_width: Array) -> Array:
     """The floor on variance / mean², for families whose statistics cancel below 1e-11."""
     return np.maximum(FLOOR * np.minimum(relative_width, 1) ** 2, 1e-11)
+
+
+def without_extremes(x: Array, beyond: float = 0.5) -> Array:
+    """In each column, the few values that lie `beyond` times the range of all the rest outside it
+    are drawn back to its edge."""
+    if len(x) < 20:
+        return x
+    few = 2 + len(x) // 1000
+    low, high = np.sort(x, axis=0)[[few, -1 - few]]
+    reach = np.where(high > low, beyond * (high - low), np.inf)
+    return np.where(x > high + reach, high, np.where(x < low - reach, low, x))

@@ -45,6 +45,8 @@ def conditional_moments(m: Mixture, columns: Any, X: Any, with_cov: bool) -> tup
             f"X has {np.shape(X)[1]} column(s), but must hold the {len(given)} given alone"
         )
     rows, shape = seen.as_rows(X)
+    if rows.actual is not None:
+        checks.as_floats(rows.actual, "X")  # refuses its NaN
     seen.family.check_rows(rows)
     origin = np.nan_to_num(seen.components[m.weights.argmax()].mean(), posinf=0).reshape(-1)
     at_origin, slopes = _given(m.components, given, origin), _slopes(m.components, given)

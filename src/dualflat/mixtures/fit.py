@@ -51,7 +51,13 @@ class Fit(NamedTuple):
 
 
 def fit_mixture(learner: Learner, plan: Plan, rng: np.random.Generator, progress: Progress) -> Fit:
-    _check_rows(learner, plan.k)
+    run = best_run(learner, plan, rng, progress)
+    progress.finish(run.converged, run.trace)
+    return concluded(run, plan)
+
+
+def best_run(learner: Learner, plan: Plan, rng: np.random.Generator, progress: Progress) -> Run:
+    check_rows(learner, plan.k, plan)
     problem = Problem(learner, learner.rows, plan.k)
 
     def finish(run: Run) -> Run:
@@ -59,16 +65,16 @@ def fit_mixture(learner: Learner, plan: Plan, rng: np.random.Generator, progress
 
     if isinstance(plan.start, Mixture):
         _check_start(problem, plan.start)
-        run = finish(Run(problem, plan.start, plan.algorithm, plan.previous))
-    elif plan.k == 1 and plan.start is None:
-        run = finish(Run(problem, problem.maximise(learner.pooled), plan.algorithm))
-    else:
-        run = _best_finished(problem, plan, _search(problem, plan, rng, progress), finish)
-    progress.finish(run.converged, run.trace)
+        return finish(Run(problem, plan.start, plan.algorithm, plan.previous))
+    if plan.k == 1 and plan.start is None:
+        return finish(Run(problem, problem.maximise(learner.pooled), plan.algorithm))
+    return _best_finished(problem, plan, _search(problem, plan, rng, progress), finish)
 
+
+def concluded(run: Run, plan: Plan, floors_are_expected: bool = False) -> Fit:
     order = np.arange(plan.k) if plan.keep_order else _stable_order(run.mixture)
     fit = Fit(run.mixture.reordered(order), run.trace, run.converged, run.collapsed()[order])
-    _report(fit, run, plan)
+    _report(fit, run, plan, floors_are_expected)
     return fit
 
 
@@ -117,8 +123,10 @@ def _stable_order(mixture: Mixture) -> Array:
     return np.lexsort([*means.T[7::-1], -np.round(mixture.weights, 6)])
 
 
-def _check_rows(learner: Learner, k: int) -> None:
-    rows = learner.rows
+def check_rows(learner: Learner, k: int, plan: Plan) -> None:
+    rows, is_em = learner.rows, plan.algorithm in (em.plain_em, em.accelerated_em)
+    if rows.actual is not None and not is_em:
+        raise ValueError("missing values (NaN) in X, or a background, need algorithm='em'")
     n = len(rows) if rows.weights is None else np.count_nonzero(rows.weights)
     if n < k:
         found = "one row" if n == 1 else f"{n} rows"
@@ -151,7 +159,7 @@ def _check_start(problem: Problem, start: Mixture) -> None:
             raise ValueError(f"the start gives row {impossible.argmax()} of X a probability of 0")
 
 
-def _report(fit: Fit, run: Run, plan: Plan) -> None:
+def _report(fit: Fit, run: Run, plan: Plan, floors_are_expected: bool) -> None:
     if not fit.converged and plan.max_iter > 0:
         warn(
             f"the fit did not converge in {plan.max_iter} iteration(s); raise max_iter or tol",
@@ -164,6 +172,8 @@ def _report(fit: Fit, run: Run, plan: Plan) -> None:
             f"belongs to them; try fewer components",
             CollapseWarning,
         )
+    if floors_are_expected:
+        return
     floored = "the density there is set by the variance floor, not by the data"
     if (collapsed := fit.collapsed & ~empty).any():
         warn(

@@ -12,7 +12,7 @@ from dualflat.engine import sweep
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import fold, parallel
-from dualflat.families import Distribution, Family
+from dualflat.families import Distribution, Family, gaps
 from dualflat.mixtures.draws import draw_from
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, read_only
@@ -35,7 +35,7 @@ class Mixture:
 
     Methods take a table with one observation per row: an array, a data frame or a sparse
     matrix. In one dimension a flat list of values will do. A single observation gives a single
-    result.
+    result. A NaN in a table is a missing value, which is integrated out.
     """
 
     _form: Form | None = None
@@ -316,28 +316,34 @@ class Mixture:
             return result
         if len(self) > 2 * _AT_ONCE and not hard:  # a table of them all would leave the cache
             return fold(lambda part: part.log_densities(rows), self._parts, np.logaddexp)
-        result = sweep.log_totals(rows, self.form, hard)
+        form = self._form_for(rows)
+        result = sweep.log_totals(rows.exact, form, hard)
 
         def add(span: slice, carriers: Array) -> None:
             result[span] += carriers
 
-        if not self.form.includes_carrier:
-            self.family.learner_type.map_carriers(self.family, rows, add)
+        if not form.includes_carrier:
+            self.family.learner_type.map_carriers(self.family, rows.exact, add)
         return result
 
     def posteriors(self, rows: Rows) -> Array:
         checks.check_memory(len(rows) * len(self), "this table of posteriors", "pass fewer rows")
         self.family.check_rows(rows)
-        posteriors, totals = sweep.posteriors(rows, self.form)
+        posteriors, totals = sweep.posteriors(rows.exact, self._form_for(rows))
         check_possible(totals)
         return posteriors
 
     def labels(self, rows: Rows) -> Array:
         self.family.check_rows(rows)
-        labels = sweep.assign(rows, self.form)
+        labels = sweep.assign(rows.exact, self._form_for(rows))
         if labels.min() < 0:
             raise _no_posterior(int(labels.argmin()))
         return labels
+
+    def _form_for(self, rows: Rows) -> Form:
+        if not rows.has_gaps:
+            return self.form
+        return self.family.learner_type.gap_form(self._components, self.log_weights)
 
     @property
     def _parts(self) -> list["Mixture"]:
@@ -351,9 +357,13 @@ class Mixture:
         present = self._weights > 0
         return np.tensordot(self._weights[present], values[present], 1)[()]
 
+    def table_rows(self, X: Any) -> Rows:
+        """The rows of a table that may have gaps."""
+        return gaps.as_rows(self.family, X, lambda: self.sample(1, 0))
+
     def as_rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
         """The rows of X, and the shape that a result per row should have."""
-        d = self.n_columns
+        d, actual = self.n_columns, None
         if self.family.event_ndim == 2:
             table = self.family.as_table(X, "X")
             shape = (
@@ -362,8 +372,8 @@ class Mixture:
                 else table.shape[:1]
             )
         elif sparse.issparse(X) or np.ndim(X) == 2:
-            table = self.family.as_table(X, "X")
-            shape = table.shape[:1]
+            rows = self.table_rows(X)
+            table, actual, shape = rows.table, rows.actual, (len(rows),)
         else:
             x = checks.as_numbers(X, "X")
             has_column_axis = x.ndim > 0 and (d > 1 or (x.ndim > 1 and x.shape[-1] == 1))
@@ -371,7 +381,7 @@ class Mixture:
             table = checks.as_table(x.reshape(-1, x.shape[-1] if has_column_axis else 1))
         if table.shape[1] != d:
             raise ValueError(f"X has {table.shape[1]} column(s), but this mixture has {d}")
-        return Rows(table), shape
+        return Rows(table, actual=actual), shape
 
 
 def check_possible(log_densities: Array) -> None:

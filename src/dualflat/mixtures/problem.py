@@ -8,6 +8,7 @@ import numpy as np
 
 from dualflat.engine import sweep
 from dualflat.engine.forms import Form
+from dualflat.engine.gaps import pattern_order
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
 from dualflat.families.learner import Learner
@@ -15,6 +16,7 @@ from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 
 _STEP_OVERHEAD = 8e6  # the Python around one sweep, in the engine's units of work
+_GROUPED = 0.75  # the least share of the rows that a background leaves to the components
 
 
 class Step(NamedTuple):
@@ -32,6 +34,14 @@ class Problem:
     rows: Rows
     k: int
 
+    def resized(self, learner: Learner, k: int) -> "Problem":
+        """For another k or covariance form, with the work that neither affects done once."""
+        other = Problem(learner, self.rows, k)
+        vars(other)["_exact"] = self._exact
+        if learner.background is not None:
+            vars(other)["_background"] = self._background
+        return other
+
     def step(self, mixture: Mixture, hard: bool = False) -> Step:
         objective, summary = self.expect(mixture, hard)
         return Step(objective, summary, self.maximise(summary))
@@ -39,7 +49,10 @@ class Problem:
     def expect(self, mixture: Mixture, hard: bool = False) -> tuple[float, Summary]:
         """The mean log-likelihood (complete, if `hard`), and the rows' summary."""
         form = self.form(mixture)
-        total, summary = sweep.sweep(self.rows, form, hard, self.learner.resolution)
+        rival = None
+        if self.learner.background is not None:
+            rival = self._background[form.includes_carrier] + np.log1p(-mixture.weights.sum())
+        total, summary = sweep.sweep(self._exact, form, hard, self.learner.resolution, rival)
         if not form.includes_carrier:
             total += self.carrier_total
         return total / self.rows.total_weight, summary
@@ -48,8 +61,14 @@ class Problem:
         return self.learner.training_form(mixture.components, mixture.log_weights)
 
     def maximise(self, summary: Summary) -> Mixture:
-        """The likeliest mixture. An empty component gets weight 0, and the fit of all the rows."""
+        """The likeliest mixture. An empty component gets weight 0, and the fit of all the rows.
+
+        With a background, the weights leave out its share, and so sum to less than 1.
+        """
         weights = summary.count / summary.count.sum()
+        if self.learner.background is not None:
+            least = min(0.5 / self.learner.rows.size, 0.01)
+            weights *= np.clip(summary.count.sum() / self.rows.total_weight, _GROUPED, 1 - least)
         return Mixture.unchecked(weights, self.learner.estimate(self.filled(summary)))
 
     def filled(self, summary: Summary) -> Summary:
@@ -70,12 +89,27 @@ class Problem:
     @cached_property
     def carrier_total(self) -> float:
         def total(span: slice, carriers: Array) -> float:
-            return float(carriers @ self.rows.block_weights(span))
+            return float(carriers @ self._exact.block_weights(span))
 
         family = self.learner.family
         return (
-            sum(self.learner.map_carriers(family, self.rows, total)) if family.has_carrier else 0.0
+            sum(self.learner.map_carriers(family, self._exact, total))
+            if family.has_carrier
+            else 0.0
         )
+
+    @cached_property
+    def _exact(self) -> Rows:
+        rows = self.rows.exact
+        return rows.take(pattern_order(rows.table)) if self.rows.has_gaps else rows
+
+    @cached_property
+    def _background(self) -> tuple[Array, Array]:
+        """The rows' scores under it, less their carriers and then whole."""
+        learner, block = self.learner, self._exact.block()
+        assert learner.background is not None
+        whole, has_carrier = learner.background(block), learner.family.has_carrier
+        return whole - learner.carriers(learner.family, block) if has_carrier else whole, whole
 
     @property
     def is_thin(self) -> bool:

@@ -13,7 +13,7 @@ from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.domains import NON_NEGATIVE, REAL, Domain
 
 MAX_MAGNITUDE = 1e100  # squares, and their sums over any number of rows, stay finite
-_DATA = Domain("finite values, at most 1e100 in size", -MAX_MAGNITUDE, MAX_MAGNITUDE)
+DATA = Domain("finite values, at most 1e100 in size", -MAX_MAGNITUDE, MAX_MAGNITUDE)
 _BLOCK_ENTRIES, _CHUNK_ENTRIES = 1 << 16, 1 << 19
 
 T = TypeVar("T")
@@ -29,7 +29,8 @@ def as_numbers(values: Any, name: str) -> Array:
         if hasattr(values, "columns")
         else set()
     )
-    if "b" in kinds and kinds <= set("fiub"):  # pandas would make an array of Python objects
+    is_mixed = "b" in kinds or (kinds and not all(isinstance(t, np.dtype) for t in values.dtypes))
+    if is_mixed and kinds <= set("fiub"):  # pandas would make an array of Python objects
         values = values.to_numpy(dtype=float, na_value=np.nan)
     try:
         array = np.asarray(values)
@@ -70,7 +71,7 @@ def as_floats(values: Any, name: str) -> Array:
 def as_table(
     values: Any,
     name: str = "X",
-    domain: Domain = _DATA,
+    domain: Domain = DATA,
     mapper: Any = map,
     within: Domain = REAL,
     owner: str = "",
@@ -81,16 +82,7 @@ def as_table(
     large table.
     """
     table = values if sparse.issparse(values) else as_numbers(values, name)
-    if table.ndim != 2:
-        raise ValueError(
-            f"{name} must be 2-D, rows by columns, but has shape {table.shape}. Reshape your "
-            f"data: {name}.reshape(-1, 1) for one column, {name}.reshape(1, -1) for one row"
-        )
-    for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
-        if size == 0:
-            raise ValueError(
-                f"{name} has 0 {unit}(s) (shape={table.shape}) while a minimum of 1 is required."
-            )
+    check_shape(table.shape, name)
     if sparse.issparse(table):
         table = sparse.csr_array(table)
         as_numbers(table.data, name)
@@ -105,6 +97,19 @@ def as_table(
     if within is not REAL:
         check_table(table, within, owner, name, getattr(values, "columns", None))
     return table
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be 2-D, rows by columns, but has shape {shape}. Reshape your "
+            f"data: {name}.reshape(-1, 1) for one column, {name}.reshape(1, -1) for one row"
+        )
+    for size, unit in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"{name} has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required."
+            )
 
 
 def as_column(values: Any, name: str) -> Matrix:
@@ -166,7 +171,7 @@ def as_weights(values: Any, n_rows: int, name: str = "sample_weight") -> Array |
         found = f"length {len(weights)}" if weights.ndim == 1 else f"shape {weights.shape}"
         raise ValueError(f"{name} has {found}, but needs one weight for each of {n_rows} rows")
     weights = np.ascontiguousarray(weights, dtype=float)
-    for domain in (_DATA, NON_NEGATIVE):
+    for domain in (DATA, NON_NEGATIVE):
         check_values(weights, domain, 0, "dualflat", name)
     if not weights.any():
         raise ValueError(f"{name} is zero for every row; at least one weight must be above 0")

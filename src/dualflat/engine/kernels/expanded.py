@@ -107,6 +107,19 @@ def share(table: Array, weights: Array, cutoff: float, totals: Array, labels: Ar
         _soften(table, weights, cutoff, totals, np.empty(table.shape[1]))
 
 
+@kernel(writes(2), writes(1), reads(1))
+def concede(table: Array, totals: Array, rival: Array) -> None:
+    """After `share`, give one more score its part of each row."""
+    kept = np.empty(len(totals))
+    for i in range(len(totals)):
+        best = max(totals[i], rival[i])
+        own, other = exp(totals[i] - best, -40.0), exp(rival[i] - best, -40.0)
+        kept[i], totals[i] = own / (own + other), best + log(own + other)
+    for j in range(len(table)):
+        for i in range(len(totals)):
+            table[j, i] *= kept[i]
+
+
 @kernel(reads(2), reads(1), _int, _int, reads(2), writes(2))
 def score(x: Array, origin: Array, order: int, tile: int, theta: Array, table: Array) -> None:
     """table = θ·T"""

@@ -32,8 +32,11 @@ def refined(m: Mixture, start: Mixture, labels: Array, rng: np.random.Generator)
     while k > 1 and 8 * size <= n <= most:
         with np.errstate(all="ignore"):
             found = _em(m, start, labels, n, steps, rng)
-            fresh = Rows(even_draws(m.components, m.weights, n, rng)[0])
-            gains = found.log_densities(fresh) - start.log_densities(fresh)
+            # A light component can lose much, so it gets draws beyond its weight.
+            chances = np.maximum(m.weights, 0.5 / len(m))
+            x, sources = even_draws(m.components, chances / chances.sum(), n, rng)
+            gains = found.log_densities(Rows(x)) - start.log_densities(Rows(x))
+            gains *= (m.weights / chances * chances.sum())[sources]
             # Being even, the draws err by a fraction of this margin.
             if gains.mean() > gains.std() / n**0.5:
                 return found

@@ -1,0 +1,77 @@
+"""Outliers as the rows that a mixture finds rare."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from dualflat.estimators import shell
+from dualflat.estimators.mixture_model import MixtureModel
+from dualflat.families import Family
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Seed
+
+
+class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
+    """Flags the rows whose `MixtureModel.tail_probability` is below `contamination`.
+
+    That is the share of new, ordinary rows that it flags. Of the rows that it was fitted to it may
+    flag fewer, as a model finds its own rows likelier. Other parameters are `MixtureModel`'s.
+
+    Attributes
+    ----------
+    model_ : MixtureModel
+    offset_ : float
+        The logarithm of `contamination`.
+    """
+
+    def __init__(
+        self,
+        contamination: float = 0.01,
+        *,
+        n_components: int | str = "auto",
+        family: Family | str = "auto",
+        column_families: dict[Any, Any] | None = None,
+        missing_values: Any = None,
+        weight_type: str = "auto",
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.contamination = contamination
+        self.n_components = n_components
+        self.family = family
+        self.column_families = column_families
+        self.missing_values = missing_values
+        self.weight_type = weight_type
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        settings = self.get_params(deep=False)
+        share = settings.pop("contamination")
+        checks.check_number(share, "contamination", 0, exclusive=True, below=1)
+        self.model_ = MixtureModel(**settings).fit(X, sample_weight=sample_weight).calibrate()
+        self.offset_ = float(np.log(share))
+        shell.record_columns(self, X, np.empty((0, self.model_.n_features_in_)))
+        return self
+
+    def score_samples(self, X: Any) -> Array:
+        """The logarithm of each row's tail probability: the lower, the more unusual."""
+        check_is_fitted(self)
+        if isinstance(X, np.ndarray) and X.ndim == 2:
+            shell.check_columns(self, X, self.n_features_in_)
+        return np.log(self.model_.tail_probability(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """Negative for an outlier."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """−1 for an outlier, and 1 for any other row."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,76 @@
+"""Tables with missing values, and the independent blocks of columns that a gap can fall in."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dualflat.engine.rows import Rows
+from dualflat.families.distribution import Distribution
+from dualflat.families.family import Family
+from dualflat.families.gaussian import Gaussian
+from dualflat.families.product import Product
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
+
+
+def blocks(family: Family, d: int) -> list[tuple[Family, slice]]:
+    """A product's factors with their columns; any other family is one block."""
+    if isinstance(family, Product):
+        return list(zip(family.factors, family.columns, strict=True))
+    return [(family, slice(0, d))]
+
+
+def members(p: Distribution) -> list[Distribution]:
+    """The member of each block."""
+    return p.family.split(p) if isinstance(p.family, Product) else [p]
+
+
+def takes_gaps(family: Family) -> bool:
+    return isinstance(family, Product) or _is_divisible(family)
+
+
+def as_rows(family: Family, X: Any, typical: Callable[[], Array] | None = None) -> Rows:
+    """Checked rows, where NaN is a gap. A `typical` row stands in for gaps, or else X's own do."""
+    try:
+        return Rows(family.as_table(X, "X"))
+    except ValueError:
+        if not takes_gaps(family) or sparse.issparse(X) or np.ndim(X) != 2:
+            raise
+        actual, names = checks.as_numbers(X, "X").astype(float), getattr(X, "columns", None)
+        if not (gaps := np.isnan(actual)).any():
+            raise
+    table = np.where(gaps, 0.0, actual)
+    checks.check_table(table, checks.DATA, "dualflat", "X", names)
+    stand_in = np.zeros(table.shape[1]) if typical is None else np.ravel(typical())
+    if len(stand_in) != table.shape[1] or family.dimension not in (None, table.shape[1]):
+        return Rows(table)  # for the caller to refuse
+    for factor, columns in blocks(family, table.shape[1]):
+        own = gaps[:, columns]
+        if not _is_divisible(factor) and (partly := own.any(axis=1) & ~own.all(axis=1)).any():
+            raise ValueError(
+                f"the columns of {factor.name} must be all given or all NaN, unlike those of row "
+                f"{partly.argmax()} of X"
+            )
+        if typical is None:
+            if (empty := own.all(axis=0)).any():
+                place = columns.start + int(empty.argmax())
+                name = place if names is None else list(names)[place]
+                raise ValueError(f"column {name!r} of X is all NaN; drop it, or use family='auto'")
+            stand_in[columns] = (
+                np.nanquantile(actual[:, columns], 0.5, axis=0, method="lower")
+                if _is_divisible(factor)
+                else actual[own[:, 0].argmin(), columns]
+            )
+    return Rows(np.where(gaps, stand_in, actual), actual=actual)
+
+
+def rows_to_fit(family: Family, X: Any, sample_weight: Any) -> tuple[Family, Rows]:
+    rows = as_rows(family, X)
+    return family.rows_to_fit(rows.table, sample_weight, "X", X, rows.actual)
+
+
+def _is_divisible(family: Family) -> bool:
+    """Whether any subset of its columns has a marginal."""
+    return isinstance(family, Gaussian) or not family.factor.event_ndim

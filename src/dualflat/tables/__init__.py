@@ -1,0 +1,1 @@
+"""Automatic mixtures of real tables, and how sure they are."""

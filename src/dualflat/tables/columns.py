@@ -1,0 +1,90 @@
+"""How one column is modelled, and its values as the model sees them."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dualflat.families import Family
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
+
+MEASUREMENTS, COUNTS = ("gaussian", "log_gaussian"), ("poisson", "negative_binomial")
+_BLANKS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"})
+
+
+@dataclass(frozen=True)
+class Column:
+    name: Any
+    family: str | Family | None  # None if it is left out
+    reason: str
+    levels: tuple[Any, ...] = field(default=(), repr=False)  # a category's, or a constant's one
+    step: float = field(default=0.0, repr=False)  # to which it seems to be rounded
+    low: float = field(default=-math.inf, repr=False)
+    high: float = field(default=math.inf, repr=False)
+    whole: bool = field(default=False, repr=False)
+    missing: tuple[Any, ...] = field(default=(), repr=False)  # values that stand for a gap
+
+    def encode(self, values: Array) -> Array:
+        """Floats, with NaN for a gap or an unseen category."""
+        if self.family == "categorical":
+            codes = {level: code for code, level in enumerate(self.levels)}
+            distinct, places = factorised(values)
+            keys = (v if v in codes or v is None else number(v) for v in distinct)
+            return np.array([codes.get(key, np.nan) for key in keys], float)[places]
+        x = numbers(values, self.missing, self.name)
+        # An impossible value must look unusual, which a gap would not.
+        far = 1000 * (abs(self.high) + 1)
+        if self.family == "log_gaussian":
+            return np.log(np.where(x <= 0, far, x))
+        return np.where(x < 0, far, x).round() if self.family in COUNTS else x
+
+    def decode(self, x: Array) -> Array:
+        """The user's values: whole if the column was, and of its sign."""
+        if self.family == "categorical":
+            is_numeric = all(isinstance(level, float) for level in self.levels)
+            levels = np.fromiter(self.levels, float if is_numeric else object, len(self.levels))
+            return levels[x.astype(np.intp)]
+        x = np.exp(x) if self.family == "log_gaussian" else x
+        x = x.round() if self.whole else x
+        return np.where(x > 0, x, self.low) if self.low >= 0 else x
+
+
+def factorised(values: Array) -> tuple[list[Any], Array]:
+    """The distinct values, with None for a blank, and each cell's place among them."""
+    if values.dtype != object:
+        distinct, places = np.unique(values, return_inverse=True)
+        return [_tidy(value) for value in distinct.tolist()], places
+    seen: dict[Any, int] = {}
+    try:
+        places = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()])
+    except TypeError:  # lists and the like
+        return factorised(np.array(list(map(str, values)), dtype=object))
+    return [_tidy(value) for value in seen], places
+
+
+def number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def numbers(values: Array, missing: tuple[Any, ...], name: Any) -> Array:
+    """Floats, in which a placeholder or any text that is no number is NaN."""
+    if values.dtype == object:
+        distinct, places = factorised(values)
+        values = np.array([number(value) for value in distinct])[places]
+    if missing:
+        values = np.where(np.isin(values, [number(value) for value in missing]), np.nan, values)
+    if (np.abs(values) > checks.MAX_MAGNITUDE).any():
+        shown = np.where(np.isnan(values), 0, values)[:, None]
+        checks.check_table(shown, checks.DATA, "dualflat", "X", [name])
+    return values
+
+
+def _tidy(value: Any) -> Any:
+    if isinstance(value, str):
+        return None if value.strip() in _BLANKS else value.strip()
+    return None if isinstance(value, float) and math.isnan(value) else value

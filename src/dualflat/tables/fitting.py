@@ -1,0 +1,101 @@
+"""From a user's table to its groups."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from dualflat.engine.rows import Rows
+from dualflat.families import Family, gaps
+from dualflat.mixtures.fit import Fit, Plan, best_run, concluded
+from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.progress import Progress
+from dualflat.numeric import checks
+from dualflat.numeric.warnings import warn
+from dualflat.tables import frames
+from dualflat.tables.groups import Groups, Model
+from dualflat.tables.layout import Layout
+from dualflat.tables.resampling import Evidence
+from dualflat.tables.selection import Candidate, select
+from dualflat.tables.strays import Background
+
+
+@dataclass(frozen=True)
+class Request:
+    family: Family | None  # None reads it from the columns
+    sizes: range
+    chooses_covariance: bool
+    criterion: str
+    background: bool | str  # "auto" has one wherever the family allows
+    column_families: Any
+    missing_values: Any
+    weight_type: str
+
+
+@dataclass(frozen=True)
+class Result:
+    fit: Fit
+    groups: Groups
+    layout: Layout | None
+    evidence: Evidence
+    candidates: list[Candidate]
+    at_limit: bool
+    rivals: list[Mixture]
+
+
+def fit_table(
+    X: Any, weights: Any, request: Request, plan: Plan, rng: np.random.Generator, progress: Progress
+) -> Result:
+    layout, model, rows = _prepared(X, weights, request)
+    logged, candidates = False if layout is None else layout.logged, list[Candidate]()
+    rivals: list[Mixture] = []
+    is_counted = (
+        rows.is_counted if request.weight_type == "auto" else request.weight_type == "frequency"
+    )
+    if len(request.sizes) > 1 or request.chooses_covariance:
+        models: dict[str | None, Model] = {None: model}
+        if request.chooses_covariance:
+            models = model.covariance_forms(rows.columns)
+        shift = 0.0
+        if np.any(logged):
+            shift = -np.average(
+                np.nansum(rows.exact.table[:, logged], axis=1), weights=rows.weights
+            )
+        most = max(request.sizes[0], min(request.sizes[-1], len(rows.counted()) // 2))
+        sizes = range(request.sizes[0], most + 1)
+        run, model, candidates, rivals = select(
+            models, rows, sizes, request.criterion, plan, rng, progress, shift
+        )
+        plan = replace(plan, k=run.problem.k)
+    else:
+        run = best_run(model.learner(rows), plan, rng, progress)
+    progress.finish(run.converged, run.trace)
+    if at_limit := len(request.sizes) > 1 and plan.k == request.sizes[-1]:
+        warn(
+            f"the search reached its limit of {plan.k} components; raise max_components",
+            ConvergenceWarning,
+        )
+    fit = concluded(run, plan, floors_are_expected=layout is not None)
+    groups = Groups.of(model, fit.mixture, logged)
+    return Result(fit, groups, layout, Evidence.of(rows, is_counted), candidates, at_limit, rivals)
+
+
+def _prepared(X: Any, weights: Any, request: Request) -> tuple[Layout | None, Model, Rows]:
+    layout, least, family = None, None, request.family
+    if family is None:
+        n = len(next(iter(frames.read(X).values())).values)
+        weighted = Rows(np.empty((n, 0)), checks.as_weights(weights, n)).sized(request.weight_type)
+        layout = Layout.of(X, weighted, request.column_families, request.missing_values)
+        family, X = layout.family(), layout.encode(X)
+        least = layout.least_variances(X)
+    family, rows = gaps.rows_to_fit(family, X, weights)
+    rows = rows.sized(request.weight_type)
+    background = Background.of(family, rows) if request.background else None
+    if background is not None:
+        rows = background.tamed(rows)
+    elif request.background is True:
+        raise ValueError(
+            "a background needs dense, unbounded columns of scalar families or Gaussians"
+        )
+    return layout, Model(family, background, least), rows

@@ -1,0 +1,90 @@
+"""Arrays and data frames of any library, as plain columns; and the way back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column: floats with NaN in the gaps, or objects with None."""
+
+    values: Array
+    is_date: bool = False
+    is_category: bool = False  # by its type
+    order: tuple[Any, ...] = ()  # of its categories, if they have one
+
+
+def backend_of(X: Any) -> Any:
+    """The library of a data frame; None for an array."""
+    frame = _frame(X)
+    return None if frame is None else frame.implementation
+
+
+def read(X: Any) -> dict[Any, Cells]:
+    """By name, or for an array by position."""
+    if sparse.issparse(X):
+        raise ValueError("family='auto' needs dense rows, and X is sparse; pass X.toarray()")
+    if (frame := _frame(X)) is not None:
+        checks.check_shape(frame.shape, "X")
+        return {series.name: _cells(series) for series in frame.iter_columns()}
+    table = np.asarray(X)
+    if table.dtype.kind in "OU":
+        table = np.asarray(X, dtype=object)  # keeps the numbers of a mixed list
+    else:
+        table = checks.as_numbers(X, "X").astype(float, copy=False)
+    checks.check_shape(table.shape, "X")
+    return {place: Cells(column) for place, column in enumerate(table.T)}
+
+
+def build(columns: Mapping[Any, Array], backend: Any) -> Any:
+    if backend is None:
+        return np.column_stack(list(columns.values()))
+    lists = {name: x.tolist() if x.dtype == object else x for name, x in columns.items()}
+    return nw.from_dict(lists, backend=backend).to_native()
+
+
+def filled(X: Any, fills: Mapping[Any, tuple[Array, Array]]) -> Any:
+    """A copy of X in which, for each named column, some rows have new values."""
+    if (frame := _frame(X)) is None:
+        table = np.array(X, dtype=object if np.asarray(X).dtype.kind in "OU" else float)
+        for place, (rows, values) in fills.items():
+            table[rows, place] = values
+        return table
+    for name, (rows, values) in fills.items():
+        series, new = frame.get_column(name), values.tolist()
+        if series.dtype == nw.String:
+            new = list(map(str, new))
+        elif series.dtype.is_numeric() and not series.dtype.is_float():
+            is_whole = series.dtype.is_integer() and (values == values.astype(np.int64)).all()
+            series, new = (
+                (series, list(map(int, new))) if is_whole else (series.cast(nw.Float64), new)
+            )
+        elif series.dtype == nw.Float32:
+            new = values.astype(np.float32).tolist()
+        frame = frame.with_columns(series.scatter(rows.tolist(), new))
+    return frame.clone().to_native()
+
+
+def _frame(X: Any) -> Any:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _cells(series: Any) -> Cells:
+    dtype = series.dtype
+    if dtype.is_numeric():
+        return Cells(series.cast(nw.Float64).to_numpy())
+    if dtype.is_temporal():
+        return Cells(np.full(len(series), np.nan), is_date=True)
+    values = np.fromiter(series.to_list(), object, len(series))
+    values[series.is_null().to_numpy()] = None
+    is_category = dtype in (nw.Boolean, nw.Categorical, nw.Enum)
+    return Cells(values, False, is_category, tuple(dtype.categories) if dtype == nw.Enum else ())

@@ -1,0 +1,135 @@
+"""A whole table as the model sees it: the columns in use, in blocks of one family each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from dualflat.engine.rows import Rows
+from dualflat.families import Categorical, Family, Gaussian, Independent, Product
+from dualflat.families.registry import as_family
+from dualflat.mixtures.imputation import impute
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric.arrays import Array
+from dualflat.tables import frames
+from dualflat.tables.columns import MEASUREMENTS, Column, factorised, numbers
+from dualflat.tables.inference import infer
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: tuple[Column, ...]  # in the user's order
+    backend: Any  # the library of the frame; None for an array
+
+    @classmethod
+    def of(cls, X: Any, weighted: Rows, families: Any, missing: Any) -> Self:
+        """`weighted` has a row, and its weight, for each of X."""
+        cells, chosen = frames.read(X), families or {}
+        for argument, given in ("column_families", chosen), ("missing_values", missing):
+            if isinstance(given, Mapping) and (unknown := [n for n in given if n not in cells]):
+                raise ValueError(f"{argument} names {unknown[0]!r}, which is no column of X")
+
+        def placeholders(name: Any) -> tuple[Any, ...]:
+            given = missing.get(name) if isinstance(missing, Mapping) else missing
+            return () if given is None else tuple(given) if np.ndim(given) else (given,)
+
+        columns = tuple(
+            infer(name, own, weighted, chosen.get(name, "auto"), placeholders(name))
+            for name, own in cells.items()
+        )
+        if all(column.family is None for column in columns):
+            found = "; ".join(f"{column.name!r}: {column.reason}" for column in columns[:8])
+            raise ValueError(f"no column of X can be modelled (n_samples={len(weighted)}). {found}")
+        return cls(columns, frames.backend_of(X))
+
+    @cached_property
+    def used(self) -> list[Column]:
+        """In the mixture's order."""
+        return [column for block in self._blocks.values() for column in block]
+
+    @property
+    def logged(self) -> Array:
+        return np.array([column.family == "log_gaussian" for column in self.used])
+
+    def family(self) -> Family:
+        factors = [
+            (Independent(f, len(own)) if len(own) > 1 and not f.event_ndim else f, len(own))
+            for f, own in self._blocks.items()
+        ]
+        return Product(factors) if len(factors) > 1 else factors[0][0]
+
+    def least_variances(self, encoded: Array) -> Array:
+        """Of the measurements: on a grid, a narrower component would claim too much density."""
+        steps = np.array([column.step for column in self._blocks.get(Gaussian(), [])])
+        for c in np.flatnonzero(self.logged):
+            steps[c] /= np.exp(np.nanquantile(encoded[:, c], 0.25))
+        return steps**2 / 4
+
+    def encode(self, X: Any) -> Array:
+        cells = self._cells(X)
+        return np.column_stack([column.encode(cells[column.name].values) for column in self.used])
+
+    def decode(self, encoded: Array) -> Any:
+        """A table like the user's. A frame lacks the columns that were left out."""
+        found = {c.name: c.decode(x) for c, x in zip(self.used, encoded.T, strict=True)}
+        table = {}
+        for column in self.columns:
+            if column.name in found:
+                is_whole = column.whole and self.backend is not None
+                table[column.name] = (
+                    found[column.name].astype(np.int64) if is_whole else found[column.name]
+                )
+            elif self.backend is None:
+                table[column.name] = np.full(len(encoded), (*column.levels, np.nan)[0])
+        return frames.build(table, self.backend)
+
+    def imputed(self, X: Any, rows: Rows, best: Mixture, rivals: list[Mixture]) -> Any:
+        """A copy of X, whose encoded rows are given, with no gaps. An unseen category stays.
+
+        Measurements are averaged over rival covariance forms, which predicts better than the best.
+        """
+        completed, m = impute(best, rows, self.logged), len(self._blocks.get(Gaussian(), []))
+        if len(rivals) > 1:
+            completed[:, :m] = sum(impute(r, rows, self.logged)[:, :m] for r in rivals) / len(
+                rivals
+            )
+        cells, fills = self._cells(X), {}
+        names = dict(zip(cells, frames.read(X), strict=True))
+        for column, x in zip(self.used, completed.T, strict=True):
+            values = cells[column.name].values
+            if column.family == "categorical":
+                distinct, places = factorised(values)
+                gaps = np.array([v is None or v in column.missing for v in distinct])[places]
+            else:
+                gaps = np.isnan(numbers(values, column.missing, column.name))
+            if gaps.any():
+                fills[names[column.name]] = np.flatnonzero(gaps), column.decode(x[gaps])
+        return frames.filled(X, fills)
+
+    @cached_property
+    def _blocks(self) -> dict[Family, list[Column]]:
+        blocks: dict[Family, list[Column]] = {Gaussian(): []}
+        for column in self.columns:
+            if column.family in MEASUREMENTS:
+                blocks[Gaussian()].append(column)
+            elif column.family == "categorical":
+                blocks.setdefault(Categorical(len(column.levels)), []).append(column)
+            elif column.family is not None:
+                blocks.setdefault(as_family(column.family), []).append(column)
+        return {family: own for family, own in blocks.items() if own}
+
+    def _cells(self, X: Any) -> dict[Any, frames.Cells]:
+        """By name if both tables have names, and else by position."""
+        cells = frames.read(X)
+        if self.backend is not None and frames.backend_of(X) is not None:
+            if lacking := [column.name for column in self.used if column.name not in cells]:
+                raise ValueError(f"X lacks the column {lacking[0]!r}; give it, even if all empty")
+            return cells
+        if len(cells) != len(self.columns):
+            raise ValueError(
+                f"X has {len(cells)} features, but the model is expecting {len(self.columns)} "
+                f"features as input."
+            )
+        return dict(zip((column.name for column in self.columns), cells.values(), strict=True))

@@ -1,0 +1,139 @@
+"""The groups as an analyst would report them."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualflat.numeric.arrays import Array
+from dualflat.tables import profiles, remarks
+from dualflat.tables.columns import Column
+from dualflat.tables.groups import Groups
+from dualflat.tables.resampling import Evidence
+
+_STABLE = 0.75  # Hennig's rule of thumb (2007)
+
+
+class Estimate(NamedTuple):
+    """One entry for each group; for a category, a row of shares, in the order of `levels`."""
+
+    value: Array
+    stderr: Array
+    levels: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    size: float  # observations
+    weights: Estimate
+    profile: dict[Any, Estimate]  # by column
+    stability: Array  # each group's mean Jaccard overlap with its match, under resampling
+    p_value: float | None  # of one group fewer
+    background: float  # the share of the rows that belong to no group
+    errors_from: str
+    notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        k = len(self.stability)
+        rows = [
+            ["", *(f"group {j}" for j in range(k))],
+            ["share", *_cells(*self.weights[:2], 100, "%")],
+        ]
+        rows += [
+            ["rows", *(f"{n:,.0f}" for n in self.weights.value * self.size * (1 - self.background))]
+        ]
+        rows += [["stability", *(f"{overlap:.2f}" for overlap in self.stability)]]
+        for name, (value, stderr, levels) in self.profile.items():
+            if value.ndim == 1:
+                rows.append([str(name), *_cells(value, stderr)])
+            for place, level in enumerate(levels):
+                title = f"{name} = {level:g}" if isinstance(level, float) else f"{name} = {level}"
+                rows.append([title, *_cells(value[:, place], stderr[:, place], 100, "%")])
+        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+        lines = [
+            f"{k} group(s) in {self.size:,.0f} rows; ± is a standard error from {self.errors_from}",
+            "",
+        ]
+        for title, *cells in rows:
+            lines.append("  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+        notes = (textwrap.fill(f"- {note}.", 100, subsequent_indent="  ") for note in self.notes)
+        return "\n".join([*lines, "", *notes]).rstrip()
+
+
+def summarise(
+    groups: Groups,
+    evidence: Evidence,
+    columns: Sequence[Column],
+    count: int,
+    rng: np.random.Generator,
+) -> Summary:
+    """`columns` are in the mixture's order, and `count` is the number of resamples."""
+    mixture, rows = groups.mixture, evidence.rows
+    fits, overlaps = zip(*evidence.bootstrap(groups, count, rng), strict=True)
+    errors, source = profiles.informed_errors(groups, rows), "the observed information"
+    if errors is None:
+        drawn = zip(*(profiles.profile(fit, groups.logged) for fit in fits), strict=True)
+        errors = (
+            np.std([fit.weights for fit in fits], axis=0, ddof=1),
+            [np.std(own, axis=0, ddof=1) for own in drawn],
+        )
+        source = f"{len(fits)} resamples"
+    shrink = (rows.size / evidence.size) ** 0.5  # errors on a sample, to those on all the rows
+    profile = {
+        column.name: Estimate(
+            value,
+            shrink * error,
+            (column.levels or tuple(range(value.shape[1]))) if value.ndim > 1 else (),
+        )
+        for column, value, error in zip(
+            columns, profiles.profile(mixture, groups.logged), errors[1], strict=True
+        )
+    }
+    p_value = evidence.p_value(groups, count - 1, rng) if len(mixture) > 1 else None
+    weights, stability = Estimate(mixture.weights, shrink * errors[0]), np.mean(overlaps, axis=0)
+    summary = Summary(evidence.size, weights, profile, stability, p_value, groups.stray, source)
+    summary.notes.extend(_notes(summary, groups, evidence, columns))
+    return summary
+
+
+def _notes(
+    summary: Summary, groups: Groups, evidence: Evidence, columns: Sequence[Column]
+) -> Iterator[str]:
+    k, rows = len(groups.mixture), evidence.rows
+    if summary.p_value is not None:
+        verdict = "needed" if summary.p_value <= 0.05 else "not shown to be needed"
+        yield f"Against {k - 1} group(s), {k} are {verdict}: bootstrap p = {summary.p_value:.2g}"
+    if shaky := np.flatnonzero(summary.stability < _STABLE).tolist():
+        yield f"Group(s) {shaky} change much when the rows are resampled"
+    if summary.background * summary.size > 0.75:
+        yield f"About {summary.background * summary.size:,.0f} row(s) belong to no group"
+    if rows.weights is not None:
+        yield (
+            "Weights are taken as frequencies; if they are not, pass weight_type='sampling'"
+            if evidence.is_counted
+            else f"Weights are taken as sampling weights, of effective size {summary.size:,.0f}; "
+            f"if they are frequencies, pass weight_type='frequency'"
+        )
+    if rows.size < 0.99 * evidence.size:
+        yield f"Stability, the test and these notes rest on {len(rows):,} of the rows"
+    if not rows.is_sparse:
+        labels, weights = (
+            groups.mixture.labels(rows),
+            rows.block_weights() * rows.size / rows.total_weight,
+        )
+        for column, x in zip(columns, rows.exact.table.T, strict=True):
+            yield from remarks.spikes(column, x, weights)
+            if k > 1 and len(columns) > 1:
+                yield from remarks.repeats(column, x, weights, labels)
+
+
+def _cells(values: Array, errors: Array, scale: float = 1, unit: str = "") -> list[str]:
+    """To the second digit of a typical error, or for per cent to tenths."""
+    typical = max(float(np.median(errors)), 1e-6 * float(np.abs(values).max()), 1e-12)
+    places = 1 if unit else max(0, 1 - int(np.floor(np.log10(min(typical, 1e12)))))
+    return [
+        f"{scale * value:,.{places}f} ± {scale * error:,.{places}f}{unit}"
+        for value, error in zip(values, errors, strict=True)
+    ]

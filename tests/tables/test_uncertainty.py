@@ -1,0 +1,98 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import dualflat as df
+
+
+def test_london_deaths(data):
+    table = pd.read_csv(data / "classic" / "london_deaths.csv")
+    model = df.MixtureModel(2, "poisson").fit(table.iloc[:, :1], sample_weight=table.iloc[:, 1])
+    summary = model.summary()
+    assert summary.weights.stderr == pytest.approx([0.195, 0.195], abs=1e-3)
+    assert summary.profile["deaths"].stderr == pytest.approx([0.350, 0.250], abs=1e-3)
+    assert "frequencies" in str(summary)
+
+
+@pytest.mark.parametrize("n", [400, 40_000])
+def test_errors_of_distant_groups_are_those_of_their_means(n, rng):
+    z = np.arange(n) % 4 == 0
+    summary = df.MixtureModel(2, random_state=0).fit(rng.normal(20 * z, 2)[:, None]).summary(100)
+    assert summary.profile[0].stderr == pytest.approx(2 / np.sqrt([0.75 * n, 0.25 * n]), rel=0.25)
+    assert summary.weights.stderr == pytest.approx((0.75 * 0.25 / n) ** 0.5, rel=0.25)
+    assert summary.stability.min() == 1
+    assert summary.p_value == 0.01
+
+
+def test_groups_that_are_not_there(rng):
+    model = df.MixtureModel(2, n_init=2, random_state=0).fit(rng.normal(size=(300, 2)))
+    summary = model.summary(20)
+    assert summary.p_value > 0.05
+    assert summary.stability.min() < 0.75
+    with pytest.raises(ValueError, match="keeps none of the rows"):
+        pickle.loads(pickle.dumps(model)).summary()
+
+
+def test_notes(rng):
+    sex = rng.choice(["f", "m"], 400)
+    table = pd.DataFrame(
+        {
+            "sex": sex,
+            "size": rng.normal(50 + 20 * (sex == "m"), 2),
+            "score": rng.normal(9, 3, 400).clip(max=12),
+        }
+    )
+    table.loc[:4, "size"] = 999
+    notes = " ".join(df.MixtureModel(2, "auto", random_state=0).fit(table).summary(20).notes)
+    assert "merely repeat 'sex'" in notes
+    assert "'size' is 999" in notes
+    assert "'score' is 12" in notes
+
+
+def test_insulin(data):
+    table = pd.read_csv(data / "uci" / "pima.csv.gz")[["insulin", "age", "pregnant"]]
+    notes = df.MixtureModel(2, "auto", random_state=0).fit(table).summary(20).notes
+    assert [note.split(".")[0] for note in notes if "placeholder" in note] == [
+        "'insulin' is 0 in 48"
+    ]
+
+
+def embeddings(rng):
+    x = rng.normal(size=(5000, 20)) @ rng.normal(size=(20, 384)) + rng.normal(size=(5000, 384))
+    return np.split(x + rng.normal(size=(4, 384))[rng.integers(4, size=5000)], [2000])
+
+
+def digits(rng):
+    return np.split(rng.permutation(load_digits().data), [900])
+
+
+def gapped(rng):
+    x = rng.standard_t(6, (8000, 6))
+    x[3000:][rng.random((5000, 6)) < 0.2] = np.nan
+    return np.split(x, [3000])
+
+
+@pytest.mark.filterwarnings("ignore:the search reached")
+@pytest.mark.parametrize("draw", [embeddings, digits, gapped])
+def test_one_per_cent_of_fresh_rows_is_flagged(draw, rng):
+    known, fresh = draw(rng)
+    detector = df.MixtureOutlierDetector(0.01, n_components=2).fit(known)
+    assert 0.005 <= (detector.predict(fresh) == -1).mean() <= 0.02
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks(
+    [df.MixtureOutlierDetector(0.1, n_components=1)],
+    expected_failed_checks=lambda _: (
+        dict.fromkeys(
+            ["check_outliers_train", "check_outliers_fit_predict"], "the share is of new rows"
+        )
+        | {"check_sample_weight_equivalence_on_dense_data": "the folds differ"}
+    ),
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
