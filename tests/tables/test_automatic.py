@@ -181,3 +181,28 @@ def test_nothing_usable(rng):
     model = auto().fit(X)
     assert model.score_samples(X[:1]) == pytest.approx(0, abs=1e-12)
     assert model.tail_probability(X[:1]) == pytest.approx(1)
+
+
+def test_clean_data_have_no_strays():
+    for seed in range(8):
+        assert auto().fit(np.random.default_rng(seed).normal(size=(150, 1))).background_ < 0.01
+
+
+def test_rounding_of_small_values_does_not_blur_large_ones(rng):
+    small = np.ceil(rng.lognormal(1.5, 0.5, 600))
+    x = np.concatenate([small, rng.normal([1000, 1300], 20, (200, 2)).round().ravel()])
+    assert auto(column_families={0: "log_gaussian"}).fit(x[:, None]).n_components_ == 3
+
+
+def test_frequencies_count_towards_the_largest_size():
+    X = np.array([[0], [10], [40], [100]])
+    assert df.MixtureModel("auto", "poisson").fit(X, sample_weight=[300] * 4).n_components_ == 4
+
+
+def test_text_among_numbers_is_named_and_kept(rng):
+    table = pd.DataFrame({"x": rng.normal(size=100).astype(object), "y": rng.normal(size=100)})
+    table.loc[:1, "x"] = ["<5", None]
+    model = auto().fit(table)
+    assert model.impute(table).x[:2].tolist() == ["<5", pytest.approx(0, abs=0.6)]
+    assert "such as '<5'" in " ".join(model.summary(20).notes)
+    assert "fitted: 1 of Gaussian" in repr(model)

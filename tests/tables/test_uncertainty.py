@@ -96,3 +96,40 @@ def test_one_per_cent_of_fresh_rows_is_flagged(draw, rng):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_a_wild_rating_is_an_outlier(rng):
+    X = np.column_stack([rng.normal(size=400), rng.integers(1, 6, 400)])
+    X[0, 1] = 55
+    detector = df.MixtureOutlierDetector().fit(X)
+    assert detector.predict([X[0], [0, 500], [0, -3], [0, 3]]).tolist() == [-1, -1, -1, 1]
+
+
+def test_a_multinomial_is_judged_given_its_total(rng):
+    X = rng.multinomial(rng.integers(5, 500, 600), [0.5, 0.3, 0.1, 0.1])
+    tails = (
+        df.MixtureModel(1, "multinomial")
+        .fit(X)
+        .tail_probability([[0, 2, 4, 0], [2500, 1500, 500, 500]])
+    )
+    assert tails[0] < 0.01
+    assert tails[1] > 0.9
+
+
+def test_angles_wrap(rng):
+    model = df.MixtureModel(1, "von_mises").fit(rng.vonmises(np.pi, 4, (200, 1)))
+    assert model.summary().profile[0].stderr == pytest.approx((200 * 4 * 0.8635) ** -0.5, rel=0.3)
+    model.set_params(n_components=2).fit(rng.vonmises([2.6, -2.6], 30, (100, 2)).reshape(-1, 1))
+    assert abs(model.impute([[np.nan]])[0, 0]) > 3
+
+
+def test_a_small_group_has_a_steady_error(rng):
+    x = np.append(rng.normal(0, 1, 7), rng.normal(30, 4, 75))[:, None]
+    for seed in range(3):
+        summary = df.MixtureModel(2, "auto", random_state=seed).fit(x).summary()
+        assert summary.profile[0].stderr[0] == pytest.approx(x[:7].std() / 7**0.5, rel=0.5)
+
+
+def test_three_rows():
+    X = np.array([[0.1, 10.8], [5.9, 13.8], [0.6, 10.1]])
+    assert df.MixtureModel("auto", "auto", random_state=0).fit(X).summary().size == 3

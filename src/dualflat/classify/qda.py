@@ -11,6 +11,7 @@ from dualflat.classify import validation
 from dualflat.classify.base import Classifier, Model, as_dense, log_frequencies
 from dualflat.classify.scaling import SCALINGS, Scaler
 from dualflat.classify.spectrum import Classes, Pooled, Spectrum
+from dualflat.engine.forms import Quadratic
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.estimators import shell
@@ -18,6 +19,7 @@ from dualflat.numeric import checks, domains, linalg
 from dualflat.numeric.arrays import Array, Matrix
 
 _LEFT_OUT = 2000  # rows at most
+_NARROW = 32  # columns
 
 
 class Prior(NamedTuple):
@@ -238,6 +240,28 @@ class _Shape:
 
         return np.stack(_each(of_class, self._means), axis=1)
 
+    def scorer(self, prior: Prior, estimate: str) -> Callable[[Array], Array]:
+        """`scores` for one prior. On few columns, one matrix product serves all classes."""
+        d, spectra = self._means.shape[1], self._spectra
+        if d > _NARROW or any(s.nullity or s.values[-1] > 1e8 * prior.scale for s in spectra):
+            return partial(self._by_spectra, prior, estimate)
+        values, vectors = (np.array(part) for part in zip(*spectra, strict=True))
+        roots = self._units[..., None] * vectors * np.sqrt(values + prior.scale)[:, None]
+        variances, n = np.vecdot(roots, roots), self.counts[:, None]
+        form = Quadratic(
+            self._means, linalg.whitener(roots @ roots.mT), variances, np.zeros(len(n))
+        )
+        log_dets = (np.log(values + prior.scale).sum(axis=1) + self._log_dets)[:, None]
+        return partial(self._by_form, form, log_dets, student.exponent(n, d, prior.q, estimate))
+
+    def _by_spectra(self, prior: Prior, estimate: str, z: Array) -> Array:
+        return self.scores(z, [prior], estimate)[..., 0]
+
+    def _by_form(self, form: Quadratic, log_dets: Array, m: Array, z: Array) -> Array:
+        z = np.ascontiguousarray(self._mapped(z))
+        squares = -2 * form.scores(Rows(z), slice(None), z).clip(max=0)
+        return student.log_density(self.counts[:, None], z.shape[1], m, log_dets, squares).T
+
     def _mapped(self, z: Array) -> Array:
         if self._map is None:
             return z
@@ -246,15 +270,14 @@ class _Shape:
 
 class _Students:
     def __init__(self, scaler: Scaler, shape: _Shape, prior: Prior, estimate: str) -> None:
-        self._scaler, self._shape, self.prior, self._estimate = scaler, shape, prior, estimate
-        self.block = 2048
+        self._scaler, self._counts, self.prior = scaler, shape.counts, prior
+        self._scorer, self.block = shape.scorer(prior, estimate), 2048
 
     def log_likelihoods(self, x: Array) -> Array:
-        scores = self._shape.scores(self._scaler(x), [self.prior], self._estimate)
-        return scores[..., 0] + self._scaler.log_jacobian
+        return self._scorer(self._scaler(x)) + self._scaler.log_jacobian
 
     def log_posteriors(self, x: Array, log_prior: Array | None) -> Array:
-        own = log_frequencies(self._shape.counts)
+        own = log_frequencies(self._counts)
         return self.log_likelihoods(x) + (own if log_prior is None else log_prior)
 
 

@@ -52,6 +52,10 @@ class Rows:
         shares = self.block_weights() / self.total_weight
         return float(1 / (shares @ shares))
 
+    def frequencies(self) -> Array:
+        """The weights, scaled to sum to `size`."""
+        return self.block_weights() * (self.size / self.total_weight)
+
     def sized(self, weight_type: str) -> Self:
         """With weights that are said to be "frequency" or "sampling" ones; "auto" guesses."""
         if weight_type == "auto":

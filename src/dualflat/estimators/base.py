@@ -108,6 +108,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         order = np.argsort(labels, kind="stable")
         return draws[order] if draws.ndim > 1 else draws[order, None], labels[order]
 
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        settings = super().__repr__(N_CHAR_MAX)
+        if not hasattr(self, "mixture_"):
+            return settings
+        m = self.mixture_
+        weights = np.array2string(m.weights, 200, precision=3, threshold=10, separator=", ")
+        return f"{settings}\n# fitted: {len(m)} of {m.family!r}, with weights {weights}"
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "mixture_")
 

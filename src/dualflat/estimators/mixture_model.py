@@ -159,7 +159,8 @@ class MixtureModel(MixtureEstimator):
 
     def tail_probability(self, X: Any) -> Array:
         """The share of held-out rows that are as unlikely as each row, in the columns it has."""
-        return self._ask(lambda rows: self._calibrated()(rows), X)
+        novelties = 0 if self._layout is None else self._layout.novelties(X)
+        return self._ask(lambda rows: self._calibrated()(rows, novelties), X)
 
     def calibrate(self) -> Self:
         """Prepare `tail_probability` now, so that it outlives pickling, which drops the rows."""
@@ -243,7 +244,7 @@ class MixtureModel(MixtureEstimator):
         )
         found = fit_table(X, sample_weight, request, plan, as_rng(self.random_state), bar)
         layout, groups = found.layout, found.groups
-        tails = Tails.of(groups, found.evidence, forgives=True) if layout else None
+        tails = Tails.of(groups, found.evidence, layout.worded) if layout else None
         width = len(layout.columns) if layout else groups.mixture.n_columns
         shell.record_columns(self, X, np.empty((0, width)))
         self._groups, self._layout, self._evidence, self._tails = (

@@ -280,7 +280,7 @@ class Tied(Full):
 
 def _above_rounding(floor: Array, spread: Array) -> Array:
     """Rounding blurs a matrix by 1e-16 of its own variances, and a floor must stand above that."""
-    return floor + 1e-13 * np.abs(spread) * np.eye(len(floor))
+    return floor + 1e-13 * np.abs(spread) * np.eye(floor.shape[-1])
 
 
 STRUCTURES: dict[str, Structure] = {

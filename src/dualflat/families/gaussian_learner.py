@@ -15,7 +15,7 @@ from dualflat.families.covariance import Structure
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family
 from dualflat.families.learner import DegenerateComponent, Learner
-from dualflat.families.scale import FLOOR, SAMPLE_ROWS, column_widths
+from dualflat.families.scale import FLOOR, SAMPLE_ROWS, Rounding, column_widths
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
 
@@ -29,7 +29,7 @@ class GaussianLearner(Learner):
     """
 
     transform: ClassVar[Callable[[Array], Array] | None] = None  # makes a column Gaussian
-    least_variances: Array | float = 0.0  # added to the floor, as for rounded columns
+    rounding: Rounding | None = None  # raises the floor
 
     def __init__(self, family: Family, rows: Rows, ridge: float | None = None) -> None:
         super().__init__(family, rows)
@@ -130,18 +130,27 @@ class GaussianLearner(Learner):
         if not s.ignores_units and varies.any():
             scale[~varies] = np.inf
         if s.ndim < 2:
-            return FLOOR * scale**2 + self.least_variances
+            return FLOOR * scale**2
         # Columns that are nearly, but not exactly, collinear keep their thin direction.
         sd, values, vectors = self._correlation
         thin = (values > _SINGULAR) & (values < 1e-3)
         directions = vectors[:, thin] * (1 - np.maximum(1e3 * values[thin], 1e-7)) ** 0.5
         shape = np.eye(len(sd)) - directions @ directions.T
-        return FLOOR * linalg.outer(scale, scale) * shape + self.least_variances * np.eye(len(sd))
+        return FLOOR * linalg.outer(scale, scale) * shape
+
+    def _floors(self, summary: Summary) -> Array:
+        if self.rounding is None:
+            return self.floor
+        s, least = self.structure, self.rounding.least_variances(summary.mean)
+        least = least.max(axis=0, keepdims=True) if s.shared else least
+        return self.floor + (least if s.ndim < 2 else least[..., None] * np.eye(least.shape[1]))
 
     def estimate(self, summary: Summary) -> Distribution:
         s = self.structure
         if self.ridge is None:
-            return self.members(summary.mean, s.floored(s.likeliest(summary), self.floor))
+            return self.members(
+                summary.mean, s.floored(s.likeliest(summary), self._floors(summary))
+            )
         spread = s.likeliest(summary) + self.ridge * s.identity(self.rows.columns)
         if not s.is_positive(spread).all():
             raise DegenerateComponent(
@@ -155,7 +164,7 @@ class GaussianLearner(Learner):
         return self.members(summary.mean, self.structure.likeliest(summary))
 
     def collapsed_directions(self, summary: Summary) -> Array:
-        raised = self.structure.below(self.structure.likeliest(summary), self.floor)
+        raised = self.structure.below(self.structure.likeliest(summary), self._floors(summary))
         return np.broadcast_to(raised, len(summary))
 
     def is_possible(self, summary: Summary) -> bool:

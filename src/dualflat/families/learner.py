@@ -25,6 +25,7 @@ from dualflat.numeric.warnings import CollapseWarning, warn
 if TYPE_CHECKING:
     from dualflat.families.family import Family
 
+MOST_STRAY = 0.25  # the share of the rows that a background may take
 _NARROW = 20  # columns
 _LARGEST_TERM = 1e8  # an affine score with larger terms would lose more than 1e-8 to rounding
 
@@ -41,6 +42,7 @@ class Learner:
 
     # The log-density of each row under a fixed, broad component that takes the strays, if any.
     background: Callable[[Array], Array] | None = None
+    most_stray = MOST_STRAY
 
     def __init__(self, family: Family, rows: Rows) -> None:
         self.family, self.rows = family, rows

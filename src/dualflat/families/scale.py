@@ -1,5 +1,7 @@
 """The scale of a column within its clusters, which is what floors are measured against."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dualflat.numeric.arrays import Array
@@ -7,6 +9,17 @@ from dualflat.numeric.arrays import Array
 FLOOR = 1e-6  # the least variance, as a share of the squared scale
 SAMPLE_ROWS = 2048
 _WINDOW = 6  # gaps; so a cluster of seven distinct values is enough to set the scale
+
+
+class Rounding(NamedTuple):
+    """On a grid, a component narrower than half a step would claim too much density."""
+
+    steps: Array | float
+    logged: Array | bool = False  # whether a column is the logarithm of the rounded one
+
+    def least_variances(self, means: Array) -> Array:
+        slopes = np.exp(-np.where(self.logged, means, 0))
+        return np.where(self.logged, np.minimum(self.steps * slopes, 1), self.steps) ** 2 / 4
 
 
 def column_widths(sample: Array) -> Array:

@@ -40,7 +40,7 @@ def accelerated_em(problem: Problem, mixture: Mixture) -> Iterator[Step]:
 
 def _stride(problem: Problem, path: list[Summary]) -> float:
     """‖first difference‖ / ‖second difference‖, in Fisher's metric so that units do not matter."""
-    weights = [summary.count / summary.count.sum() for summary in path]
+    weights = [summary.count / (summary.count.sum() or 1) for summary in path]
     primal, dual = zip(
         *(problem.learner.tangent(summary, path[2]) for summary in path), strict=True
     )

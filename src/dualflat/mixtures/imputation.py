@@ -4,7 +4,7 @@ import numpy as np
 
 from dualflat.engine.gaps import conditional_moments
 from dualflat.engine.rows import Rows
-from dualflat.families import Categorical, Distribution, Gaussian, gaps
+from dualflat.families import Categorical, Distribution, Gaussian, VonMises, gaps
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 
@@ -31,6 +31,9 @@ def _expected(p: Distribution, shares: Array, x: Array, logged: Array) -> Array:
     k, d = len(p), x.shape[1]
     if isinstance(p.family.factor, Categorical):
         return np.tensordot(shares, p.params["p"].reshape(k, d, -1), 1).argmax(axis=2)
+    if isinstance(p.family.factor, VonMises):  # the mean of angles is that of their vectors
+        resultants = p.family.from_expectation(shares @ p.expectation)
+        return resultants.mean().reshape(-1, d)
     if not isinstance(p.family, Gaussian):
         means = shares @ p.mean().reshape(k, d)
         return means.round() if p.family.support.whole and not p.family.factor.event_ndim else means

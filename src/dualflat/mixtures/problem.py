@@ -16,7 +16,6 @@ from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 
 _STEP_OVERHEAD = 8e6  # the Python around one sweep, in the engine's units of work
-_GROUPED = 0.75  # the least share of the rows that a background leaves to the components
 
 
 class Step(NamedTuple):
@@ -65,10 +64,11 @@ class Problem:
 
         With a background, the weights leave out its share, and so sum to less than 1.
         """
-        weights = summary.count / summary.count.sum()
+        total = summary.count.sum()
+        weights = summary.count / total if total else np.full(len(summary), 1 / len(summary))
         if self.learner.background is not None:
-            least = min(0.5 / self.learner.rows.size, 0.01)
-            weights *= np.clip(summary.count.sum() / self.rows.total_weight, _GROUPED, 1 - least)
+            stray = min(1 - total / self.rows.total_weight, self.learner.most_stray)
+            weights *= 1 - max(stray, min(0.5 / self.learner.rows.size, 0.01))
         return Mixture.unchecked(weights, self.learner.estimate(self.filled(summary)))
 
     def filled(self, summary: Summary) -> Summary:

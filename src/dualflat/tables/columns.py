@@ -24,6 +24,7 @@ class Column:
     low: float = field(default=-math.inf, repr=False)
     high: float = field(default=math.inf, repr=False)
     whole: bool = field(default=False, repr=False)
+    has_text: bool = field(default=False, repr=False)  # among its numbers
     missing: tuple[Any, ...] = field(default=(), repr=False)  # values that stand for a gap
 
     def encode(self, values: Array) -> Array:

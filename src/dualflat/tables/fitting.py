@@ -14,10 +14,10 @@ from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks
 from dualflat.numeric.warnings import warn
 from dualflat.tables import frames
-from dualflat.tables.groups import Groups, Model
+from dualflat.tables.groups import Groups, Model, log_jacobians
 from dualflat.tables.layout import Layout
 from dualflat.tables.resampling import Evidence
-from dualflat.tables.selection import Candidate, select
+from dualflat.tables.selection import Candidate, select, without_needless_strays
 from dualflat.tables.strays import Background
 
 
@@ -59,10 +59,10 @@ def fit_table(
             models = model.covariance_forms(rows.columns)
         shift = 0.0
         if np.any(logged):
-            shift = -np.average(
-                np.nansum(rows.exact.table[:, logged], axis=1), weights=rows.weights
-            )
-        most = max(request.sizes[0], min(request.sizes[-1], len(rows.counted()) // 2))
+            shift = np.average(log_jacobians(rows, logged), weights=rows.weights)
+        most = max(
+            request.sizes[0], min(request.sizes[-1], len(rows.counted()), int(rows.size) // 2)
+        )
         sizes = range(request.sizes[0], most + 1)
         run, model, candidates, rivals = select(
             models, rows, sizes, request.criterion, plan, rng, progress, shift
@@ -70,6 +70,7 @@ def fit_table(
         plan = replace(plan, k=run.problem.k)
     else:
         run = best_run(model.learner(rows), plan, rng, progress)
+        run, model = without_needless_strays(run, model, plan)
     progress.finish(run.converged, run.trace)
     if at_limit := len(request.sizes) > 1 and plan.k == request.sizes[-1]:
         warn(
@@ -82,13 +83,13 @@ def fit_table(
 
 
 def _prepared(X: Any, weights: Any, request: Request) -> tuple[Layout | None, Model, Rows]:
-    layout, least, family = None, None, request.family
+    layout, rounding, family = None, None, request.family
     if family is None:
         n = len(next(iter(frames.read(X).values())).values)
         weighted = Rows(np.empty((n, 0)), checks.as_weights(weights, n)).sized(request.weight_type)
         layout = Layout.of(X, weighted, request.column_families, request.missing_values)
         family, X = layout.family(), layout.encode(X)
-        least = layout.least_variances(X)
+        rounding = layout.rounding()
     family, rows = gaps.rows_to_fit(family, X, weights)
     rows = rows.sized(request.weight_type)
     background = Background.of(family, rows) if request.background else None
@@ -98,4 +99,4 @@ def _prepared(X: Any, weights: Any, request: Request) -> tuple[Layout | None, Mo
         raise ValueError(
             "a background needs dense, unbounded columns of scalar families or Gaussians"
         )
-    return layout, Model(family, background, least), rows
+    return layout, Model(family, background, rounding), rows

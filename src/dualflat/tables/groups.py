@@ -7,7 +7,8 @@ import numpy as np
 
 from dualflat.engine.rows import Rows
 from dualflat.families import Family, Gaussian, Product
-from dualflat.families.learner import Learner
+from dualflat.families.learner import MOST_STRAY, Learner
+from dualflat.families.scale import Rounding
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables.strays import Background
@@ -17,14 +18,15 @@ from dualflat.tables.strays import Background
 class Model:
     family: Family
     background: Background | None = None
-    least_variances: Array | None = None  # of the first block, if that is Gaussian
+    rounding: Rounding | None = None  # of the first block, which is Gaussian
+    most_stray: float = MOST_STRAY  # 0 holds the background's weight at its least
 
     def learner(self, rows: Rows) -> Learner:
         learner = self.family.learner(rows)
-        learner.background = self.background
-        if self.least_variances is not None and len(self.least_variances):
+        learner.background, learner.most_stray = self.background, self.most_stray
+        if self.rounding is not None:
             first: Any = getattr(learner, "parts", [learner])[0]
-            first.least_variances = self.least_variances
+            first.rounding = self.rounding
         return learner
 
     def covariance_forms(self, d: int) -> dict[str | None, Self]:
@@ -68,15 +70,13 @@ class Groups:
 
     @property
     def n_parameters(self) -> int:
-        return self.mixture.n_parameters + (self.model.background is not None)
+        return self.mixture.n_parameters + bool(self.model.background and self.model.most_stray)
 
     def log_densities(self, rows: Rows, hard: bool = False) -> Array:
         result = self.mixture.log_densities(rows, hard)
         if self.stray:
             result = np.logaddexp(result + np.log1p(-self.stray), self._strays(rows))
-        if np.any(self.logged):
-            result -= np.nansum(rows.exact.table[:, self.logged], axis=1)
-        return result
+        return result + log_jacobians(rows, self.logged) if np.any(self.logged) else result
 
     def stray_probabilities(self, rows: Rows) -> Array:
         if not self.stray:
@@ -90,3 +90,7 @@ class Groups:
         inside = self.mixture.family.row_support.admits(rows.block(), 1)
         scores = self.model.background(rows.exact.block()) + np.log(self.stray)
         return np.where(inside, scores, -np.inf)
+
+
+def log_jacobians(rows: Rows, logged: Array | bool) -> Array:
+    return -np.nansum(rows.exact.table[:, logged], axis=1)

@@ -13,7 +13,7 @@ from dualflat.engine.rows import Rows
 from dualflat.families import Family
 from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.registry import as_family
-from dualflat.families.scale import without_extremes
+from dualflat.families.scale import Rounding, without_extremes
 from dualflat.mixtures.em import accelerated_em
 from dualflat.mixtures.fit import Plan, best_run
 from dualflat.mixtures.progress import Progress
@@ -52,9 +52,9 @@ def infer(name: Any, cells: Cells, rows: Rows, given: Any, missing: tuple[Any, .
         )
     x = numbers(values, missing, name)
     seen = ~np.isnan(x)
-    weights = rows.block_weights()[kept][seen] * (rows.size / rows.total_weight)
+    weights = rows.frequencies()[kept][seen]
     column = _of_numbers(column, x[seen], weights, given)
-    return replace(column, reason=column.reason + remark)
+    return replace(column, reason=column.reason + remark, has_text=bool(remark))
 
 
 def _of_categories(
@@ -72,7 +72,7 @@ def _of_categories(
             return replace(column, reason="dates")
         if m > min(_MOST_LEVELS, max(2, n / 2 if m <= _RATING else n / 5)):
             is_prose = np.mean([str(level).count(" ") for level in levels[:100]]) > 1.5
-            what = "free text" if is_prose else "an identifier"
+            what = "free text" if is_prose else "an identifier or other text"
             return replace(column, reason=f"{what}, with {m:,} values in {n:,} rows")
     reason = "as given" if is_given else f"{m} categories"
     return replace(column, family="categorical", reason=reason, levels=tuple(levels))
@@ -88,18 +88,23 @@ def _of_numbers(column: Column, x: Array, weights: Array, given: Any) -> Column:
         reason = "constant" if len(x) else "empty"
         return replace(column, reason=reason, levels=tuple(levels.tolist()))
     whole, gaps = bool((levels == levels.round()).all()), np.diff(levels)
-    step = float(np.quantile(gaps, 0.25, method="lower"))
+    # Gaps widen along a skewed column, so on a log scale only the least tells of rounding.
+    steps = np.quantile(gaps, [0.25, 0], method="lower").tolist()
+    step = steps[given == "log_gaussian"]
     column = replace(column, step=step, low=float(levels[0]), high=float(levels[-1]), whole=whole)
     if given != "auto":
         return replace(column, family=_checked(given, levels, column.name), reason="as given")
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)).lower())
-    if whole and len(levels) <= _RATING and 2 * len(levels) <= weights.sum():
-        reason = f"whole numbers with {len(levels)} levels"
-        return replace(column, family="categorical", reason=reason, levels=tuple(levels.tolist()))
+    usual = (
+        np.unique(without_extremes(x, 1.5)) if len(levels) < 2 * _RATING else levels
+    )  # less typos
+    if whole and len(usual) <= _RATING and 2 * len(usual) <= weights.sum():
+        reason = f"whole numbers with {len(usual)} levels"
+        return replace(column, family="categorical", reason=reason, levels=tuple(usual.tolist()))
     if whole and (_IDENTIFIERS & set(words[-1:]) or _is_serial(x, levels, weights)):
         return replace(column, reason="an identifier")
     family, reason = _best_family(column, x, weights, bool(_UNITS & set(words)))
-    return replace(column, family=family, reason=reason)
+    return replace(column, family=family, reason=reason, step=steps[family == "log_gaussian"])
 
 
 def _is_serial(x: Array, levels: Array, weights: Array) -> bool:
@@ -123,10 +128,10 @@ def _best_family(column: Column, x: Array, weights: Array, has_unit: bool) -> tu
     rows = Rows(values[:, None], shares, observations=min(float(shares.sum()), _TRIAL_ROWS))
     if len(values) < 3:
         return plain
-    scores = {plain: _bic("normal", rows, column.step)}
+    scores = {plain: _bic("normal", rows, Rounding(column.step))}
     if column.low > 0:
         logged = "log_gaussian", "a measurement that fits better on a log scale"
-        scores[logged] = _bic("log_normal", rows, column.step / values[-1]) + _CLEARLY
+        scores[logged] = _bic("log_normal", rows, Rounding(np.diff(values).min(), True)) + _CLEARLY
     if can_count:  # one that never comes near 0 is more likely a rounded measurement
         doubt = _CLEARLY if x.min() > 3 else -_CLEARLY
         scores["poisson", "counts for which Poisson will do"] = _bic("poisson", rows) + doubt
@@ -135,10 +140,10 @@ def _best_family(column: Column, x: Array, weights: Array, has_unit: bool) -> tu
     return min(scores, key=scores.__getitem__)
 
 
-def _bic(family: str, rows: Rows, step: float = 0) -> float:
+def _bic(family: str, rows: Rows, rounding: Rounding | None = None) -> float:
     learner, best = as_family(family).learner(rows), math.inf
     if isinstance(learner, GaussianLearner):
-        learner.least_variances = step**2 / 4
+        learner.rounding = rounding
     for k in range(1, min(_TRIAL_GROUPS, len(rows) // 2) + 1):
         plan = Plan(k, accelerated_em, 30, 0.1 / rows.size, n_init=1)
         run = best_run(learner, plan, np.random.default_rng(0), Progress())

@@ -10,11 +10,12 @@ import numpy as np
 from dualflat.engine.rows import Rows
 from dualflat.families import Categorical, Family, Gaussian, Independent, Product
 from dualflat.families.registry import as_family
+from dualflat.families.scale import Rounding
 from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables import frames
-from dualflat.tables.columns import MEASUREMENTS, Column, factorised, numbers
+from dualflat.tables.columns import MEASUREMENTS, Column, factorised, number, numbers
 from dualflat.tables.inference import infer
 
 
@@ -60,12 +61,29 @@ class Layout:
         ]
         return Product(factors) if len(factors) > 1 else factors[0][0]
 
-    def least_variances(self, encoded: Array) -> Array:
-        """Of the measurements: on a grid, a narrower component would claim too much density."""
+    def rounding(self) -> Rounding | None:
+        """That of the measurements, if there are any."""
         steps = np.array([column.step for column in self._blocks.get(Gaussian(), [])])
-        for c in np.flatnonzero(self.logged):
-            steps[c] /= np.exp(np.nanquantile(encoded[:, c], 0.25))
-        return steps**2 / 4
+        return Rounding(steps, self.logged[: len(steps)]) if len(steps) else None
+
+    @property
+    def worded(self) -> tuple[int, ...]:
+        """The positions of the categories that are not numbers."""
+        return tuple(
+            c
+            for c, column in enumerate(self.used)
+            if column.family == "categorical" and not column.whole
+        )
+
+    def novelties(self, X: Any) -> Array:
+        """For each row, how many whole-number categories hold a number that they never did."""
+        cells = self._cells(X)
+        found = np.zeros(len(cells[self.used[0].name].values))
+        for column in self.used:
+            if column.family == "categorical" and column.whole:
+                x = numbers(cells[column.name].values, column.missing, column.name)
+                found += ~np.isnan(x) & ~np.isin(x, column.levels)
+        return found
 
     def encode(self, X: Any) -> Array:
         cells = self._cells(X)
@@ -86,7 +104,7 @@ class Layout:
         return frames.build(table, self.backend)
 
     def imputed(self, X: Any, rows: Rows, best: Mixture, rivals: list[Mixture]) -> Any:
-        """A copy of X, whose encoded rows are given, with no gaps. An unseen category stays.
+        """A copy of X, whose encoded rows are given, with no gaps. Unknown text stays.
 
         Measurements are averaged over rival covariance forms, which predicts better than the best.
         """
@@ -98,12 +116,9 @@ class Layout:
         cells, fills = self._cells(X), {}
         names = dict(zip(cells, frames.read(X), strict=True))
         for column, x in zip(self.used, completed.T, strict=True):
-            values = cells[column.name].values
-            if column.family == "categorical":
-                distinct, places = factorised(values)
-                gaps = np.array([v is None or v in column.missing for v in distinct])[places]
-            else:
-                gaps = np.isnan(numbers(values, column.missing, column.name))
+            distinct, places = factorised(cells[column.name].values)
+            absent = {None, *column.missing}
+            gaps = np.array([v in absent or number(v) in absent for v in distinct])[places]
             if gaps.any():
                 fills[names[column.name]] = np.flatnonzero(gaps), column.decode(x[gaps])
         return frames.filled(X, fills)

@@ -1,11 +1,12 @@
 """Each group's size and typical values in the user's units, and their standard errors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dualflat.engine.rows import Rows
-from dualflat.families import Categorical, gaps
+from dualflat.families import Categorical, VonMises, gaps
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables.groups import Groups
@@ -28,6 +29,27 @@ def profile(mixture: Mixture, logged: Any) -> list[Array]:
     return found
 
 
+def resampled_errors(
+    groups: Groups, fits: Sequence[Mixture], overlaps: Array
+) -> tuple[Array, list[Array]]:
+    """Those of the weights and the profile. A resample in which a group dissolved tells of its
+    stability, and not of its profile."""
+    lost = overlaps < 0.5
+    lost[:, (~lost).sum(axis=0) < 10] = False
+    blocks = gaps.blocks(groups.mixture.family, groups.mixture.n_columns)
+    families = [f.factor for f, columns in blocks for _ in range(columns.start, columns.stop)]
+    drawn = zip(*(profile(fit, groups.logged) for fit in fits), strict=True)
+    errors = []
+    for family, fitted, own in zip(
+        families, profile(groups.mixture, groups.logged), drawn, strict=True
+    ):
+        changes = np.array(own) - fitted
+        changes = np.angle(np.exp(1j * changes)) if isinstance(family, VonMises) else changes
+        changes[lost] = np.nan
+        errors.append(np.nanstd(changes, axis=0, ddof=1))
+    return np.std([fit.weights for fit in fits], axis=0, ddof=1), errors
+
+
 def informed_errors(groups: Groups, rows: Rows) -> tuple[Array, list[Array]] | None:
     """Those of the weights and the profile, from the observed information (Louis, 1982).
 
@@ -36,10 +58,11 @@ def informed_errors(groups: Groups, rows: Rows) -> tuple[Array, list[Array]] | N
     mixture, (k, d) = groups.mixture, (len(groups.mixture), rows.columns)
     family, m = mixture.family.factor, k * (d + 1)
     is_plain = family.scalar_statistic and family.identity_statistic and family.is_exponential
-    if not is_plain or rows.has_gaps or groups.stray or m > _MOST_PARAMETERS:
+    has_strays = groups.stray_probabilities(rows) @ rows.frequencies() > 1
+    if not is_plain or rows.has_gaps or has_strays or m > _MOST_PARAMETERS:
         return None
     w, x, r = mixture.weights, rows.block(), mixture.posteriors(rows)
-    counts = rows.block_weights() * rows.size / rows.total_weight
+    counts = rows.frequencies()
     means, variances = (
         v.reshape(k, d) for v in (mixture.components.mean(), mixture.components.var())
     )

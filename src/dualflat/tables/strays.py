@@ -37,17 +37,18 @@ class Background:
         if not all(is_open[c] or support.whole for c, support in enumerate(supports)):
             return None
         sample = rows.thinned(_ROWS)
-        x, w = sample.block(), sample.block_weights() * sample.size / sample.total_weight
+        table, weights = sample.exact.block(), sample.frequencies()
         centres, scales, frequencies = np.zeros(len(supports)), np.ones(len(supports)), []
         for c, support in enumerate(supports):
-            counts = None
+            counts, seen = None, ~np.isnan(table[:, c])
+            x, w = (table[seen, c], weights[seen]) if seen.any() else (sample.table[:, c], weights)
             if is_open[c]:
-                z = without_extremes(np.log(x[:, c]) if _is_logged(support) else x[:, c])
+                z = without_extremes(np.log(x) if _is_logged(support) else x)
                 middle = np.quantile(z, 0.5, weights=w, method="inverted_cdf")
                 centres[c] = middle if support.whole else (z.min() + z.max()) / 2
                 scales[c] = np.ptp(z) / 2 or 1
             else:
-                counts = np.bincount(x[:, c].astype(np.intp), w, int(support.high) + 1) + 1
+                counts = np.bincount(x.astype(np.intp), w, int(support.high) + 1) + 1
             frequencies.append(None if counts is None else np.log(counts / counts.sum()))
         return cls(tuple(supports), centres, scales, tuple(frequencies))
 

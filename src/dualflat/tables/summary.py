@@ -42,7 +42,13 @@ class Summary:
             ["share", *_cells(*self.weights[:2], 100, "%")],
         ]
         rows += [
-            ["rows", *(f"{n:,.0f}" for n in self.weights.value * self.size * (1 - self.background))]
+            [
+                "rows",
+                *(
+                    f"{n:,.0f}"
+                    for n in self.weights.value * (self.size - round(self.size * self.background))
+                ),
+            ]
         ]
         rows += [["stability", *(f"{overlap:.2f}" for overlap in self.stability)]]
         for name, (value, stderr, levels) in self.profile.items():
@@ -74,11 +80,7 @@ def summarise(
     fits, overlaps = zip(*evidence.bootstrap(groups, count, rng), strict=True)
     errors, source = profiles.informed_errors(groups, rows), "the observed information"
     if errors is None:
-        drawn = zip(*(profiles.profile(fit, groups.logged) for fit in fits), strict=True)
-        errors = (
-            np.std([fit.weights for fit in fits], axis=0, ddof=1),
-            [np.std(own, axis=0, ddof=1) for own in drawn],
-        )
+        errors = profiles.resampled_errors(groups, fits, np.array(overlaps))
         source = f"{len(fits)} resamples"
     shrink = (rows.size / evidence.size) ** 0.5  # errors on a sample, to those on all the rows
     profile = {
@@ -93,7 +95,8 @@ def summarise(
     }
     p_value = evidence.p_value(groups, count - 1, rng) if len(mixture) > 1 else None
     weights, stability = Estimate(mixture.weights, shrink * errors[0]), np.mean(overlaps, axis=0)
-    summary = Summary(evidence.size, weights, profile, stability, p_value, groups.stray, source)
+    strays = float(np.average(groups.stray_probabilities(rows), weights=rows.weights))
+    summary = Summary(evidence.size, weights, profile, stability, p_value, strays, source)
     summary.notes.extend(_notes(summary, groups, evidence, columns))
     return summary
 
@@ -107,7 +110,7 @@ def _notes(
         yield f"Against {k - 1} group(s), {k} are {verdict}: bootstrap p = {summary.p_value:.2g}"
     if shaky := np.flatnonzero(summary.stability < _STABLE).tolist():
         yield f"Group(s) {shaky} change much when the rows are resampled"
-    if summary.background * summary.size > 0.75:
+    if summary.background * summary.size > 0.5:
         yield f"About {summary.background * summary.size:,.0f} row(s) belong to no group"
     if rows.weights is not None:
         yield (
@@ -118,10 +121,11 @@ def _notes(
         )
     if rows.size < 0.99 * evidence.size:
         yield f"Stability, the test and these notes rest on {len(rows):,} of the rows"
+    yield from (f"{column.name!r}: {column.reason}" for column in columns if column.has_text)
     if not rows.is_sparse:
         labels, weights = (
             groups.mixture.labels(rows),
-            rows.block_weights() * rows.size / rows.total_weight,
+            rows.frequencies(),
         )
         for column, x in zip(columns, rows.exact.table.T, strict=True):
             yield from remarks.spikes(column, x, weights)

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 
 from dualflat.engine.rows import Rows
+from dualflat.families import Multinomial
+from dualflat.families.counts import LEAST_COUNT
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables.groups import Groups
@@ -23,13 +25,13 @@ class Tails:
     mixtures: list[Mixture]
     surprises: list[Array]  # of each fold's held-out rows, rising
     beyond: list[Array]  # the observations from each of those on, and then 0
-    forgives: bool  # whether a category that a model has not seen counts as missing
+    worded: tuple[int, ...]  # the columns in which an unseen category counts as missing
 
     @classmethod
-    def of(cls, groups: Groups, evidence: Evidence, forgives: bool = False) -> Self:
-        tails, unit = cls([], [], [], forgives), evidence.rows.size / evidence.rows.total_weight
+    def of(cls, groups: Groups, evidence: Evidence, worded: tuple[int, ...] = ()) -> Self:
+        tails, unit = cls([], [], [], worded), evidence.rows.size / evidence.rows.total_weight
         for mixture, held in evidence.folds(groups, _FOLDS, np.random.default_rng(0)):
-            surprises = _surprises(mixture, _familiar(mixture, held) if forgives else held)
+            surprises = _surprises(mixture, _familiar(mixture, held, worded))
             order = np.argsort(-surprises)[: np.count_nonzero(surprises > -np.inf)]
             tails.mixtures.append(mixture)
             tails.surprises.append(surprises[order[::-1]])
@@ -38,10 +40,11 @@ class Tails:
             raise ValueError("tail probabilities need a fit to two rows or more")
         return tails
 
-    def __call__(self, rows: Rows) -> Array:
+    def __call__(self, rows: Rows, novelties: Array | int = 0) -> Array:
+        """`novelties` counts the gaps that stand for a value which no training row had."""
         rarer, mean = np.zeros(len(rows)), np.zeros(len(rows))
         for mixture, known, beyond in zip(self.mixtures, self.surprises, self.beyond, strict=True):
-            own = _surprises(mixture, _familiar(mixture, rows) if self.forgives else rows)
+            own = _surprises(mixture, _familiar(mixture, rows, self.worded), novelties)
             # Equal rows, as in counts, are as rare as each other.
             rarer += beyond[known.searchsorted(own - 1e-9)]
             mean += own.clip(0, 1e100) / len(self.mixtures)
@@ -49,36 +52,57 @@ class Tails:
         return (rarer + 1 / (1 + mean**2)) / (sum(beyond[0] for beyond in self.beyond) + 1)
 
 
-def _familiar(mixture: Mixture, rows: Rows) -> Rows:
-    """The rows, with gaps for the categories that the mixture has not seen."""
-    actual = np.array(rows.exact.table)
-    for c, shares in enumerate(profile(mixture, False)):
-        if shares.ndim > 1:
-            unseen = np.flatnonzero(shares.max(axis=0) < 1e-8)
-            actual[np.isin(actual[:, c], unseen), c] = np.nan
+def _familiar(mixture: Mixture, rows: Rows, columns: tuple[int, ...]) -> Rows:
+    """The rows, with gaps for the categories of these columns that the mixture has not seen."""
+    if not columns:
+        return rows
+    actual, shares = np.array(rows.exact.table), profile(mixture, False)
+    for c in columns:
+        unseen = np.flatnonzero(shares[c].max(axis=0) < 100 * LEAST_COUNT)
+        actual[np.isin(actual[:, c], unseen), c] = np.nan
     return Rows(rows.table, rows.weights, actual)
 
 
-def _surprises(mixture: Mixture, rows: Rows) -> Array:
+def _surprises(mixture: Mixture, rows: Rows, novelties: Array | int = 0) -> Array:
     """−log m(x), on a scale that is the same whichever columns a row shows; −inf if it shows none.
 
-    Under a Gaussian it is a constant plus a gamma variable of scale 1. Draws with the row's gaps
-    give those two numbers, and a cube root makes it nearly normal (Wilson and Hilferty, 1931).
+    Under a Gaussian it is a constant plus a gamma variable of scale 1. Draws like the row give
+    those two numbers, and a cube root makes it nearly normal (Wilson and Hilferty, 1931).
     """
+    has_totals = isinstance(mixture.family, Multinomial)
+    mean, variance = (_given_totals if has_totals else _given_gaps)(mixture, rows)
+    logs = mixture.log_densities(rows) + novelties * np.log(LEAST_COUNT)
+    shape = np.maximum(variance, 0.1)
+    result = 3 * np.sqrt(shape) * (np.cbrt(1 + (mean - logs) / shape) - 1 + 1 / (9 * shape))
+    if rows.has_gaps:
+        result[np.isnan(rows.exact.table).all(axis=1) & (novelties == 0)] = -np.inf
+    return result
+
+
+def _given_gaps(mixture: Mixture, rows: Rows) -> Array:
+    """The mean and variance of the log-density of draws with each row's gaps."""
     draws = np.asarray(mixture.sample(_DRAWS, 0), dtype=float).reshape(_DRAWS, -1)
     patterns, places = np.zeros((1, rows.columns), dtype=bool), np.zeros(len(rows), dtype=np.intp)
     if rows.has_gaps:
         patterns, places = np.unique(np.isnan(rows.exact.table), axis=0, return_inverse=True)
-    moments = []
-    for part in np.array_split(
-        patterns, min(len(patterns), 1 + patterns.size * _DRAWS // (1 << 20))
-    ):
+    moments, count = [], min(len(patterns), 1 + patterns.size * _DRAWS // (1 << 20))
+    for part in np.array_split(patterns, count):
         table = np.tile(draws, (len(part), 1))
         blanked = Rows(table, actual=np.where(part.repeat(_DRAWS, axis=0), np.nan, table))
         logs = np.ma.masked_invalid(mixture.log_densities(blanked).reshape(len(part), _DRAWS))
         moments.append(np.array([logs.mean(axis=1), logs.var(axis=1)]))
-    mean, shape = np.hstack(moments)[:, places]
-    shape = np.maximum(shape, 0.1)
-    scaled = np.cbrt(1 + (mean - mixture.log_densities(rows)) / shape)
-    result = 3 * np.sqrt(shape) * (scaled - 1 + 1 / (9 * shape))
-    return np.where(np.asarray(patterns.all(axis=1))[places], -np.inf, result)
+    return np.hstack(moments)[:, places]
+
+
+def _given_totals(mixture: Mixture, rows: Rows) -> Array:
+    """The same for counts with each row's total, between totals that are a fifth apart."""
+    totals = np.asarray(rows.table.sum(axis=1), dtype=float).clip(1, 1e15)
+    below = np.unique(np.floor(np.log(totals) / np.log(1.2)))
+    knots = np.unique(np.round(1.2 ** np.append(below, below + 1))).astype(np.int64)
+    p = mixture.components.params["p"][mixture.sample(_DRAWS, 0, return_labels=True)[1]]
+    trials = getattr(mixture.family, "trials", None)
+    knots = knots if trials is None else np.array([trials])
+    logs = [mixture.log_densities(Rows(np.random.default_rng(0).multinomial(n, p))) for n in knots]
+    return np.array(
+        [np.interp(totals, knots, moment(logs, axis=1)) for moment in (np.mean, np.var)]
+    )
