@@ -90,7 +90,13 @@ def select(
                 continue
             learner.check_size(k)
             problem = sample.resized(learner, k)
-            run = _on_sample(problem, smaller.get(form), plan, rng, progress)
+            if len(sizes) == 1 and k > 1 and plan.n_init is None:  # there is time for a full search
+                search = Search(problem, plan.algorithm, plan.max_iter, rng, progress)
+                start = min(search.explore().runs, key=_has_thin_group).mixture
+                run = Run(problem, start, plan.algorithm)
+                run.advance(*_limits(problem, plan))
+            else:
+                run = _on_sample(problem, smaller.get(form), plan, rng, progress)
             smaller[form] = Groups.of(models[form], run.mixture)
             record(run, form)
     best, last = min(found, key=rank), None
@@ -187,13 +193,19 @@ def _growths(smaller: Groups, seeder: Seeder) -> list[Any]:
     return [split, partial(without_strays, 0), partial(without_strays, 1)]
 
 
+def _has_thin_group(run: Run) -> bool:
+    """Whether a component has so few rows that it may fit them by chance."""
+    learner = run.problem.learner
+    members = run.mixture.weights * learner.rows.size
+    is_short = members < 2 * learner.least_rows - 0.5
+    return bool((is_short | (run.collapsed() & (members < _FEW))).any())
+
+
 def _judged(run: Run, form: str | None, shift: float) -> Candidate:
     problem, mixture = run.problem, run.mixture
     learner, n = problem.learner, problem.learner.rows.size
     count = mixture.n_parameters + bool(learner.background and learner.most_stray)
-    members = mixture.weights * n
-    is_thin = (members < learner.least_rows + 0.5) | (run.collapsed() & (members < _FEW))
     soft, hard = n * (run.objective + shift), n * (problem.expect(mixture, hard=True)[0] + shift)
     penalty = count * math.log(n)
-    sound = problem.k == 1 or not is_thin.any()
+    sound = problem.k == 1 or not _has_thin_group(run)
     return Candidate(problem.k, form, soft, count, penalty - 2 * soft, penalty - 2 * hard, sound)
