@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -6,11 +7,13 @@ import polars as pl
 import pytest
 from sklearn.datasets import load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 from sklearn.metrics import adjusted_rand_score
 
 import dualflat as df
+
+with warnings.catch_warnings(action="ignore"):  # scikit-learn 1.10 no longer needs the first
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
 
 
 def auto(**settings):
