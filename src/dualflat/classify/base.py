@@ -31,8 +31,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from rows and their labels."""
-        table, (classes, codes) = self._checked(X), encoded(y, type(self).__name__)
-        check_lengths(table, codes)
+        return self._fit(X, *self._labelled(X, y))
+
+    def _fit(self, X: Any, table: Matrix, classes: Array, codes: Array) -> Self:
         counts = np.bincount(codes)
         self._check_decisions(classes, counts)
         with parallel(self.n_jobs):
@@ -87,6 +88,15 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         self._check_settings()
         return checks.as_table(X, mapper=gather)
 
+    def _labelled(self, X: Any, y: Any) -> tuple[Matrix, Array, Array]:
+        """The checked rows, the sorted labels, and each row's place among them."""
+        table, (classes, codes) = self._checked(X), encoded(y, type(self).__name__)
+        if table.shape[0] != len(codes):
+            raise ValueError(
+                f"X has {table.shape[0]} rows and y has {len(codes)}: inconsistent numbers"
+            )
+        return table, classes, codes
+
     def _current_model(self) -> Model:
         return self._model
 
@@ -128,13 +138,6 @@ def encoded(y: Any, owner: str) -> tuple[Array, Array]:
     except TypeError:
         raise ValueError(f"the labels in y must be of one type, unlike {distinct[:9]}") from None
     return distinct[order], order.argsort()[first]
-
-
-def check_lengths(table: Matrix, codes: Array) -> None:
-    if table.shape[0] != len(codes):
-        raise ValueError(
-            f"X has {table.shape[0]} rows and y has {len(codes)}: inconsistent numbers"
-        )
 
 
 def as_dense(table: Matrix) -> Array:

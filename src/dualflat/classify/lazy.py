@@ -14,7 +14,6 @@ from dualflat.classify.base import (
     Classifier,
     Model,
     as_dense,
-    check_lengths,
     encoded,
     log_frequencies,
 )
@@ -38,8 +37,8 @@ class LazyClassifier(Classifier, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Store the rows and their labels, and prepare to classify."""
-        super().fit(X, y)
-        self._stored = [self._chunk(X, y)]
+        self._fit(X, *(chunk := self._chunk(X, y)))
+        self._stored = [chunk]
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -116,8 +115,7 @@ class LazyClassifier(Classifier, ABC):
             )
 
     def _chunk(self, X: Any, y: Any) -> tuple[Array, Array, Array]:
-        table, (labels, codes) = self._checked(X), encoded(y, type(self).__name__)
-        check_lengths(table, codes)
+        table, labels, codes = self._labelled(X, y)
         return np.array(as_dense(table)), labels, codes
 
     def _current_model(self) -> Model:

@@ -159,8 +159,12 @@ class MixtureModel(MixtureEstimator):
 
     def tail_probability(self, X: Any) -> Array:
         """The share of held-out rows that are as unlikely as each row, in the columns it has."""
-        novelties = 0 if self._layout is None else self._layout.novelties(X)
-        return self._ask(lambda rows: self._calibrated()(rows, novelties), X)
+        if (layout := self._layout) is None:
+            return self._ask(lambda rows: self._calibrated()(rows), X)
+        cells = layout.cells(X)
+        with parallel(self.n_jobs):
+            rows = self.mixture_.table_rows(layout.encode(cells))
+            return self._calibrated()(rows, layout.novelties(cells))
 
     def calibrate(self) -> Self:
         """Prepare `tail_probability` now, so that it outlives pickling, which drops the rows."""
@@ -177,7 +181,10 @@ class MixtureModel(MixtureEstimator):
         value. Under family="auto" a frame stays a frame."""
         if (layout := self._layout) is None:
             return super().impute(X)
-        return self._ask(lambda rows: layout.imputed(X, rows, self.mixture_, self._rivals), X)
+        cells = layout.cells(X)
+        with parallel(self.n_jobs):
+            rows = self.mixture_.table_rows(layout.encode(cells))
+            return layout.imputed(X, cells, rows, self.mixture_, self._rivals)
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
         """Rows drawn from the components, grouped by component, and the component of each."""
@@ -265,7 +272,7 @@ class MixtureModel(MixtureEstimator):
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         if self._layout is None:
             return super()._rows(X, sample_weight).sized(self.weight_type)
-        rows = self.mixture_.table_rows(self._layout.encode(X))
+        rows = self.mixture_.table_rows(self._layout.encode(self._layout.cells(X)))
         return replace(rows, weights=checks.as_weights(sample_weight, len(rows))).sized(
             self.weight_type
         )

@@ -85,10 +85,13 @@ def fit_table(
 def _prepared(X: Any, weights: Any, request: Request) -> tuple[Layout | None, Model, Rows]:
     layout, rounding, family = None, None, request.family
     if family is None:
-        n = len(next(iter(frames.read(X).values())).values)
+        cells, backend = frames.read(X), frames.backend_of(X)
+        n = len(next(iter(cells.values())).values)
         weighted = Rows(np.empty((n, 0)), checks.as_weights(weights, n)).sized(request.weight_type)
-        layout = Layout.of(X, weighted, request.column_families, request.missing_values)
-        family, X = layout.family(), layout.encode(X)
+        layout = Layout.of(
+            cells, backend, weighted, request.column_families, request.missing_values
+        )
+        family, X = layout.family(), layout.encode(cells)
         rounding = layout.rounding()
     family, rows = gaps.rows_to_fit(family, X, weights)
     rows = rows.sized(request.weight_type)

@@ -16,10 +16,14 @@ from dualflat.numeric.arrays import Array
 class Cells:
     """One column: floats with NaN in the gaps, or objects with None."""
 
+    key: Any  # its name or position in its own table
     values: Array
     is_date: bool = False
     is_category: bool = False  # by its type
     order: tuple[Any, ...] = ()  # of its categories, if they have one
+
+
+Table = dict[Any, Cells]
 
 
 def backend_of(X: Any) -> Any:
@@ -28,7 +32,7 @@ def backend_of(X: Any) -> Any:
     return None if frame is None else frame.implementation
 
 
-def read(X: Any) -> dict[Any, Cells]:
+def read(X: Any) -> Table:
     """By name, or for an array by position."""
     if sparse.issparse(X):
         raise ValueError("family='auto' needs dense rows, and X is sparse; pass X.toarray()")
@@ -41,7 +45,7 @@ def read(X: Any) -> dict[Any, Cells]:
     else:
         table = checks.as_numbers(X, "X").astype(float, copy=False)
     checks.check_shape(table.shape, "X")
-    return {place: Cells(column) for place, column in enumerate(table.T)}
+    return {place: Cells(place, column) for place, column in enumerate(table.T)}
 
 
 def build(columns: Mapping[Any, Array], backend: Any) -> Any:
@@ -81,10 +85,12 @@ def _frame(X: Any) -> Any:
 def _cells(series: Any) -> Cells:
     dtype = series.dtype
     if dtype.is_numeric():
-        return Cells(series.cast(nw.Float64).to_numpy())
+        return Cells(series.name, series.cast(nw.Float64).to_numpy())
     if dtype.is_temporal():
-        return Cells(np.full(len(series), np.nan), is_date=True)
+        return Cells(series.name, np.full(len(series), np.nan), is_date=True)
     values = np.fromiter(series.to_list(), object, len(series))
     values[series.is_null().to_numpy()] = None
     is_category = dtype in (nw.Boolean, nw.Categorical, nw.Enum)
-    return Cells(values, False, is_category, tuple(dtype.categories) if dtype == nw.Enum else ())
+    return Cells(
+        series.name, values, False, is_category, tuple(dtype.categories) if dtype == nw.Enum else ()
+    )

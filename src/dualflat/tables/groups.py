@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from dualflat.engine.rows import Rows
-from dualflat.families import Family, Gaussian, Product
+from dualflat.families import Family, Gaussian, Product, gaps
 from dualflat.families.learner import MOST_STRAY, Learner
 from dualflat.families.scale import Rounding
 from dualflat.mixtures.mixture import Mixture
@@ -31,10 +31,8 @@ class Model:
 
     def covariance_forms(self, d: int) -> dict[str | None, Self]:
         """This model with each form for a leading Gaussian block that does not depend on units."""
-        is_product = isinstance(self.family, Product)
-        family: Any = self.family
         (first, width), *rest = (
-            zip(family.factors, family.widths, strict=True) if is_product else [(family, d)]
+            (f, own.stop - own.start) for f, own in gaps.blocks(self.family, d)
         )
         if not isinstance(first, Gaussian):
             return {None: self}

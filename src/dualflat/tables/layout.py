@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dualflat.engine.rows import Rows
-from dualflat.families import Categorical, Family, Gaussian, Independent, Product
+from dualflat.families import Categorical, Family, Gaussian, Product
 from dualflat.families.registry import as_family
 from dualflat.families.scale import Rounding
 from dualflat.mixtures.imputation import impute
@@ -25,9 +25,11 @@ class Layout:
     backend: Any  # the library of the frame; None for an array
 
     @classmethod
-    def of(cls, X: Any, weighted: Rows, families: Any, missing: Any) -> Self:
-        """`weighted` has a row, and its weight, for each of X."""
-        cells, chosen = frames.read(X), families or {}
+    def of(
+        cls, cells: frames.Table, backend: Any, weighted: Rows, families: Any, missing: Any
+    ) -> Self:
+        """`weighted` has a row, and its weight, for each of the table."""
+        chosen = families or {}
         for argument, given in ("column_families", chosen), ("missing_values", missing):
             if isinstance(given, Mapping) and (unknown := [n for n in given if n not in cells]):
                 raise ValueError(f"{argument} names {unknown[0]!r}, which is no column of X")
@@ -43,7 +45,7 @@ class Layout:
         if all(column.family is None for column in columns):
             found = "; ".join(f"{column.name!r}: {column.reason}" for column in columns[:8])
             raise ValueError(f"no column of X can be modelled (n_samples={len(weighted)}). {found}")
-        return cls(columns, frames.backend_of(X))
+        return cls(columns, backend)
 
     @cached_property
     def used(self) -> list[Column]:
@@ -55,10 +57,7 @@ class Layout:
         return np.array([column.family == "log_gaussian" for column in self.used])
 
     def family(self) -> Family:
-        factors = [
-            (Independent(f, len(own)) if len(own) > 1 and not f.event_ndim else f, len(own))
-            for f, own in self._blocks.items()
-        ]
+        factors = [(family, len(own)) for family, own in self._blocks.items()]
         return Product(factors) if len(factors) > 1 else factors[0][0]
 
     def rounding(self) -> Rounding | None:
@@ -75,9 +74,8 @@ class Layout:
             if column.family == "categorical" and not column.whole
         )
 
-    def novelties(self, X: Any) -> Array:
+    def novelties(self, cells: frames.Table) -> Array:
         """For each row, how many whole-number categories hold a number that they never did."""
-        cells = self._cells(X)
         found = np.zeros(len(cells[self.used[0].name].values))
         for column in self.used:
             if column.family == "categorical" and column.whole:
@@ -85,8 +83,7 @@ class Layout:
                 found += ~np.isnan(x) & ~np.isin(x, column.levels)
         return found
 
-    def encode(self, X: Any) -> Array:
-        cells = self._cells(X)
+    def encode(self, cells: frames.Table) -> Array:
         return np.column_stack([column.encode(cells[column.name].values) for column in self.used])
 
     def decode(self, encoded: Array) -> Any:
@@ -103,8 +100,10 @@ class Layout:
                 table[column.name] = np.full(len(encoded), (*column.levels, np.nan)[0])
         return frames.build(table, self.backend)
 
-    def imputed(self, X: Any, rows: Rows, best: Mixture, rivals: list[Mixture]) -> Any:
-        """A copy of X, whose encoded rows are given, with no gaps. Unknown text stays.
+    def imputed(
+        self, X: Any, cells: frames.Table, rows: Rows, best: Mixture, rivals: list[Mixture]
+    ) -> Any:
+        """A copy of X, whose cells and encoded rows are given, with no gaps. Unknown text stays.
 
         Measurements are averaged over rival covariance forms, which predicts better than the best.
         """
@@ -113,14 +112,13 @@ class Layout:
             completed[:, :m] = sum(impute(r, rows, self.logged)[:, :m] for r in rivals) / len(
                 rivals
             )
-        cells, fills = self._cells(X), {}
-        names = dict(zip(cells, frames.read(X), strict=True))
+        fills = {}
         for column, x in zip(self.used, completed.T, strict=True):
             distinct, places = factorised(cells[column.name].values)
             absent = {None, *column.missing}
             gaps = np.array([v in absent or number(v) in absent for v in distinct])[places]
             if gaps.any():
-                fills[names[column.name]] = np.flatnonzero(gaps), column.decode(x[gaps])
+                fills[cells[column.name].key] = np.flatnonzero(gaps), column.decode(x[gaps])
         return frames.filled(X, fills)
 
     @cached_property
@@ -135,7 +133,7 @@ class Layout:
                 blocks.setdefault(as_family(column.family), []).append(column)
         return {family: own for family, own in blocks.items() if own}
 
-    def _cells(self, X: Any) -> dict[Any, frames.Cells]:
+    def cells(self, X: Any) -> frames.Table:
         """By name if both tables have names, and else by position."""
         cells = frames.read(X)
         if self.backend is not None and frames.backend_of(X) is not None:
