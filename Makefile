@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 .PHONY: demo test bench clean
 
 demo: $(VENV)/.installed
-	$(BIN)/python examples/photograph.py build/photograph.png
+	$(BIN)/python examples/wine.py build/wine.csv
+	$(BIN)/dualflat fit build/wine.csv --describe cultivar --model build/wine.dualflat --report build/wine.html
 
 test: $(VENV)/.dev
 	$(BIN)/ruff check .

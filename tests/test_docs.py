@@ -11,5 +11,6 @@ BLOCKS = {
 
 
 @pytest.mark.parametrize("page", [name for name, blocks in BLOCKS.items() if blocks])
-def test_code_blocks_run_without_a_warning(page):
+def test_code_blocks_run_without_a_warning(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec("\n".join(BLOCKS[page]), {})

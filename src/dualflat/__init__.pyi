@@ -6,6 +6,8 @@ from .api.centroid import bregman_information as bregman_information
 from .api.centroid import centroid as centroid
 from .api.divergence import divergence as divergence
 from .api.divergence import pairwise as pairwise
+from .api.saving import load as load
+from .api.saving import save as save
 from .classify.hulls import HKNN as HKNN
 from .classify.hulls import LocalNearestMeans as LocalNearestMeans
 from .classify.local_bda import LocalBDA as LocalBDA

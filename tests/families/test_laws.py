@@ -2,14 +2,15 @@
 
 import itertools
 import pickle
+import warnings
 
 import numpy as np
 import pytest
 from members import FAMILIES, member, mixture_and_rows
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special
 
-from dualflat import Distribution, MixtureModel, divergence, geodesic, pairwise
+from dualflat import Distribution, MixtureModel, divergence, geodesic, load, pairwise, save
 from dualflat.engine.rows import Rows
 from dualflat.families import Independent, Product, VonMises
 
@@ -259,3 +260,13 @@ def test_fisher_rao_distance_is_the_length_of_the_geodesic(family, rng):
     links = np.sqrt(divergence(path[1:], path[:-1], "jeffreys"))
     assert_allclose(links, divergence(p, q, "fisher_rao") / 200, rtol=1e-4)
     assert divergence(p, p, "fisher_rao") == 0
+
+
+def test_members_and_fits_come_back_from_a_file(family, rng, tmp_path):
+    members, (_, rows) = member(family, rng, (2, 1)), mixture_and_rows(family, rng, n=40)
+    save(members, tmp_path / "members")
+    assert load(tmp_path / "members") == members
+    with warnings.catch_warnings(action="ignore"):  # so few rows leave some components on a floor
+        model = MixtureModel(6, family, n_init=1, max_iter=30, random_state=0).fit(rows)
+    save(model, tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model").score_samples(rows), model.score_samples(rows))

@@ -97,6 +97,15 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             )
         return table, classes, codes
 
+    def _to_save(self) -> dict[str, Any]:
+        """The settings, with pandas's labelled priors and costs as plain ones."""
+        settings = self.get_params(deep=False)
+        if hasattr(self.class_prior, "items"):
+            settings["class_prior"] = dict(self.class_prior.items())
+        if hasattr(self.cost, "loc"):
+            settings["cost"] = _costs(self.cost, self.classes_)
+        return settings
+
     def _current_model(self) -> Model:
         return self._model
 

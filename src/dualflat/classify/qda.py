@@ -1,7 +1,7 @@
 """Bayesian quadratic discriminant analysis (Srivastava, Gupta and Frigyik, 2007)."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -258,7 +258,7 @@ class _Shape:
         return self.scores(z, [prior], estimate)[..., 0]
 
     def _by_form(self, form: Quadratic, log_dets: Array, m: Array, z: Array) -> Array:
-        z = np.ascontiguousarray(self._mapped(z))
+        z = form.lift.checked(np.ascontiguousarray(self._mapped(z)))
         squares = -2 * form.scores(Rows(z), slice(None), z).clip(max=0)
         return student.log_density(self.counts[:, None], z.shape[1], m, log_dets, squares).T
 
@@ -269,15 +269,20 @@ class _Shape:
 
 
 class _Students:
+    block = 2048
+
     def __init__(self, scaler: Scaler, shape: _Shape, prior: Prior, estimate: str) -> None:
-        self._scaler, self._counts, self.prior = scaler, shape.counts, prior
-        self._scorer, self.block = shape.scorer(prior, estimate), 2048
+        self._scaler, self._shape, self.prior, self._estimate = scaler, shape, prior, estimate
+
+    @cached_property
+    def _scorer(self) -> Callable[[Array], Array]:
+        return self._shape.scorer(self.prior, self._estimate)
 
     def log_likelihoods(self, x: Array) -> Array:
         return self._scorer(self._scaler(x)) + self._scaler.log_jacobian
 
     def log_posteriors(self, x: Array, log_prior: Array | None) -> Array:
-        own = log_frequencies(self._counts)
+        own = log_frequencies(self._shape.counts)
         return self.log_likelihoods(x) + (own if log_prior is None else log_prior)
 
 

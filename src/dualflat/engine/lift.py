@@ -65,13 +65,17 @@ class Lift:
     def features(self, rows: Rows, span: slice) -> Matrix:
         block = rows.block(span, self.takes_sparse)
         if self.statistic is None:
-            return block
+            return self.checked(block)
         t = self.statistic(block)
-        return (
-            np.ascontiguousarray(t.reshape(len(block), -1), float)
-            if isinstance(t, np.ndarray)
-            else t
-        )
+        if isinstance(t, np.ndarray):
+            t = np.ascontiguousarray(t.reshape(len(block), -1), float)
+        return self.checked(t)
+
+    def checked(self, x: Matrix) -> Matrix:
+        """Kernels check no bounds, and a model may come from a file that someone has edited."""
+        if x.shape[1] != len(self.origin):
+            raise ValueError(f"rows have {x.shape[1]} features, and the model {len(self.origin)}")
+        return x
 
     def sums(self, x: Matrix, table: Array) -> Array:
         """The (k, width) sums of a block, given its (k, rows) weighted responsibilities."""

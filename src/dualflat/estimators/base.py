@@ -1,5 +1,6 @@
 """What every mixture estimator does with its settings, and with the Mixture that it has fitted."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -108,6 +109,15 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         order = np.argsort(labels, kind="stable")
         return draws[order] if draws.ndim > 1 else draws[order, None], labels[order]
 
+    def simplify(self, k: int | None = None, **options: Any) -> Self:
+        """A copy of the estimator that holds `mixture_.simplify(k, **options)`."""
+        check_is_fitted(self)
+        smaller = copy.copy(self)
+        smaller._hold(self.mixture_.simplify(k, **options))
+        smaller.n_components = len(smaller.mixture_)
+        smaller.collapsed_ = np.zeros(len(smaller.mixture_), dtype=bool)
+        return smaller
+
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         settings = super().__repr__(N_CHAR_MAX)
         if not hasattr(self, "mixture_"):
@@ -124,6 +134,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         tags.input_tags.sparse = self._takes_sparse()
         tags.input_tags.allow_nan = gaps.takes_gaps(self._family())
         return tags
+
+    def _hold(self, mixture: Mixture) -> None:
+        self.mixture_ = mixture
 
     def _takes_sparse(self) -> bool:
         return False
@@ -162,9 +175,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             **start,
         )
 
+    def _numbers(self, X: Any) -> Any:
+        return X
+
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         shell.check_names(self, X)
-        rows = self.mixture_.table_rows(X)
+        rows = self.mixture_.table_rows(self._numbers(X))
         shell.check_columns(self, rows.table, self.mixture_.n_columns)
         if sample_weight is None:
             return rows

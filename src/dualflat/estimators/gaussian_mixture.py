@@ -103,6 +103,10 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         checks.check_choice(self.warm_start, "warm_start", (True, False))
         checks.check_number(self.verbose_interval, "verbose_interval", 1, whole=True)
 
+    def _hold(self, mixture: Mixture) -> None:
+        self.mixture_ = mixture
+        self.covariance_type = self._parts_type
+
     def _family(self) -> Gaussian:
         return Gaussian(self.covariance_type)
 

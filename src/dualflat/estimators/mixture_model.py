@@ -1,6 +1,7 @@
 """A mixture of any exponential family."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,12 +19,14 @@ from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
+from dualflat.tables import frames
 from dualflat.tables.columns import Column
+from dualflat.tables.contrasts import described
 from dualflat.tables.fitting import Request, fit_table
 from dualflat.tables.groups import Groups, Model
 from dualflat.tables.layout import Layout
 from dualflat.tables.resampling import Evidence
-from dualflat.tables.summary import Summary, summarise
+from dualflat.tables.summary import Estimate, Summary, summarise
 from dualflat.tables.tails import Tails
 
 
@@ -42,7 +45,7 @@ class MixtureModel(MixtureEstimator):
         Overrides "auto": "gaussian", "log_gaussian", "categorical", any scalar family, or None to
         leave the column out.
     missing_values : value, list, or dict of those by column, optional
-        Placeholders for a missing value, under family="auto".
+        Placeholders for a missing value.
     background : bool or "auto"
         Whether a broad component takes stray rows. By default, if either of the above is "auto".
     weight_type : {"auto", "frequency", "sampling"}
@@ -95,6 +98,7 @@ class MixtureModel(MixtureEstimator):
     _layout: Layout | None = None
     _evidence: Evidence | None = None
     _tails: Tails | None = None
+    _rivals: list[Mixture]
 
     def __init__(
         self,
@@ -137,9 +141,10 @@ class MixtureModel(MixtureEstimator):
 
     def summary(self, n_resamples: int = 50) -> Summary:
         """Each group's size and profile with standard errors, its stability, a test of one group
-        fewer, and notes. It fits about four mixtures for each resample."""
+        fewer, and notes. It fits about four mixtures for each resample, and with 0 gives NaN
+        for all that would take one."""
         check_is_fitted(self)
-        checks.check_number(n_resamples, "n_resamples", 20, whole=True)
+        checks.check_number(n_resamples, "n_resamples", 20 * bool(n_resamples), whole=True)
         layout, rng = self._layout, as_rng(0 if self.random_state is None else self.random_state)
         columns = (
             layout.used if layout else [Column(name, None, "") for name in self.mixture_columns_]
@@ -156,6 +161,17 @@ class MixtureModel(MixtureEstimator):
         ):
             summary.notes.append(f"Left out: {', '.join(out)}")
         return summary
+
+    def describe(self, X: Any, others: Any, sample_weight: Any = None) -> dict[Any, Estimate]:
+        """Each group's mean, or shares of the categories, in a table of `others` columns for the
+        rows of X. A row counts by its probability of being in the group."""
+        cells, rows = frames.read(others), self._rows(X, sample_weight)
+        if len(others) != len(rows):
+            raise ValueError(f"X has {len(rows)} rows, and others has {len(others)}")
+        with parallel(self.n_jobs):
+            grouped = rows.frequencies() * (1 - self._density.stray_probabilities(rows))
+            shares = self.mixture_.posteriors(rows) * grouped[:, None]
+        return {name: described(name, own, shares) for name, own in cells.items()}
 
     def tail_probability(self, X: Any) -> Array:
         """The share of held-out rows that are as unlikely as each row, in the columns it has."""
@@ -199,9 +215,28 @@ class MixtureModel(MixtureEstimator):
     @property
     def _density(self) -> Groups:
         groups = vars(self).get("_groups")
-        if groups is not None and groups.mixture is self.mixture_:
+        if groups is not None and (
+            groups.mixture is self.mixture_ or groups.mixture == self.mixture_
+        ):
             return groups
         return Groups(Model(self.mixture_.family), self.mixture_)
+
+    def _hold(self, mixture: Mixture) -> None:
+        groups = self._density
+        self._groups = replace(
+            groups, model=replace(groups.model, family=mixture.family), mixture=mixture
+        )
+        self.mixture_, self.n_components_, self._rivals = mixture, len(mixture), []
+
+    def _to_save(self) -> dict[str, Any]:
+        """The settings. Tail probabilities are prepared now, as the file will hold no rows."""
+        if self._evidence is not None:
+            with suppress(ValueError, NotImplementedError):  # too few rows, or no way to sample
+                self._calibrated()
+        return self.get_params(deep=False)
+
+    def _numbers(self, X: Any) -> Any:
+        return frames.without_placeholders(X, self.missing_values, self.mixture_columns_)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -214,8 +249,8 @@ class MixtureModel(MixtureEstimator):
             raise ValueError(f"init must be a Mixture or None, not {self.init!r}")
         if not isinstance(self.column_families, Mapping | None):
             raise ValueError(f"column_families must be a dict, not {self.column_families!r}")
-        if self.family != "auto" and (self.column_families or self.missing_values is not None):
-            raise ValueError("column_families and missing_values need family='auto'")
+        if self.family != "auto" and self.column_families:
+            raise ValueError("column_families needs family='auto'")
         is_automatic = "auto" in (self.family, self.n_components)
         if (is_automatic or self.background is True) and (
             self.init or self.algorithm != "em" or self.max_iter == 0
@@ -280,7 +315,7 @@ class MixtureModel(MixtureEstimator):
     def _kept_rows(self) -> Evidence:
         if self._evidence is None:
             raise ValueError(
-                "a pickle or copy keeps none of the rows that this needs; call summary() or "
+                "a file, pickle or copy keeps none of the rows that this needs; call summary() or "
                 "calibrate() before it is made"
             )
         return self._evidence

@@ -279,9 +279,28 @@ class Distribution:
             )
         )
 
+    def stored(self) -> dict[str, Any]:
+        """The arguments of `restored`. A value that the batch shares is in them once."""
+        values = [compact(value, value.ndim - len(self.shape)) for value in self._values]
+        params = dict(zip(self.family.parameters, values, strict=True))
+        return {"family": self.family, "shape": self.shape, "params": params, "source": self.source}
+
+    @staticmethod
+    def restored(family: Family, shape: Any, params: dict[str, Array], source: Any) -> Distribution:
+        """The same members to the last bit, if they pass the usual checks."""
+        found = Distribution.from_params(family, params)
+        values = [np.asarray(params[name], dtype=float) for name in family.parameters]
+        if found.family != family or len(found.shape) != len(shape):
+            raise ValueError(f"these parameters are not of {family!r} and shape {shape}")
+        if source is not None:
+            checks.check_choice(source[0], "the coordinates", ("natural", "expectation"))
+            if np.shape(source[1]) != (*shape, *np.shape(found.natural)[len(shape) :]):
+                raise ValueError(f"the {source[0]} parameter does not fit the others")
+        return _unpickled(family, [(v, shape + v.shape[len(shape) :]) for v in values], source)
+
     def __reduce__(self) -> tuple[Any, ...]:
         stored = [(compact(value), value.shape) for value in self._values]
-        return _restored, (self.family, stored, self._source)
+        return _unpickled, (self.family, stored, self._source)
 
     def __repr__(self) -> str:
         shown = (
@@ -311,7 +330,7 @@ class Distribution:
             return read_only(np.asarray(getattr(self.family, kind)(*self.arguments)))[()]
 
 
-def _restored(family: Family, stored: list[tuple[Array, Any]], source: Any) -> Distribution:
+def _unpickled(family: Family, stored: list[tuple[Array, Any]], source: Any) -> Distribution:
     return Distribution(family, tuple(np.broadcast_to(*value) for value in stored), source)
 
 

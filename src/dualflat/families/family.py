@@ -317,7 +317,7 @@ class Family(ABC):
                 f"{name} has {rows.columns} columns, but {self!r} needs {self.dimension}"
             )
         if support is not REAL and not checks.all_inside(table, support):
-            self.check_rows(rows, name, getattr(original, "columns", None))
+            self.check_rows(rows, name, checks.names_of(original))
             rows = rows.take(rows.counted())  # only rows of weight 0 are outside
         return self.for_rows(rows), rows
 

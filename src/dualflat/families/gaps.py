@@ -38,7 +38,7 @@ def as_rows(family: Family, X: Any, typical: Callable[[], Array] | None = None) 
     except ValueError:
         if not takes_gaps(family) or sparse.issparse(X) or np.ndim(X) != 2:
             raise
-        actual, names = checks.as_numbers(X, "X").astype(float), getattr(X, "columns", None)
+        actual, names = checks.as_numbers(X, "X").astype(float), checks.names_of(X)
         if not (gaps := np.isnan(actual)).any():
             raise
     table = np.where(gaps, 0.0, actual)

@@ -30,6 +30,14 @@ def registered() -> list[Family]:
     return [_families[name](**given) for name in _families for given in _variants[name]]
 
 
+def names() -> list[str]:
+    return sorted(_families)
+
+
+def class_named(name: str) -> type[Family] | None:
+    return _families.get(name)
+
+
 def as_family(family: Family | str) -> Family:
     if isinstance(family, Family):
         return family

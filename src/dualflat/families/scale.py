@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualflat.engine.rows import golden_positions
 from dualflat.numeric.arrays import Array
 
 FLOOR = 1e-6  # the least variance, as a share of the squared scale
 SAMPLE_ROWS = 2048
+_SORTED = 50_000  # rows that tell the range of all
 _WINDOW = 6  # gaps; so a cluster of seven distinct values is enough to set the scale
 
 
@@ -49,7 +51,9 @@ def without_extremes(x: Array, beyond: float = 0.5) -> Array:
     are drawn back to its edge."""
     if len(x) < 20:
         return x
-    few = 2 + len(x) // 1000
-    low, high = np.sort(x, axis=0)[[few, -1 - few]]
+    sample = x if len(x) <= _SORTED else x[golden_positions(len(x), _SORTED)]
+    few = 2 + len(sample) // 1000
+    low, high = np.sort(sample, axis=0)[[few, -1 - few]]
     reach = np.where(high > low, beyond * (high - low), np.inf)
-    return np.where(x > high + reach, high, np.where(x < low - reach, low, x))
+    above, below = x > high + reach, x < low - reach
+    return np.where(above, high, np.where(below, low, x)) if above.any() or below.any() else x

@@ -20,6 +20,11 @@ T = TypeVar("T")
 Names = Sequence[Any] | None
 
 
+def names_of(table: Any) -> Names:
+    """The column names of a data frame. Arrow's `columns` are the columns themselves."""
+    return table.schema.names if hasattr(table, "num_columns") else getattr(table, "columns", None)
+
+
 def as_numbers(values: Any, name: str) -> Array:
     """An array of real numbers, in its own dtype so that nothing is copied."""
     if np.ma.is_masked(values):
@@ -45,7 +50,7 @@ def as_numbers(values: Any, name: str) -> Array:
     try:
         return array.astype(float)
     except (TypeError, ValueError) as error:
-        names = getattr(values, "columns", None)
+        names = names_of(values)
         index = next((i for i, value in np.ndenumerate(array) if not _is_number(value)), ())
         value = array.item(index)
         message = f"{name} must hold numbers; {_place(name, index, names)} is {value!r}"
@@ -93,9 +98,9 @@ def as_table(
         chunks = np.array_split(table, min(len(table), 2 * -(-table.size // (2 * _CHUNK_ENTRIES))))
         if all(mapper(lambda chunk: is_inside(chunk, within, domain.high), chunks)):
             return table
-    check_table(table, domain, "dualflat", name, getattr(values, "columns", None))
+    check_table(table, domain, "dualflat", name, names_of(values))
     if within is not REAL:
-        check_table(table, within, owner, name, getattr(values, "columns", None))
+        check_table(table, within, owner, name, names_of(values))
     return table
 
 

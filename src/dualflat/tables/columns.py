@@ -31,9 +31,10 @@ class Column:
         """Floats, with NaN for a gap or an unseen category."""
         if self.family == "categorical":
             codes = {level: code for code, level in enumerate(self.levels)}
+            loose = {_loosely(level): code for level, code in reversed(codes.items())}
             distinct, places = factorised(values)
-            keys = (v if v in codes or v is None else number(v) for v in distinct)
-            return np.array([codes.get(key, np.nan) for key in keys], float)[places]
+            found = (codes[v] if v in codes else loose.get(_loosely(v), np.nan) for v in distinct)
+            return np.fromiter(found, float, len(distinct))[places]
         x = numbers(values, self.missing, self.name)
         # An impossible value must look unusual, which a gap would not.
         far = 1000 * (abs(self.high) + 1)
@@ -50,6 +51,10 @@ class Column:
         x = np.exp(x) if self.family == "log_gaussian" else x
         x = x.round() if self.whole else x
         return np.where(x > 0, x, self.low) if self.low >= 0 else x
+
+
+def level_title(name: Any, level: Any) -> str:
+    return f"{name} = {level:g}" if isinstance(level, float) else f"{name} = {level}"
 
 
 def factorised(values: Array) -> tuple[list[Any], Array]:
@@ -83,6 +88,13 @@ def numbers(values: Array, missing: tuple[Any, ...], name: Any) -> Array:
         shown = np.where(np.isnan(values), 0, values)[:, None]
         checks.check_table(shown, checks.DATA, "dualflat", "X", [name])
     return values
+
+
+def _loosely(value: Any) -> Any:
+    """What 1 and "1.0", or True and "TRUE", have in common."""
+    if isinstance(value, bool) or (value is not None and math.isnan(number(value))):
+        return str(value).casefold()
+    return value if value is None else number(value)
 
 
 def _tidy(value: Any) -> Any:

@@ -93,6 +93,8 @@ def _prepared(X: Any, weights: Any, request: Request) -> tuple[Layout | None, Mo
         )
         family, X = layout.family(), layout.encode(cells)
         rounding = layout.rounding()
+    else:
+        X = frames.without_placeholders(X, request.missing_values)
     family, rows = gaps.rows_to_fit(family, X, weights)
     rows = rows.sized(request.weight_type)
     background = Background.of(family, rows) if request.background else None

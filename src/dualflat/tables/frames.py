@@ -1,6 +1,6 @@
 """Arrays and data frames of any library, as plain columns; and the way back."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
+from dualflat.tables.columns import numbers
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ def backend_of(X: Any) -> Any:
 def read(X: Any) -> Table:
     """By name, or for an array by position."""
     if sparse.issparse(X):
-        raise ValueError("family='auto' needs dense rows, and X is sparse; pass X.toarray()")
+        raise ValueError(
+            "family='auto' and missing_values need dense rows, and X is sparse; pass X.toarray()"
+        )
     if (frame := _frame(X)) is not None:
         checks.check_shape(frame.shape, "X")
         return {series.name: _cells(series) for series in frame.iter_columns()}
@@ -46,6 +49,28 @@ def read(X: Any) -> Table:
         table = checks.as_numbers(X, "X").astype(float, copy=False)
     checks.check_shape(table.shape, "X")
     return {place: Cells(place, column) for place, column in enumerate(table.T)}
+
+
+def placeholders(missing: Any, name: Any) -> tuple[Any, ...]:
+    """What the user says stands for a gap in one column."""
+    given = missing.get(name) if isinstance(missing, Mapping) else missing
+    return () if given is None else tuple(given) if np.ndim(given) else (given,)
+
+
+def check_names(given: Any, argument: str, names: Collection[Any]) -> None:
+    if isinstance(given, Mapping) and (unknown := [name for name in given if name not in names]):
+        raise ValueError(f"{argument} names {unknown[0]!r}, which is no column of X")
+
+
+def without_placeholders(X: Any, missing: Any, names: Any = None) -> Any:
+    """A table of numbers, with NaN for them. `names` stand in if it has none."""
+    if missing is None:
+        return X
+    cells = read(X)
+    names = list(cells) if names is None or backend_of(X) else list(names)
+    check_names(missing, "missing_values", names)
+    pairs = zip(names, cells.values(), strict=False)
+    return np.column_stack([numbers(c.values, placeholders(missing, n), n) for n, c in pairs])
 
 
 def build(columns: Mapping[Any, Array], backend: Any) -> Any:

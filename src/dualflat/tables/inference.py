@@ -19,10 +19,10 @@ from dualflat.mixtures.fit import Plan, best_run
 from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.words import MOST_LEVELS, RATING, are_strays
 from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column, factorised, number, numbers
 from dualflat.tables.frames import Cells
 
-_RATING, _MOST_LEVELS = 11, 200
 _TRIAL_ROWS, _TRIAL_GROUPS, _CLEARLY = 3000, 6, 6.0  # the last is a gain in BIC
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d\d?/\d\d?/\d\d$")
 _IDENTIFIERS = {"id", "uid", "uuid", "key", "index", "zip", "zipcode", "postcode", "phone"}
@@ -44,7 +44,9 @@ def infer(name: Any, cells: Cells, rows: Rows, given: Any, missing: tuple[Any, .
                 counts[value] += count
         words = [value for value in counts if math.isnan(number(value))]
         has_codes = any(isinstance(v, str) and re.fullmatch(r"0\d+", v) for v in counts)
-        is_text = sum(map(counts.__getitem__, words)) > 0.1 * counts.total() or has_codes
+        n_words = sum(map(counts.__getitem__, words))
+        tally = n_words, len(words), counts.total() - n_words, len(counts) - len(words)
+        is_text = has_codes or not are_strays(*tally)
         if given == "categorical" or (given == "auto" and (is_text or cells.is_category)):
             return _of_categories(column, counts, cells.order, given != "auto")
         remark = (
@@ -65,12 +67,12 @@ def _of_categories(
     m, n = len(levels), counts.total()
     if m < 2:
         return replace(column, reason="constant" if m else "empty", levels=tuple(levels))
-    if is_given and m > _MOST_LEVELS:
-        raise ValueError(f"column {column.name!r} has {m:,} categories, and {_MOST_LEVELS} may be")
+    if is_given and m > MOST_LEVELS:
+        raise ValueError(f"column {column.name!r} has {m:,} categories, and {MOST_LEVELS} may be")
     if not is_given:
         if all(isinstance(v, datetime.date) or _DATE.match(str(v)) for v in levels):
             return replace(column, reason="dates")
-        if m > min(_MOST_LEVELS, max(2, n / 2 if m <= _RATING else n / 5)):
+        if m > min(MOST_LEVELS, max(2, n / 2 if m <= RATING else n / 5)):
             is_prose = np.mean([str(level).count(" ") for level in levels[:100]]) > 1.5
             what = "free text" if is_prose else "an identifier or other text"
             return replace(column, reason=f"{what}, with {m:,} values in {n:,} rows")
@@ -79,7 +81,7 @@ def _of_categories(
 
 
 def _sortable(value: Any) -> Any:
-    return (0, value) if isinstance(value, int | float) else (1, str(value))
+    return (0, value) if isinstance(value, int | float) else (1, str(value).casefold(), str(value))
 
 
 def _of_numbers(column: Column, x: Array, weights: Array, given: Any) -> Column:
@@ -94,24 +96,35 @@ def _of_numbers(column: Column, x: Array, weights: Array, given: Any) -> Column:
     column = replace(column, step=step, low=float(levels[0]), high=float(levels[-1]), whole=whole)
     if given != "auto":
         return replace(column, family=_checked(given, levels, column.name), reason="as given")
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)).lower())
+    words = _words_of(column.name)
     usual = (
-        np.unique(without_extremes(x, 1.5)) if len(levels) < 2 * _RATING else levels
+        np.unique(without_extremes(x, 1.5)) if len(levels) < 2 * RATING else levels
     )  # less typos
-    if whole and len(usual) <= _RATING and 2 * len(usual) <= weights.sum():
+    if whole and len(usual) <= RATING and 2 * len(usual) <= weights.sum():
         reason = f"whole numbers with {len(usual)} levels"
         return replace(column, family="categorical", reason=reason, levels=tuple(usual.tolist()))
-    if whole and (_IDENTIFIERS & set(words[-1:]) or _is_serial(x, levels, weights)):
+    if whole and _is_identifier(column.name, x, levels, weights):
         return replace(column, reason="an identifier")
     family, reason = _best_family(column, x, weights, bool(_UNITS & set(words)))
     return replace(column, family=family, reason=reason, step=steps[family == "log_gaussian"])
 
 
-def _is_serial(x: Array, levels: Array, weights: Array) -> bool:
-    """Whether whole numbers never repeat, though they lie too close for that to be chance."""
+def is_identifier(name: Any, x: Array) -> bool:
+    x = x[~np.isnan(x)]
+    return bool((x == x.round()).all()) and _is_identifier(name, x, np.unique(x), np.ones(len(x)))
+
+
+def _words_of(name: Any) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+
+
+def _is_identifier(name: Any, x: Array, levels: Array, weights: Array) -> bool:
+    """By name, or if whole numbers never repeat, though too close for that to be chance."""
+    if _IDENTIFIERS & set(_words_of(name)[-1:]):
+        return True
     n = len(x)
     is_unique = len(levels) == n and weights.sum() < 2 * n
-    return is_unique and n > _RATING and n * n > 12 * (levels[-1] - levels[0])
+    return is_unique and n > RATING and n * n > 12 * (levels[-1] - levels[0])
 
 
 def _best_family(column: Column, x: Array, weights: Array, has_unit: bool) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """A whole table as the model sees it: the columns in use, in blocks of one family each."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -30,16 +29,10 @@ class Layout:
     ) -> Self:
         """`weighted` has a row, and its weight, for each of the table."""
         chosen = families or {}
-        for argument, given in ("column_families", chosen), ("missing_values", missing):
-            if isinstance(given, Mapping) and (unknown := [n for n in given if n not in cells]):
-                raise ValueError(f"{argument} names {unknown[0]!r}, which is no column of X")
-
-        def placeholders(name: Any) -> tuple[Any, ...]:
-            given = missing.get(name) if isinstance(missing, Mapping) else missing
-            return () if given is None else tuple(given) if np.ndim(given) else (given,)
-
+        frames.check_names(chosen, "column_families", cells)
+        frames.check_names(missing, "missing_values", cells)
         columns = tuple(
-            infer(name, own, weighted, chosen.get(name, "auto"), placeholders(name))
+            infer(name, own, weighted, chosen.get(name, "auto"), frames.placeholders(missing, name))
             for name, own in cells.items()
         )
         if all(column.family is None for column in columns):
@@ -86,18 +79,21 @@ class Layout:
     def encode(self, cells: frames.Table) -> Array:
         return np.column_stack([column.encode(cells[column.name].values) for column in self.used])
 
+    def decoded(self, encoded: Array) -> dict[Any, Array]:
+        """The columns in use, with the user's values and in the user's order."""
+        found = {c.name: c.decode(x) for c, x in zip(self.used, encoded.T, strict=True)}
+        return {
+            c.name: found[c.name].astype(np.int64) if c.whole else found[c.name]
+            for c in self.columns
+            if c.name in found
+        }
+
     def decode(self, encoded: Array) -> Any:
         """A table like the user's. A frame lacks the columns that were left out."""
-        found = {c.name: c.decode(x) for c, x in zip(self.used, encoded.T, strict=True)}
-        table = {}
-        for column in self.columns:
-            if column.name in found:
-                is_whole = column.whole and self.backend is not None
-                table[column.name] = (
-                    found[column.name].astype(np.int64) if is_whole else found[column.name]
-                )
-            elif self.backend is None:
-                table[column.name] = np.full(len(encoded), (*column.levels, np.nan)[0])
+        table = self.decoded(encoded)
+        if self.backend is None:
+            blanks = {c.name: np.full(len(encoded), (*c.levels, np.nan)[0]) for c in self.columns}
+            table = blanks | {n: x if x.dtype == object else x * 1.0 for n, x in table.items()}
         return frames.build(table, self.backend)
 
     def imputed(

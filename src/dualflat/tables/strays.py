@@ -1,5 +1,6 @@
 """The background: a fixed, broad density that takes the rows which belong to no group."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,7 @@ from dualflat.engine.rows import Rows
 from dualflat.families import Family, Gaussian, gaps
 from dualflat.families.scale import without_extremes
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.compiled import kernel, reads, writes
 from dualflat.numeric.domains import Domain
 
 _ROWS = 4000
@@ -54,30 +56,46 @@ class Background:
 
     def __call__(self, block: Array) -> Array:
         """The log-density of what each row shows."""
-        total = np.zeros(len(block))
-        for x, support, centre, scale, logs in zip(
-            block.T, self.supports, self.centres, self.scales, self.frequencies, strict=True
-        ):
+        flat = np.array([_is_open(s) and not s.whole and not _is_logged(s) for s in self.supports])
+        if not block.shape[1] == len(self.centres) == len(self.scales):
+            raise ValueError(f"the background does not fit rows of {block.shape[1]} columns")
+        total = np.empty(len(block))
+        _flat(np.ascontiguousarray(block), self.centres, self.scales * flat, total)
+        for c in np.flatnonzero(~flat):
+            x, centre, logs = block[:, c], self.centres[c], self.frequencies[c]
             with np.errstate(all="ignore"):
                 if logs is not None:
                     term = logs.take(np.nan_to_num(x).astype(np.intp), mode="clip")
-                elif support.whole:  # P(X ≥ x) = s / (x + s)
+                elif self.supports[c].whole:  # P(X ≥ x) = s / (x + s)
                     term = np.log((centre + 1) / (x + centre + 1) / (x + centre + 2))
-                else:  # flat over the column's range, with a tenth as much again outside it
-                    z = np.log(x) if _is_logged(support) else x
-                    outside = np.maximum(np.abs(z - centre) / scale - 1, 0)
-                    term = -np.log(2.2 * scale * (1 + 10 * outside) ** 2)
-                    term -= z if _is_logged(support) else 0
+                else:
+                    z, term = np.log(x), np.empty(len(x))
+                    _flat(z[:, None], self.centres[[c]], self.scales[[c]], term)
+                    term -= z
             total += np.where(np.isnan(x), 0, term)
         return total
 
     def tamed(self, rows: Rows) -> Rows:
         """The rows, with stand-ins for their farthest values, on which no group should start."""
-        table = np.array(rows.table, dtype=float)
-        for c, support in enumerate(self.supports):
-            if _is_open(support):
-                table[:, c] = without_extremes(table[:, c])
+        table = without_extremes(whole := rows.block())
+        if table is not whole:
+            table = np.where(list(map(_is_open, self.supports)), table, whole)
         return Rows(table, rows.weights, rows.exact.block(), rows.observations)
+
+
+@kernel(reads(2), reads(1), reads(1), writes(1))
+def _flat(x: Array, centres: Array, scales: Array, out: Array) -> None:
+    """Flat over each column's range, with a tenth as much again outside it. Scale 0 skips one."""
+    heights = -np.log(2.2 * scales)
+    for i in range(len(x)):
+        total = 0.0
+        for c in range(len(centres)):
+            gap = abs(x[i, c] - centres[c])
+            if scales[c] > 0 and gap <= scales[c]:
+                total += heights[c]
+            elif scales[c] > 0 and gap > scales[c]:
+                total += heights[c] - 2 * math.log(10 * gap / scales[c] - 9)
+        out[i] = total
 
 
 def _is_open(support: Domain) -> bool:

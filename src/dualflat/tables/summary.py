@@ -9,11 +9,11 @@ import numpy as np
 
 from dualflat.numeric.arrays import Array
 from dualflat.tables import profiles, remarks
-from dualflat.tables.columns import Column
+from dualflat.tables.columns import Column, level_title
 from dualflat.tables.groups import Groups
 from dualflat.tables.resampling import Evidence
 
-_STABLE = 0.75  # Hennig's rule of thumb (2007)
+STABLE = 0.75  # Hennig's rule of thumb (2007)
 
 
 class Estimate(NamedTuple):
@@ -35,33 +35,31 @@ class Summary:
     errors_from: str
     notes: list[str] = field(default_factory=list)
 
-    def __repr__(self) -> str:
-        k = len(self.stability)
+    @property
+    def title(self) -> str:
+        errors = f"; ± is a standard error from {self.errors_from}" if self.errors_from else ""
+        return f"{len(self.stability)} group(s) in {self.size:,.0f} rows{errors}"
+
+    @property
+    def counts(self) -> Array:
+        """The rows in each group."""
+        return self.weights.value * (self.size - round(self.size * self.background))
+
+    def table(self) -> list[list[str]]:
+        """As text, with a column for each group."""
         rows = [
-            ["", *(f"group {j}" for j in range(k))],
+            ["", *(f"group {j}" for j in range(len(self.stability)))],
             ["share", *_cells(*self.weights[:2], 100, "%")],
+            ["rows", *(f"{n:,.0f}" for n in self.counts)],
         ]
-        rows += [
-            [
-                "rows",
-                *(
-                    f"{n:,.0f}"
-                    for n in self.weights.value * (self.size - round(self.size * self.background))
-                ),
-            ]
-        ]
-        rows += [["stability", *(f"{overlap:.2f}" for overlap in self.stability)]]
-        for name, (value, stderr, levels) in self.profile.items():
-            if value.ndim == 1:
-                rows.append([str(name), *_cells(value, stderr)])
-            for place, level in enumerate(levels):
-                title = f"{name} = {level:g}" if isinstance(level, float) else f"{name} = {level}"
-                rows.append([title, *_cells(value[:, place], stderr[:, place], 100, "%")])
+        if self.errors_from:
+            rows.append(["stability", *(f"{overlap:.2f}" for overlap in self.stability)])
+        return rows + as_rows(self.profile)
+
+    def __repr__(self) -> str:
+        rows = self.table()
         widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        lines = [
-            f"{k} group(s) in {self.size:,.0f} rows; ± is a standard error from {self.errors_from}",
-            "",
-        ]
+        lines = [self.title, ""]
         for title, *cells in rows:
             lines.append("  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
         notes = (textwrap.fill(f"- {note}.", 100, subsequent_indent="  ") for note in self.notes)
@@ -77,11 +75,13 @@ def summarise(
 ) -> Summary:
     """`columns` are in the mixture's order, and `count` is the number of resamples."""
     mixture, rows = groups.mixture, evidence.rows
-    fits, overlaps = zip(*evidence.bootstrap(groups, count, rng), strict=True)
-    errors, source = profiles.informed_errors(groups, rows), "the observed information"
-    if errors is None:
-        errors = profiles.resampled_errors(groups, fits, np.array(overlaps))
-        source = f"{len(fits)} resamples"
+    values, unknown = profiles.profile(mixture, groups.logged), np.full(len(mixture), np.nan)
+    errors, source, overlaps = (unknown, [x * np.nan for x in values]), "", (unknown,)
+    if count:
+        fits, overlaps = zip(*evidence.bootstrap(groups, count, rng), strict=True)
+        informed = profiles.informed_errors(groups, rows)
+        errors = informed or profiles.resampled_errors(groups, fits, np.array(overlaps))
+        source = "the observed information" if informed else f"{len(fits)} resamples"
     shrink = (rows.size / evidence.size) ** 0.5  # errors on a sample, to those on all the rows
     profile = {
         column.name: Estimate(
@@ -89,11 +89,9 @@ def summarise(
             shrink * error,
             (column.levels or tuple(range(value.shape[1]))) if value.ndim > 1 else (),
         )
-        for column, value, error in zip(
-            columns, profiles.profile(mixture, groups.logged), errors[1], strict=True
-        )
+        for column, value, error in zip(columns, values, errors[1], strict=True)
     }
-    p_value = evidence.p_value(groups, count - 1, rng) if len(mixture) > 1 else None
+    p_value = evidence.p_value(groups, count - 1, rng) if count and len(mixture) > 1 else None
     weights, stability = Estimate(mixture.weights, shrink * errors[0]), np.mean(overlaps, axis=0)
     strays = float(np.average(groups.stray_probabilities(rows), weights=rows.weights))
     summary = Summary(evidence.size, weights, profile, stability, p_value, strays, source)
@@ -108,7 +106,7 @@ def _notes(
     if summary.p_value is not None:
         verdict = "needed" if summary.p_value <= 0.05 else "not shown to be needed"
         yield f"Against {k - 1} group(s), {k} are {verdict}: bootstrap p = {summary.p_value:.2g}"
-    if shaky := np.flatnonzero(summary.stability < _STABLE).tolist():
+    if shaky := np.flatnonzero(summary.stability < STABLE).tolist():
         yield f"Group(s) {shaky} change much when the rows are resampled"
     if summary.background * summary.size > 0.5:
         yield f"About {summary.background * summary.size:,.0f} row(s) belong to no group"
@@ -133,11 +131,27 @@ def _notes(
                 yield from remarks.repeats(column, x, weights, labels)
 
 
+def as_rows(profile: dict[Any, Estimate]) -> list[list[str]]:
+    rows = []
+    for name, (value, stderr, levels) in profile.items():
+        if value.ndim == 1:
+            rows.append([str(name), *_cells(value, stderr)])
+        for place, level in enumerate(levels):
+            rows.append(
+                [level_title(name, level), *_cells(value[:, place], stderr[:, place], 100, "%")]
+            )
+    return rows
+
+
 def _cells(values: Array, errors: Array, scale: float = 1, unit: str = "") -> list[str]:
-    """To the second digit of a typical error, or for per cent to tenths."""
-    typical = max(float(np.median(errors)), 1e-6 * float(np.abs(values).max()), 1e-12)
-    places = 1 if unit else max(0, 1 - int(np.floor(np.log10(min(typical, 1e12)))))
+    """To the second digit of a typical error, or else enough to tell the groups apart."""
+    known, has_errors = np.nan_to_num(values), not np.isnan(errors).all()
+    size = float(np.abs(known).max())
+    rough = np.nanmedian(errors) if has_errors else min(size, 30 * np.ptp(known) or size) / 100
+    typical = max(float(rough), 1e-6 * size if has_errors else 0) or 1
+    places = 1 if unit else max(0, 1 - int(np.floor(np.log10(typical))))
+    form = f",.{places}f" if places < 10 and size < 1e15 else ".4g"
     return [
-        f"{scale * value:,.{places}f} ± {scale * error:,.{places}f}{unit}"
+        f"{scale * value:{form}}{f' ± {scale * error:{form}}' if has_errors else ''}{unit}"
         for value, error in zip(values, errors, strict=True)
     ]

@@ -1,0 +1,3 @@
+from dualflat.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command: arguments, messages and the report. It holds no mathematics."""

@@ -1,0 +1,226 @@
+"""The commands and their arguments. Each imports what does its work, so that --help is quick."""
+
+import gc
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import dualflat
+from dualflat.cli import options as o
+from dualflat.cli.messages import explained
+
+app = typer.Typer(
+    help="Find groups in a table, and label, sample and compare with them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def main() -> None:
+    gc.set_threshold(200_000)  # most of a small job is imports, which leave no garbage
+    try:
+        with explained():
+            app(prog_name="dualflat")
+    finally:
+        gc.freeze()  # or Python would spend longer on leaving than a small fit takes
+
+
+def _version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"dualflat {dualflat.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@o.reads_tables
+def fit(
+    reading: o.Reading,
+    table: o.Table,
+    k: Annotated[
+        int | None, Option("-k", min=1, metavar="N", help="Groups.", show_default="chosen by BIC")
+    ] = None,
+    family: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[COLUMN=]NAME",
+            help="One family for all numeric columns, such as poisson or binomial:12; or "
+            "one column's. Repeatable.",
+            show_default="read from each column",
+        ),
+    ] = None,
+    columns: o.Columns = None,
+    ignore: o.Ignore = None,
+    describe: Annotated[
+        list[str] | None, Option(metavar="A,B,…", help="Columns to profile without fitting them.")
+    ] = None,
+    weights: o.Weights = None,
+    weight_type: Annotated[
+        str,
+        Option(metavar="auto|frequency|sampling", help="auto takes whole numbers as frequencies."),
+    ] = "auto",
+    max_k: Annotated[int, Option(min=1, metavar="N", help="The most groups to try.")] = 10,
+    resamples: Annotated[
+        int | None,
+        Option(
+            min=0,
+            metavar="N",
+            help="For standard errors and stability: 0, or 20 or more.",
+            show_default="50 with --report, else 0",
+        ),
+    ] = None,
+    seed: o.Seed = 0,
+    model: o.SaveTo = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a report here.")] = None,
+    json: o.Json = False,
+) -> None:
+    """Find the groups in a table, and print the size and profile of each."""
+    from dualflat.cli import fitting, inputs
+
+    inputs.check_outputs([model, report], [table])
+    if resamples is not None and 0 < resamples < 20:
+        raise typer.BadParameter("it must be 0, or 20 or more", param_hint="--resamples")
+    chosen = inputs.Chosen(table, reading, columns, ignore, weights, describe)
+    settings = {"max_components": max_k, "weight_type": weight_type, "random_state": seed}
+    estimator = fitting.fitted(chosen, k or "auto", family or [], settings)
+    count = 50 * (report is not None) if resamples is None else resamples
+    fitting.conclude(chosen, estimator, count, model, report, json)
+
+
+@app.command()
+@o.reads_tables
+def predict(
+    reading: o.Reading,
+    model: o.Model,
+    table: o.Table,
+    output: o.Output = None,
+    fill: Annotated[bool, Option("--fill", help="Fill gaps with their expected values.")] = False,
+    verbatim: o.Verbatim = False,
+) -> None:
+    """Give a table's rows back, each with its group and how likely it is."""
+    from dualflat.cli import inputs, predicting
+
+    inputs.check_outputs([output], [model, table], output)
+    predicting.predict(model, table, reading, output, fill, verbatim)
+
+
+@app.command()
+def sample(
+    model: o.Model,
+    n: Annotated[int, Option("-n", min=1, metavar="N", help="Rows.")] = 1000,
+    output: o.Output = None,
+    seed: o.Seed = 0,
+    verbatim: o.Verbatim = False,
+) -> None:
+    """Draw new rows from a model."""
+    from dualflat.cli import inputs, models
+
+    inputs.check_outputs([output], [model], output)
+    models.sample(model, n, output, seed, verbatim)
+
+
+@app.command()
+def simplify(
+    model: o.Model,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Save the result here.")],
+    k: Annotated[int | None, Option("-k", min=1, metavar="N", help="Components to keep.")] = None,
+    max_kl: Annotated[
+        float | None, Option(min=0, metavar="NATS", help="Or the most to lose.")
+    ] = None,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+) -> None:
+    """Reduce a model to fewer components."""
+    from dualflat.cli import inputs, models
+
+    if (k is None) == (max_kl is None):
+        raise typer.BadParameter("give one of them", param_hint="-k or --max-kl")
+    inputs.check_outputs([output], [model])
+    models.simplify(model, output, k, max_kl, seed, json)
+
+
+@app.command()
+def compare(first: o.Model, second: o.Model, seed: o.Seed = 0, json: o.Json = False) -> None:
+    """Say how far apart two models of the same columns are, and which groups match."""
+    from dualflat.cli import models
+
+    models.compare(first, second, seed, json)
+
+
+@app.command()
+@o.reads_tables
+def cluster(
+    reading: o.Reading,
+    table: o.Table,
+    k: Annotated[int, Option("-k", min=1, metavar="N", help="Clusters.")],
+    divergence: Annotated[
+        str, Option(metavar="NAME", help="Such as kl, itakura_saito, jensen_shannon or cosine.")
+    ] = "squared_euclidean",
+    side: Annotated[
+        str, Option(metavar="right|left|symmetric", help="The centre's slot.")
+    ] = "auto",
+    parameter: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Of the divergence, such as beta=1.5.")
+    ] = None,
+    columns: o.Columns = None,
+    ignore: o.Ignore = None,
+    weights: o.Weights = None,
+    seed: o.Seed = 0,
+    model: o.SaveTo = None,
+    output: o.Output = None,
+    verbatim: o.Verbatim = False,
+    json: o.Json = False,
+) -> None:
+    """k-means under a divergence. It prints the centres, and -o gets each row's cluster."""
+    from dualflat.cli import clustering, inputs
+
+    inputs.check_outputs([model, output], [table], output)
+    chosen = inputs.Chosen(table, reading, columns, ignore, weights)
+    estimator = clustering.fitted(chosen, k, divergence, side, parameter or [], seed)
+    clustering.conclude(chosen, estimator, model, output, verbatim, json)
+
+
+@app.command()
+@o.reads_tables
+def classify(
+    reading: o.Reading,
+    table: o.Table,
+    label: Annotated[str, Option(metavar="COLUMN", help="The column of classes.")],
+    new: Annotated[
+        str | None, Argument(help="A table to label. With none, TABLE is cross-validated.")
+    ] = None,
+    method: Annotated[
+        str,
+        Option(
+            metavar="NAME", help="local-bda, qda, rda, mixture, knn, means, hknn, dann or svm-knn."
+        ),
+    ] = "local-bda",
+    folds: Annotated[int, Option(min=2, metavar="N", help="Of the cross-validation.")] = 5,
+    columns: o.Columns = None,
+    ignore: o.Ignore = None,
+    seed: o.Seed = 0,
+    output: o.Output = None,
+    verbatim: o.Verbatim = False,
+    json: o.Json = False,
+) -> None:
+    """Train on one table and label another, or cross-validate."""
+    from dualflat.cli import classifying, inputs
+
+    inputs.check_outputs([output], [table, new], output)
+    lesson = classifying.Lesson(inputs.Chosen(table, reading, columns, ignore), label, method)
+    if new is None:
+        classifying.cross_validate(lesson, folds, seed, output, verbatim, json)
+    else:
+        classifying.label(lesson, inputs.opened(new, reading), output, verbatim)

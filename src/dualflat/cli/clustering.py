@@ -1,0 +1,77 @@
+"""dualflat cluster"""
+
+from pathlib import Path
+from typing import Any
+
+from dualflat.api.saving import save
+from dualflat.cli import messages, outputs, predicting
+from dualflat.cli.inputs import Chosen, assignment
+from dualflat.estimators.kmeans import BregmanKMeans
+
+
+def fitted(
+    chosen: Chosen, k: int, divergence: str, side: str, parameters: list[str], seed: int
+) -> BregmanKMeans:
+    given = {str(name): _value(text) for name, text in map(assignment, parameters)}
+    chosen.load()
+    chosen.keep_numbers()
+    chosen.tell_left_out()
+    X = chosen.table.select(chosen.columns)
+    for name in chosen.columns:
+        if gaps := X[name].null_count:
+            raise ValueError(
+                f"k-means takes no gaps, and {name!r} has {gaps:,}, first in row "
+                f"{X[name].is_null().index(True).as_py() + 1}; dualflat fit does, and "
+                f"predict --fill fills them"
+            )
+    model = BregmanKMeans(
+        k,
+        divergence.replace("-", "_"),
+        side=side,
+        divergence_params=given or None,
+        random_state=seed,
+    )
+    with messages.working("clustering"):
+        return model.fit(X, sample_weight=chosen.sample_weight)
+
+
+def conclude(
+    chosen: Chosen,
+    model: BregmanKMeans,
+    model_path: Path | None,
+    output: Path | None,
+    verbatim: bool,
+    as_json: bool,
+) -> None:
+    sheet, centres = chosen.sheet, model.cluster_centers_
+    if model_path is not None:
+        save(model, model_path)
+    if output is not None:
+        outputs.write(predicting.labelled(model, sheet, output), output, verbatim, sheet)
+    if as_json:
+        clusters = [
+            {
+                "cluster": j,
+                "share": share,
+                "centre": dict(zip(chosen.columns, centres[j], strict=True)),
+            }
+            for j, share in enumerate(model.weights_)
+        ]
+        return messages.show_json(
+            {"rows": sheet.n_rows, "inertia": model.inertia_, "clusters": clusters}
+        )
+    rows = [["", *(f"cluster {j}" for j in range(len(centres)))]]
+    rows.append(["share", *(f"{share:.1%}" for share in model.weights_)])
+    rows += [
+        [name, *(f"{x:.5g}" for x in own)]
+        for name, own in zip(chosen.columns, centres.T, strict=True)
+    ]
+    title = f"{len(centres)} cluster(s) in {sheet.n_rows:,} rows"
+    messages.show(f"{title}; total {model.divergence} {model.inertia_:.6g}", rows)
+
+
+def _value(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,0 +1,178 @@
+"""What each column of text is, judged from all of its rows, and its values."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dualflat.io.numerals import BLANKS, values_of
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.words import MOST_LEVELS, are_strays
+
+MOST_CELL = 100_000  # bytes; a spreadsheet's cell holds 32,767 characters
+_MOST_WORDS = 20 * MOST_LEVELS  # spellings that are told apart
+_BLANKS = pa.array(sorted(BLANKS))
+
+
+@dataclass
+class Tally:
+    """What has been seen in one column. `missing` are the user's own words for a gap."""
+
+    name: str
+    missing: tuple[str, ...] = ()
+    rows: int = 0
+    numbers: int = 0
+    n_words: int = 0
+    distinct: int = 0  # numbers, at least
+    words: Counter[str] = field(default_factory=Counter)
+    marks: Counter[str] = field(default_factory=Counter)  # cells that only one decimal mark suits
+    first_word: tuple[int, str] | None = None
+    doubtful: str | None = None  # a cell that both marks suit, with different values
+    has_codes: bool = False  # such as 007
+    is_long: bool = False  # whether some whole number has more digits than a float holds
+
+    def add(self, cells: pa.Array) -> None:
+        start, self.rows = self.rows, self.rows + len(cells)
+        if not len(cells):
+            return
+        lengths = pc.binary_length(cells)
+        if (longest := pc.max(lengths).as_py() or 0) > MOST_CELL:
+            row = start + pc.index(lengths, longest).as_py() + 1
+            raise ValueError(
+                f"has a cell of {longest:,} bytes in row {row}, column {self.name!r}; "
+                f"the limit is {MOST_CELL:,}. Is a quote left open?"
+            )
+        if self.marks["."] > 100 and (plain := _plain(cells)) is not None:  # nothing new to learn
+            self.numbers += len(plain) - plain.null_count
+            self.marks["."] += len(plain) - plain.null_count
+            return
+        distinct, places = _distinct(cells, self.missing)
+        counts, values = np.bincount(places, minlength=len(distinct)), values_of(distinct)
+        point, comma = ~np.isnan(values.point), ~np.isnan(values.comma)
+        is_number = point | comma
+        self.numbers += int(counts[is_number].sum())
+        self.distinct = max(self.distinct, int(is_number.sum()))
+        self.marks.update({".": counts[point & ~comma].sum(), ",": counts[comma & ~point].sum()})
+        if (both := point & comma & (values.point != values.comma)).any():
+            self.doubtful = self.doubtful or distinct[both.argmax()].as_py()
+        self.has_codes |= bool(pc.any(pc.match_substring_regex(distinct, r"^0[0-9]+$")).as_py())
+        self.is_long |= bool(pc.any(pc.match_substring_regex(distinct, r"^-?[0-9]{16,}$")).as_py())
+        is_word = ~is_number & (pc.binary_length(distinct).to_numpy() > 0)
+        if is_word.any():
+            self.n_words += int(counts[is_word].sum())
+            row = int(is_word[places].argmax())
+            self.first_word = self.first_word or (start + row, distinct[places[row]].as_py())
+            for place in np.flatnonzero(is_word)[: _MOST_WORDS * (len(self.words) < _MOST_WORDS)]:
+                self.words[distinct[place].as_py()] += int(counts[place])
+
+    @property
+    def is_numeric(self) -> bool:
+        has_codes = self.has_codes and not self.marks.total()
+        return not has_codes and are_strays(
+            self.n_words, len(self.words), self.numbers, self.distinct
+        )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one column's cells become values."""
+
+    decimal: str | None  # None for text
+    missing: tuple[str, ...] = ()
+    spellings: dict[str, str] = field(default_factory=dict)  # from each to the commonest
+
+    def placeholders(self) -> list[str | float]:
+        if self.decimal is None:
+            return list(self.missing)
+        values = values_of(pa.array(self.missing)).chosen(self.decimal).tolist()
+        return [word if np.isnan(x) else x for word, x in zip(self.missing, values, strict=True)]
+
+    def __call__(self, cells: pa.Array) -> pa.Array:
+        """Floats or text, with null for a gap. Other types stay as they are."""
+        if self.decimal is None:
+            if not pa.types.is_string(cells.type):
+                return cells
+            distinct, places = _distinct(cells, self.missing)
+            if self.spellings:
+                distinct = pa.array([self.spellings.get(w, w) for w in distinct.to_pylist()])
+            return pc.if_else(pc.equal(distinct, ""), None, distinct).take(places)
+        plain = cells.cast(pa.float64(), safe=False) if not pa.types.is_string(cells.type) else None
+        if plain is None and self.decimal == ".":
+            plain = _plain(cells)
+        if plain is not None:
+            x = plain.to_numpy(zero_copy_only=False)
+        else:
+            distinct, places = _distinct(cells, self.missing)
+            x = values_of(distinct).chosen(self.decimal)[places]
+        if self.missing:
+            placeholders = [x for x in self.placeholders() if isinstance(x, float)]
+            x = np.where(np.isin(x, placeholders), np.nan, x)
+        return pa.array(x, from_pandas=True)
+
+
+def decimal_mark(tally: Tally, everyone: Counter[str], separator: str) -> str | None:
+    """From the column's own cells, or else those of the whole table; None if neither tells."""
+    for marks in tally.marks, everyone:
+        if min(marks["."], marks[","]) * 10 < max(marks["."], marks[","]):
+            return max(".,", key=marks.__getitem__)
+    if tally.doubtful is None or ("." in tally.doubtful and separator != ";" and not marks[","]):
+        return "."
+    return None
+
+
+def doubt(tally: Tally) -> str:
+    cell = str(tally.doubtful)
+    small, large = cell.replace(",", "."), cell.replace(",", "").replace(".", "")
+    return (
+        f"has {cell!r} in column {tally.name!r}, which could be {small} or {large}; pass "
+        f"--decimal point or --decimal comma"
+    )
+
+
+def usual_spellings(words: Counter[str]) -> dict[str, str]:
+    """For words that differ only in case, the commonest spelling."""
+    usual: dict[str, str] = {}
+    for word in sorted(words, key=lambda word: (-words[word], word)):
+        usual.setdefault(word.casefold(), word)
+    return {word: usual[word.casefold()] for word in words if usual[word.casefold()] != word}
+
+
+def notices(tally: Tally, reading: Reading) -> Iterator[str]:
+    if tally.first_word is not None and tally.numbers:
+        row, word = tally.first_word
+        found = f"{tally.name!r} has {tally.n_words:,} word(s) among its numbers"
+        found += f", such as {word!r:.40} in row {row + 1}"
+        if reading.decimal is not None:
+            yield f"{found}; they count as missing"
+        elif tally.numbers > tally.n_words:
+            yield f"{found}, so it is read as text. If a word means no value, pass it to --missing"
+    if reading.spellings:
+        other, usual = next(iter(reading.spellings.items()))
+        yield f"{tally.name!r}: {other!r:.40} counts as {usual!r:.40}; --keep-case tells them apart"
+
+
+def _plain(cells: pa.Array) -> pa.Array | None:
+    """The usual case, at the speed of one cast."""
+    for attempt in range(2):
+        try:
+            return cells.cast(pa.float64())
+        except pa.ArrowInvalid:
+            if not attempt:
+                cells = pc.if_else(pc.is_in(cells, _BLANKS), None, cells)
+    return None
+
+
+def _distinct(cells: pa.Array, missing: tuple[str, ...]) -> tuple[pa.Array, Array]:
+    """The different cells, trimmed and with "" for a gap; and each cell's place among them."""
+    encoded = cells.fill_null("").dictionary_encode()
+    distinct = pc.utf8_normalize(pc.utf8_trim_whitespace(encoded.dictionary), "NFC")
+    is_gap = pc.is_in(distinct, _BLANKS)
+    if missing:
+        given = pc.utf8_lower(pa.array(missing))
+        is_gap = pc.or_(is_gap, pc.is_in(pc.utf8_lower(distinct), given))
+    if pc.any(pc.starts_with(distinct, "'")).as_py():  # how a spreadsheet keeps a cell as text
+        distinct = pc.replace_substring_regex(distinct, "^'([-=+@0-9])", r"\1")
+    return pc.if_else(is_gap, "", distinct), encoded.indices.to_numpy()

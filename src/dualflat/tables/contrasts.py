@@ -1,0 +1,54 @@
+"""How groups differ in a table's columns. `shares` are each row's weights in the groups."""
+
+from typing import Any
+
+import numpy as np
+
+from dualflat.families.learner import standardised
+from dualflat.numeric.arrays import Array
+from dualflat.tables.features import as_column, spread_out
+from dualflat.tables.frames import Cells
+from dualflat.tables.summary import Estimate
+
+
+def described(name: Any, cells: Cells, shares: Array) -> Estimate:
+    """Its standard errors take the groups as given."""
+    column = as_column(name, cells)
+    if column.family is None:
+        raise ValueError(f"column {name!r} cannot be described: it is {column.reason}")
+    counts, means, variances = _moments(spread_out(column, cells), shares)
+    with np.errstate(invalid="ignore"):
+        errors = np.sqrt(variances / counts)
+    return (
+        Estimate(means, errors, column.levels) if column.levels else Estimate(*means.T, *errors.T)
+    )
+
+
+def standings(x: Array, shares: Array) -> tuple[Array, Array, Array]:
+    """Each group's means, those of the other rows, and their gap in standard deviations."""
+    own = _moments(x, shares)[1]
+    others = _moments(x, shares.sum(axis=1, keepdims=True) - shares)[1]
+    sd = np.sqrt(_moments(x, shares.sum(axis=1, keepdims=True))[2])
+    return own, others, np.nan_to_num((own - others) / np.where(sd > 0, sd, np.inf))
+
+
+def best_view(x: Array, shares: Array) -> Array:
+    """The rows in the plane that parts the groups best (Fisher's), or where two groups leave a
+    direction free, in that of the most variance."""
+    z = standardised(x)
+    counts, means, _ = _moments(z, shares)
+    means, total = np.nan_to_num(means), z.T @ z / len(z)
+    between = means.T * (counts[:, 0] / counts[:, 0].sum()) @ means
+    values, vectors = np.linalg.eigh(total - between)
+    whitener = vectors / np.sqrt(np.maximum(values, 0) + 0.02)
+    axes = np.linalg.eigh(whitener.T @ (between + 1e-4 * total @ total) @ whitener)[1]
+    return z @ (whitener @ axes[:, :-3:-1])
+
+
+def _moments(x: Array, shares: Array) -> tuple[Array, Array, Array]:
+    seen = ~np.isnan(x)
+    origin = x[seen.argmax(axis=0), np.arange(x.shape[1])]
+    gaps, counts = np.where(seen, x - origin, 0), shares.T @ seen
+    with np.errstate(invalid="ignore", divide="ignore"):
+        means = shares.T @ gaps / counts
+        return counts, means + origin, np.maximum(shares.T @ gaps**2 / counts - means**2, 0)

@@ -1,0 +1,220 @@
+import datetime
+import json
+import pickle
+import time
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from saved_models import LABELS, MAKERS, MIXED, NAMED, X, answers
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+import dualflat as df
+from dualflat import families, geometry, load, save
+from dualflat.families import registry
+
+VERSION_1 = Path(__file__).parent / "version_1"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.dualflat"
+
+
+@pytest.fixture
+def again(path):
+    return lambda model: (save(model, path), load(path))[1]
+
+
+def rewritten(source, target, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(name, old.read(name)))
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_model_comes_back_whole(name, again):
+    model = MAKERS[name]()
+    loaded = again(model)
+    assert type(loaded) is type(model)
+    assert repr(loaded) == repr(model)
+    np.testing.assert_equal(answers(loaded), answers(model))
+    assert {a for a in vars(model) if a[0] != "_"} == {a for a in vars(loaded) if a[0] != "_"}
+
+
+def test_every_public_estimator_is_among_them():
+    public = (getattr(df, name) for name in df.__all__)
+    kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
+    assert kinds <= {type(load(file)) for file in VERSION_1.glob("*.dualflat")}
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_version_1_files_still_give_their_answers(name):
+    expected = json.loads((VERSION_1 / f"{name}.json").read_text())
+    found = answers(load(VERSION_1 / f"{name}.dualflat"))
+    for method, values in expected.items():
+        np.testing.assert_allclose(found[method], values, rtol=1e-3, atol=1e-6)
+
+
+def test_names_categories_and_placeholders_are_kept(again):
+    loaded = again(model := MAKERS["automatic"]())
+    assert loaded.columns_ == model.columns_
+    assert set(loaded.sample(200)[0]["kind"]) == set(LABELS)
+    table = MIXED.assign(c=-9)[MIXED.columns[::-1]]
+    pd.testing.assert_frame_equal(loaded.impute(table), model.impute(table))
+    assert loaded.background_ == model.background_
+
+
+def test_a_mixture_model_file_holds_none_of_its_rows(path):
+    save(MAKERS["automatic"](), path)
+    assert not any(x.tobytes() in path.read_bytes() for x in X[1:, 1])
+
+
+def test_a_shared_covariance_is_stored_once(path, rng):
+    save(df.Mixture.from_kde(rng.normal(size=(1000, 30))), path)
+    assert path.stat().st_size < 1.1 * 8 * (1000 * 31 + 900)
+    assert load(path).components.values[1].strides[0] == 0
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        df.BregmanNeighbors(2, geometry.Mahalanobis(np.diag([1, 2, 3.0]))),
+        df.BregmanNeighbors(2, geometry.KullbackLeibler().conjugate),
+        df.BregmanNeighbors(2, "alpha", divergence_params={"alpha": 0.3}),
+        df.BregmanKMeans(2, "kl", init=X[:2], temperature=0.5),
+        df.BregmanKMeans(2, random_state=np.random.RandomState(1)),
+        df.MixtureModel(2, families.Product(["gamma", ("gaussian", 2)]), random_state=0),
+        df.MixtureModel(2, algorithm="kmle", random_state=np.random.default_rng(1)),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_settings_of_every_type(model, again):
+    np.testing.assert_equal(answers(again(model.fit(X))), answers(model))
+
+
+def test_a_generator_goes_on_where_it_was(again):
+    model = df.GaussianMixture(2, random_state=np.random.default_rng(1)).fit(X)
+    np.testing.assert_array_equal(again(model).sample(5)[0], model.sample(5)[0])
+
+
+def test_sparse_rows_labelled_costs_and_dates(again):
+    search = df.BregmanNeighbors(2, "kl").fit(sparse.csr_matrix(X))
+    np.testing.assert_equal(again(search).kneighbors(X), search.kneighbors(X))
+    names = ["cat", "bee", "ant"]
+    cost = pd.DataFrame([[0, 1, 900], [1, 0, 1], [5, 1, 0]], names, names)
+    model = df.RDA(cost=cost, class_prior=pd.Series([1, 2, 3], names)).fit(NAMED, LABELS)
+    np.testing.assert_array_equal(again(model).predict(NAMED + 1), model.predict(NAMED + 1))
+    days = np.array([datetime.date(2020, 1, 1 + i % 3) for i in range(60)])
+    assert list(again(df.RDA().fit(X, days)).classes_) == list(days[:3])
+
+
+def test_a_lazy_classifier_goes_on_learning(again):
+    model = again(df.HKNN().partial_fit(X[:30], LABELS[:30])).partial_fit(X[30:], LABELS[30:])
+    np.testing.assert_allclose(model.predict_proba(X), df.HKNN().fit(X, LABELS).predict_proba(X))
+
+
+@dataclass(frozen=True)
+class Stretched(families.CustomFamily):
+    power: float = 2
+    support = families.domains.POSITIVE
+
+    def statistic(self, x):
+        return x**self.power
+
+    def log_normalizer(self, natural):
+        return -np.log(-natural)
+
+    def gradient(self, natural):
+        return -1 / natural
+
+
+def test_a_family_of_ones_own_goes_by_its_registered_name(path, monkeypatch):
+    member = Stretched(3).from_natural(-2.0)
+    with pytest.raises(ValueError, match="register"):
+        save(member, path)
+    with monkeypatch.context() as patch:
+        patch.setitem(registry._families, "stretched", Stretched)
+        save(member, path)
+        assert load(path) == member
+    with pytest.raises(ValueError, match="needs the family 'stretched'; import"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        df.BregmanKMeans(2, geometry.CustomGenerator(np.square, lambda x: 2 * x), random_state=0),
+        df.BregmanKMeans(2, init=lambda X, k, random_state: X[:k]),
+    ],
+)
+def test_a_callable_is_refused_and_the_old_file_stays(model, path):
+    path.write_text("old")
+    with pytest.raises(ValueError, match="cannot be saved"):
+        save(model.fit(X), path)
+    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_what_is_no_fitted_model_is_refused(path):
+    for kind in df.MixtureModel, df.GaussianMixture, df.BregmanKMeans, df.LocalBDA:
+        with pytest.raises(ValueError, match="not fitted"):
+            save(kind(), path)
+    with pytest.raises(TypeError, match=r"save\(model, path\)"):
+        save(str(path), MAKERS["mixture"]())
+
+
+def test_foreign_and_newer_files(path):
+    for content in b"", b"a,b\n1,2\n", pickle.dumps([1]):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not a dualflat model"):
+            load(path)
+    with path.open("wb") as file:
+        np.savez(file, x=X)
+    with pytest.raises(ValueError, match="not a dualflat model"):
+        load(path)
+    source = VERSION_1 / "mixture.dualflat"
+    rewritten(source, path, lambda _, data: data.replace(b'"version": 1', b'"version": 99'))
+    with pytest.raises(ValueError, match=r"version 99.*upgrade"):
+        load(path)
+
+
+def test_a_pickle_inside_is_never_opened(path, tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([{}]), allow_pickle=True)
+    objects = (tmp_path / "objects.npy").read_bytes()
+    rewritten(
+        VERSION_1 / "mixture.dualflat", path, lambda n, data: data if "json" in n else objects
+    )
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
+
+
+def test_a_file_that_unpacks_to_far_more_is_refused_at_once(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("model.json", b" " * (1 << 27))
+    with pytest.raises(ValueError, match="unpacks to 134 MB"):
+        load(path)
+
+
+@pytest.mark.parametrize("name", ["automatic", "BayesianQDA", "neighbors"])
+def test_a_damaged_copy_is_refused_or_is_the_same_model(name, path, rng):
+    source = VERSION_1 / f"{name}.dualflat"
+    whole, expected, start = source.read_bytes(), answers(load(source)), time.monotonic()
+    for trial in range(60):
+        damaged = bytearray(whole)
+        if trial % 3:
+            damaged[rng.integers(len(whole))] ^= 1 << rng.integers(8)
+        else:
+            del damaged[rng.integers(2, len(whole)) :]
+        path.write_bytes(damaged)
+        try:
+            model, message = load(path), str(path)
+        except ValueError as error:
+            message = str(error)
+        else:
+            np.testing.assert_equal(answers(model), expected)
+        assert message.startswith(str(path))
+    assert time.monotonic() - start < 120

@@ -1,0 +1,172 @@
+import io
+import json
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import dualflat as df
+
+FIT = "fit people.csv -k 2 --ignore era --model m"
+
+
+def test_help_loads_no_numeric_library():
+    command = [sys.executable, "-X", "importtime", "-m", "dualflat", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
+    assert "Usage" in done.stdout
+    assert not loaded & {"numpy", "scipy", "numba", "sklearn", "pyarrow", "pandas", "matplotlib"}
+
+
+def test_fit_tells_of_columns_and_groups(run, people):
+    code, out, err = run("fit people.csv --describe era --json")
+    found = json.loads(out)
+    assert (code, err) == (0, "")
+    families = [column["family"] for column in found["columns"]]
+    assert families == ["left out", "gaussian", "gaussian", "categorical", "described"]
+    for group, era in zip(found["groups"], ["young", "old"], strict=True):
+        own = people[people.era == era]
+        assert group["rows"] == pytest.approx(len(own), abs=1)
+        assert group["profile"]["height"] == pytest.approx(own.height.mean(), 1e-5)
+        assert group["profile"]["plan"]["pro"] == pytest.approx((own.plan == "pro").mean(), 1e-3)
+        assert group["profile"]["era"][era] == pytest.approx(1)
+    assert run("fit people.csv --describe era --json").out == out
+    assert "an identifier" in run("fit people.csv -k 2").out
+
+
+def test_old_faithful_and_london(run, data):
+    groups = json.loads(run("fit --json -k 2 --family gaussian", data / "classic/faithful.csv").out)
+    assert groups["groups"][1]["profile"] == pytest.approx(
+        {"eruptions": 2.036388, "waiting": 54.478516}, 1e-5
+    )
+    days = pd.read_csv(data / "classic/london_deaths.csv").columns[1]
+    out = run(
+        f"fit --json -k 2 --family poisson --weights {days}", data / "classic/london_deaths.csv"
+    ).out
+    assert json.loads(out)["groups"][1]["share"] == pytest.approx(0.640115, abs=1e-4)
+
+
+def test_predict_gives_the_rows_back_whatever_their_order_and_dialect(run, people):
+    run(FIT)
+    new = people[people.columns[::-1]].rename(columns={"height": "Height"}).assign(component="007")
+    new.plan = new.plan.str.upper()
+    new.to_csv("new.csv", sep=";", decimal=",", index=False)
+    out = run("predict m new.csv").out
+    for old, line in zip(Path("new.csv").read_text().splitlines(), out.splitlines(), strict=True):
+        assert line.startswith(f"{old};")
+    found, model = pd.read_csv(io.StringIO(out), sep=";", decimal=","), df.load("m")
+    np.testing.assert_array_equal(found.component_2, people.era == "old")
+    np.testing.assert_allclose(found.log_density, model.score_samples(people))
+    np.testing.assert_allclose(found.tail_probability, model.tail_probability(people))
+    assert run("predict m new.csv -o out.parquet").code == 0
+    table = pd.read_parquet("out.parquet")
+    assert (list(table.Height), table.component[0]) == (list(people.height), "007")
+
+
+@pytest.mark.parametrize("family", ["auto", "normal"])
+def test_fill_changes_only_the_gaps_and_remembers_placeholders(family, run, people):
+    people.loc[3, "height"] = -99
+    people.to_csv("people.csv", index=False)
+    run(f"{FIT} --missing height=-99 --family {family}")
+    found = pd.read_csv(io.StringIO(run("predict m people.csv --fill").out))
+    assert found.height[3] == pytest.approx(190, abs=2)
+    pd.testing.assert_frame_equal(found[people.columns].drop(3), people.drop(3))
+
+
+def test_models_saved_from_python(run, people):
+    x = people[["height", "score"]]
+    x.to_csv("x.csv", index=False)
+    df.save(df.Mixture([1], df.families.Gaussian().at(mean=[160, 12], cov=np.eye(2))), "m")
+    found = pd.read_csv(io.StringIO(run("predict m x.csv").out))
+    np.testing.assert_allclose(found.log_density, stats.norm([160, 12]).logpdf(x).sum(axis=1))
+    df.save(df.RDA().fit(x, people.era), "m")
+    assert list(pd.read_csv(io.StringIO(run("predict m people.csv").out)).predicted) == list(
+        people.era
+    )
+
+
+def test_sample_simplify_and_compare(run, people):
+    run(FIT)
+    drawn = pd.read_csv(io.StringIO(run("sample m -n 4000").out))
+    assert list(drawn.columns) == ["height", "score", "plan", "component"]
+    assert drawn.groupby("component").height.mean().tolist() == pytest.approx([150, 190], abs=1)
+    lost = json.loads(run("simplify m -k 1 -o one --json").out)["kl"]["value"]
+    assert df.load("one").sample(9000)[0]["height"].to_numpy().mean() == pytest.approx(163.3, abs=1)
+    assert json.loads(run("compare m one --json").out)["kl"]["value"] == pytest.approx(lost)
+    assert run("predict one people.csv").code == 0
+    run("fit people.csv -k 2 --columns score,plan,height --model other")
+    assert json.loads(run("compare m other --json").out)["kl"]["value"] < 1e-3
+    assert "Jensen-Shannon" in run("compare m other").out
+
+
+def test_cluster(run, people):
+    out = run("cluster people.csv -k 2 --divergence kl --json -o rows.csv").out
+    centres = sorted(cluster["centre"]["height"] for cluster in json.loads(out)["clusters"])
+    assert centres == pytest.approx(sorted(people.groupby("era").height.mean()))
+    assert pd.read_csv("rows.csv").groupby("era").cluster.nunique().tolist() == [1, 1]
+
+
+def test_classify(run, people):
+    found = json.loads(run("classify people.csv --label era --method qda --json").out)
+    assert found["confusion"] == [[100, 0], [0, 200]]
+    people.assign(height=np.nan).to_csv("new.csv", index=False)
+    _, out, err = run("classify people.csv new.csv --label era --columns score,plan")
+    assert list(pd.read_csv(io.StringIO(out)).predicted) == list(people.era)
+    assert "100.0% of the 300" in err
+
+
+def test_the_report_stands_alone_and_keeps_text_as_text(run, people):
+    name, level = "<script>[red]$x^$", "\x1b[2J<img src=x>[/b]"
+    people.rename(columns={"height": name}).replace("pro", level).to_csv("people.csv", index=False)
+    code, out, _ = run(f"{FIT} --report r.html --resamples 20")
+    tags, text = [], []
+    parser = HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), text.append
+    parser.feed(Path("r.html").read_text())
+    addresses = [value for _, own in tags for key, value in own if key in ("src", "href")]
+    assert (code, len(addresses)) == (0, 5)
+    assert all(address.startswith("data:") for address in addresses)
+    assert "script" not in dict(tags)
+    assert {name, "The least likely rows", "stability 1.00"} <= set(text)
+    assert name in out
+    assert "\x1b" not in out
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("fit absent.csv", 3, "absent.csv: No such file"),
+        ("fit people.csv --model no/m", 3, "no such folder"),
+        ("fit people.csv -k 0", 2, "-k"),
+        ("fit people.csv --model people.csv", 1, "will not write"),
+        ("fit people.csv --model x --report x", 1, "will not write"),
+        ("fit people.csv --columns height,wieght", 1, "lacks the column(s) 'wieght'; it has 'id'"),
+        ("fit people.csv --family gama", 1, "no family 'gama'"),
+        ("fit people.csv --family binomial", 1, "binomial:12"),
+        ("fit people.csv --family poisson", 1, "row 1, column 'height' of the table"),
+        ("fit people.csv --weights plan", 1, "holds text"),
+        ("fit people.csv -k 400", 1, "too few for -k 400"),
+        ("fit people.csv --encoding klingon", 1, "no text encoding"),
+        ("predict people.csv people.csv", 1, "not a dualflat model"),
+        ("predict m few.csv", 1, "lacks the column(s) 'height', 'plan'"),
+        ("predict m people.csv -o m", 1, "will not write"),
+        ("predict m people.csv -o out.xlsx", 1, ".parquet"),
+        ("simplify m -o s", 2, "--max-kl"),
+        ("cluster people.csv -k 2 --divergence far", 1, "'kl'"),
+        ("classify people.csv --label id", 1, "300 value(s)"),
+    ],
+)
+def test_a_mistake_is_a_message_and_a_code(line, code, message, run, people):
+    if " m " in line:
+        run(FIT)
+    people[["score"]].to_csv("few.csv", index=False)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run(line)
+    assert (result.code, result.out) == (code, "")
+    assert message in result.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

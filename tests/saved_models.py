@@ -1,0 +1,56 @@
+"""One small fitted model of every kind, and what each answers.
+
+`python tests/saved_models.py FOLDER` writes those that the folder lacks, with their answers. A file
+that has been released is never written again.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import dualflat as df
+from dualflat import families, geometry
+
+_t = np.arange(60.0)
+LABELS = np.array(["ant", "bee", "cat"])[np.arange(60) % 3]
+X = np.column_stack([2 + np.sin(7 * _t) + 4 * (_t % 3), 2 + np.cos(_t * _t), 1 + _t % 3 + _t / 60])
+NAMED = pd.DataFrame(X, columns=["a", "b é", "c"])
+MIXED = NAMED.assign(kind=LABELS, visits=(_t * _t % 17 * (1 + _t % 3)), id=_t, on=_t % 2 > 0)
+MIXED.loc[4, "a"] = np.nan
+
+CLASSIFIERS = "BayesianQDA RDA MixtureClassifier LocalBDA LocalNearestMeans HKNN DANN SVMKNN"
+MAKERS = {
+    "distribution": lambda: families.Bernoulli().from_natural([0, 50]),
+    "mixture": lambda: df.Mixture.from_kde(X[:5]),
+    "gamma": lambda: df.MixtureModel(2, "gamma", random_state=0).fit(X),
+    "automatic": lambda: df.MixtureModel(3, "auto", missing_values=-9, random_state=0).fit(MIXED),
+    "gaussian": lambda: df.GaussianMixture(3, covariance_type="tied", random_state=0).fit(NAMED),
+    "outliers": lambda: df.MixtureOutlierDetector(0.1, n_components=1).fit(X),
+    "kmeans": lambda: df.BregmanKMeans(3, geometry.Beta(1.5), random_state=0).fit(X),
+    "neighbors": lambda: df.BregmanNeighbors(3, "kl").fit(X),
+    "MinimumRiskKNN": lambda: df.MinimumRiskKNN(class_prior="uniform").fit(X, LABELS),
+    **{name: lambda name=name: getattr(df, name)().fit(X, LABELS) for name in CLASSIFIERS.split()},
+}
+
+
+def answers(model):
+    if isinstance(model, df.Distribution):
+        return {"logpdf": model.logpdf(0)}
+    if isinstance(model, df.Mixture):
+        return {"logpdf": model.logpdf(X[::7])}
+    names = getattr(model, "feature_names_in_", None)
+    rows = (X if names is None else MIXED if len(names) > 3 else NAMED)[::7]
+    methods = "predict_proba", "score_samples", "tail_probability", "kneighbors"
+    found = {name: getattr(model, name)(rows) for name in methods if hasattr(model, name)}
+    return found or {"transform": model.transform(rows)}
+
+
+if __name__ == "__main__":
+    for name, make in MAKERS.items():
+        if not (path := Path(sys.argv[1], f"{name}.dualflat")).exists():
+            df.save(model := make(), path)
+            found = {key: np.asarray(value).tolist() for key, value in answers(model).items()}
+            path.with_suffix(".json").write_text(json.dumps(found) + "\n")
