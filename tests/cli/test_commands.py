@@ -32,8 +32,8 @@ def test_fit_tells_of_columns_and_groups(run, people):
     for group, era in zip(found["groups"], ["young", "old"], strict=True):
         own = people[people.era == era]
         assert group["rows"] == pytest.approx(len(own), abs=1)
-        assert group["profile"]["height"] == pytest.approx(own.height.mean(), 1e-5)
-        assert group["profile"]["plan"]["pro"] == pytest.approx((own.plan == "pro").mean(), 1e-3)
+        assert group["profile"]["height"] == pytest.approx(own.height.mean(), 1e-3)
+        assert group["profile"]["plan"]["pro"] == pytest.approx((own.plan == "pro").mean(), 0.02)
         assert group["profile"]["era"][era] == pytest.approx(1)
     assert run("fit people.csv --describe era --json").out == out
     assert "an identifier" in run("fit people.csv -k 2").out

@@ -25,6 +25,7 @@ MOST_COLUMNS = 5_000
 _MOST_UNPACKED = 1 << 31  # bytes of a workbook
 _HEAD_BYTES, _HEAD_ROWS = 1 << 24, 200
 _BLOCK_BYTES, _PIECE_CELLS = 1 << 23, 1 << 20
+_SEPARATORS = [",", ";", "\t", "|"]
 _TOTAL = re.compile(
     r"(grand )?totals?:?|totaa?le?|sum(me|ma)?:?|gesamt|average|mean", re.IGNORECASE
 )
@@ -136,10 +137,11 @@ def _workbook(path: Path, name: str, dialect: Dialect) -> Opened:
                 raise ValueError("unpacks to more than 2 GB; save it as CSV or Parquet")
     try:
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = CalamineWorkbook.from_filelike(file)
         if dialect.sheet not in (None, *book.sheet_names):
             raise ValueError(f"has no sheet {dialect.sheet!r}, only {book.sheet_names}")
-        sheets = map(book.get_sheet_by_name, [dialect.sheet] if dialect.sheet else book.sheet_names)
+        names = [dialect.sheet] if dialect.sheet else book.sheet_names
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     except CalamineError as error:
         raise ValueError(f"is no workbook that can be read ({error})") from None
@@ -209,15 +211,18 @@ def _encoding_of(head: bytes) -> str:
 
 
 def _separator_of(lines: list[str]) -> str:
-    from clevercsv import Detector
-
     if lines and lines[0].strip("\r\n")[:-1] == "sep=":  # Excel's way to say it
         return lines[0][4]
     # Titles and names may hold any punctuation, so the later lines are the better evidence.
     filled = [line for line in lines[:_HEAD_ROWS] if line.strip()]
     sample = "".join(line[:2000].rstrip("\r\n") + "\n" for line in filled[len(filled) > 2 :][-20:])
-    found = Detector().detect(sample, delimiters=list(",;\t|")) if sample else None
-    return (found and found.delimiter) or max(",;\t|", key=sample.count)
+    commonest, second = sorted(_SEPARATORS, key=sample.count, reverse=True)[:2]
+    if second not in sample:  # there is no choice, and the sniffer is slow to load
+        return commonest
+    from clevercsv import Detector
+
+    found = Detector().detect(sample, delimiters=_SEPARATORS)
+    return (found and found.delimiter) or commonest
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[header.Row], list[int]]:
@@ -311,10 +316,9 @@ def _batches(stream: Any, table: Opened, skipped: int) -> Iterator[pa.RecordBatc
 
 def _numbered(batches: Iterable[pa.RecordBatch], name: str, notices: list[str]) -> Iterator[Piece]:
     """Without their blank rows, or a last row of totals."""
-    start = 0
-    for batch, following in itertools.pairwise(
-        itertools.chain(filter(len, map(_filled, batches)), [None])
-    ):
+    start, filled = 0, (batch for batch in map(_filled, batches) if len(batch))
+    ended: Iterator[Any] = itertools.chain(filled, [None])
+    for batch, following in itertools.pairwise(ended):
         if following is None and len(batch) > 1:
             cells = (column[-1].as_py().strip() for column in batch.columns)
             place, word = next(cell for cell in enumerate(cells) if cell[1])
