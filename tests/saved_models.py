@@ -10,9 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from members import FAMILIES, member
+from scipy import sparse
 
 import dualflat as df
 from dualflat import families, geometry
+from dualflat.api import records
+from dualflat.geometry.registry import GENERATORS
+from dualflat.geometry.simplex import OnSimplex
+from dualflat.io import archive
 
 _t = np.arange(60.0)
 LABELS = np.array(["ant", "bee", "cat"])[np.arange(60) % 3]
@@ -31,9 +37,19 @@ MAKERS = {
     "outliers": lambda: df.MixtureOutlierDetector(0.1, n_components=1).fit(X),
     "kmeans": lambda: df.BregmanKMeans(3, geometry.Beta(1.5), random_state=0).fit(X),
     "neighbors": lambda: df.BregmanNeighbors(3, "kl").fit(X),
+    "pooled": lambda: df.BayesianQDA("pooled").fit(X, LABELS),
     "MinimumRiskKNN": lambda: df.MinimumRiskKNN(class_prior="uniform").fit(X, LABELS),
     **{name: lambda name=name: getattr(df, name)().fit(X, LABELS) for name in CLASSIFIERS.split()},
 }
+
+
+def parts():
+    """A member of every family, every generator, and the other values that a file may hold."""
+    members = [member(family, np.random.default_rng(0)) for family in FAMILIES]
+    arguments = {"beta": [1.5], "mahalanobis": [np.eye(2)]}
+    generators = [kind(*arguments.get(name, [])) for name, kind in GENERATORS.items()]
+    others = np.random.default_rng(0), sparse.csr_array(np.eye(2))
+    return [*members, *generators, OnSimplex(geometry.KullbackLeibler()), *others]
 
 
 def answers(model):
@@ -49,6 +65,8 @@ def answers(model):
 
 
 if __name__ == "__main__":
+    if not (path := Path(sys.argv[1], "parts.zip")).exists():
+        archive.write(path, parts(), records.taken_apart)
     for name, make in MAKERS.items():
         if not (path := Path(sys.argv[1], f"{name}.dualflat")).exists():
             df.save(model := make(), path)

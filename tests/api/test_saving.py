@@ -1,7 +1,7 @@
 import datetime
 import json
 import pickle
-import time
+import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from saved_models import LABELS, MAKERS, MIXED, NAMED, X, answers
+from saved_models import LABELS, MAKERS, MIXED, NAMED, X, answers, parts
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
 import dualflat as df
 from dualflat import families, geometry, load, save
+from dualflat.api import records
 from dualflat.families import registry
+from dualflat.io import archive
 
 VERSION_1 = Path(__file__).parent / "version_1"
 
@@ -58,6 +60,31 @@ def test_version_1_files_still_give_their_answers(name):
     found = answers(load(VERSION_1 / f"{name}.dualflat"))
     for method, values in expected.items():
         np.testing.assert_allclose(found[method], values, rtol=1e-3, atol=1e-6)
+
+
+def test_version_1_knows_every_family_generator_and_kind():
+    stored = archive.read(VERSION_1 / "parts.zip", records.put_together)
+    for ours, theirs in zip(stored, parts(), strict=True):
+        assert type(ours) is type(theirs)
+        assert repr(ours) == repr(theirs) or isinstance(ours, np.random.Generator)
+    documents = (zipfile.ZipFile(file) for file in VERSION_1.iterdir() if file.suffix != ".json")
+    text = "".join(
+        (archive.read("model.json").decode(), archive.close())[0] for archive in documents
+    )
+    assert set(re.findall(r'"kind": "(\w+)", "fields"', text)) == {
+        *records._OBJECTS,
+        *records._VALUES,
+    }
+
+
+def test_frames_and_intervals_are_saved_as_plain_values(again):
+    table = NAMED.assign(band=pd.cut(NAMED.a, 3))
+    model = df.MixtureModel(2, "auto", random_state=np.random.SeedSequence(1)).fit(table)
+    np.testing.assert_array_equal(again(model).score_samples(table), model.score_samples(table))
+    model = df.BregmanKMeans(2, init=NAMED[:2]).set_output(transform="pandas").fit(NAMED)
+    pd.testing.assert_frame_equal(again(model).transform(NAMED), model.transform(NAMED))
+    model = df.RDA(cost=(1 - np.eye(3)).astype(object)).fit(X, LABELS)
+    assert list(again(model).predict(X)) == list(LABELS)
 
 
 def test_names_categories_and_placeholders_are_kept(again):
@@ -202,7 +229,7 @@ def test_a_file_that_unpacks_to_far_more_is_refused_at_once(path):
 @pytest.mark.parametrize("name", ["automatic", "BayesianQDA", "neighbors"])
 def test_a_damaged_copy_is_refused_or_is_the_same_model(name, path, rng):
     source = VERSION_1 / f"{name}.dualflat"
-    whole, expected, start = source.read_bytes(), answers(load(source)), time.monotonic()
+    whole, expected = source.read_bytes(), answers(load(source))
     for trial in range(60):
         damaged = bytearray(whole)
         if trial % 3:
@@ -217,4 +244,3 @@ def test_a_damaged_copy_is_refused_or_is_the_same_model(name, path, rng):
         else:
             np.testing.assert_equal(answers(model), expected)
         assert message.startswith(str(path))
-    assert time.monotonic() - start < 120

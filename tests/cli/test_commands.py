@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -11,6 +12,7 @@ import pytest
 from scipy import stats
 
 import dualflat as df
+from dualflat.cli import inputs
 
 FIT = "fit people.csv -k 2 --ignore era --model m"
 
@@ -65,6 +67,7 @@ def test_predict_gives_the_rows_back_whatever_their_order_and_dialect(run, peopl
     np.testing.assert_allclose(found.tail_probability, model.tail_probability(people))
     assert run("predict m new.csv -o out.parquet").code == 0
     table = pd.read_parquet("out.parquet")
+    assert table.id.dtype == np.int64
     assert (list(table.Height), table.component[0]) == (list(people.height), "007")
 
 
@@ -76,6 +79,45 @@ def test_fill_changes_only_the_gaps_and_remembers_placeholders(family, run, peop
     found = pd.read_csv(io.StringIO(run("predict m people.csv --fill").out))
     assert found.height[3] == pytest.approx(190, abs=2)
     pd.testing.assert_frame_equal(found[people.columns].drop(3), people.drop(3))
+
+
+def test_fill_leaves_words_and_a_new_table_is_checked_against_the_fit(run, people):
+    run(FIT)
+    people.astype({"height": object}).replace({people.height[0]: ">180"}).to_csv(
+        "new.csv", index=False
+    )
+    assert run("predict m new.csv --fill").out.splitlines()[1].startswith("0,>180,")
+    people.assign(height=people.height.astype(str) + " cm").to_csv("new.csv", index=False)
+    assert "needs numbers in 'height'" in run("predict m new.csv").err
+    people.assign(height=people.height / 100, plan="gold").to_csv("new.csv", index=False)
+    assert re.search("check its units.*'gold'", run("predict m new.csv").err, re.DOTALL)
+
+
+def test_categories_keep_the_meaning_that_they_had_in_the_fit(run, people):
+    people.assign(
+        plan=people.plan.map({"pro": "NA", "basic": "EU"}),
+        era=people.era.map({"old": "A", "young": "a"}),
+    ).to_csv("p.csv", index=False)
+    assert "--not-missing NA" in run("fit p.csv -k 2").err
+    run("fit p.csv -k 2 --not-missing NA --keep-case --model m")
+    assert [column.levels for column in df.load("m").columns_[3:]] == [("EU", "NA"), ("A", "a")]
+    _, out, err = run("predict m p.csv --fill")
+    assert err == "note: filled 0 gap(s)\n"
+    assert pd.read_csv(io.StringIO(out)).tail_probability.mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_large_table_is_fitted_in_passes_to_the_same_result(run, people, monkeypatch):
+    def groups(line):
+        return json.dumps(
+            json.loads(run(f"{line} --ignore id --weights score --json").out), default=str
+        )
+
+    lines = "fit people.csv -k 2 --family gaussian", "cluster people.csv -k 2"
+    expected = [re.findall(r"\d+\.\d+", groups(line)) for line in lines]
+    monkeypatch.setattr(inputs, "_MOST_CELLS", 1000)
+    for line, numbers in zip(lines, expected, strict=True):
+        found = np.array(re.findall(r"\d+\.\d+", groups(line)), float)
+        np.testing.assert_allclose(np.sort(found), np.sort(np.array(numbers, float)), rtol=1e-6)
 
 
 def test_models_saved_from_python(run, people):
@@ -158,7 +200,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(run, people):
         ("predict m people.csv -o out.xlsx", 1, ".parquet"),
         ("simplify m -o s", 2, "--max-kl"),
         ("cluster people.csv -k 2 --divergence far", 1, "'kl'"),
-        ("classify people.csv --label id", 1, "300 value(s)"),
+        ("classify people.csv --label id", 1, "300 values"),
     ],
 )
 def test_a_mistake_is_a_message_and_a_code(line, code, message, run, people):

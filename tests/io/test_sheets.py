@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dualflat.io.formats import Dialect
+from dualflat.io.pieces import Dialect
 from dualflat.io.sheets import Sheet
 from dualflat.io.spool import Spool
 
@@ -105,6 +105,26 @@ def test_other_formats(tmp_path, monkeypatch):
         ),
         (",a\n0,1.5\n1,2.5\n", {"column 1": [0, 1], "a": [1.5, 2.5]}),
         ('"a"\t"b"\n"r"\t1\t2\n"s"\t3\t4\n', {"column 1": ["r", "s"], "a": [1, 3], "b": [2, 4]}),
+        (
+            "a\tt\n1.5\tx, y, z\n2.5\tu, v, w\n3\tx, v, z\n",
+            {"a": [1.5, 2.5, 3], "t": ["x, y, z", "u, v, w", "x, v, z"]},
+        ),
+        ("h\nunknown\n0.5\n1\n2\n", {"h": [None, 0.5, 1, 2]}),
+        (
+            "n,h\n\nann,refused\nb,1\nc,2\nd,3\n",
+            {"n": ["ann", "b", "c", "d"], "h": [None, 1, 2, 3]},
+        ),
+        (
+            "a,b,k\nlost,lost,x\n1,2,x\n3,4,y\n",
+            {"a": [None, 1, 3], "b": [None, 2, 4], "k": ["x", "x", "y"]},
+        ),
+        ("Survey, spring\nh,w,z\n1,2,3\n4,6,5\n", {"h": [1, 4], "w": [2, 6], "z": [3, 5]}),
+        ("2024,,\nh,w,z\n1,2,3\n4,6,5\n", {"h": [1, 4], "w": [2, 6], "z": [3, 5]}),
+        ("rh,ion\n+,Na\n-,K\n-,Na\n", {"rh": ["+", "-", "-"], "ion": ["Na", "K", "Na"]}),
+        ("brand,n\nShell,4\nBP,9\nTotal,2\n", {"brand": ["Shell", "BP", "Total"], "n": [4, 9, 2]}),
+        ('x\n1\n""\n2\n', {"x": [1, None, 2]}),
+        ("x\n07\n" + "11\n" * 20, {"x": [7] + [11] * 20}),
+        ("x\n1.5\ninf\n2\n", {"x": [1.5, None, 2]}),
         ("a,a\n1,2\n", {"a": [1], "a_2": [2]}),
         ("zip,n\n007,1\n010,2\n", {"zip": ["007", "010"], "n": [1, 2]}),
         ('a,b\n1,"x\ny"\n2,z\n', {"a": [1, 2], "b": ["x\ny", "z"]}),
@@ -140,6 +160,7 @@ def test_one_stray_word_never_makes_categories(opened):
         ("1,2,3\n4,6,5\n9,7,8\n", "--header-row 1 or --header-row 0"),
         ("a,b\n1,2\n3,4,5\n6,7\n8,9\n", "3 cell.* in row 2"),
         ('a,b\n1,x\n2,"y\n3,z\n4,z\n', "quote"),
+        ('a,b\n1,"\n2,y\n3,"\n4,z\n5,z', "takes 2 further row.*--no-quotes"),
         ("a,b\n1," + "x" * 200_000 + "\n", "100,000"),
         ("a,b\n" + "1,2\n" * 300 + "1," + "x" * 200_000 + "\n", "row 301, column 'b'.*100,000"),
         (
@@ -167,6 +188,7 @@ def test_options_settle_what_is_ambiguous(opened):
         "б": [2],
     }
     assert values(opened("g\naa\nAa\n", keep_case=True)) == {"g": ["aa", "Aa"]}
+    assert values(opened('a,b\n1,"\n2,"\n', has_quotes=False))["b"] == ['"', '"']
     sheet = opened("a,b\n-99.0,none\n1,x\n", {"a": ["-99"], None: ["None"]})
     assert values(sheet) == {"a": [None, 1], "b": [None, "x"]}
 

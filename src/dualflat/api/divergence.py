@@ -8,10 +8,12 @@ from dualflat.comparison import divergences as of_distributions
 from dualflat.families import Categorical, Distribution, Family, ZeroMeanGaussian
 from dualflat.geometry import Generator, evaluate
 from dualflat.geometry import divergences as of_arrays
+from dualflat.geometry.loss_rows import as_rows
+from dualflat.geometry.named_losses import as_loss
 from dualflat.mixtures.compare import divergences as of_mixtures
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks, linalg
-from dualflat.numeric.arrays import Array
+from dualflat.numeric.arrays import Array, is_tensor, on_host
 
 
 def divergence(p: Any, q: Any, kind: Generator | str = "kl", **options: Any) -> Array:
@@ -30,6 +32,10 @@ def divergence(p: Any, q: Any, kind: Generator | str = "kl", **options: Any) -> 
         `symmetric=True` gives D(p : q) + D(q : p). `matrices=True` takes each matrix for the
         covariance of a zero-mean Gaussian.
     """
+    if is_tensor(p) or is_tensor(q):
+        from dualflat.engine.device import like
+
+        return like(p if is_tensor(p) else q, divergence(on_host(p), on_host(q), kind, **options))
     if _are_mixtures(p, q, kind):
         (ps, first), (qs, second) = _listed(p), _listed(q)
         pairs = np.broadcast(np.arange(len(ps)).reshape(first), np.arange(len(qs)).reshape(second))
@@ -42,6 +48,10 @@ def pairwise(P: Any, Q: Any = None, kind: Generator | str = "kl", **options: Any
     """The table of D(P[i] : Q[j]), with the arguments of `divergence`. By default Q is P."""
     if isinstance(Q, Generator | str):
         Q, kind = None, Q
+    if is_tensor(P) or is_tensor(Q):
+        return _on_device(
+            P if is_tensor(P) else Q, on_host(P), on_host(P if Q is None else Q), kind, options
+        )
     if _are_mixtures(P, Q, kind):
         first = _listed(P)[0]
         return of_mixtures.table(first, first if Q is None else _listed(Q)[0], str(kind), options)
@@ -50,6 +60,25 @@ def pairwise(P: Any, Q: Any = None, kind: Generator | str = "kl", **options: Any
     return _dispatch(
         P, P if Q is None else Q, kind, options, evaluate.crossed, of_distributions.crossed
     )
+
+
+def _on_device(like: Any, P: Any, Q: Any, kind: Any, options: dict[str, Any]) -> Any:
+    """A table that is a matrix product is made there. Any other is made on the host, and moved."""
+    from dualflat.engine import device
+    from dualflat.neighbors import device as tables
+
+    others = {name: value for name, value in options.items() if name != "symmetric"}
+    try:
+        loss = as_loss(
+            kind, "symmetric" if options.get("symmetric") else "right", others, np.ndim(P) - 1
+        )
+        x, c = (as_rows(table, loss).astype(float, copy=False) for table in (P, Q))
+    except ValueError:  # it is no loss, or the host's message will be the better one
+        return device.like(like, pairwise(P, Q, kind, **options))
+    is_doubled = options.get("symmetric") and kind in ("jeffreys", "squared_hellinger", "cosine")
+    if is_doubled or x.shape[1] != c.shape[1] or not tables.takes(loss, like):
+        return device.like(like, pairwise(P, Q, kind, **options))
+    return tables.table(loss, x, c, like)
 
 
 def _are_mixtures(p: Any, q: Any, kind: Any) -> bool:

@@ -4,10 +4,12 @@ The names here are the format. Released files must always open, so a field that 
 added in the code needs a migration, and tests/api/version_1 holds us to that.
 """
 
+import datetime
 import functools
 import importlib
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -23,6 +25,7 @@ from dualflat.geometry.simplex import OnSimplex
 from dualflat.io.archive import Record, Unavailable
 from dualflat.mixtures.mixture import Mixture
 from dualflat.neighbors.index import Index
+from dualflat.numeric.arrays import is_tensor, on_host
 from dualflat.numeric.domains import Domain
 
 _COLUMNS = "n_features_in_ feature_names_in_?"
@@ -46,7 +49,7 @@ _ESTIMATORS = {
     "BregmanKMeans": (
         "estimators.kmeans",
         f"{_COLUMNS} _loss cluster_centers_ labels_? inertia_? weights_ n_iter_ converged_ "
-        f"smoothing_ temperature_ n_samples_seen_?",
+        f"smoothing_ temperature_ n_samples_seen_? _sklearn_output_config?",
     ),
     "BregmanNeighbors": (
         "estimators.neighbors",
@@ -96,7 +99,10 @@ def is_model(value: Any) -> bool:
     return isinstance(value, Mixture | Distribution) or _kind_of(value) in _ESTIMATORS
 
 
-def taken_apart(x: Any) -> Record:
+def taken_apart(x: Any) -> Any:
+    """A Record; or for a tensor, such as `labels_`, its array."""
+    if is_tensor(x):
+        return on_host(x)
     if (kind := _kind_of(x)) is not None:
         return Record(kind, _fields(kind, x))
     for kind, (classes, fields, _) in _VALUES.items():
@@ -144,7 +150,19 @@ def _fields(kind: str, x: Any) -> dict[str, Any]:
         if not all(is_optional or hasattr(x, name) for name, is_optional in attributes.items()):
             raise ValueError(f"this {kind} is not fitted yet, so there is nothing to save")
         fields["settings"] = x._to_save() if hasattr(x, "_to_save") else x.get_params(deep=False)
+        fields["settings"] = {name: _plain(value) for name, value in fields["settings"].items()}
+        if "checkpoint" in fields["settings"]:  # a path of the machine that fitted it
+            fields["settings"]["checkpoint"] = None
+    elif kind == "Column":  # such as pandas's intervals, which later match by their text
+        plain = str | int | float | datetime.date
+        x = replace(x, levels=tuple(v if isinstance(v, plain) else str(v) for v in x.levels))
     return fields | {name.strip("_"): getattr(x, name) for name in attributes if hasattr(x, name)}
+
+
+def _plain(setting: Any) -> Any:
+    if isinstance(setting, np.random.SeedSequence):
+        return np.random.default_rng(setting)
+    return np.asarray(setting) if hasattr(setting, "to_numpy") else setting
 
 
 def _arguments(x: Any) -> dict[str, Any]:

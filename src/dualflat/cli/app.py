@@ -85,6 +85,8 @@ def fit(
     model: o.SaveTo = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a report here.")] = None,
     json: o.Json = False,
+    scheduler: o.Scheduler = None,
+    checkpoint: o.Checkpoint = None,
 ) -> None:
     """Find the groups in a table, and print the size and profile of each."""
     from dualflat.cli import fitting, inputs
@@ -94,7 +96,10 @@ def fit(
         raise typer.BadParameter("it must be 0, or 20 or more", param_hint="--resamples")
     chosen = inputs.Chosen(table, reading, columns, ignore, weights, describe)
     settings = {"max_components": max_k, "weight_type": weight_type, "random_state": seed}
-    estimator = fitting.fitted(chosen, k or "auto", family or [], settings)
+    with inputs.connected(scheduler) as client:
+        estimator = fitting.fitted(
+            chosen, k or "auto", family or [], settings | {"checkpoint": checkpoint}, client
+        )
     count = 50 * (report is not None) if resamples is None else resamples
     fitting.conclude(chosen, estimator, count, model, report, json)
 
@@ -182,13 +187,17 @@ def cluster(
     output: o.Output = None,
     verbatim: o.Verbatim = False,
     json: o.Json = False,
+    scheduler: o.Scheduler = None,
+    checkpoint: o.Checkpoint = None,
 ) -> None:
     """k-means under a divergence. It prints the centres, and -o gets each row's cluster."""
     from dualflat.cli import clustering, inputs
 
     inputs.check_outputs([model, output], [table], output)
     chosen = inputs.Chosen(table, reading, columns, ignore, weights)
-    estimator = clustering.fitted(chosen, k, divergence, side, parameter or [], seed)
+    settings = {"side": side, "random_state": seed, "checkpoint": checkpoint}
+    with inputs.connected(scheduler) as client:
+        estimator = clustering.fitted(chosen, k, divergence, parameter or [], settings, client)
     clustering.conclude(chosen, estimator, model, output, verbatim, json)
 
 

@@ -1,6 +1,7 @@
 """dualflat classify"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,16 @@ import pyarrow as pa
 
 import dualflat
 from dualflat.cli import inputs, messages, outputs
+from dualflat.cli.matching import Matching
 from dualflat.io.sheets import Sheet
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.places import located
-from dualflat.numeric.words import MOST_LEVELS
 from dualflat.tables import frames
-from dualflat.tables.columns import Column, factorised
+from dualflat.tables.columns import Column
 from dualflat.tables.features import Features, as_column
 
+_MOST_CLASSES = 1000
 _METHODS = {
     "local-bda": "LocalBDA",
     "qda": "BayesianQDA",
@@ -41,7 +43,7 @@ class Lesson:
         chosen.columns = [name for name in chosen.columns if name != label]
         if not chosen.columns:
             raise ValueError("no column but the label is left")
-        chosen.load([label], text=[label])
+        chosen.load(label)
         chosen.leave_out_identifiers()
         cells = frames.read(chosen.table)
         columns = [as_column(name, cells[name]) for name in chosen.columns]
@@ -72,12 +74,9 @@ class Lesson:
 
 
 def label(lesson: Lesson, sheet: Sheet, output: Path | None, verbatim: bool) -> None:
-    columns, truth = lesson.features.columns, sheet.find(lesson.label.name)
-    own = [column.name for column in columns]
-    names = sheet.named(own)
-    numbers = {name for name, column in zip(names, columns, strict=True) if not column.levels}
-    everything = [*names, *filter(None, [truth])]
-    inputs.read(sheet, everything, set(everything) - numbers, numbers)
+    matching, truth = Matching(lesson.features.columns, sheet), sheet.find(lesson.label.name)
+    if truth is not None:
+        inputs.read(sheet, [truth], known={truth: lesson.label.levels})
     with messages.working("training"):
         predict = lesson.trained(lesson.codes >= 0)
     right = known = 0
@@ -85,14 +84,14 @@ def label(lesson: Lesson, sheet: Sheet, output: Path | None, verbatim: bool) -> 
     def pieces() -> Iterator[pa.Table]:
         nonlocal right, known
         for piece in sheet:
-            cells = frames.read(sheet.values(piece.cells, everything))
             with located(None, piece.row):
-                shares = predict(
-                    lesson.features({o: cells[n] for o, n in zip(own, names, strict=True)})
-                )
+                shares = predict(lesson.features(frames.read(matching.rows(piece.cells))))
             if truth is not None:
-                right += int((lesson.coded(cells[truth]) == shares.argmax(axis=1)).sum())
-                known += len(shares) - sheet.values(piece.cells, [truth])[truth].null_count
+                given = sheet.values(piece.cells, [truth])
+                right += int(
+                    (lesson.coded(frames.read(given)[truth]) == shares.argmax(axis=1)).sum()
+                )
+                known += len(given) - given[0].null_count
             yield outputs.extended(sheet, piece.cells, lesson.answers(shares), output)
 
     outputs.write(pieces(), output, verbatim, sheet)
@@ -138,15 +137,12 @@ def cross_validate(
 
 
 def _classes(name: str, cells: frames.Cells) -> Column:
-    levels = {value for value in factorised(cells.values)[0] if value is not None}
-    most = min(5 * MOST_LEVELS, max(2, len(cells.values) // 2))
-    if not 2 <= len(levels) <= most:
+    if cells.values.dtype != object:
+        cells = replace(cells, values=np.where(np.isnan(cells.values), None, cells.values))  # type: ignore[call-overload]
+    column = as_column(name, cells, _MOST_CLASSES)
+    if len(column.levels) < 2:
         raise ValueError(
-            f"--label needs 2 to {most} classes here, and {name!r} has {len(levels):,} value(s)"
+            f"--label needs 2 to {_MOST_CLASSES:,} classes that recur, and {name!r} is "
+            f"{column.reason or 'constant'}"
         )
-    return Column(
-        name,
-        "categorical",
-        "",
-        tuple(sorted(levels, key=lambda v: (len(str(v)) * str(v).isdecimal(), str(v)))),
-    )
+    return column

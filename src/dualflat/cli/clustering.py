@@ -5,34 +5,34 @@ from typing import Any
 
 from dualflat.api.saving import save
 from dualflat.cli import messages, outputs, predicting
-from dualflat.cli.inputs import Chosen, assignment
+from dualflat.cli.inputs import Chosen, assignment, value
 from dualflat.estimators.kmeans import BregmanKMeans
 
 
 def fitted(
-    chosen: Chosen, k: int, divergence: str, side: str, parameters: list[str], seed: int
+    chosen: Chosen,
+    k: int,
+    divergence: str,
+    parameters: list[str],
+    settings: dict[str, Any],
+    client: Any,
 ) -> BregmanKMeans:
-    given = {str(name): _value(text) for name, text in map(assignment, parameters)}
+    given = {str(name): value(text) for name, text in map(assignment, parameters)}
     chosen.load()
     chosen.keep_numbers()
     chosen.tell_left_out()
-    X = chosen.table.select(chosen.columns)
     for name in chosen.columns:
-        if gaps := X[name].null_count:
+        if chosen.table[name].null_count:
             raise ValueError(
-                f"k-means takes no gaps, and {name!r} has {gaps:,}, first in row "
-                f"{X[name].is_null().index(True).as_py() + 1}; dualflat fit does, and "
+                f"k-means takes no gaps, and {name!r} has some; dualflat fit does, and dualflat "
                 f"predict --fill fills them"
             )
     model = BregmanKMeans(
-        k,
-        divergence.replace("-", "_"),
-        side=side,
-        divergence_params=given or None,
-        random_state=seed,
+        k, divergence.replace("-", "_"), divergence_params=given or None, **settings
     )
     with messages.working("clustering"):
-        return model.fit(X, sample_weight=chosen.sample_weight)
+        X, weights = chosen.rows(client)
+        return model.fit(X, sample_weight=weights)
 
 
 def conclude(
@@ -68,10 +68,3 @@ def conclude(
     ]
     title = f"{len(centres)} cluster(s) in {sheet.n_rows:,} rows"
     messages.show(f"{title}; total {model.divergence} {model.inertia_:.6g}", rows)
-
-
-def _value(text: str) -> Any:
-    try:
-        return float(text)
-    except ValueError:
-        return {"true": True, "false": False}.get(text.lower(), text)

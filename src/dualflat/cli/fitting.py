@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dualflat.cli import messages
-from dualflat.cli.inputs import Chosen, assignment
+from dualflat.cli.inputs import Chosen, assignment, value
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.families import Family, registry
 from dualflat.io.atomic import replacing
@@ -16,7 +16,7 @@ MOST_AUTOMATIC = 1000  # columns
 
 
 def fitted(
-    chosen: Chosen, k: int | str, families: list[str], settings: dict[str, Any]
+    chosen: Chosen, k: int | str, families: list[str], settings: dict[str, Any], client: Any
 ) -> MixtureModel:
     sheet, given = chosen.sheet, dict(map(assignment, families))
     family = _family(given.pop(None, "auto"))
@@ -45,7 +45,8 @@ def fitted(
         verbose=int(sys.stderr.isatty()),
         **settings,
     )
-    model.fit(chosen.table.select(chosen.columns), sample_weight=chosen.sample_weight)
+    X, weights = chosen.rows(client)
+    model.fit(X, sample_weight=weights)
     return model.set_params(verbose=0)
 
 
@@ -61,6 +62,8 @@ def conclude(
         summary = model.summary(resamples)
     summary.notes[:] = [messages.reworded(n) for n in summary.notes if not n.startswith("Left out")]
     described, columns = _described(chosen, model), _columns(chosen, model)
+    if described and len(chosen.table) < chosen.sheet.n_rows:
+        summary.notes.append(f"Described columns rest on {len(chosen.table):,} of the rows")
     if model_path is not None:
         from dualflat.api.saving import save
 
@@ -90,16 +93,12 @@ def _family(text: str) -> Family | str:
     if kind is None:
         return name
     try:
-        return kind(_value(argument)) if argument else registry.as_family(name).name  # type: ignore[call-arg]
+        return kind(value(argument)) if argument else registry.as_family(name).name  # type: ignore[call-arg]
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"--family {text} is incomplete or wrong; a setting follows a colon, as in binomial:12 "
             f"({error})"
         ) from None
-
-
-def _value(text: str) -> Any:
-    return int(text) if text.isdecimal() else text if text.isalpha() else float(text)
 
 
 def _described(chosen: Chosen, model: MixtureModel) -> dict[Any, Estimate]:
@@ -121,8 +120,18 @@ def _columns(chosen: Chosen, model: MixtureModel) -> list[list[str]]:
         found[chosen.weights] = Column(chosen.weights, "weights", "as given")
     columns = [found.get(name, Column(name, None, "not chosen")) for name in chosen.sheet.names]
     return [
-        [c.name, str(getattr(c.family, "name", c.family or "left out")), c.reason] for c in columns
+        [
+            c.name,
+            str(getattr(c.family, "name", c.family or "left out")),
+            c.reason + _gaps(chosen, c.name),
+        ]
+        for c in columns
     ]
+
+
+def _gaps(chosen: Chosen, name: str) -> str:
+    share = chosen.table[name].null_count / len(chosen.table) if name in chosen.columns else 0
+    return f"; {100 * share:.2g}% missing" * (0 < share < 0.995)
 
 
 def _document(

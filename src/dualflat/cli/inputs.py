@@ -3,7 +3,8 @@
 import codecs
 import errno
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ import pyarrow as pa
 from dualflat.cli import messages
 from dualflat.cli.options import Reading
 from dualflat.io import output
-from dualflat.io.formats import Dialect
+from dualflat.io.pieces import Dialect
 from dualflat.io.sheets import Sheet
 
+_MOST_CELLS = 30_000_000  # that are fitted in memory
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -32,7 +34,7 @@ def check_outputs(
                 or path.resolve() == other.resolve()
                 or other.resolve() in path.resolve().parents
             ):
-                raise ValueError(f"will not write {path}, as that would change {other}")
+                raise ValueError(f"will not write {path}, as this command also uses {other}")
         if path.is_dir():
             raise IsADirectoryError(errno.EISDIR, "is a folder", path)
         if not path.parent.is_dir():
@@ -56,7 +58,14 @@ def opened(table: str, reading: Reading, missing: Any = None) -> Sheet:
         raise ValueError(f"--encoding {reading.encoding} is no text encoding") from None
     decimal = reading.decimal and {"point": ".", "comma": ","}[reading.decimal]
     dialect = Dialect(
-        separator, decimal, reading.encoding, reading.header_row, reading.sheet, reading.keep_case
+        separator,
+        decimal,
+        reading.encoding,
+        reading.header_row,
+        reading.sheet,
+        not reading.no_quotes,
+        reading.keep_case,
+        tuple(reading.not_missing or ()),
     )
     words = {name: list(own) for name, own in (missing or {}).items()}
     for name, value in map(assignment, reading.missing or ()):
@@ -70,11 +79,31 @@ def assignment(text: str) -> tuple[str | None, str]:
     return name.strip() if mark else None, value.strip()
 
 
-def read(
-    sheet: Sheet, names: Sequence[str], text: Collection[str] = (), numbers: Collection[str] = ()
-) -> None:
+def value(text: str) -> Any:
+    """A setting's number, truth value or name."""
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return {"true": True, "false": False}.get(text.lower(), text)
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[Any]:
+    """A Dask client, if there is an address."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask; install dualflat with its extra [dask]") from None
+    with Client(scheduler, timeout=10) as client:
+        yield client
+
+
+def read(sheet: Sheet, names: Sequence[str], text: Collection[str] = (), known: Any = None) -> None:
     """Settle the columns, and pass on what the user should know of that."""
-    sheet.read(names, text, numbers)
+    sheet.read(names, text, known or {})
     messages.notify(*(f"{sheet.name}: {notice}" for notice in sheet.notices))
     sheet.notices.clear()
 
@@ -101,12 +130,19 @@ class Chosen:
         if not self.columns:
             raise ValueError("no column is left to fit")
 
-    def load(self, also: Sequence[str] = (), text: Collection[str] = ()) -> None:
+    def load(self, label: str | None = None) -> None:
+        """A large table is only sampled, and `rows` then goes over all of it. One with a `label` to
+        learn is always loaded whole."""
         names = list(
-            dict.fromkeys([*self.columns, *self.described, *filter(None, [self.weights]), *also])
+            dict.fromkeys([*self.columns, *self.described, *filter(None, [self.weights, label])])
         )
-        read(self.sheet, names, text)
-        self._table = self.sheet.table(names)
+        read(self.sheet, names, [label or ""])
+        n, rows = self.sheet.n_rows, None
+        if label is None and n * len(names) > _MOST_CELLS:
+            from dualflat.engine.rows import golden_positions
+
+            rows = np.unique(golden_positions(n, _MOST_CELLS // 10 // len(names)))
+        self._table = self.sheet.table(names, rows)
         if self.weights is not None and not self.sheet.is_numeric(self.weights):
             raise ValueError(f"--weights needs numbers, and {self.weights!r} holds text")
 
@@ -119,13 +155,28 @@ class Chosen:
     def sample_weight(self) -> Any:
         return None if self.weights is None else self.table[self.weights].to_numpy()
 
+    def rows(self, client: Any) -> tuple[Any, Any]:
+        """What to fit to, and its weights."""
+        from dualflat.engine.sources.local import Chunks
+
+        if client is None and len(self.table) == self.sheet.n_rows:
+            return self.table.select(self.columns), self.sample_weight
+        if client is None:
+            return Chunks(self.sheet, self.columns), self.weights
+        from dualflat.engine.sources.partitions import Partitions
+
+        return Partitions.of_sheet(self.sheet, self.columns, self.weights, client), None
+
     def leave_out(self, name: str, reason: str) -> None:
         if self.is_explicit:
             raise ValueError(f"--columns names {name!r}, which cannot be used: it is {reason}")
         self.columns.remove(name)
         self.left_out[name] = reason
         if not self.columns:
-            raise ValueError(f"no column of {self.sheet.name} can be used: {self.left_out}")
+            raise ValueError(
+                f"no column of {self.sheet.name} is left: {self._reasons()}; name some with "
+                f"--columns"
+            )
 
     def leave_out_identifiers(self) -> None:
         from dualflat.tables.inference import is_identifier
@@ -133,7 +184,7 @@ class Chosen:
         for name in [name for name in self.columns if self.sheet.is_numeric(name)]:
             if np.isnan(x := self.table[name].to_numpy()).all():
                 self.leave_out(name, "empty")
-            elif not self.is_explicit and is_identifier(name, x):
+            elif not self.is_explicit and is_identifier(name, x, self.sample_weight):
                 self.leave_out(name, "an identifier")
 
     def keep_numbers(self) -> None:
@@ -143,8 +194,10 @@ class Chosen:
 
     def tell_left_out(self) -> None:
         if self.left_out:
-            listed = ", ".join(f"{name!r} ({reason})" for name, reason in self.left_out.items())
-            messages.notify(f"left out {listed}")
+            messages.notify(f"left out {self._reasons()}")
+
+    def _reasons(self) -> str:
+        return ", ".join(f"{name!r} ({reason})" for name, reason in self.left_out.items())
 
     def _listed(self, given: list[str] | None) -> list[str]:
         """Commas part names, unless a column has that whole name."""

@@ -28,6 +28,7 @@ _WORDING: list[tuple[str, Any]] = [
     (r"sample_weight\[(\d+)\]", lambda found: f"row {int(found[1]) + 1}"),
     (r"\bsample_weight\b", "--weights"),
     (r"\brow (\d+)(?=(?:, column .*)? of X\b)", lambda found: f"row {int(found[1]) + 1}"),
+    (r"the argument (\w+)=…, or its Generator", r"--parameter \1=…"),
     (r"; raise max_iter or tol|, or use family='auto'", ""),
     (r"(?<!['\"])\bX\b(?!['\"])", "the table"),
 ]

@@ -31,6 +31,8 @@ def sample(path: Path, n: int, output: Path | None, seed: int, verbatim: bool) -
                 if layout
                 else dict(zip(_names(model, mixture), draws.T, strict=True))
             )
+            for column in layout.used if layout else ():
+                columns[column.name] = column.rounded(columns[column.name])
             names = header.names_of(
                 [*(n if isinstance(n, str) else "" for n in columns), "component"]
             )

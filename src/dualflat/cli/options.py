@@ -28,6 +28,10 @@ Output = Annotated[
     Path | None,
     Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file."),
 ]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Fit on this Dask cluster.")]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Note progress here, and resume from it.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Verbatim = Annotated[
     bool, Option("--verbatim", help="Put no apostrophe before cells that a spreadsheet would run.")
@@ -48,6 +52,9 @@ class Reading:
     missing: Annotated[
         list[str] | None, _reading("[COLUMN=]VALUE", "A value that stands for a gap. Repeatable.")
     ] = None
+    not_missing: Annotated[
+        list[str] | None, _reading("WORD", "A word, such as NA, that is a category here.")
+    ] = None
     separator: Annotated[str | None, _reading("CHARACTER", "Between cells; tab is a tab.")] = None
     decimal: Annotated[Mark | None, _reading(None, "What 1,234 and 1.234 have in them.")] = None
     encoding: Annotated[str | None, _reading("NAME", "Such as cp1251 or shift_jis.")] = None
@@ -55,6 +62,9 @@ class Reading:
         int | None, _reading("N", "The line with the names; 0 if there is none.", min=0)
     ] = None
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
+    no_quotes: Annotated[bool, _reading(None, 'Take " as any other character.', "--no-quotes")] = (
+        False
+    )
     keep_case: Annotated[bool, _reading(None, "Tell yes from Yes.", "--keep-case")] = False
 
 

@@ -16,7 +16,7 @@ def extended(
 ) -> pa.Table:
     """Rows as they were read, and new columns, whose names give way to the table's own."""
     names = header.names_of([*sheet.names, *new])
-    is_parquet = path is not None and path.suffix.lower() == ".parquet"
+    is_parquet = output.is_parquet(path)
     columns = cells.columns
     if is_parquet and sheet.file.is_text:  # numbers belong there as numbers
         columns = [sheet.typed(name, cells[name]) for name in sheet.names]

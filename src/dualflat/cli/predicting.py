@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dualflat.api.saving import load
 from dualflat.cli import inputs, messages, outputs
+from dualflat.cli.matching import Matching
 from dualflat.cli.options import Reading
 from dualflat.families import Distribution
-from dualflat.io.output import as_text
 from dualflat.io.sheets import Sheet
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.places import located
 from dualflat.tables import frames
+from dualflat.tables.columns import Column
 
 
 def predict(
@@ -38,12 +38,19 @@ def predict(
 def labelled(
     model: Any, sheet: Sheet, output: Path | None, fill: bool = False
 ) -> Iterator[pa.Table]:
-    matching = _Matching(model, sheet)
+    matching, is_named = (
+        Matching(_columns(model, sheet), sheet),
+        hasattr(model, "feature_names_in_"),
+    )
     for piece in sheet:
-        cells, X = piece.cells, matching.rows(piece.cells)
+        cells, table = piece.cells, matching.rows(piece.cells)
+        X = table if is_named else np.asarray(table)
         with located(None, piece.row):
             answers = _answers(model, X)
-        yield outputs.extended(sheet, matching.filled(cells, X) if fill else cells, answers, output)
+            cells = matching.filled(cells, model.impute(X)) if fill else cells
+        yield outputs.extended(sheet, cells, answers, output)
+    if fill:
+        messages.notify(f"filled {matching.n_filled:,} gap(s)")
 
 
 def _answers(model: Any, X: Any) -> dict[str, Array]:
@@ -79,75 +86,18 @@ def _placeholders(model: Any) -> dict[str | None, list[str]]:
     }
 
 
-class _Matching:
-    """The model's columns among the table's: by name, or if it knows none, the numeric ones."""
-
-    def __init__(self, model: Any, sheet: Sheet) -> None:
-        self._model, self._sheet = model, sheet
-        known = getattr(model, "feature_names_in_", None)
-        used = [column for column in getattr(model, "columns_", ()) if column.family is not None]
-        self._own = None if known is None else [c.name for c in used] or list(known)
-        if self._own is None:
-            self._names = self._by_position()
-            return
-        self._names = sheet.named(self._own)
-        text = {
-            name
-            for name, column in zip(self._names, used, strict=False)
-            if not all(isinstance(level, float) for level in column.levels)
-        }
-        inputs.read(sheet, self._names, text, set(self._names) - text)
-        self._categories = [(sheet.find(c.name), c) for c in used if c.family == "categorical"]
-
-    def rows(self, cells: pa.RecordBatch) -> Any:
-        table = self._sheet.values(cells, self._names)
-        if self._own is None:
-            return np.asarray(table)
-        for name, column in list(self._categories):
-            codes = column.encode(frames.read(table.select([name]))[name].values)
-            unseen = table[name].filter(np.isnan(codes)).drop_null()
-            if len(unseen):
-                messages.notify(
-                    f"{name!r} has values that the model has not seen, such as "
-                    f"{unseen[0].as_py()!r:.40}; they count as missing"
-                )
-                self._categories.remove((name, column))
-        return table.rename_columns(self._own)
-
-    def filled(self, cells: pa.RecordBatch, X: Any) -> pa.RecordBatch:
-        """Only the gaps change."""
-        whole, known = self._model.impute(X), self._sheet.values(cells, self._names)
-        for name, new in zip(self._names, getattr(whole, "columns", None) or whole.T, strict=True):
-            if not known[name].null_count:
-                continue
-            old, new = (
-                cells[name],
-                new.combine_chunks() if hasattr(new, "chunks") else pa.array(new),
-            )
-            if pa.types.is_string(old.type) and pa.types.is_floating(new.type):
-                new = as_text(
-                    new.cast(pa.float32()) if _is_rough(new) else new, self._sheet.decimal
-                )
-            elif pa.types.is_floating(new.type):
-                old = old.cast(pa.float64(), safe=False)
-            merged = pc.if_else(known[name].combine_chunks().is_null(), new, old.cast(new.type))
-            cells = cells.set_column(cells.schema.get_field_index(name), name, merged)
-        return cells
-
-    def _by_position(self) -> list[str]:
-        sheet, model = self._sheet, self._model
+def _columns(model: Any, sheet: Sheet) -> list[Column]:
+    """Those that the model needs; if it knows no names, the table's numeric ones."""
+    names = getattr(model, "feature_names_in_", None)
+    if names is None:
         inputs.read(sheet, sheet.names)
-        width = model.n_columns if isinstance(model, Mixture) else model.n_features_in_
         names = [name for name in sheet.names if sheet.is_numeric(name)]
+        width = model.n_columns if isinstance(model, Mixture) else model.n_features_in_
         if len(names) != width:
             raise ValueError(
                 f"the model was fitted to {width} unnamed column(s), and {sheet.name} has "
                 f"{len(names)} numeric one(s)"
             )
-        return names
-
-
-def _is_rough(values: pa.Array) -> bool:
-    """Whether seven digits will do, as the column's spread hides the rest."""
-    low, high = (extreme.as_py() for extreme in pc.min_max(values).values())
-    return bool(1e-30 < max(-low, high) < min(1e7, 1e3 * (high - low)))
+    elif used := [column for column in getattr(model, "columns_", ()) if column.family is not None]:
+        return used
+    return [Column(name, "gaussian", "") for name in names]

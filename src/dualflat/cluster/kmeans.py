@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from dualflat.cluster import seeding
+from dualflat.cluster.labels import nearest
 from dualflat.cluster.lloyd import Clustering, Settled, lloyd
 from dualflat.cluster.points import Points
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
+from dualflat.geometry.losses import Divergence
 from dualflat.neighbors.loss import touches
 from dualflat.numeric.arrays import Array
 
@@ -27,20 +30,49 @@ class Plan:
     tol: float
 
 
+class Outcome(NamedTuple):
+    loss: float
+    totals: Array  # each cluster's weight
+
+    def plus(self, other: "Outcome") -> "Outcome":
+        return Outcome(self.loss + other.loss, self.totals + other.totals)
+
+
 def runs(
     points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generator
-) -> Iterator[tuple[float, Clustering]]:
-    """Each start's total loss and clustering."""
+) -> Iterator[tuple[Outcome, Clustering]]:
+    """Each start's outcome and clustering."""
     settled = stopping_rule(points, plan.tol, smooth)
+    sample = points if points.rows.whole is None else Points(points.loss, points.rows.local)
     for _ in range(plan.n_init):
         if callable(plan.init):
             centres, own = plan.init(), smooth.without_early()
             if touches(centres, points.loss.centre_edges):
                 centres = own(centres, 0)
         else:
-            centres, own = _start(points, plan, smooth, rng), smooth
-        found = lloyd(points, centres, plan.max_iter, settled if plan.tol else None, own)
-        yield total_loss(points, found.centres, found.labels), found
+            centres, own = _start(sample, plan, smooth, rng), smooth
+            if sample is not points:  # passes over all the rows are dear
+                found = lloyd(sample, centres, plan.max_iter, settled, own)
+                centres, own = found.centres, smooth.without_early()
+        found = lloyd(
+            points, centres, plan.max_iter, settled if plan.tol else None, own, points.rows.journal
+        )
+        yield outcome(points, found), found
+
+
+def outcome(points: Points, found: Clustering) -> Outcome:
+    if points.rows.whole is None:
+        return _outcome(points, found.centres, found.labels)
+    return points.rows.across(partial(outcome_of, points.loss, found.centres), Outcome.plus)
+
+
+def outcome_of(loss: Divergence, centres: Array, rows: Rows) -> Outcome:
+    return _outcome(Points(loss, rows), centres, nearest(loss, rows, centres))
+
+
+def _outcome(points: Points, centres: Array, labels: Array) -> Outcome:
+    totals = np.bincount(labels, points.rows.weights, len(centres))
+    return Outcome(total_loss(points, centres, labels), totals)
 
 
 def total_loss(points: Points, centres: Array, labels: Array) -> float:

@@ -7,9 +7,13 @@ import numpy as np
 
 from dualflat.cluster.labels import Labeller
 from dualflat.cluster.points import Points
+from dualflat.cluster.scores import nearest_form
 from dualflat.cluster.smoothing import Smoothing
+from dualflat.engine import sweep
 from dualflat.engine.groups import Groups, Tally, Which
+from dualflat.engine.journal import Journal
 from dualflat.geometry.centroids import PRECISE
+from dualflat.geometry.losses import Divergence
 from dualflat.neighbors.shortlist import evaluated
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import REAL
@@ -30,25 +34,36 @@ def lloyd(
     max_iter: int,
     settled: Settled | None = None,
     smooth: Smoothing = Smoothing(),  # noqa: B008
+    journal: Journal | None = None,
 ) -> Clustering:
     """Move centres to their clusters' centroids until no label changes, or they have `settled`."""
+    rows = points.rows
+    key = (points.loss.recipe[1], centres, max_iter, smooth.last, smooth.early) if journal else ()
+    first, centres, moved = (journal and journal.recall(key)) or (1, centres, np.zeros(1, np.intp))
     labeller = Labeller(points)
     labeller.update(centres)
-    groups = Groups(labeller.labels, points.rows.weights, len(centres))
+    groups = Groups(labeller.labels, rows.weights, len(centres))
     update = (
         _Averaged(points, groups, smooth) if points.loss.averages else _Iterated(points, groups)
     )
-    moved = np.zeros(1, dtype=np.intp)
-    for step in range(1, max_iter + 1):
+    for step in range(first, max_iter + 1):
+        if journal is not None:
+            journal.note(key, (step, centres, moved[:1]))
         if not update.totals.all():
-            rows, empty = _restarts(points, centres, groups.labels, update.totals)
-            before = groups.labels[rows]
-            labeller.assign(rows, empty)
-            update.note(rows, before)
-        is_precise = points.loss.averages or not len(moved)
+            chosen, empty = _restarts(points, centres, groups.labels, update.totals)
+            before = groups.labels[chosen]
+            labeller.assign(chosen, empty)
+            update.note(chosen, before)
+        is_precise = rows.whole is None and (points.loss.averages or not len(moved))
         last, filled = centres, slice(None) if update.totals.all() else update.totals > 0
         centres = last.copy()
         centres[filled] = smooth(update.centroids(last, filled, is_precise), step)
+        if rows.whole is not None:  # the sample has only restarted the clusters that have no rows
+            summary = sweep.sweep(rows, nearest_form(points.loss, last, rows.is_sparse), hard=True)[
+                1
+            ]
+            filled = summary.count > 0
+            centres[filled] = smooth(from_means(points.loss, summary.mean[filled]), step)
         moved, before = labeller.update(centres)
         update.note(moved, before)
         if not smooth.is_final(step):
@@ -57,6 +72,11 @@ def lloyd(
         if is_fixed or (settled and update.totals.all() and settled(last, centres, groups.labels)):
             return Clustering(centres, groups.labels, step, True)
     return Clustering(centres, groups.labels, max_iter, False)
+
+
+def from_means(loss: Divergence, means: Array) -> Array:
+    domain, centres = loss.domain, loss.from_means(means)
+    return centres if domain is REAL else centres.clip(domain.low, domain.high)  # for rounding
 
 
 class _Averaged:
@@ -81,10 +101,7 @@ class _Averaged:
         self.totals, self.note = self._tally.totals, self._tally.update
 
     def centroids(self, start: Array, filled: Which, is_precise: bool) -> Array:
-        domain, centres = self._loss.domain, self._loss.from_means(self._tally.means()[filled])
-        if domain is REAL:
-            return centres
-        return centres.clip(domain.low, domain.high)  # which sums may miss by rounding
+        return from_means(self._loss, self._tally.means()[filled])
 
 
 class _Iterated:

@@ -1,6 +1,8 @@
 """Centres mixed with a share of the rows' mean, so that no row is infinitely far from them."""
 
+import operator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
@@ -23,10 +25,15 @@ class Smoothing:
     @classmethod
     def of(cls, loss: Divergence, rows: Rows, setting: float | str) -> "Smoothing":
         """With "auto", the shares grow with the share z of the entries that are on an edge."""
-        z = _share_on_edge(rows, loss.centre_edges)
+        edges, weight = loss.centre_edges, rows.whole_weight
+        z = (
+            rows.across(partial(_on_edge, edges), operator.add) / weight / rows.columns
+            if edges
+            else 0
+        )
         if not z and setting in ("auto", 0):
             return cls()
-        target = Groups.single(len(rows), rows.weights).means(lambda i: rows.block(i, True))[0]
+        target = rows.across(_total, operator.add) / weight
         if on_edge(target, loss.centre_edges).any():  # later rows may fill a bin that these do not
             target = 0.99 * target + 0.01 * target.mean()
         last = _LAST_SHARE * z if isinstance(setting, str) else float(setting)
@@ -57,10 +64,13 @@ class Smoothing:
         return centres + share * (self.target - centres)
 
 
-def _share_on_edge(rows: Rows, edges: tuple[float, ...]) -> float:
-    """The weighted share of all entries."""
-    if not edges:
-        return 0.0
+def _total(rows: Rows) -> Array:
+    mean = Groups.single(len(rows), rows.weights).means(lambda i: rows.block(i, True))[0]
+    return mean * rows.total_weight
+
+
+def _on_edge(edges: tuple[float, ...], rows: Rows) -> float:
+    """The weighted count of entries."""
 
     def count(span: slice) -> float:
         x, weights = rows.table[span], rows.block_weights(span)
@@ -71,4 +81,4 @@ def _share_on_edge(rows: Rows, edges: tuple[float, ...]) -> float:
         return float(found.sum(axis=1) @ weights) if found.any() else 0.0
 
     spans = [slice(None)] if rows.is_sparse else rows.spans(max(16, (1 << 19) // rows.columns))
-    return sum(gather(count, spans)) / rows.total_weight / rows.columns
+    return sum(gather(count, spans))

@@ -6,26 +6,21 @@ import numpy as np
 
 from dualflat.cluster.lloyd import Clustering
 from dualflat.cluster.points import Points
+from dualflat.cluster.scores import Tabulated
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.engine import sweep
-from dualflat.engine.forms import Form
-from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
 from dualflat.geometry.losses import Divergence
 from dualflat.numeric.arrays import Array, Matrix
 
 
-class Tempered(Form):
+class Tempered(Tabulated):
     def __init__(self, loss: Divergence, centres: Array, shares: Array, temperature: float) -> None:
-        self._loss, self._centres, self._temperature = loss, centres, temperature
-        self._bias = np.log(np.maximum(shares, 1e-300))[:, None]
-        with np.errstate(all="ignore"):
-            width = loss.statistic(centres[:1]).shape[1]
-        is_plain = loss.keeps_rows and loss.statistic(centres) is centres
-        self.lift = Lift.linear(len(centres), width, None if is_plain else loss.statistic)
+        super().__init__(loss, centres)
+        self._temperature, self._bias = temperature, np.log(np.maximum(shares, 1e-300))[:, None]
 
     def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
-        table = self._loss.table(rows.block(span, keep_sparse=True), self._centres).T
+        table = self._table(rows, span)
         least = table.min(axis=0)
         if least.max() == np.inf:
             row = span.start + int(least.argmax())

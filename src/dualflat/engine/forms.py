@@ -16,6 +16,9 @@ from dualflat.numeric.linalg import multiplicity, pack
 # Stand-ins for −inf, so that a GEMM takes 0 · (−inf) as 0. A score below IMPOSSIBLE means −inf.
 IMPOSSIBLE, _NEVER_THIS_VALUE, NEVER_THIS_COMPONENT = -1e230, -1e250, -1e300
 
+# Responsibilities below e^cutoff of a row's largest, 4e-18, are below the rounding of any sum.
+SUM_CUTOFF = -40.0
+
 
 class Form(ABC):
     lift: Lift
@@ -28,15 +31,20 @@ class Form(ABC):
 
 
 class Affine(Form):
-    """score_j = ⟨θ_j, t(x)⟩ + b_j"""
+    """score_j = ⟨θ_j, t(x) − origin⟩ + b_j. Sparse rows need an origin of 0."""
 
     theta: Array
 
     def __init__(
-        self, theta: Array, bias: Array, statistic: Callable[[Array], Array] | None = None
+        self,
+        theta: Array,
+        bias: Array,
+        statistic: Callable[[Array], Array] | None = None,
+        origin: Array | None = None,
     ) -> None:
         k, m = theta.shape
-        self.lift = Lift.linear(k, m, statistic)
+        origin = np.zeros(m) if origin is None else origin
+        self.lift = Lift(origin[None].repeat(k, axis=0), origin, statistic=statistic)
         self.theta = np.empty((k, 1 + m))
         np.maximum(bias, NEVER_THIS_COMPONENT, out=self.theta[:, 0])
         np.maximum(theta, _NEVER_THIS_VALUE, out=self.theta[:, 1:])
@@ -69,16 +77,16 @@ class Quadratic(Form):
         self.includes_carrier = statistic is None
         k, d = centres.shape
         order = SQUARES if whiteners.ndim == 2 else PRODUCTS
-        self._centres = centres = np.ascontiguousarray(centres)
-        self._whiteners = whiteners
-        self._bias = bias = np.maximum(bias, NEVER_THIS_COMPONENT)
+        self.centres = centres = np.ascontiguousarray(centres)
+        self.whiteners = whiteners
+        self.bias = bias = np.maximum(bias, NEVER_THIS_COMPONENT)
         origin = np.sort(centres, axis=0)[k // 2]  # a median: one stray component cannot move it
         if order == PRODUCTS and d > widest_expansion(k):
-            self._expansion, self.lift = None, Lift(centres, origin, order, np.arange(k), statistic)
+            self.expansion, self.lift = None, Lift(centres, origin, order, np.arange(k), statistic)
             return
 
         gap = centres - origin
-        self._expansion = theta = np.empty(
+        self.expansion = theta = np.empty(
             (k, 1 + d + (d if order == SQUARES else d * (d + 1) // 2))
         )
         if order == SQUARES:
@@ -99,26 +107,26 @@ class Quadratic(Form):
             self.theta, self.lift = theta, Lift(anchors, origin, order, None, statistic)
 
     def scores(self, rows: Rows, span: slice, x: Array) -> Array:
-        apart, k = self.lift.apart, len(self._bias)
-        if self._expansion is None or (apart is not None and len(apart) == k):
+        apart, k = self.lift.apart, len(self.bias)
+        if self.expansion is None or (apart is not None and len(apart) == k):
             table = np.empty((k, len(x)))
         else:
-            table = _expanded_scores(x, self.lift, self._expansion)
+            table = _expanded_scores(x, self.lift, self.expansion)
         if apart is None:
             return table
         if self.lift.order == SQUARES:
-            whiteners = np.ascontiguousarray(self._whiteners)
-            centred.score_diagonal(x, apart, self._centres, whiteners, self._bias, table)
+            whiteners = np.ascontiguousarray(self.whiteners)
+            centred.score_diagonal(x, apart, self.centres, whiteners, self.bias, table)
         else:
-            centred.score_triangular(x, apart, self._centres, *self._panels, self._bias, table)
+            centred.score_triangular(x, apart, self.centres, *self._panels, self.bias, table)
         return table
 
     @functools.cached_property
     def _panels(self) -> tuple[Array, int]:
-        k, d = self._centres.shape
+        k, d = self.centres.shape
         height = 12 if d <= 128 else 96
         bands = [
-            self._whiteners[:, top : top + height, : top + height] for top in range(0, d, height)
+            self.whiteners[:, top : top + height, : top + height] for top in range(0, d, height)
         ]
         panels = np.concatenate([band.reshape(k, -1) for band in bands], axis=1)
         return np.ascontiguousarray(panels), height
@@ -130,16 +138,16 @@ class Direct(Form):
     includes_carrier = True
 
     def __init__(self, functions: list[Callable[[Array], Array]], bias: Array, lift: Lift) -> None:
-        self._functions, self._bias, self.lift = functions, bias, lift
+        self._functions, self.bias, self.lift = functions, bias, lift
 
     def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
-        table = np.empty((len(self._bias), span.stop - span.start))
+        table = np.empty((len(self.bias), span.stop - span.start))
         step = max(1, (1 << 18) // rows.columns)  # a sparse block may be huge once dense
         for start in range(span.start, span.stop, step):
             block = rows.block(slice(start, min(start + step, span.stop)))
             for out, function in zip(table[:, start - span.start :], self._functions, strict=True):
                 np.maximum(function(block), _NEVER_THIS_VALUE, out=out[: len(block)])
-        return table + np.maximum(self._bias, NEVER_THIS_COMPONENT)[:, None]
+        return table + np.maximum(self.bias, NEVER_THIS_COMPONENT)[:, None]
 
 
 def _expanded_scores(x: Array, lift: Lift, theta: Array) -> Array:

@@ -84,18 +84,20 @@ class JointLift(Lift):
 class Joint(Form):
     """`extras` are per-row terms to add for each part, so that all treat their carriers alike."""
 
+    lift: JointLift
+
     def __init__(
         self,
         forms: list[Form],
         columns: tuple[slice, ...],
         extras: list[Callable[[Array], Array] | None],
     ) -> None:
-        self._forms, self._extras = forms, extras
+        self.parts, self.extras = forms, extras
         self.lift = JointLift.of([form.lift for form in forms], columns)
 
     def scores(self, rows: Rows, span: slice, x: list[tuple[Rows, Matrix]]) -> Array:
         total: Any = 0
-        for form, extra, (piece, t) in zip(self._forms, self._extras, x, strict=True):
+        for form, extra, (piece, t) in zip(self.parts, self.extras, x, strict=True):
             total += form.scores(piece, slice(0, len(piece)), t)
             if extra is not None:
                 total += extra(piece.block())

@@ -109,7 +109,7 @@ class Lift:
         moments = sums[:, 1:] / (count + (count == 0))[:, None]
         shift, second = moments[:, :m], moments[:, m:]
         if self.order == LINEAR:
-            return Summary(count, shift)
+            return Summary(count, self.anchors + shift)
         if self.order == SQUARES:
             return Summary(count, self.anchors + shift, second - shift * shift)
         return Summary(count, self.anchors + shift, unpack(second) - outer(shift, shift))

@@ -1,13 +1,21 @@
 """Weighted rows, handed out in float64 blocks and never copied whole."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from dualflat.numeric.arrays import Array, Matrix
+
+if TYPE_CHECKING:
+    from dualflat.engine.journal import Journal
+    from dualflat.engine.sources.whole import Whole
+
+T = TypeVar("T")
+GOLDEN = 0.6180339887498949
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +26,9 @@ class Rows:
     # Starts and floors may use stand-ins, and a likelihood never does.
     actual: Array | None = None
     observations: float | None = None  # overrides `size`
+    # All the rows, if these are only a sample. A sweep goes over those, and all else uses these.
+    whole: "Whole | None" = None
+    journal: "Journal | None" = None  # where passes over the rows are checkpointed
 
     def __len__(self) -> int:
         return self.table.shape[0]
@@ -41,10 +52,12 @@ class Rows:
         Whole-number weights are frequencies. Others count by their effective size, (Σw)² / Σw²,
         which rescaling them does not change.
         """
-        return self.observations or (self.total_weight if self.is_counted else self.effective_size)
+        return self.observations or self._size(self.is_counted)
 
     @property
     def is_counted(self) -> bool:
+        if self.whole is not None:
+            return self.whole.census.is_counted
         return self.weights is None or bool((self.weights == np.floor(self.weights)).all())
 
     @property
@@ -60,13 +73,31 @@ class Rows:
         """With weights that are said to be "frequency" or "sampling" ones; "auto" guesses."""
         if weight_type == "auto":
             return self
-        size = self.total_weight if weight_type == "frequency" else self.effective_size
-        return replace(self, observations=size)
+        return replace(self, observations=self._size(weight_type == "frequency"))
+
+    def _size(self, is_counted: bool) -> float:
+        everyone = self if self.whole is None else self.whole.census
+        return everyone.total_weight if is_counted else everyone.effective_size
+
+    @property
+    def whole_weight(self) -> float:
+        return self.total_weight if self.whole is None else self.whole.census.total_weight
+
+    @property
+    def local(self) -> Self:
+        """Only the rows that are here."""
+        return self if self.whole is None else replace(self, whole=None, journal=None)
+
+    def across(self, work: Callable[["Rows"], T], merge: Callable[[T, T], T]) -> T:
+        """`work` of all the rows, with no stand-ins: at once, or merged over a source's chunks."""
+        return work(self.exact) if self.whole is None else self.whole.fold(work, merge)
 
     @property
     def exact(self) -> Self:
         """The rows with no stand-ins."""
-        return self if self.actual is None else type(self)(self.actual, self.weights)
+        if self.actual is None:
+            return self
+        return type(self)(self.actual, self.weights, whole=self.whole)
 
     @cached_property
     def has_gaps(self) -> bool:
@@ -74,7 +105,8 @@ class Rows:
 
     def part(self, columns: slice) -> Self:
         actual = None if self.actual is None else self.actual[:, columns]
-        return type(self)(self.table[:, columns], self.weights, actual)
+        whole = self.whole and self.whole.part(columns)
+        return type(self)(self.table[:, columns], self.weights, actual, whole=whole)
 
     def spans(self, most: int) -> list[slice]:
         """Consecutive, nearly equal ranges of at most about `most` rows."""
@@ -125,9 +157,22 @@ class Rows:
 
     def thinned(self, most: int) -> Self:
         positions = self.spread(most)
-        return self if len(positions) == len(self) else self.take(positions)
+        return self.local if len(positions) == len(self) else self.take(positions)
+
+
+def stacked(parts: Sequence[Rows]) -> Rows:
+    tables = [part.table for part in parts]
+    is_sparse = any(part.is_sparse for part in parts)
+    table = (
+        sparse.vstack(list(map(sparse.csr_array, tables)), "csr")
+        if is_sparse
+        else np.concatenate(tables)
+    )
+    if all(part.weights is None for part in parts):
+        return Rows(table)
+    return Rows(table, np.concatenate([part.block_weights() for part in parts]))
 
 
 def golden_positions(n: int, count: int) -> Array:
     """Multiples of the golden ratio below n: even, yet in step with no period of the rows."""
-    return (np.arange(count) * 0.6180339887498949 % 1 * n).astype(np.intp)
+    return (np.arange(count) * GOLDEN % 1 * n).astype(np.intp)

@@ -1,11 +1,12 @@
 """Passes over all rows, block by block. Only a requested result is ever as large as the data."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dualflat.engine.forms import IMPOSSIBLE, Form
+from dualflat.engine.forms import IMPOSSIBLE, SUM_CUTOFF, Form
 from dualflat.engine.kernels import expanded
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
@@ -14,44 +15,56 @@ from dualflat.engine.threads import fold, gather
 from dualflat.numeric.arrays import Array, Matrix
 
 Shares = Callable[[slice], Array]  # a block's (k, rows) responsibilities, before sample weights
+Rival = Callable[[Rows], Array]
 
-# Responsibilities below e^cutoff of a row's largest are taken as 0.
-_SUM_CUTOFF = -40.0  # 4e-18: below the rounding of any sum
 _POSTERIOR_CUTOFF = -700.0  # just above the denormal numbers
 
 _NO_WEIGHTS, _NO_LABELS, _NO_SUMS = np.empty(0), np.empty(0, dtype=np.int64), np.empty((0, 0))
 
 
 def sweep(
-    rows: Rows, form: Form, hard: bool = False, resolution: Any = 0.0, rival: Array | None = None
+    rows: Rows, form: Form, hard: bool = False, resolution: Any = 0.0, rival: Rival | None = None
 ) -> tuple[float, Summary]:
     """Share each row among the components, by softmax or argmax of its scores, and summarise.
 
-    Also returns the weighted sum of the rows' log-sum-exp (or best) scores. `rival` has each row's
-    score under one more component, which takes its share and is not summarised.
+    Also returns the weighted sum of the rows' log-sum-exp (or best) scores. `rival` gives each
+    row's score under one more component, which takes its share and is not summarised.
     """
 
     def run(lift: Lift) -> tuple[float, Array]:
-        fused = lift is form.lift and not lift.may_skip_zeros and rival is None
+        if rival is None and rows.whole is not None and rows.whole.tensors is not None:
+            from dualflat.engine import device
 
-        def work(span: slice) -> tuple[float, Array]:
-            x, weights = lift.features(rows, span), rows.block_weights(span)
-            totals = np.empty(len(weights))
-            labels = np.empty(len(weights), dtype=np.int64) if hard else _NO_LABELS
-            if fused and _can_fuse(form, x):
-                sums = np.zeros((len(lift.anchors), lift.width))
-                _fused(form, x, weights, totals, labels, sums)
-            else:
-                table = form.scores(rows, span, x)
-                expanded.share(table, weights, _SUM_CUTOFF, totals, labels)
-                if rival is not None:
-                    expanded.concede(table, totals, rival[span])
-                sums = lift.sums(x, table)
-            return float(totals @ weights), sums
-
-        return fold(work, spans(rows, lift), _add)
+            x, weights = rows.whole.tensors
+            if device.takes(form, x):
+                return device.sums(x, weights, form, lift, hard)
+        return rows.across(partial(_sums, form, lift, hard, rival), _add)
 
     return _without_cancellation(run, form.lift, resolution)
+
+
+def _sums(
+    form: Form, lift: Lift, hard: bool, rival: Rival | None, rows: Rows
+) -> tuple[float, Array]:
+    fused = lift is form.lift and not lift.may_skip_zeros and rival is None
+    others = None if rival is None else rival(rows)
+
+    def work(span: slice) -> tuple[float, Array]:
+        x, weights = lift.features(rows, span), rows.block_weights(span)
+        totals = np.empty(len(weights))
+        labels = np.empty(len(weights), dtype=np.int64) if hard else _NO_LABELS
+        if fused and _can_fuse(form, x):
+            sums = np.zeros((len(lift.anchors), lift.width))
+            _fused(form, x, weights, totals, labels, sums)
+        else:
+            table = form.scores(rows, span, x)
+            expanded.share(table, weights, SUM_CUTOFF, totals, labels)
+            if others is not None:
+                expanded.concede(table, totals, others[span])
+            sums = lift.sums(x, table)
+        return float(totals @ weights), sums
+
+    return fold(work, spans(rows, lift), _add)
 
 
 def summarise(
@@ -144,7 +157,7 @@ def cost(rows: Rows, lift: Lift) -> float:
     if rows.is_sparse and lift.takes_sparse:
         k, m = lift.anchors.shape
         return 20.0 * (k + 4) * (rows.table.nnz + len(rows) + 4 * m)
-    return float(len(rows) * lift.row_cost)
+    return float((len(rows) if rows.whole is None else rows.whole.census.n) * lift.row_cost)
 
 
 def _reduce(rows: Rows, form: Form, span: slice, totals: Array, labels: Array) -> bool:
@@ -153,7 +166,7 @@ def _reduce(rows: Rows, form: Form, span: slice, totals: Array, labels: Array) -
     if _can_fuse(form, x):
         _fused(form, x, _NO_WEIGHTS, totals, labels, _NO_SUMS)
     else:
-        expanded.share(form.scores(rows, span, x), _NO_WEIGHTS, _SUM_CUTOFF, totals, labels)
+        expanded.share(form.scores(rows, span, x), _NO_WEIGHTS, SUM_CUTOFF, totals, labels)
     return _restore_infinities(totals)
 
 
@@ -179,7 +192,7 @@ def _fused(form: Form, x: Array, weights: Array, totals: Array, labels: Array, s
         lift.tile,
         form.theta,
         weights,
-        _SUM_CUTOFF,
+        SUM_CUTOFF,
         totals,
         labels,
         sums,

@@ -13,7 +13,7 @@ from dualflat.numeric.arrays import Array, Matrix
 Exact = Callable[[Array, Array], Array]  # the entries at some rows and columns, without cancelling
 
 # Rounding costs a few 1e-16 of the terms, so a result above this share of them is good to 1e-9.
-_TRUSTED = 2e-6
+TRUSTED = 2e-6
 ENTRIES = 1 << 18  # in the temporary arrays of one step
 
 
@@ -60,8 +60,8 @@ def checked(table: Array, p: Matrix, sizes: tuple[Array, Array], exact: Exact, c
 def _trusted(vectors: Matrix) -> float:
     """Rounding grows with the length of a sum, and sparse rows are summed one term at a time."""
     if isinstance(vectors, np.ndarray):
-        return _TRUSTED * max(1, vectors.shape[1] / 20_000)
-    return _TRUSTED * max(1, np.diff(vectors.indptr).max() / 200)
+        return TRUSTED * max(1, vectors.shape[1] / 20_000)
+    return TRUSTED * max(1, np.diff(vectors.indptr).max() / 200)
 
 
 def _redone(table: Array, least: Array, exact: Exact, cost: int) -> Array:

@@ -1,10 +1,12 @@
 """What every mixture estimator does with its settings, and with the Mixture that it has fitted."""
 
 import copy
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -13,16 +15,21 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources.source import Chunk, Shape
+from dualflat.engine.sources.whole import Census, both, weights_of
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
+from dualflat.estimators.sources import by_chunk, source_of
 from dualflat.families import Family, gaps
-from dualflat.mixtures import criteria, em
+from dualflat.families.learner import Learner
+from dualflat.mixtures import criteria, em, tensors
 from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan
 from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.progress import Progress, progress
+from dualflat.mixtures.stream import MixtureStream
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Seed
+from dualflat.numeric.arrays import Array, Seed, as_rng
 
 T = TypeVar("T")
 _MAX_ITER = 1000
@@ -37,12 +44,15 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     random_state: Seed
     n_jobs: int | None
     verbose: int
+    half_life: float | None
+    checkpoint: Any
     mixture_: Mixture
+    _stream: MixtureStream | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to the rows of X, each counted `sample_weight` times. `y` is ignored.
 
-        A NaN is a value that is missing at random.
+        A NaN is a value that is missing at random. X may be too large for memory: see `Chunks`.
         """
         self._check_settings()
         if sparse.issparse(X) and not self._takes_sparse():
@@ -54,7 +64,10 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             parallel(self.n_jobs),
             progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar,
         ):
-            fit = self._fit(X, sample_weight, bar)
+            fit, rows = self._fit(source_of(self, X, sample_weight, True) or X, sample_weight, bar)
+        if rows.journal is not None:
+            rows.journal.clear()
+        self._stream, self.n_samples_seen_ = None, rows.whole_weight
         self.converged_, self.collapsed_, self.n_iter_ = (
             fit.converged,
             fit.collapsed,
@@ -62,40 +75,80 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         )
         return self
 
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more chunk of rows, which need never be given again."""
+        self._check_settings()
+        self._check_can_stream()
+        stream, is_fitted = self._stream, self.__sklearn_is_fitted__()
+        if is_fitted:
+            shell.check_names(self, X)
+        if np.shape(X)[:1] == (0,) or (sample_weight is not None and not np.any(sample_weight)):
+            return self
+        with parallel(self.n_jobs):
+            family = self.mixture_.family if is_fitted else self._family()
+            if is_fitted and np.ndim(X) == 2:
+                shell.check_columns(self, np.empty((0, np.shape(X)[1])), self.mixture_.n_columns)
+            rows = gaps.chunk_rows(family, self._numbers, X, sample_weight)
+            if stream is None or stream.model is not self.mixture_:
+                first = self._learner_maker()(family.for_rows(rows), rows)
+                stream = MixtureStream(
+                    first,
+                    self._learner_maker(),
+                    self._stream_plan(first),
+                    as_rng(self.random_state),
+                )
+                if is_fitted:
+                    stream.go_on_from(
+                        self.mixture_, getattr(self, "n_samples_seen_", rows.total_weight)
+                    )
+            stream.add(rows, self.half_life)
+        if not is_fitted:
+            shell.record_columns(self, X, rows.table)
+        self._hold(stream.model)
+        self._stream, self.n_samples_seen_, self.collapsed_ = (
+            stream,
+            stream.weight,
+            stream.collapsed(),
+        )
+        self.converged_, self.n_iter_ = False, getattr(self, "n_iter_", 0) + 1
+        return self
+
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit, and give each row's most probable component."""
         return self.fit(X, y, sample_weight).predict(X)
 
+    @by_chunk(lambda _: Shape((), np.int64), "labels")
     def predict(self, X: Any) -> Array:
         """Each row's most probable component."""
         return self._ask(lambda rows: self.mixture_.labels(rows), X)
 
+    @by_chunk(lambda self: Shape((len(self.mixture_),)), "posteriors")
     def predict_proba(self, X: Any) -> Array:
         """Each component's probability given each row, shape (rows, n_components)."""
         return self._ask(lambda rows: self.mixture_.posteriors(rows), X)
 
+    @by_chunk(lambda _: Shape(), "totals")
     def score_samples(self, X: Any) -> Array:
         """Each row's log-density: −inf outside the family's support."""
         return self._ask(lambda rows: self._density.log_densities(rows), X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""
-        return self._ask(
-            lambda rows: criteria.mean_log_likelihood(self._density, rows), X, sample_weight
-        )
+        return self._likelihood(X, sample_weight)[0]
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion, −2L + 2P. Lower is better."""
-        return self._ask(lambda rows: criteria.aic(self._density, rows), X, sample_weight)
+        return criteria.aic(*self._likelihood(X, sample_weight), self._density.n_parameters)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion, −2L + P log n. Lower is better."""
-        return self._ask(lambda rows: criteria.bic(self._density, rows), X, sample_weight)
+        return criteria.bic(*self._likelihood(X, sample_weight), self._density.n_parameters)
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """BIC plus a penalty for rows whose component is in doubt. Lower is better."""
-        return self._ask(lambda rows: criteria.icl(self._density, rows), X, sample_weight)
+        return criteria.bic(*self._likelihood(X, sample_weight, True), self._density.n_parameters)
 
+    @by_chunk(lambda _: Shape(None))
     def impute(self, X: Any) -> Any:
         """An array of X with each NaN's conditional mean: rounded for a count, and for a category
         its likeliest value."""
@@ -126,6 +179,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         weights = np.array2string(m.weights, 200, precision=3, threshold=10, separator=", ")
         return f"{settings}\n# fitted: {len(m)} of {m.family!r}, with weights {weights}"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return shell.without_rows(super().__getstate__())
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "mixture_")
 
@@ -138,6 +194,41 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _hold(self, mixture: Mixture) -> None:
         self.mixture_ = mixture
 
+    def _takes_matrices(self) -> bool:
+        return self._family().event_ndim == 2
+
+    def _needed_columns(self) -> list[str] | None:
+        return shell.names(self)
+
+    def _check_can_stream(self) -> None:
+        pass
+
+    @abstractmethod
+    def _learner_maker(self) -> Callable[[Family, Rows], Learner]: ...
+
+    @abstractmethod
+    def _stream_plan(self, first: Learner) -> Plan: ...
+
+    def _is_plain(self) -> bool:
+        """Whether the mixture alone answers for rows as they are."""
+        return True
+
+    def _on_device(self, x: Any, what: str) -> Any:
+        return tensors.evaluated(self.mixture_, x, what) if self._is_plain() else None
+
+    def _likelihood(self, X: Any, weights: Any, hard: bool = False) -> tuple[float, float]:
+        """The mean log-likelihood, and the number of observations."""
+        if (source := source_of(self, X, weights)) is None:
+            return self._ask(
+                lambda rows: (criteria.mean_log_likelihood(self._density, rows, hard), rows.size),
+                X,
+                weights,
+            )
+        total, census = source.fold(
+            partial(_scored, copy.copy(self), hard), partial(both, operator.add, Census.plus)
+        )
+        return total / census.total_weight, census.size(getattr(self, "weight_type", "auto"))
+
     def _takes_sparse(self) -> bool:
         return False
 
@@ -145,7 +236,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _family(self) -> Family: ...
 
     @abstractmethod
-    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> Fit:
+    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> tuple[Fit, Rows]:
         """Stores nothing until the end, so that a failed fit leaves the last one whole."""
 
     @property
@@ -160,6 +251,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         if not isinstance(self.verbose, np.bool_):
             checks.check_number(self.verbose, "verbose", 0, whole=True)
         shell.check_n_jobs(self.n_jobs)
+        shell.check_half_life(self.half_life)
 
     def _plan_for(self, k: int, algorithm: str, **start: Any) -> Plan:
         checks.check_number(k, "n_components", 1, whole=True)
@@ -190,3 +282,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         rows = self._rows(X, sample_weight)
         with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
             return question(rows)
+
+
+def _scored(estimator: MixtureEstimator, hard: bool, chunk: Chunk) -> tuple[float, Census] | None:
+    if (weights := weights_of(chunk)) is not None and not weights.any():
+        return None
+    rows = estimator._rows(chunk.data, weights)
+    mean = criteria.mean_log_likelihood(estimator._density, rows, hard)
+    return mean * rows.total_weight, Census.of(rows)

@@ -1,13 +1,17 @@
 """A stand-in for scikit-learn's GaussianMixture."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dualflat.engine.journal import journalled
+from dualflat.engine.rows import Rows
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, parts_of
-from dualflat.families import Gaussian, gaps
+from dualflat.families import Family, Gaussian, gaps
 from dualflat.families.covariance import STRUCTURES
 from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.learner import Learner
@@ -18,7 +22,7 @@ from dualflat.mixtures.problem import Problem
 from dualflat.mixtures.progress import Progress
 from dualflat.mixtures.starts import Seeder
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Seed, as_rng
+from dualflat.numeric.arrays import Array, Seed
 from dualflat.numeric.domains import REAL, SIMPLEX
 
 
@@ -31,7 +35,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
     ----------
     n_components : int
     covariance_type : {"full", "tied", "diag", "spherical"}
-    tol, max_iter, accelerate, random_state, n_jobs, verbose
+    tol, max_iter, accelerate, random_state, n_jobs, verbose, half_life, checkpoint
         As in `MixtureModel`.
     reg_covar : float or "auto"
         A number is added to every variance. "auto" adds nothing, and floors each covariance at
@@ -77,6 +81,8 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         verbose_interval: int = 10,
         accelerate: bool | str = "auto",
         n_jobs: int | None = None,
+        half_life: float | None = None,
+        checkpoint: Any = None,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -94,6 +100,8 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         self.verbose_interval = verbose_interval
         self.accelerate = accelerate
         self.n_jobs = n_jobs
+        self.half_life = half_life
+        self.checkpoint = checkpoint
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -110,14 +118,25 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
     def _family(self) -> Gaussian:
         return Gaussian(self.covariance_type)
 
-    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> Fit:
-        ridge = None if isinstance(self.reg_covar, str) else float(self.reg_covar)
-        learner = GaussianLearner(*gaps.rows_to_fit(self._family(), X, sample_weight), ridge)
-        fit = fit_mixture(learner, self._plan(learner), as_rng(self.random_state), bar)
+    def _learner_maker(self) -> Callable[[Family, Rows], Learner]:
+        return partial(
+            GaussianLearner,
+            ridge=None if isinstance(self.reg_covar, str) else float(self.reg_covar),
+        )
+
+    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> tuple[Fit, Rows]:
+        checks.check_number(self.n_components, "n_components", 1, whole=True)
+        family, rows = gaps.rows_to_fit(self._family(), X, sample_weight, k=self.n_components)
+        rows, rng = journalled(rows, self.checkpoint, self.random_state)
+        learner = self._learner_maker()(family, rows)
+        fit = fit_mixture(learner, self._plan(learner), rng, bar)
         shell.record_columns(self, X, learner.rows.table)
         self.mixture_, self.lower_bounds_ = fit.mixture, fit.trace
         self.lower_bound_ = fit.trace[-1] if fit.trace else -np.inf
-        return fit
+        return fit, rows
+
+    def _stream_plan(self, first: Learner) -> Plan:
+        return self._plan(first)
 
     def _plan(self, learner: Learner) -> Plan:
         k = self.n_components

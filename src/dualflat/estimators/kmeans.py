@@ -1,6 +1,11 @@
 """k-means under any divergence."""
 
+import copy
+import operator
 from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,14 +23,20 @@ from dualflat.cluster import kmeans, soft
 from dualflat.cluster.labels import nearest
 from dualflat.cluster.lloyd import Clustering
 from dualflat.cluster.points import Points
+from dualflat.cluster.scores import nearest_form
 from dualflat.cluster.smoothing import Smoothing
+from dualflat.cluster.stream import KMeansStream
 from dualflat.engine import sweep
+from dualflat.engine.journal import journalled
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources.source import Chunk, Shape, Source
+from dualflat.engine.sources.whole import surveyed, weights_of
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
+from dualflat.estimators.sources import by_chunk, source_of
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, check_off_edge, point_ndim
-from dualflat.geometry.losses import Divergence
+from dualflat.geometry.losses import Cosine, Divergence
 from dualflat.geometry.named_losses import as_loss, with_centroid
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, dense
@@ -62,10 +73,13 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         As in scikit-learn's `KMeans`. `copy_x` and `algorithm` are accepted, and change nothing.
     n_jobs : int, optional
         Threads; by default as many as BLAS may use. It never changes a result.
+    half_life, checkpoint
+        As in `MixtureModel`.
 
     Attributes
     ----------
-    cluster_centers_, labels_, n_iter_, converged_
+    cluster_centers_, labels_, n_iter_, converged_, n_samples_seen_
+        A fit to files or chunks keeps no `labels_`, and `partial_fit` no `inertia_` either.
     inertia_ : float
         The weighted sum of the rows' divergences from their centres.
     weights_ : array of shape (n_clusters,)
@@ -73,6 +87,8 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     smoothing_, temperature_ : float
         The values that were used.
     """
+
+    _stream: KMeansStream | None = None
 
     def __init__(
         self,
@@ -92,6 +108,8 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         copy_x: bool = True,
         algorithm: str = "lloyd",
         n_jobs: int | None = None,
+        half_life: float | None = None,
+        checkpoint: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.divergence = divergence
@@ -108,58 +126,93 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         self.copy_x = copy_x
         self.algorithm = algorithm
         self.n_jobs = n_jobs
+        self.half_life = half_life
+        self.checkpoint = checkpoint
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
         self._check_settings()
-        loss = as_loss(self.divergence, self.side, self.divergence_params, point_ndim(X))
+        source = source_of(self, X, sample_weight, is_fit=True)
         with parallel(self.n_jobs):
-            rows = _rows(X, with_centroid(loss, self.side), sample_weight)
-            loss = self._for_histograms(loss, rows)
-            if len(rows) < self.n_clusters:
-                raise ValueError(
-                    f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}."
-                )
-            checks.check_memory(8 * self.n_clusters * rows.columns, "these centres", "use fewer")
-            if self.temperature and not loss.averages:
-                raise ValueError(f"{loss.name} has no soft clustering here; use temperature=0")
+            loss, rows = self._rows_to_fit(X if source is None else source, sample_weight)
+            rows, rng = journalled(rows, self.checkpoint, self.random_state)
             points, smooth = Points(loss, rows), Smoothing.of(loss, rows, self.smoothing)
-            inertia, found = self._best_run(points, self._plan(X, points, smooth), smooth)
-            shares = np.bincount(found.labels, rows.weights, self.n_clusters) / rows.total_weight
-            self._warn(found, shares)
+            plan = self._plan(X if source is None else rows.table, loss, rows, smooth)
+            (inertia, totals), found = self._best_run(points, plan, smooth, rng)
+            self._warn(found, shares := totals / rows.whole_weight)
             temperature = soft.temperature(points, found, self.temperature)
             if temperature:
                 settled = kmeans.stopping_rule(points, self.tol, smooth)
                 found, shares = soft.soften(
                     loss, rows, found, temperature, self.max_iter, settled, smooth.without_early()
                 )
-                inertia = kmeans.total_loss(points, found.centres, found.labels)
+                inertia = kmeans.outcome(points, found).loss
         if not found.converged:
             warn(f"k-means did not converge in max_iter={self.max_iter} steps", ConvergenceWarning)
-        shell.record_columns(self, X, rows.table)
-        self._loss, self.cluster_centers_ = loss, loss.shaped(found.centres)
-        self.labels_, self.inertia_, self.weights_ = found.labels, inertia, shares
+        if rows.journal is not None:
+            rows.journal.clear()
+        shell.record_columns(self, source or X, rows.table)
+        self._hold(loss, found.centres, shares, rows.whole_weight, smooth, None)
+        self.inertia_, self.temperature_ = inertia, temperature
         self.n_iter_, self.converged_ = found.n_iter, found.converged
-        self.smoothing_, self.temperature_ = smooth.last, temperature
+        if source is None or (hasattr(X, "ndim") and not hasattr(X, "dask")):
+            self.labels_ = found.labels if source is None else self.predict(X)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more chunk of rows, which need never be given again."""
+        stream, is_fitted = self._stream, hasattr(self, "cluster_centers_")
+        if np.shape(X)[:1] == (0,) or (sample_weight is not None and not np.any(sample_weight)):
+            return self
+        with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
+            if is_fitted:
+                loss, rows = self._loss, self._asked(X, sample_weight)
+            if stream is None or not np.may_share_memory(stream.model, self.cluster_centers_):
+                self._check_settings()
+                if not is_fitted:
+                    loss, rows = self._rows_to_fit(X, sample_weight)
+                if self.temperature or not loss.averages:
+                    raise ValueError(
+                        "partial_fit needs temperature=0, and centroids that are means"
+                    )
+                plan = self._plan(X, loss, rows, Smoothing.of(loss, rows, self.smoothing))
+                stream = KMeansStream(loss, rows, plan, self.smoothing, as_rng(self.random_state))
+                if is_fitted:
+                    seen = getattr(self, "n_samples_seen_", rows.total_weight)
+                    stream.go_on_from(self._centres, self.weights_ * seen, rows)
+            shell.check_half_life(self.half_life)
+            stream.add(rows, self.half_life)
+        if not is_fitted:
+            shell.record_columns(self, X, rows.table)
+        self._hold(loss, stream.model, stream.shares, stream.weight, stream.smooth, stream)
+        self.n_iter_, self.converged_, self.temperature_ = (
+            getattr(self, "n_iter_", 0) + 1,
+            False,
+            0.0,
+        )
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        return self.fit(X, y, sample_weight).labels_
+        self.fit(X, y, sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, y, sample_weight).transform(X)
 
+    @by_chunk(lambda _: Shape((), np.int32), "labels")
     def predict(self, X: Any) -> Array:
         """Each row's nearest centre, the first of equals; with soft clusters, its likeliest."""
         with parallel(self.n_jobs):
             return self._labels(self._asked(X))
 
     @available_if(lambda self: self.temperature != 0)
+    @by_chunk(lambda self: Shape((self._n_features_out,)))
     def predict_proba(self, X: Any) -> Array:
         """Each row's shares in the soft clusters."""
         with parallel(self.n_jobs):
             return sweep.posteriors(self._asked(X), self._form())[0]
 
+    @by_chunk(lambda self: Shape((self._n_features_out,)))
     def transform(self, X: Any) -> Array:
         """The divergence of each row from each centre. Unlike scikit-learn's, it takes no root."""
         with parallel(self.n_jobs):
@@ -168,9 +221,14 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of the rows' divergences from their centres."""
+        if (source := source_of(self, X, sample_weight)) is not None:
+            return source.fold(partial(_scored, copy.copy(self)), operator.add)
         with parallel(self.n_jobs):
             rows = self._asked(X, sample_weight)
             return -kmeans.total_loss(Points(self._loss, rows), self._centres, self._labels(rows))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return shell.without_rows(super().__getstate__())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -185,6 +243,25 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def _centres(self) -> Array:
         return self._loss.flat(np.asarray(self.cluster_centers_, dtype=float))
 
+    def _takes_matrices(self) -> bool:
+        if self.divergence == "total_kl" and hasattr(self, "_loss"):  # it goes by the shape of X
+            return self._loss.ndim == 2
+        return as_loss(self.divergence, self.side, self.divergence_params, 1).ndim == 2
+
+    def _needed_columns(self) -> list[str] | None:
+        return shell.names(self)
+
+    def _on_device(self, x: Any, what: str) -> Any:
+        from dualflat.engine import device
+
+        loss, form = self._loss, nearest_form(self._loss, self._centres)
+        is_plain = not (self.temperature_ or loss.point_edges) and x.shape[1:] == (
+            self.n_features_in_,
+        )
+        if is_plain and device.is_inside(x, loss.domain) and device.takes(form, x):
+            return device.evaluated(x, form, what)
+        return None
+
     def _form(self) -> soft.Tempered:
         return soft.Tempered(self._loss, self._centres, self.weights_, self.temperature_)
 
@@ -195,7 +272,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     def _asked(self, X: Any, sample_weight: Any = None) -> Rows:
         shell.check_names(self, X)
-        rows = _rows(X, self._loss, sample_weight)
+        rows = _rows(self._loss, X, sample_weight)
         shell.check_columns(self, rows.table, self.n_features_in_)
         return rows
 
@@ -208,6 +285,44 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         checks.check_number(self.tol, "tol", 0)
         checks.check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
         shell.check_n_jobs(self.n_jobs)
+        shell.check_half_life(self.half_life)
+
+    def _rows_to_fit(self, X: Any, sample_weight: Any) -> tuple[Divergence, Rows]:
+        is_source = isinstance(X, Source)
+        ndim = 1 + self._takes_matrices() if is_source else point_ndim(X)
+        loss = with_centroid(
+            as_loss(self.divergence, self.side, self.divergence_params, ndim), self.side
+        )
+        if not loss.averages and (self.temperature or is_source):
+            lacking = (
+                "fit to chunks or tensors"
+                if is_source
+                else "soft clustering here; use temperature=0"
+            )
+            raise ValueError(f"{loss.name} has no {lacking}")
+        if is_source:
+            whole, rows = surveyed(X, partial(_rows, loss), 100 * self.n_clusters)
+            rows = replace(rows, whole=whole if isinstance(loss, Cosine) else whole.on_device(X))
+        else:
+            rows = _rows(loss, X, sample_weight)
+        if len(rows) < self.n_clusters:
+            raise ValueError(f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}.")
+        checks.check_memory(8 * self.n_clusters * rows.columns, "these centres", "use fewer")
+        return self._for_histograms(loss, rows), rows
+
+    def _hold(
+        self,
+        loss: Divergence,
+        centres: Array,
+        shares: Array,
+        seen: float,
+        smooth: Smoothing,
+        stream: KMeansStream | None,
+    ) -> None:
+        self._loss, self.cluster_centers_, self.weights_ = loss, loss.shaped(centres), shares
+        self.n_samples_seen_, self.smoothing_, self._stream = seen, smooth.last, stream
+        for name in "labels_", "inertia_":
+            self.__dict__.pop(name, None)
 
     def _for_histograms(self, loss: Divergence, rows: Rows) -> Divergence:
         """A free Jensen-Shannon centre of sparse histograms has next to no mass, and suits none."""
@@ -217,8 +332,8 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             return loss
         return as_loss("jensen_shannon", self.side, {"simplex": True}, 1)
 
-    def _plan(self, X: Any, points: Points, smooth: Smoothing) -> kmeans.Plan:
-        k, init, loss, rows = int(self.n_clusters), self.init, points.loss, points.rows
+    def _plan(self, X: Any, loss: Divergence, rows: Rows, smooth: Smoothing) -> kmeans.Plan:
+        k, init = int(self.n_clusters), self.init
 
         def checked(given: Any) -> Array:
             centres = dense(as_rows(given, loss, "init")).astype(float)
@@ -242,13 +357,13 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         return kmeans.Plan(k, source, n_init, self.max_iter, self.tol)
 
     def _best_run(
-        self, points: Points, plan: kmeans.Plan, smooth: Smoothing
-    ) -> tuple[float, Clustering]:
+        self, points: Points, plan: kmeans.Plan, smooth: Smoothing, rng: np.random.Generator
+    ) -> tuple[kmeans.Outcome, Clustering]:
         best = None
-        for number, run in enumerate(kmeans.runs(points, plan, smooth, as_rng(self.random_state))):
+        for number, run in enumerate(kmeans.runs(points, plan, smooth, rng)):
             if self.verbose:
-                print(f"start {number + 1}: inertia {run[0]:.8g} after {run[1].n_iter} steps")
-            if best is None or run[0] < best[0] * (1 - 1e-12):
+                print(f"start {number + 1}: inertia {run[0].loss:.8g} after {run[1].n_iter} steps")
+            if best is None or run[0].loss < best[0].loss * (1 - 1e-12):
                 best = run
         assert best is not None
         return best
@@ -262,7 +377,12 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             )
 
 
-def _rows(X: Any, loss: Divergence, sample_weight: Any) -> Rows:
+def _rows(loss: Divergence, X: Any, sample_weight: Any) -> Rows:
     table = as_rows(X, loss)
     check_off_edge(table, loss)
     return Rows(table, checks.as_weights(sample_weight, table.shape[0]))
+
+
+def _scored(estimator: BregmanKMeans, chunk: Chunk) -> float:
+    weights = weights_of(chunk)
+    return estimator.score(chunk.data, None, weights) if weights is None or weights.any() else 0.0

@@ -1,6 +1,6 @@
 """A mixture of any exponential family."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -9,12 +9,15 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources.source import Shape
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
+from dualflat.estimators.sources import by_chunk
 from dualflat.families import Family, Gaussian
+from dualflat.families.learner import Learner
 from dualflat.families.registry import as_family
-from dualflat.mixtures.fit import ALGORITHMS, Fit
+from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks
@@ -26,6 +29,7 @@ from dualflat.tables.fitting import Request, fit_table
 from dualflat.tables.groups import Groups, Model
 from dualflat.tables.layout import Layout
 from dualflat.tables.resampling import Evidence
+from dualflat.tables.selection import Candidate
 from dualflat.tables.summary import Estimate, Summary, summarise
 from dualflat.tables.tails import Tails
 
@@ -72,6 +76,11 @@ class MixtureModel(MixtureEstimator):
         Threads; −1 is every core. By default, as many as BLAS may use. It never changes a result.
     verbose : int
         1 shows a progress bar on standard error, and 2 also prints every tenth iteration.
+    half_life : float, optional
+        For `partial_fit`: a row's weight halves with every so many rows that follow it. By default
+        nothing is forgotten.
+    checkpoint : path, optional
+        A folder in which `fit` notes each pass, and from which it resumes if it was stopped.
 
     Attributes
     ----------
@@ -91,6 +100,8 @@ class MixtureModel(MixtureEstimator):
     converged_ : bool
     collapsed_ : boolean array of shape (n_components,)
         The components that have no spread of their own in some direction where X has.
+    n_samples_seen_ : float
+        The weight of the rows that it has learnt from, and not forgotten.
     n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
@@ -99,6 +110,9 @@ class MixtureModel(MixtureEstimator):
     _evidence: Evidence | None = None
     _tails: Tails | None = None
     _rivals: list[Mixture]
+    candidates_: list[Candidate]
+    columns_: list[Column]
+    mixture_columns_: Any
 
     def __init__(
         self,
@@ -120,6 +134,8 @@ class MixtureModel(MixtureEstimator):
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
+        half_life: float | None = None,
+        checkpoint: Any = None,
     ) -> None:
         self.n_components = n_components
         self.family = family
@@ -138,6 +154,8 @@ class MixtureModel(MixtureEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.half_life = half_life
+        self.checkpoint = checkpoint
 
     def summary(self, n_resamples: int = 50) -> Summary:
         """Each group's size and profile with standard errors, its stability, a test of one group
@@ -175,6 +193,10 @@ class MixtureModel(MixtureEstimator):
 
     def tail_probability(self, X: Any) -> Array:
         """The share of held-out rows that are as unlikely as each row, in the columns it has."""
+        return self.calibrate()._tail_probability(X)
+
+    @by_chunk(lambda _: Shape())
+    def _tail_probability(self, X: Any) -> Array:
         if (layout := self._layout) is None:
             return self._ask(lambda rows: self._calibrated()(rows), X)
         cells = layout.cells(X)
@@ -182,16 +204,27 @@ class MixtureModel(MixtureEstimator):
             rows = self.mixture_.table_rows(layout.encode(cells))
             return self._calibrated()(rows, layout.novelties(cells))
 
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more chunk of rows, which need never be given again."""
+        super().partial_fit(X, y, sample_weight)
+        if self._stream is not None:
+            self._tails, self._evidence, self.objective_trace_ = None, None, np.empty(0)
+            self.background_, self.candidates_, self.at_limit_, self.columns_ = 0.0, [], False, []
+            self.mixture_columns_ = shell.names(self) or range(self.n_features_in_)
+        return self
+
     def calibrate(self) -> Self:
         """Prepare `tail_probability` now, so that it outlives pickling, which drops the rows."""
         check_is_fitted(self)
         self._calibrated()
         return self
 
+    @by_chunk(lambda _: Shape())
     def background_probability(self, X: Any) -> Array:
         """The probability that each row belongs to no component."""
         return self._ask(lambda rows: self._density.stray_probabilities(rows), X)
 
+    @by_chunk(lambda _: Shape(None))
     def impute(self, X: Any) -> Any:
         """X with each gap's conditional mean: rounded for a count, and for a category its likeliest
         value. Under family="auto" a frame stays a frame."""
@@ -207,11 +240,6 @@ class MixtureModel(MixtureEstimator):
         draws, labels = super().sample(n_samples)
         return draws if self._layout is None else self._layout.decode(draws), labels
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in super().__getstate__().items() if name != "_evidence"
-        }
-
     @property
     def _density(self) -> Groups:
         groups = vars(self).get("_groups")
@@ -222,7 +250,9 @@ class MixtureModel(MixtureEstimator):
         return Groups(Model(self.mixture_.family), self.mixture_)
 
     def _hold(self, mixture: Mixture) -> None:
-        groups = self._density
+        groups = (
+            self._density if hasattr(self, "mixture_") else Groups(Model(mixture.family), mixture)
+        )
         self._groups = replace(
             groups, model=replace(groups.model, family=mixture.family), mixture=mixture
         )
@@ -230,13 +260,46 @@ class MixtureModel(MixtureEstimator):
 
     def _to_save(self) -> dict[str, Any]:
         """The settings. Tail probabilities are prepared now, as the file will hold no rows."""
-        if self._evidence is not None:
+        if self._evidence is not None or self._stream is not None:
             with suppress(ValueError, NotImplementedError):  # too few rows, or no way to sample
                 self._calibrated()
         return self.get_params(deep=False)
 
     def _numbers(self, X: Any) -> Any:
-        return frames.without_placeholders(X, self.missing_values, self.mixture_columns_)
+        if self._layout is not None:
+            return self._layout.numbers(X)
+        return frames.without_placeholders(X, self.missing_values, shell.names(self))
+
+    def _needed_columns(self) -> list[str] | None:
+        is_named = self._layout is not None and self._layout.backend is not None
+        return list(self.mixture_columns_) if is_named else shell.names(self)
+
+    def _is_plain(self) -> bool:
+        return self._layout is None and self.missing_values is None and not self._density.stray
+
+    def _learner_maker(self) -> Callable[[Family, Rows], Learner]:
+        return Family.learner
+
+    def _check_can_stream(self) -> None:
+        if (
+            "auto" in (self.family, self.n_components)
+            or self.background is True
+            or self.algorithm != "em"
+        ):
+            raise ValueError(
+                "partial_fit needs a given family and size, algorithm='em' and no background. To "
+                "choose those from more rows than fit in memory, give all the chunks to fit"
+            )
+
+    def _stream_plan(self, first: Learner) -> Plan:
+        return self._plan(len(self.mixture_) if hasattr(self, "mixture_") else None)
+
+    def _plan(self, k: int | None = None) -> Plan:
+        default = 1 if self.init is None else len(self.init)
+        given: Any = default if self.n_components in ("auto", None) else self.n_components
+        return self._plan_for(
+            k or given, self.algorithm, start=self.init, keep_order=self.init is not None
+        )
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -269,22 +332,21 @@ class MixtureModel(MixtureEstimator):
         family = self._family()
         return not (isinstance(family, Gaussian) and family.structure.ndim == 2)
 
-    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> Fit:
+    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> tuple[Fit, Rows]:
         reads, searches = self.family == "auto", self.n_components == "auto"
-        default = 1 if self.init is None else len(self.init)
-        k: Any = default if searches or self.n_components is None else self.n_components
-        plan = self._plan_for(k, self.algorithm, start=self.init, keep_order=self.init is not None)
+        plan = self._plan()
         request = Request(
             None if reads else self._family(),
-            range(k, (self.max_components if searches else k) + 1),
+            range(plan.k, (self.max_components if searches else plan.k) + 1),
             reads or (searches and self.family in (None, "gaussian")),
             self.criterion,
             (reads or searches) and "auto" if self.background == "auto" else bool(self.background),
             self.column_families,
             self.missing_values,
             self.weight_type,
+            self.checkpoint,
         )
-        found = fit_table(X, sample_weight, request, plan, as_rng(self.random_state), bar)
+        found = fit_table(X, sample_weight, request, plan, self.random_state, bar)
         layout, groups = found.layout, found.groups
         tails = Tails.of(groups, found.evidence, layout.worded) if layout else None
         width = len(layout.columns) if layout else groups.mixture.n_columns
@@ -302,17 +364,19 @@ class MixtureModel(MixtureEstimator):
         self.columns_ = list(layout.columns) if layout else []
         names = getattr(self, "feature_names_in_", range(width))
         self.mixture_columns_ = [column.name for column in layout.used] if layout else names
-        return found.fit
+        return found.fit, found.rows
 
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         if self._layout is None:
             return super()._rows(X, sample_weight).sized(self.weight_type)
-        rows = self.mixture_.table_rows(self._layout.encode(self._layout.cells(X)))
+        rows = self.mixture_.table_rows(self._layout.numbers(X))
         return replace(rows, weights=checks.as_weights(sample_weight, len(rows))).sized(
             self.weight_type
         )
 
     def _kept_rows(self) -> Evidence:
+        if self._evidence is None and self._stream is not None:
+            return Evidence.of(self._stream.sample(), False)
         if self._evidence is None:
             raise ValueError(
                 "a file, pickle or copy keeps none of the rows that this needs; call summary() or "

@@ -15,7 +15,7 @@ from dualflat.geometry.losses import Divergence, Monotone
 from dualflat.geometry.named_losses import as_loss
 from dualflat.neighbors.index import Index
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array, Matrix, is_tensor, on_host
 
 _TREES = {"auto": None, "tree": True, "brute": False}
 
@@ -104,12 +104,17 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
                 f"= {k}, n_samples_fit = {self.n_samples_fit_}, n_samples = {queries.shape[0]}"
             )
         with parallel(self.n_jobs):
-            values, rows = self._index.nearest(queries, int(k) + (X is None))
+            values, rows = self._nearest(queries, int(k) + (X is None), X)
         if X is None:
             others = rows != np.arange(len(rows))[:, None]
             others[others.all(axis=1), -1] = False  # earlier copies of a row can crowd it out
             values, rows = values[others].reshape(-1, k), rows[others].reshape(-1, k)
-        return (self._reported(values), rows) if return_distance else rows
+        values = self._reported(values)
+        if is_tensor(X):
+            from dualflat.engine.device import like
+
+            values, rows = like(X, values), like(X, rows)
+        return (values, rows) if return_distance else rows
 
     def radius_neighbors(
         self,
@@ -132,7 +137,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         """A CSR matrix of queries × stored rows, with 1 for each neighbour or, if `mode` is
         "distance", its divergence. A divergence of 0 is stored too."""
         checks.check_choice(mode, "mode", ("connectivity", "distance"))
-        values, rows = self.kneighbors(X, n_neighbors)
+        values, rows = map(on_host, self.kneighbors(X, n_neighbors))
         starts = np.arange(0, rows.size + 1, rows.shape[1])
         return self._graph(values.ravel(), rows.ravel(), starts, mode)
 
@@ -175,6 +180,15 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         table = as_rows(X, self._loss)
         shell.check_columns(self, table, self.n_features_in_)
         return table
+
+    def _nearest(self, queries: Matrix, k: int, X: Any) -> tuple[Array, Array]:
+        index = self._index
+        if is_tensor(X) and not index.has_tree and not sparse.issparse(index.stored):
+            from dualflat.neighbors import device
+
+            if device.takes(index.loss, X):
+                return device.nearest(index, queries.astype(float, copy=False), k, X)
+        return index.nearest(queries, k)
 
     def _reported(self, values: Array) -> Array:
         return self._loss.function(values) if isinstance(self._loss, Monotone) else values

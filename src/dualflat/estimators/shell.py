@@ -6,6 +6,8 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from dualflat.engine.sources.source import Source
+from dualflat.numeric import checks
 from dualflat.numeric.arrays import Matrix
 
 
@@ -14,7 +16,22 @@ def check_n_jobs(n_jobs: Any) -> None:
         raise ValueError(f"n_jobs must be None or a whole number but 0, not {n_jobs!r}")
 
 
+def check_half_life(half_life: Any) -> None:
+    if half_life is not None:
+        checks.check_number(half_life, "half_life", 0, exclusive=True)
+
+
+def without_rows(state: dict[str, Any]) -> dict[str, Any]:
+    """What a pickle or copy keeps."""
+    return {name: value for name, value in state.items() if name not in ("_evidence", "_stream")}
+
+
+def names(estimator: BaseEstimator) -> list[str] | None:
+    return list(getattr(estimator, "feature_names_in_", ())) or None
+
+
 def record_columns(estimator: BaseEstimator, X: Any, table: Matrix) -> None:
+    X = X.template if isinstance(X, Source) else X
     if hasattr(X, "columns") or hasattr(estimator, "feature_names_in_"):
         validate_data(estimator, X if hasattr(X, "columns") else table, skip_check_array=True)
     estimator.n_features_in_ = table.shape[1]

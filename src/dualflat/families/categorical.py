@@ -36,7 +36,7 @@ class Categorical(Simplex):
 
     def statistic(self, x: Array) -> Array:
         xp = namespace(x)
-        return xp.astype(x[..., None] == xp.arange(1, self.categories), xp.float64)
+        return xp.astype(x[..., None] == xp.arange(1, self.categories, device=x.device), xp.float64)
 
     def log_density(self, x: Array, p: Array, log_p: Array) -> Array:
         codes = np.clip(x, 0, p.shape[-1] - 1).astype(np.intp)

@@ -5,7 +5,7 @@ to sparse indicators of their values, and the engine's affine sweep does the res
 """
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -45,7 +45,8 @@ class DispersionLearner(Learner):
 
     def lift(self, k: int) -> Lift:
         return replace(
-            Lift.linear(k, len(self._values), self._indicators), entries=self.rows.columns
+            Lift.linear(k, len(self._values), partial(_indicators, self._levels, self._starts)),
+            entries=self.rows.columns,
         )
 
     def coefficients(self, components: Distribution) -> tuple[Array, Array]:
@@ -105,26 +106,10 @@ class DispersionLearner(Learner):
     def _by_column(self, values: Array) -> Array:
         return np.add.reduceat(values, self._starts[:-1], axis=1)
 
-    def _indicators(self, block: Array) -> Matrix:
-        found = [
-            levels[:-1].searchsorted(column)
-            for levels, column in zip(self._levels, block.T, strict=True)
-        ]
-        indices = (np.column_stack(found) + self._starts[:-1]).ravel()
-        pointers = np.arange(0, indices.size + 1, block.shape[1])
-        return sparse.csr_array(
-            (1.0 - np.isnan(block).ravel(), indices, pointers), (len(block), len(self._values))
-        )
-
     @cached_property
     def _levels(self) -> list[Array]:
         """The distinct values of each column."""
-        spans = self.rows.spans(max(1, (1 << 20) // self.rows.columns))
-        return fold(
-            lambda span: [np.unique(x[x == x]) for x in self.rows.exact.block(span).T],
-            spans,
-            lambda a, b: list(map(np.union1d, a, b)),
-        )
+        return self.rows.across(_distinct, _united)
 
     @cached_property
     def _values(self) -> Array:
@@ -137,3 +122,21 @@ class DispersionLearner(Learner):
     @cached_property
     def _columns(self) -> Array:
         return np.repeat(np.arange(self.rows.columns), np.diff(self._starts))
+
+
+def _indicators(levels: list[Array], starts: Array, block: Array) -> Matrix:
+    found = [own[:-1].searchsorted(column) for own, column in zip(levels, block.T, strict=True)]
+    indices = (np.column_stack(found) + starts[:-1]).ravel()
+    pointers = np.arange(0, indices.size + 1, block.shape[1])
+    return sparse.csr_array(
+        (1.0 - np.isnan(block).ravel(), indices, pointers), (len(block), starts[-1])
+    )
+
+
+def _distinct(rows: Rows) -> list[Array]:
+    spans = rows.spans(max(1, (1 << 20) // rows.columns))
+    return fold(lambda span: [np.unique(x[x == x]) for x in rows.block(span).T], spans, _united)
+
+
+def _united(a: list[Array], b: list[Array]) -> list[Array]:
+    return list(map(np.union1d, a, b))

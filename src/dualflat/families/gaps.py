@@ -1,12 +1,16 @@
 """Tables with missing values, and the independent blocks of columns that a gap can fall in."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources.source import Source
+from dualflat.engine.sources.whole import surveyed
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family
 from dualflat.families.gaussian import Gaussian
@@ -66,9 +70,41 @@ def as_rows(family: Family, X: Any, typical: Callable[[], Array] | None = None) 
     return Rows(np.where(gaps, stand_in, actual), actual=actual)
 
 
-def rows_to_fit(family: Family, X: Any, sample_weight: Any) -> tuple[Family, Rows]:
-    rows = as_rows(family, X)
+def rows_to_fit(
+    family: Family,
+    X: Any,
+    sample_weight: Any,
+    encode: Callable[[Any], Any] | None = None,
+    k: int = 1,
+) -> tuple[Family, Rows]:
+    """For a source, a sample that is large enough for k components, and knows the whole.
+
+    `encode` turns the user's table, or each chunk of it, into numbers.
+    """
+    if isinstance(X, Source):
+        whole, sample = surveyed(
+            X, partial(chunk_rows, family, encode), 100 * k, encode is not None
+        )
+        family, rows = rows_to_fit(family, sample.table, sample.weights)
+        return family, replace(rows, whole=whole if encode else whole.on_device(X))
+    rows = as_rows(family, X := X if encode is None else encode(X))
     return family.rows_to_fit(rows.table, sample_weight, "X", X, rows.actual)
+
+
+def chunk_rows(family: Family, encode: Callable[[Any], Any] | None, X: Any, weights: Any) -> Rows:
+    """Checked rows, too few to be sure that every column shows in them."""
+    X = X if encode is None else encode(X)
+
+    def typical() -> Array:
+        x = checks.as_numbers(X, "X").astype(float)
+        row = x[np.isnan(x).argmin(axis=0), np.arange(x.shape[1])]
+        for factor, columns in blocks(family, len(row)):
+            inside = np.clip(1, factor.support.low, factor.support.high)
+            row[columns] = np.where(np.isnan(row[columns]), inside, row[columns])
+        return row
+
+    rows = as_rows(family, X, typical)
+    return family.rows_to_fit(rows.table, weights, "X", X, rows.actual)[1]
 
 
 def _is_divisible(family: Family) -> bool:

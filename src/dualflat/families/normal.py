@@ -35,7 +35,7 @@ class NormalLearner(GaussianLearner):
 
 
 class LogNormalLearner(NormalLearner):
-    transform: ClassVar[Any] = np.log
+    transform: ClassVar[Any] = log
 
 
 @register()

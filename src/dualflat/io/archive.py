@@ -40,7 +40,7 @@ def write(path: PathLike, value: Any, as_record: Callable[[Any], Record] | None 
             return x if math.isfinite(x) else {"float": str(x)}
         if x is None or isinstance(x, int | str):
             return x
-        if isinstance(x, list | range):
+        if isinstance(x, list | range | set | frozenset):
             return list(map(encode, x))
         if type(x) is tuple:
             return {"tuple": list(map(encode, x))}
@@ -48,13 +48,14 @@ def write(path: PathLike, value: Any, as_record: Callable[[Any], Record] | None 
             return {"dict": [[encode(key), encode(item)] for key, item in x.items()]}
         if isinstance(x, np.ndarray):
             if x.dtype == object:
-                return {"objects": encode(x.tolist())}
+                return {"objects": encode(x.ravel().tolist()), "shape": list(x.shape)}
             return {"array": arrays.setdefault(id(x), (f"arrays/{len(arrays)}.npy", x))[0]}
         for name, kind in _TIMES.items():
             if isinstance(x, kind):
                 return {name: x.isoformat()}
         assert as_record is not None
-        record = as_record(x)
+        if not isinstance(record := as_record(x), Record):
+            return encode(record)
         return {"kind": record.kind, "fields": {k: encode(v) for k, v in record.fields.items()}}
 
     document = {"format": FORMAT, "version": VERSION, "value": encode(value)}
@@ -114,8 +115,8 @@ def _decoded(value: Any, archive: zipfile.ZipFile, from_record: Any) -> Any:
                 return from_record(Record(kind, {k: decode(v) for k, v in fields.items()}))
             case {"array": str(name)}:
                 return array(name)
-            case {"objects": list(items)}:
-                return np.fromiter(map(decode, items), object, len(items))
+            case {"objects": list(items), "shape": list(shape)}:
+                return np.fromiter(map(decode, items), object, len(items)).reshape(shape)
             case {"tuple": list(items)}:
                 return tuple(map(decode, items))
             case {"dict": list(pairs)}:

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflat.io.numerals import BLANKS, values_of
+from dualflat.io.numerals import BLANKS, GAP_WORDS, values_of
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.words import MOST_LEVELS, are_strays
+from dualflat.numeric.words import MOST_LEVELS, RATING, are_strays
 
 MOST_CELL = 100_000  # bytes; a spreadsheet's cell holds 32,767 characters
 _MOST_WORDS = 20 * MOST_LEVELS  # spellings that are told apart
@@ -23,6 +23,7 @@ class Tally:
 
     name: str
     missing: tuple[str, ...] = ()
+    blanks: Counter[str] = field(default_factory=Counter)  # such as NA, by spelling
     rows: int = 0
     numbers: int = 0
     n_words: int = 0
@@ -31,8 +32,8 @@ class Tally:
     marks: Counter[str] = field(default_factory=Counter)  # cells that only one decimal mark suits
     first_word: tuple[int, str] | None = None
     doubtful: str | None = None  # a cell that both marks suit, with different values
-    has_codes: bool = False  # such as 007
-    is_long: bool = False  # whether some whole number has more digits than a float holds
+    codes: int = 0  # cells such as 007
+    integers: int = 0  # cells that an int64 would write in the same way
 
     def add(self, cells: pa.Array) -> None:
         start, self.rows = self.rows, self.rows + len(cells)
@@ -43,9 +44,9 @@ class Tally:
             row = start + pc.index(lengths, longest).as_py() + 1
             raise ValueError(
                 f"has a cell of {longest:,} bytes in row {row}, column {self.name!r}; "
-                f"the limit is {MOST_CELL:,}. Is a quote left open?"
+                f"the limit is {MOST_CELL:,}. If a quote is left open, pass --no-quotes"
             )
-        if self.marks["."] > 100 and (plain := _plain(cells)) is not None:  # nothing new to learn
+        if self.marks["."] > 100 and (plain := _cast(cells)) is not None:  # nothing new to learn
             self.numbers += len(plain) - plain.null_count
             self.marks["."] += len(plain) - plain.null_count
             return
@@ -58,9 +59,12 @@ class Tally:
         self.marks.update({".": counts[point & ~comma].sum(), ",": counts[comma & ~point].sum()})
         if (both := point & comma & (values.point != values.comma)).any():
             self.doubtful = self.doubtful or distinct[both.argmax()].as_py()
-        self.has_codes |= bool(pc.any(pc.match_substring_regex(distinct, r"^0[0-9]+$")).as_py())
-        self.is_long |= bool(pc.any(pc.match_substring_regex(distinct, r"^-?[0-9]{16,}$")).as_py())
-        is_word = ~is_number & (pc.binary_length(distinct).to_numpy() > 0)
+        self.codes += int(counts[_matches(distinct, "^0[0-9]+$")].sum())
+        self.integers += int(counts[_matches(distinct, "^(0|-?[1-9][0-9]{0,17})$")].sum())
+        is_blank = pc.is_in(distinct, _BLANKS).to_numpy(zero_copy_only=False)
+        for place in np.flatnonzero(is_blank):
+            self.blanks[distinct[place].as_py()] += int(counts[place])
+        is_word = ~is_number & ~is_blank
         if is_word.any():
             self.n_words += int(counts[is_word].sum())
             row = int(is_word[places].argmax())
@@ -69,11 +73,17 @@ class Tally:
                 self.words[distinct[place].as_py()] += int(counts[place])
 
     @property
+    def has_codes(self) -> bool:
+        return not self.marks.total() and self.codes > max(self.numbers > 9, self.numbers / 50)
+
+    @property
+    def has_strays_at_most(self) -> bool:
+        return are_strays(self.n_words, len(self.words), self.numbers, self.distinct)
+
+    @property
     def is_numeric(self) -> bool:
-        has_codes = self.has_codes and not self.marks.total()
-        return not has_codes and are_strays(
-            self.n_words, len(self.words), self.numbers, self.distinct
-        )
+        has_signs = not self.numbers and self.blanks.keys() - GAP_WORDS - {""} and self.n_words
+        return self.has_strays_at_most and not self.has_codes and not has_signs
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,7 @@ class Reading:
     decimal: str | None  # None for text
     missing: tuple[str, ...] = ()
     spellings: dict[str, str] = field(default_factory=dict)  # from each to the commonest
+    literal: frozenset[str] = frozenset()  # words for a gap that are values here
 
     def placeholders(self) -> list[str | float]:
         if self.decimal is None:
@@ -92,25 +103,53 @@ class Reading:
 
     def __call__(self, cells: pa.Array) -> pa.Array:
         """Floats or text, with null for a gap. Other types stay as they are."""
-        if self.decimal is None:
-            if not pa.types.is_string(cells.type):
-                return cells
-            distinct, places = _distinct(cells, self.missing)
-            if self.spellings:
-                distinct = pa.array([self.spellings.get(w, w) for w in distinct.to_pylist()])
-            return pc.if_else(pc.equal(distinct, ""), None, distinct).take(places)
-        plain = cells.cast(pa.float64(), safe=False) if not pa.types.is_string(cells.type) else None
-        if plain is None and self.decimal == ".":
-            plain = _plain(cells)
-        if plain is not None:
-            x = plain.to_numpy(zero_copy_only=False)
+        cells = as_plain(cells)
+        if self.decimal is not None:
+            return self._numbers(cells)
+        if not pa.types.is_string(cells.type):
+            return cells
+        distinct, places = _distinct(cells, self.missing)
+        if self.spellings:
+            distinct = pa.array([self.spellings.get(w, w) for w in distinct.to_pylist()])
+        is_gap = pc.is_in(distinct, pa.array(["", *GAP_WORDS - self.literal]))
+        words = pc.if_else(is_gap, None, distinct).take(places)
+        return (
+            words.dictionary_encode() if self.literal else words
+        )  # categories are taken literally
+
+    def strays(self, cells: pa.Array) -> Array:
+        """Which cells are words that count as missing, though they are no gaps."""
+        if self.decimal is None or not pa.types.is_string((cells := as_plain(cells)).type):
+            return np.zeros(len(cells), dtype=bool)
+        distinct, places = _distinct(cells, self.missing)
+        is_blank = pc.is_in(distinct, _BLANKS).to_numpy(zero_copy_only=False)
+        return (np.isnan(values_of(distinct).chosen(self.decimal)) & ~is_blank)[places]
+
+    def _numbers(self, cells: pa.Array) -> pa.Array:
+        if not pa.types.is_string(cells.type):
+            cast = cells.cast(pa.float64(), safe=False)
+        else:
+            cast = _cast(cells) if self.decimal == "." else None
+        if cast is not None and not self.missing and not pc.any(pc.is_nan(cast)).as_py():
+            return cast
+        if cast is not None:
+            x = cast.to_numpy(zero_copy_only=False)
         else:
             distinct, places = _distinct(cells, self.missing)
-            x = values_of(distinct).chosen(self.decimal)[places]
+            x = values_of(distinct).chosen(str(self.decimal))[places]
         if self.missing:
-            placeholders = [x for x in self.placeholders() if isinstance(x, float)]
-            x = np.where(np.isin(x, placeholders), np.nan, x)
+            x = np.where(
+                np.isin(x, [x for x in self.placeholders() if isinstance(x, float)]), np.nan, x
+            )
         return pa.array(x, from_pandas=True)
+
+
+def as_plain(cells: pa.Array) -> pa.Array:
+    """Arrow's several kinds of text as one."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    is_text = cells.type in (pa.large_string(), pa.string_view(), pa.null())
+    return cells.cast(pa.string()) if is_text else cells
 
 
 def decimal_mark(tally: Tally, everyone: Counter[str], separator: str) -> str | None:
@@ -141,7 +180,7 @@ def usual_spellings(words: Counter[str]) -> dict[str, str]:
 
 
 def notices(tally: Tally, reading: Reading) -> Iterator[str]:
-    if tally.first_word is not None and tally.numbers:
+    if tally.first_word is not None and (tally.numbers or reading.decimal):
         row, word = tally.first_word
         found = f"{tally.name!r} has {tally.n_words:,} word(s) among its numbers"
         found += f", such as {word!r:.40} in row {row + 1}"
@@ -149,30 +188,39 @@ def notices(tally: Tally, reading: Reading) -> Iterator[str]:
             yield f"{found}; they count as missing"
         elif tally.numbers > tally.n_words:
             yield f"{found}, so it is read as text. If a word means no value, pass it to --missing"
+    elif reading.decimal is None and tally.codes and tally.distinct > RATING:
+        yield f"{tally.name!r} is read as text, as {tally.codes:,} of its numbers start with a 0"
+    are_codes = reading.decimal is None and all(w.isupper() and len(w) < 6 for w in tally.words)
+    if are_codes and "NA" in tally.blanks.keys() - reading.literal:
+        yield f"{tally.name!r}: NA counts as missing; if it is a code, pass --not-missing NA"
     if reading.spellings:
         other, usual = next(iter(reading.spellings.items()))
         yield f"{tally.name!r}: {other!r:.40} counts as {usual!r:.40}; --keep-case tells them apart"
 
 
-def _plain(cells: pa.Array) -> pa.Array | None:
+def _cast(cells: pa.Array) -> pa.Array | None:
     """The usual case, at the speed of one cast."""
     for attempt in range(2):
         try:
-            return cells.cast(pa.float64())
+            values = cells.cast(pa.float64())
+            return None if pc.any(pc.is_inf(values)).as_py() else values
         except pa.ArrowInvalid:
             if not attempt:
                 cells = pc.if_else(pc.is_in(cells, _BLANKS), None, cells)
     return None
 
 
+def _matches(cells: pa.Array, pattern: str) -> Array:
+    return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+
+
 def _distinct(cells: pa.Array, missing: tuple[str, ...]) -> tuple[pa.Array, Array]:
-    """The different cells, trimmed and with "" for a gap; and each cell's place among them."""
+    """The different cells, trimmed and with "" for a placeholder; and each cell's place in them."""
     encoded = cells.fill_null("").dictionary_encode()
     distinct = pc.utf8_normalize(pc.utf8_trim_whitespace(encoded.dictionary), "NFC")
-    is_gap = pc.is_in(distinct, _BLANKS)
     if missing:
-        given = pc.utf8_lower(pa.array(missing))
-        is_gap = pc.or_(is_gap, pc.is_in(pc.utf8_lower(distinct), given))
+        is_gap = pc.is_in(pc.utf8_lower(distinct), pc.utf8_lower(pa.array(missing)))
+        distinct = pc.if_else(is_gap, "", distinct)
     if pc.any(pc.starts_with(distinct, "'")).as_py():  # how a spreadsheet keeps a cell as text
         distinct = pc.replace_substring_regex(distinct, "^'([-=+@0-9])", r"\1")
-    return pc.if_else(is_gap, "", distinct), encoded.indices.to_numpy()
+    return distinct, encoded.indices.to_numpy()

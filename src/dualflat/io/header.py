@@ -8,13 +8,14 @@ from typing import NamedTuple
 from dualflat.io.numerals import BLANKS, is_numeral
 
 Row = list[str]
+ROWS = 200  # that are looked at
 
 
 class Header(NamedTuple):
     cells: Row | None  # None if the table has no header
     start: int  # the rows before the first of data
     width: int
-    notice: str | None = None
+    notices: tuple[str, ...] = ()
 
 
 def find(rows: list[Row], lines: list[int], given: int | None) -> Header:
@@ -37,26 +38,43 @@ def find(rows: list[Row], lines: list[int], given: int | None) -> Header:
     numeric = [c for c, own in enumerate(columns) if 2 * sum(map(is_numeral, own)) > len(own)]
     used = sum(any(column) for column in zip(*body, strict=True))
     first, *rest = [i for i in filled if not _is_title(rows[i], used)] or filled[:1]
-    if given == 0:
-        return Header(None, first, width)
 
     def is_wordy(i: int) -> bool:
         cells = [rows[i][c] for c in numeric if c < len(rows[i]) and rows[i][c] not in BLANKS]
         return 2 * len(cells) >= len(numeric) > 0 and not any(map(is_numeral, cells))
 
-    while len(rest) > 1 and is_wordy(first) and is_wordy(rest[0]):
-        if rest[0] > first + 1 or used == 1 or rows[rest[0]].count("") < rows[first].count(""):
-            first, *rest = rest  # what came before was a title
-        elif sum(bool(rows[rest[0]][c]) for c in numeric if c < len(rows[rest[0]])) > 1:
-            notice = (
-                f"skipped line {lines[rest[0]]} as units; if it has the names, pass --header-row"
-            )
-            return Header(rows[first], rest[0] + 1, width, notice)
-        else:  # one word among numbers
+    while given != 0 and len(rest) > 1 and is_wordy(rest[0]):
+        is_apart = rest[0] > first + 1 and len(numeric) > 1
+        if not (is_apart and is_wordy(first)) and not _heads(rows[first], rows[rest[0]]):
             break
+        first, *rest = rest
+    notices = [f"skipped {rows[filled[0]][0] or 'a line'!r:.40} as a title"] * (first > filled[0])
+    if given == 0:
+        return Header(None, first, width, tuple(notices))
     if _is_data(rows[first], columns, numeric, lines[first], bool(rest)):
-        return Header(None, first, width, "found no header; if there is one, pass --header-row")
-    return Header(rows[first], first + 1, width)
+        return Header(
+            None, first, width, (*notices, "found no header; if there is one, pass --header-row")
+        )
+    if len(rest) > 1 and is_wordy(rest[0]) and _has_units(rows[rest[0]], numeric):
+        notices.append(
+            f"skipped line {lines[rest[0]]} as units; --header-row {lines[first]} keeps it"
+        )
+        return Header(rows[first], rest[0] + 1, width, tuple(notices))
+    return Header(rows[first], first + 1, width, tuple(notices))
+
+
+def _heads(row: Row, wordy: Row) -> bool:
+    """Whether a row is a title over a header, and not a header over a row with stray words."""
+    if len(row) == len(wordy) == 1:
+        return len(row[0].split()) > len(wordy[0].split())
+    is_shorter = bool(row[0]) and sum(map(bool, row)) < sum(map(bool, wordy))
+    return is_shorter and (sum(map(bool, row)) == 1 or not any(map(is_numeral, row)))
+
+
+def _has_units(row: Row, numeric: list[int]) -> bool:
+    cells = {c: cell for c, cell in enumerate(row) if cell}
+    is_short = all(len(cell) <= 5 or cell[0] in "([" or "/" in cell for cell in cells.values())
+    return len(cells) > 1 and is_short and cells.keys() <= set(numeric)
 
 
 def names_of(cells: Iterable[str]) -> list[str]:
@@ -102,7 +120,8 @@ def _is_data(row: Row, columns: list[Row], numeric: list[int], line: int, has_mo
     if any(cell in own for cell, own in words) or not has_more:
         return True
     steps = {int(b) - int(a) for a, b in pairwise(cells)} if all(map(str.isdecimal, cells)) else {0}
-    if len(steps) != 1 or min(steps) <= 0:
+    are_years = min(steps, default=0) > 0 and 1800 <= int(cells[0]) < int(cells[-1]) <= 2100
+    if not are_years and (len(steps) != 1 or min(steps) <= 0):
         return True
     if not all(cell.isdecimal() for c in numeric for cell in columns[c]):
         if len(cells) > 2 or cells[0] == "0" or words:

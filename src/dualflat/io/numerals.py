@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 
 from dualflat.numeric.arrays import Array
 
-_BLANKS = "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?", "-", "--", "–", "—", "."
-BLANKS = frozenset(spelt for word in _BLANKS for spelt in (word, word.upper(), word.title()))
-BLANKS |= {"NaN"}
+GAP_WORDS = frozenset("NA na N/A n/a N.A. n.a. #N/A <NA> NaN nan NAN NULL null Null ?".split())  # noqa: SIM905
+BLANKS = GAP_WORDS | {"", "-", "--", "–", "—", "."}  # among words, these last may be values
 
 # These patterns serve both Python's re and Arrow's RE2.
 _SPACES = " \u00a0\u202f\u2009"

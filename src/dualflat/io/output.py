@@ -19,7 +19,7 @@ import pyarrow.csv
 from dualflat.io.atomic import replacing
 
 _FORMULA = r"^\s*[=@]|^\s*[-+].*[^-+0-9.,eE%$€£¥\s'’]|^\s*[-+].*[^eE][-+]|^[\t\r]"
-_SUFFIXES = "", ".csv", ".tsv", ".txt", ".parquet"
+_SUFFIXES = "", ".csv", ".tsv", ".txt"
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,12 @@ class Style:
     guards: bool = True  # whether a cell that a spreadsheet would run gets a leading apostrophe
 
 
+def is_parquet(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".parquet"
+
+
 def check_name(path: Path) -> None:
-    if _suffix(path) not in _SUFFIXES:
+    if not is_parquet(path) and _suffix(path) not in _SUFFIXES:
         raise ValueError(f"cannot write {path}; name a .csv, .tsv, .csv.gz or .parquet file")
 
 
@@ -42,7 +46,7 @@ def write(pieces: Iterable[pa.Table], path: Path | None, style: Style = Style())
     pieces = itertools.chain([first], pieces)
     with ExitStack() as stack:
         file: Any = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
-        if path is not None and path.suffix.lower() == ".parquet":
+        if is_parquet(path):
             from pyarrow.parquet import ParquetWriter
 
             with ParquetWriter(file, first.schema) as writer:
@@ -57,9 +61,7 @@ def write(pieces: Iterable[pa.Table], path: Path | None, style: Style = Style())
         if path is not None and _suffix(path) in (".csv", ".tsv"):
             separator = "\t" if _suffix(path) == ".tsv" else separator.replace("\t", ",")
         names, count = _guarded(pa.array(first.column_names), style)
-        line = io.StringIO()
-        csv.writer(line, delimiter=separator, lineterminator="\n").writerow(names.to_pylist())
-        file.write(line.getvalue().encode())
+        file.write(_quoted([names.to_pylist()], separator))
         for piece in pieces:
             cells, counts = zip(*_as_cells(piece, style), strict=True)
             file.write(_lines(pa.table(list(cells), piece.column_names), separator))
@@ -81,8 +83,8 @@ def _as_cells(piece: pa.Table, style: Style) -> Iterator[tuple[Any, int]]:
     for column in piece.columns:
         if pa.types.is_floating(column.type):
             yield as_text(column, style.decimal), 0
-        elif pa.types.is_nested(column.type):
-            yield pa.array(map(str, column.to_pylist())), 0
+        elif pa.types.is_nested(column.type) or "binary" in str(column.type):
+            yield pa.array([x if x is None else str(x) for x in column.to_pylist()], pa.string()), 0
         else:
             yield _guarded(column.cast(pa.string()), style)
 
@@ -97,16 +99,19 @@ def _guarded(cells: Any, style: Style) -> tuple[Any, int]:
 
 
 def _lines(table: pa.Table, separator: str) -> Any:
-    """Arrow quotes all text or none, and refuses none where a cell needs it."""
-
-    def written(quoting: str) -> Any:
-        options = pyarrow.csv.WriteOptions(
-            include_header=False, delimiter=separator, quoting_style=quoting
-        )
-        pyarrow.csv.write_csv(table, sink := pa.BufferOutputStream(), options)
-        return sink.getvalue()
-
+    """Arrow is quicker, but quotes all text or none."""
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="none"
+    )
     try:
-        return written("none")
+        pyarrow.csv.write_csv(table, sink := pa.BufferOutputStream(), options)
     except pa.ArrowInvalid:
-        return written("needed")
+        return _quoted(
+            zip(*(column.to_pylist() for column in table.columns), strict=True), separator
+        )
+    return sink.getvalue()
+
+
+def _quoted(rows: Iterable[Any], separator: str) -> bytes:
+    csv.writer(lines := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(rows)
+    return lines.getvalue().encode()

@@ -5,19 +5,22 @@ import sys
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dualflat.io import columns, formats, header
 from dualflat.io.atomic import PathLike
 from dualflat.io.columns import Reading, Tally
-from dualflat.io.formats import Dialect, Piece
+from dualflat.io.numerals import BLANKS, GAP_WORDS
+from dualflat.io.pieces import Dialect, Piece
 from dualflat.io.spool import Spool
+from dualflat.numeric.arrays import Array
 
 Missing = Mapping[str | None, Sequence[str]]  # words for a gap, by column; None is every column
 
@@ -54,7 +57,11 @@ class Sheet:
             raise ValueError(f"{self.name} {error}") from None
 
     def __iter__(self) -> Iterator[Piece]:
-        return iter(self._spool) if self.file.is_text else self._pieces()
+        return self.pieces(self.names)
+
+    def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
+        """With at least these columns."""
+        return iter(self._spool) if self.file.is_text else self._pieces(names)
 
     def find(self, name: str) -> str | None:
         """The column of this name, or else the only one that differs from it in case or spacing."""
@@ -70,22 +77,27 @@ class Sheet:
         return list(filter(None, found))
 
     def read(
-        self, names: Sequence[str], text: Collection[str] = (), numbers: Collection[str] = ()
+        self,
+        names: Sequence[str],
+        text: Collection[str] = (),
+        known: Mapping[str, Collection[Any] | None] = {},
     ) -> None:
-        """Settle how these columns are read. Those in `text` or `numbers` are known to be so."""
-        for name in names:
-            tally, kind, decimal = self._tallies[name], self._types[name], None
-            if not pa.types.is_string(kind):
-                tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
-                decimal = "." if name in numbers or any(test(kind) for test in tests) else None
-            elif name in numbers or (name not in text and tally.is_numeric):
-                decimal = self._decimal_of(tally)
-                if decimal is None:
-                    raise ValueError(f"{self.name} {columns.doubt(tally)}")
-            is_merged = decimal is None and not self._dialect.keep_case
+        """Settle how these columns are read. Those in `text` are never numbers. For a column that a
+        model was fitted to, `known` has its categories, or None if it was numbers."""
+        for name in (name for name in names if name not in self._readings):
+            tally, levels = self._tallies[name], known.get(name) or ()
+            is_text = name in text or bool(levels)
+            decimal = self._decimal_for(
+                name, None if not is_text and name not in known else not is_text
+            )
+            is_merged = decimal is None and not self._dialect.keep_case and not levels
             spellings = columns.usual_spellings(tally.words) if is_merged else {}
-            self._readings[name] = reading = Reading(decimal, tally.missing, spellings)
+            literal = GAP_WORDS.intersection([*self._dialect.not_missing, *levels])
+            self._readings[name] = reading = Reading(decimal, tally.missing, spellings, literal)
             self.notices += columns.notices(tally, reading)
+
+    def reading(self, name: str) -> Reading:
+        return self._readings[name]
 
     def is_numeric(self, name: str) -> bool:
         return self._readings[name].decimal is not None
@@ -101,34 +113,78 @@ class Sheet:
         return {name: own.placeholders() for name, own in readings.items() if own.missing}
 
     def typed(self, name: str, cells: pa.Array) -> pa.Array:
-        """Text as numbers, if that loses nothing."""
-        tally = self._tallies[name]
-        is_kept = tally.n_words or tally.is_long or not tally.is_numeric
-        decimal = None if is_kept else self._decimal_of(tally)
-        return cells if decimal is None else Reading(decimal)(cells)
+        """Text as numbers, if it is plain whole ones or has been read as numbers with no strays."""
+        tally, reading = self._tallies[name], self._readings.get(name)
+        if tally.n_words or not tally.numbers:
+            return cells
+        if tally.integers == tally.numbers and not tally.missing:
+            trimmed = pc.utf8_ltrim(pc.utf8_trim_whitespace(cells), "'")
+            return pc.if_else(pc.is_in(trimmed, pa.array(BLANKS)), None, trimmed).cast(pa.int64())
+        return (
+            cells if reading is None or reading.decimal is None else Reading(reading.decimal)(cells)
+        )
 
     def values(self, cells: pa.RecordBatch, names: Sequence[str]) -> pa.Table:
         """Some columns of a piece, which `read` has settled."""
-        return pa.table({name: self._readings[name](_plain(cells[name])) for name in names})
+        return _converted({name: self._readings[name] for name in names}, cells)
 
-    def table(self, names: Sequence[str]) -> pa.Table:
-        """The same for all the rows."""
+    def row_groups(self, names: Sequence[str]) -> list[Callable[[], pa.Table]]:
+        """For Parquet, functions that give the values in any process that sees the same files."""
+        from dualflat.io import parquet
+
+        titles = [self.file.titles[self.names.index(name)] for name in names]
+        readings = {name: self._readings[name] for name in names}
+        return [
+            partial(_read, readings, read) for read in parquet.row_groups(self.file.files, titles)
+        ]
+
+    def table(self, names: Sequence[str], rows: Array | None = None) -> pa.Table:
+        """The values of all the rows, or of those with these sorted numbers."""
+        if rows is not None:
+            parts = []
+            for cells, _, _, start in self.pieces(names):
+                own = rows[slice(*rows.searchsorted([start, start + len(cells)]))] - start
+                parts.append(self.values(cells.take(own), names))
+            return pa.concat_tables(parts)
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return pa.concat_tables(pool.map(lambda piece: self.values(piece.cells, names), self))
+            return pa.concat_tables(
+                pool.map(lambda piece: self.values(piece.cells, names), self.pieces(names))
+            )
 
     @cached_property
     def _marks(self) -> Counter[str]:
         return sum((t.marks for t in self._tallies.values() if t.is_numeric), Counter[str]())
 
-    def _decimal_of(self, tally: Tally) -> str | None:
-        given = self._dialect.decimal or self.file.decimal
-        return given or columns.decimal_mark(tally, self._marks, self.file.separator)
+    def _decimal_for(self, name: str, must_be_numbers: bool | None) -> str | None:
+        """None for a column that is not numbers."""
+        tally, kind = self._tallies[name], self._types[name]
+        if not pa.types.is_string(kind):
+            tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+            if any(test(kind) for test in tests) or (must_be_numbers and pa.types.is_boolean(kind)):
+                return "."
+        elif (
+            tally.has_strays_at_most
+            if must_be_numbers
+            else must_be_numbers is None and tally.is_numeric
+        ):
+            given = self._dialect.decimal or self.file.decimal
+            if decimal := given or columns.decimal_mark(tally, self._marks, self.file.separator):
+                return decimal
+            raise ValueError(f"{self.name} {columns.doubt(tally)}")
+        if must_be_numbers:
+            row, word = tally.first_word or (0, kind)
+            raise ValueError(
+                f"{self.name} needs numbers in {name!r}, and row {row + 1} has {str(word)!r:.40}"
+            )
+        return None
 
-    def _pieces(self) -> Iterator[Piece]:
-        row = 0
-        for piece in self.file.pieces():
+    def _pieces(self, names: Sequence[str]) -> Iterator[Piece]:
+        row, places = 0, [[self.names.index(name) for name in names]] if self.file.files else []
+        for piece in self.file.pieces(*places):
             if len(piece.cells):
-                yield piece._replace(cells=piece.cells.rename_columns(self.names), row=row)
+                yield piece._replace(
+                    cells=piece.cells.rename_columns(names if places else self.names), row=row
+                )
                 row += len(piece.cells)
 
     def _survey(self, missing: Missing) -> None:
@@ -139,17 +195,21 @@ class Sheet:
             words[own] += missing[name]
         self._tallies = {name: Tally(name, tuple(words[name])) for name in self.names}
 
+        self._types = dict.fromkeys(self.names, pa.string())
+        if not self.file.is_text and (first := next(self._pieces(self.names), None)):
+            self._types = {
+                name: columns.as_plain(first.cells[name][:0]).type for name in self.names
+            }
+        text = [name for name in self.names if pa.types.is_string(self._types[name])]
+
         def count(cells: pa.RecordBatch) -> None:
-            for name, tally in self._tallies.items():
-                if pa.types.is_string(self._types[name]):
-                    tally.add(_plain(cells[name]))
+            for name in text:
+                self._tallies[name].add(columns.as_plain(cells[name]))
 
         with ThreadPoolExecutor(1) as pool:  # counts one piece while the next is being split
             counting = None
-            for piece in self._pieces():
-                if counting is None:
-                    self._types = {name: _plain(piece.cells[name][:0]).type for name in self.names}
-                else:
+            for piece in self._pieces(text):
+                if counting is not None:
                     counting.result()
                 counting = pool.submit(count, piece.cells)
                 self.n_rows += len(piece.cells)
@@ -179,9 +239,11 @@ class Sheet:
         return copy
 
 
-def _plain(cells: pa.Array) -> pa.Array:
-    """Arrow's several kinds of text as one."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    is_text = cells.type in (pa.large_string(), pa.string_view(), pa.null())
-    return cells.cast(pa.string()) if is_text else cells
+def _converted(readings: dict[str, Reading], cells: pa.RecordBatch) -> pa.Table:
+    return pa.table({name: reading(cells[name]) for name, reading in readings.items()})
+
+
+def _read(readings: dict[str, Reading], read: Callable[[], pa.Table]) -> pa.Table:
+    return _converted(
+        readings, read().rename_columns(list(readings)).combine_chunks().to_batches()[0]
+    )

@@ -22,15 +22,10 @@ def mean_log_likelihood(mixture: Density, rows: Rows, hard: bool = False) -> flo
     return float(densities @ rows.weights) / rows.total_weight
 
 
-def aic(mixture: Density, rows: Rows) -> float:
-    return -2 * rows.size * mean_log_likelihood(mixture, rows) + 2 * mixture.n_parameters
+def aic(mean: float, size: float, n_parameters: int) -> float:
+    return 2 * n_parameters - 2 * size * mean
 
 
-def bic(mixture: Density, rows: Rows, hard: bool = False) -> float:
-    fit = -2 * rows.size * mean_log_likelihood(mixture, rows, hard)
-    return fit + mixture.n_parameters * math.log(rows.size)
-
-
-def icl(mixture: Density, rows: Rows) -> float:
-    """BIC − 2 Σ_i log max_j r_ij, which is the BIC of the complete likelihood."""
-    return bic(mixture, rows, hard=True)
+def bic(mean: float, size: float, n_parameters: int) -> float:
+    """From the mean log-likelihood. That of the rows with their labels gives ICL."""
+    return n_parameters * math.log(size) - 2 * size * mean

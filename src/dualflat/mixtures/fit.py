@@ -71,10 +71,13 @@ def best_run(learner: Learner, plan: Plan, rng: np.random.Generator, progress: P
     return _best_finished(problem, plan, _search(problem, plan, rng, progress), finish)
 
 
-def concluded(run: Run, plan: Plan, floors_are_expected: bool = False) -> Fit:
+def concluded(
+    run: Run, plan: Plan, floors_are_expected: bool = False, is_quiet: bool = False
+) -> Fit:
     order = np.arange(plan.k) if plan.keep_order else _stable_order(run.mixture)
     fit = Fit(run.mixture.reordered(order), run.trace, run.converged, run.collapsed()[order])
-    _report(fit, run, plan, floors_are_expected)
+    if not is_quiet:
+        _report(fit, run, plan, floors_are_expected)
     return fit
 
 
@@ -127,6 +130,10 @@ def check_rows(learner: Learner, k: int, plan: Plan) -> None:
     rows, is_em = learner.rows, plan.algorithm in (em.plain_em, em.accelerated_em)
     if rows.actual is not None and not is_em:
         raise ValueError("missing values (NaN) in X, or a background, need algorithm='em'")
+    if rows.whole is not None and not is_em:
+        raise ValueError(
+            "k-MLE keeps a label for each row, so it needs X in memory; use algorithm='em'"
+        )
     n = len(rows) if rows.weights is None else np.count_nonzero(rows.weights)
     if n < k:
         found = "one row" if n == 1 else f"{n} rows"

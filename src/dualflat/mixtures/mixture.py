@@ -316,7 +316,7 @@ class Mixture:
             return result
         if len(self) > 2 * _AT_ONCE and not hard:  # a table of them all would leave the cache
             return fold(lambda part: part.log_densities(rows), self._parts, np.logaddexp)
-        form = self._form_for(rows)
+        form = self.form_for(rows)
         result = sweep.log_totals(rows.exact, form, hard)
 
         def add(span: slice, carriers: Array) -> None:
@@ -329,18 +329,18 @@ class Mixture:
     def posteriors(self, rows: Rows) -> Array:
         checks.check_memory(len(rows) * len(self), "this table of posteriors", "pass fewer rows")
         self.family.check_rows(rows)
-        posteriors, totals = sweep.posteriors(rows.exact, self._form_for(rows))
+        posteriors, totals = sweep.posteriors(rows.exact, self.form_for(rows))
         check_possible(totals)
         return posteriors
 
     def labels(self, rows: Rows) -> Array:
         self.family.check_rows(rows)
-        labels = sweep.assign(rows.exact, self._form_for(rows))
+        labels = sweep.assign(rows.exact, self.form_for(rows))
         if labels.min() < 0:
             raise _no_posterior(int(labels.argmin()))
         return labels
 
-    def _form_for(self, rows: Rows) -> Form:
+    def form_for(self, rows: Rows) -> Form:
         if not rows.has_gaps:
             return self.form
         return self.family.learner_type.gap_form(self._components, self.log_weights)

@@ -1,8 +1,10 @@
 """The two steps that every fitting algorithm alternates."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from dualflat.engine.forms import Form
 from dualflat.engine.gaps import pattern_order
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
+from dualflat.families import Family
 from dualflat.families.learner import Learner
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
@@ -32,14 +35,11 @@ class Problem:
     learner: Learner
     rows: Rows
     k: int
+    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def resized(self, learner: Learner, k: int) -> "Problem":
         """For another k or covariance form, with the work that neither affects done once."""
-        other = Problem(learner, self.rows, k)
-        vars(other)["_exact"] = self._exact
-        if learner.background is not None:
-            vars(other)["_background"] = self._background
-        return other
+        return Problem(learner, self.rows, k, self.memo)
 
     def step(self, mixture: Mixture, hard: bool = False) -> Step:
         objective, summary = self.expect(mixture, hard)
@@ -47,14 +47,30 @@ class Problem:
 
     def expect(self, mixture: Mixture, hard: bool = False) -> tuple[float, Summary]:
         """The mean log-likelihood (complete, if `hard`), and the rows' summary."""
-        form = self.form(mixture)
-        rival = None
-        if self.learner.background is not None:
-            rival = self._background[form.includes_carrier] + np.log1p(-mixture.weights.sum())
-        total, summary = sweep.sweep(self._exact, form, hard, self.learner.resolution, rival)
+        if (journal := self.rows.journal) is None:
+            return self._expect(mixture, hard)
+        has_background = self.learner.background is not None
+        key = mixture.family, hard, has_background, mixture.weights, *mixture.components.values
+        if (known := journal.recall(key)) is not None:
+            arrays = iter(known[1])
+            return known[0], self.learner.pooled.combine(lambda _: next(arrays))
+        (objective, summary), noted = self._expect(mixture, hard), list[Array]()
+        summary.combine(lambda values: noted.append(values) or values)  # type: ignore[func-returns-value]
+        journal.note(key, (objective, noted))
+        return objective, summary
+
+    def _expect(self, mixture: Mixture, hard: bool) -> tuple[float, Summary]:
+        form, learner, rival = self.form(mixture), self.learner, None
+        if learner.background is not None:
+            carried = None if form.includes_carrier else learner.family
+            scores: Any = partial(_background_scores, learner.background, carried)
+            if self.rows.whole is None:
+                scores = self._once((learner.background, carried is None), scores)
+            rival = partial(_shifted, scores, np.log1p(-mixture.weights.sum()))
+        total, summary = sweep.sweep(self._exact, form, hard, learner.resolution, rival)
         if not form.includes_carrier:
             total += self.carrier_total
-        return total / self.rows.total_weight, summary
+        return total / self.rows.whole_weight, summary
 
     def form(self, mixture: Mixture) -> Form:
         return self.learner.training_form(mixture.components, mixture.log_weights)
@@ -67,7 +83,7 @@ class Problem:
         total = summary.count.sum()
         weights = summary.count / total if total else np.full(len(summary), 1 / len(summary))
         if self.learner.background is not None:
-            stray = min(1 - total / self.rows.total_weight, self.learner.most_stray)
+            stray = min(1 - total / self.rows.whole_weight, self.learner.most_stray)
             weights *= 1 - max(stray, min(0.5 / self.learner.rows.size, 0.01))
         return Mixture.unchecked(weights, self.learner.estimate(self.filled(summary)))
 
@@ -86,30 +102,26 @@ class Problem:
     def summarise_labels(self, labels: Array) -> Summary:
         return self.learner.summarise(self.rows, self.k, sweep.by_label(labels, self.k))
 
-    @cached_property
+    @property
     def carrier_total(self) -> float:
-        def total(span: slice, carriers: Array) -> float:
-            return float(carriers @ self._exact.block_weights(span))
+        if "carriers" not in self.memo:
+            family, total = self.learner.family, 0.0
+            if family.has_carrier:
+                total = self._exact.across(partial(_carrier_total, family), operator.add)
+            self.memo["carriers"] = total
+        return self.memo["carriers"]
 
-        family = self.learner.family
-        return (
-            sum(self.learner.map_carriers(family, self._exact, total))
-            if family.has_carrier
-            else 0.0
-        )
-
-    @cached_property
+    @property
     def _exact(self) -> Rows:
-        rows = self.rows.exact
-        return rows.take(pattern_order(rows.table)) if self.rows.has_gaps else rows
+        if "rows" not in self.memo:
+            rows, is_sorted = self.rows.exact, self.rows.has_gaps and self.rows.whole is None
+            self.memo["rows"] = rows.take(pattern_order(rows.table)) if is_sorted else rows
+        return self.memo["rows"]
 
-    @cached_property
-    def _background(self) -> tuple[Array, Array]:
-        """The rows' scores under it, less their carriers and then whole."""
-        learner, block = self.learner, self._exact.block()
-        assert learner.background is not None
-        whole, has_carrier = learner.background(block), learner.family.has_carrier
-        return whole - learner.carriers(learner.family, block) if has_carrier else whole, whole
+    def _once(self, key: Any, scores: sweep.Rival) -> sweep.Rival:
+        if key not in self.memo:
+            self.memo[key] = scores(self._exact)
+        return lambda _: self.memo[key]
 
     @property
     def is_thin(self) -> bool:
@@ -125,3 +137,22 @@ class Problem:
     @cached_property
     def step_cost(self) -> float:
         return self.sweep_cost + self.learner.update_cost(self.k) + _STEP_OVERHEAD
+
+
+def _carrier_total(family: Family, rows: Rows) -> float:
+    def total(span: slice, carriers: Array) -> float:
+        return float(carriers @ rows.block_weights(span))
+
+    return sum(family.learner_type.map_carriers(family, rows, total))
+
+
+def _background_scores(
+    background: Callable[[Array], Array], less: Family | None, rows: Rows
+) -> Array:
+    """Less a family's carriers, if its own scores leave them out."""
+    scores = background(block := rows.block())
+    return scores - less.learner_type.carriers(less, block) if less and less.has_carrier else scores
+
+
+def _shifted(scores: sweep.Rival, shift: float, rows: Rows) -> Array:
+    return scores(rows) + shift

@@ -24,7 +24,7 @@ def sampled(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
     rows, k = problem.rows, problem.k
     if len(rows) <= 2 * size:
         if rows.weights is None or rows.weights.all():
-            return problem
+            return problem if rows.whole is None else Problem(problem.learner, rows.local, k)
         return Problem(problem.learner, rows.take(rows.counted()), k)
 
     if rows.weights is None:

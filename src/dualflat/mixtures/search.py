@@ -144,7 +144,7 @@ def _survivors(
         except DegenerateComponent as error:
             return error
 
-    share = problem.step_cost > _WORTH_A_THREAD and len(items) % 2 == 0
+    share = problem.step_cost > _WORTH_A_THREAD and len(items) % 2 == 0 and not problem.rows.whole
     outcomes = gather(guarded, items) if share else list(map(guarded, items))
     runs = [outcome for outcome in outcomes if isinstance(outcome, Run)]
     if required and not runs:

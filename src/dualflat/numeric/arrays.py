@@ -1,5 +1,6 @@
 """Array types, and the operations that a statistic may use on any array namespace."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,7 +13,22 @@ Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 
 def namespace(x: Array) -> Any:
-    return x.__array_namespace__()
+    if not is_tensor(x):
+        return x.__array_namespace__()
+    from array_api_compat import torch
+
+    return torch
+
+
+def is_tensor(x: Any) -> bool:
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+
+
+def on_host(x: Any) -> Any:
+    """A PyTorch tensor as a NumPy array. Anything else stays as it is."""
+    if not is_tensor(x):
+        return x
+    return (x.float() if x.is_floating_point() and x.itemsize < 4 else x).numpy(force=True)
 
 
 def log(x: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array, Matrix, on_host
 from dualflat.numeric.domains import NON_NEGATIVE, REAL, Domain
 
 MAX_MAGNITUDE = 1e100  # squares, and their sums over any number of rows, stay finite
@@ -27,7 +27,9 @@ def names_of(table: Any) -> Names:
 
 def as_numbers(values: Any, name: str) -> Array:
     """An array of real numbers, in its own dtype so that nothing is copied."""
-    if np.ma.is_masked(values):
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return values
+    if np.ma.is_masked(values := on_host(values)):
         raise ValueError(f"{name} has masked entries; fill them or drop their rows")
     kinds = (
         {getattr(dtype, "kind", "O") for dtype in getattr(values, "dtypes", ())}
@@ -225,15 +227,18 @@ def call_with(function: Callable[..., T], name: str, options: dict[str, Any], *f
 def check_memory(n_floats: float, job: str, way_out: str) -> None:
     """Refuse a job whose float64 working arrays exceed the machine's memory."""
     gigabytes = n_floats * 8 / 1e9
-    if gigabytes > 1:
-        import psutil
+    if gigabytes > 1 and gigabytes > (available := memory() / 1e9):
+        raise ValueError(
+            f"{job} needs about {gigabytes:,.0f} GB, and this machine has "
+            f"{available:,.0f} GB; {way_out}"
+        )
 
-        available = psutil.virtual_memory().total / 1e9
-        if gigabytes > available:
-            raise ValueError(
-                f"{job} needs about {gigabytes:,.0f} GB, and this machine has "
-                f"{available:,.0f} GB; {way_out}"
-            )
+
+def memory() -> int:
+    """The machine's, in bytes."""
+    import psutil
+
+    return psutil.virtual_memory().total
 
 
 def _suspect_blocks(table: Matrix, domain: Domain) -> Iterator[tuple[int, Array]]:

@@ -14,6 +14,10 @@ MEASUREMENTS, COUNTS = ("gaussian", "log_gaussian"), ("poisson", "negative_binom
 _BLANKS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"})
 
 
+class Literal(str):
+    """A declared category, which is no gap even if it is called NA."""
+
+
 @dataclass(frozen=True)
 class Column:
     name: Any
@@ -42,6 +46,12 @@ class Column:
             return np.log(np.where(x <= 0, far, x))
         return np.where(x < 0, far, x).round() if self.family in COUNTS else x
 
+    def rounded(self, x: Array) -> Array:
+        """Decoded values, to two digits more than the column's own rounding."""
+        if self.family not in MEASUREMENTS or self.whole or not 1e-100 < self.step < 1e15:
+            return x
+        return x.round(2 - math.floor(math.log10(self.step)))
+
     def decode(self, x: Array) -> Array:
         """The user's values: whole if the column was, and of its sign."""
         if self.family == "categorical":
@@ -55,6 +65,13 @@ class Column:
 
 def level_title(name: Any, level: Any) -> str:
     return f"{name} = {level:g}" if isinstance(level, float) else f"{name} = {level}"
+
+
+def literally(values: Array) -> Array:
+    """The cells of a column whose type is categories."""
+    for word in _BLANKS.intersection(values.tolist()) - {""}:
+        values[values == word] = np.array(Literal(word), dtype=object)
+    return values
 
 
 def factorised(values: Array) -> tuple[list[Any], Array]:
@@ -98,6 +115,8 @@ def _loosely(value: Any) -> Any:
 
 
 def _tidy(value: Any) -> Any:
+    if isinstance(value, Literal):
+        return str.__str__(value)
     if isinstance(value, str):
         return None if value.strip() in _BLANKS else value.strip()
     return None if isinstance(value, float) and math.isnan(value) else value

@@ -10,10 +10,11 @@ from dualflat.numeric.arrays import Array
 from dualflat.numeric.words import MOST_LEVELS
 from dualflat.tables.columns import Column, factorised, level_title
 from dualflat.tables.frames import Cells, Table
+from dualflat.tables.inference import are_dates
 
 
-def as_column(name: Any, cells: Cells) -> Column:
-    """Numbers as a measurement, and anything else as categories."""
+def as_column(name: Any, cells: Cells, most: int = MOST_LEVELS) -> Column:
+    """Numbers as a measurement, and anything else as up to `most` categories."""
     if cells.is_date:
         return Column(name, None, "dates")
     if cells.values.dtype != object:
@@ -23,9 +24,15 @@ def as_column(name: Any, cells: Cells) -> Column:
             else Column(name, "gaussian", "")
         )
     levels = Counter(value for value in factorised(cells.values)[0] if value is not None)
-    if not 0 < len(levels) <= min(MOST_LEVELS, max(2, len(cells.values) / 2)):
+    if levels and most == MOST_LEVELS and are_dates(levels):
+        return Column(name, None, "dates")
+    if not 0 < len(levels) <= min(most, max(2, len(cells.values) / 2)):
         return Column(name, None, f"text with {len(levels):,} values")
-    return Column(name, "categorical", "", tuple(sorted(levels, key=lambda v: str(v).casefold())))
+    return Column(name, "categorical", "", tuple(sorted(levels, key=_in_order)))
+
+
+def _in_order(level: Any) -> tuple[int, str]:
+    return len(str(level)) * str(level).isdecimal(), str(level).casefold()
 
 
 def spread_out(column: Column, cells: Cells) -> Array:

@@ -1,17 +1,22 @@
 """From a user's table to its groups."""
 
+import operator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from dualflat.engine.journal import journalled
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources.source import Source
 from dualflat.families import Family, gaps
 from dualflat.mixtures.fit import Fit, Plan, best_run, concluded
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks
+from dualflat.numeric.arrays import Seed
 from dualflat.numeric.warnings import warn
 from dualflat.tables import frames
 from dualflat.tables.groups import Groups, Model, log_jacobians
@@ -19,6 +24,7 @@ from dualflat.tables.layout import Layout
 from dualflat.tables.resampling import Evidence
 from dualflat.tables.selection import Candidate, select, without_needless_strays
 from dualflat.tables.strays import Background
+from dualflat.tables.survey import sample_of
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Request:
     column_families: Any
     missing_values: Any
     weight_type: str
+    checkpoint: Any
 
 
 @dataclass(frozen=True)
@@ -42,12 +49,14 @@ class Result:
     candidates: list[Candidate]
     at_limit: bool
     rivals: list[Mixture]
+    rows: Rows
 
 
 def fit_table(
-    X: Any, weights: Any, request: Request, plan: Plan, rng: np.random.Generator, progress: Progress
+    X: Any, weights: Any, request: Request, plan: Plan, seed: Seed, progress: Progress
 ) -> Result:
     layout, model, rows = _prepared(X, weights, request)
+    rows, rng = journalled(rows, request.checkpoint, seed)
     logged, candidates = False if layout is None else layout.logged, list[Candidate]()
     rivals: list[Mixture] = []
     is_counted = (
@@ -59,7 +68,9 @@ def fit_table(
             models = model.covariance_forms(rows.columns)
         shift = 0.0
         if np.any(logged):
-            shift = np.average(log_jacobians(rows, logged), weights=rows.weights)
+            shift = (
+                rows.across(partial(_total_log_jacobian, logged), operator.add) / rows.whole_weight
+            )
         most = max(
             request.sizes[0], min(request.sizes[-1], len(rows.counted()), int(rows.size) // 2)
         )
@@ -79,23 +90,29 @@ def fit_table(
         )
     fit = concluded(run, plan, floors_are_expected=layout is not None)
     groups = Groups.of(model, fit.mixture, logged)
-    return Result(fit, groups, layout, Evidence.of(rows, is_counted), candidates, at_limit, rivals)
+    return Result(
+        fit, groups, layout, Evidence.of(rows, is_counted), candidates, at_limit, rivals, rows
+    )
 
 
 def _prepared(X: Any, weights: Any, request: Request) -> tuple[Layout | None, Model, Rows]:
-    layout, rounding, family = None, None, request.family
+    layout, rounding, family, encode = None, None, request.family, None
     if family is None:
-        cells, backend = frames.read(X), frames.backend_of(X)
-        n = len(next(iter(cells.values())).values)
-        weighted = Rows(np.empty((n, 0)), checks.as_weights(weights, n)).sized(request.weight_type)
+        is_source = isinstance(X, Source)
+        cells, own = sample_of(X) if is_source else (frames.read(X), weights)
+        n, backend = (
+            len(next(iter(cells.values())).values),
+            frames.backend_of(X.template if is_source else X),
+        )
+        weighted = Rows(np.empty((n, 0)), checks.as_weights(own, n)).sized(request.weight_type)
         layout = Layout.of(
             cells, backend, weighted, request.column_families, request.missing_values
         )
-        family, X = layout.family(), layout.encode(cells)
-        rounding = layout.rounding()
-    else:
-        X = frames.without_placeholders(X, request.missing_values)
-    family, rows = gaps.rows_to_fit(family, X, weights)
+        family, rounding = layout.family(), layout.rounding()
+        X, encode = (X, layout.numbers) if is_source else (layout.encode(cells), None)
+    elif request.missing_values is not None:
+        encode = partial(frames.without_placeholders, missing=request.missing_values)
+    family, rows = gaps.rows_to_fit(family, X, weights, encode, request.sizes[-1])
     rows = rows.sized(request.weight_type)
     background = Background.of(family, rows) if request.background else None
     if background is not None:
@@ -105,3 +122,7 @@ def _prepared(X: Any, weights: Any, request: Request) -> tuple[Layout | None, Mo
             "a background needs dense, unbounded columns of scalar families or Gaussians"
         )
     return layout, Model(family, background, rounding), rows
+
+
+def _total_log_jacobian(logged: Any, rows: Rows) -> float:
+    return float(log_jacobians(rows, logged) @ rows.block_weights())

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
-from dualflat.tables.columns import numbers
+from dualflat.tables.columns import literally, numbers
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,7 @@ def _cells(series: Any) -> Cells:
     values = np.fromiter(series.to_list(), object, len(series))
     values[series.is_null().to_numpy()] = None
     is_category = dtype in (nw.Boolean, nw.Categorical, nw.Enum)
+    values = literally(values) if is_category else values
     return Cells(
         series.name, values, False, is_category, tuple(dtype.categories) if dtype == nw.Enum else ()
     )

@@ -14,6 +14,7 @@ from dualflat.families import Family
 from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.registry import as_family
 from dualflat.families.scale import Rounding, without_extremes
+from dualflat.mixtures.criteria import bic
 from dualflat.mixtures.em import accelerated_em
 from dualflat.mixtures.fit import Plan, best_run
 from dualflat.mixtures.progress import Progress
@@ -70,7 +71,7 @@ def _of_categories(
     if is_given and m > MOST_LEVELS:
         raise ValueError(f"column {column.name!r} has {m:,} categories, and {MOST_LEVELS} may be")
     if not is_given:
-        if all(isinstance(v, datetime.date) or _DATE.match(str(v)) for v in levels):
+        if are_dates(levels):
             return replace(column, reason="dates")
         if m > min(MOST_LEVELS, max(2, n / 2 if m <= RATING else n / 5)):
             is_prose = np.mean([str(level).count(" ") for level in levels[:100]]) > 1.5
@@ -109,9 +110,13 @@ def _of_numbers(column: Column, x: Array, weights: Array, given: Any) -> Column:
     return replace(column, family=family, reason=reason, step=steps[family == "log_gaussian"])
 
 
-def is_identifier(name: Any, x: Array) -> bool:
-    x = x[~np.isnan(x)]
-    return bool((x == x.round()).all()) and _is_identifier(name, x, np.unique(x), np.ones(len(x)))
+def is_identifier(name: Any, x: Array, weights: Array | None) -> bool:
+    x, weights = x[~np.isnan(x)], np.ones(len(x)) if weights is None else weights
+    return bool((x == x.round()).all()) and _is_identifier(name, x, np.unique(x), weights)
+
+
+def are_dates(levels: Any) -> bool:
+    return all(isinstance(v, datetime.date) or _DATE.match(str(v)) for v in levels)
 
 
 def _words_of(name: Any) -> list[str]:
@@ -160,7 +165,7 @@ def _bic(family: str, rows: Rows, rounding: Rounding | None = None) -> float:
     for k in range(1, min(_TRIAL_GROUPS, len(rows) // 2) + 1):
         plan = Plan(k, accelerated_em, 30, 0.1 / rows.size, n_init=1)
         run = best_run(learner, plan, np.random.default_rng(0), Progress())
-        score = run.mixture.n_parameters * math.log(rows.size) - 2 * rows.size * run.objective
+        score = bic(run.objective, rows.size, run.mixture.n_parameters)
         if score >= best:
             break
         best = score

@@ -79,6 +79,9 @@ class Layout:
     def encode(self, cells: frames.Table) -> Array:
         return np.column_stack([column.encode(cells[column.name].values) for column in self.used])
 
+    def numbers(self, X: Any) -> Array:
+        return self.encode(self.cells(X))
+
     def decoded(self, encoded: Array) -> dict[Any, Array]:
         """The columns in use, with the user's values and in the user's order."""
         found = {c.name: c.decode(x) for c, x in zip(self.used, encoded.T, strict=True)}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualflat.engine.rows import Rows
+from dualflat.mixtures.criteria import bic
 from dualflat.mixtures.fit import Plan, check_rows
 from dualflat.mixtures.kmle import complete_log_likelihoods
 from dualflat.mixtures.mixture import Mixture
@@ -205,7 +206,8 @@ def _judged(run: Run, form: str | None, shift: float) -> Candidate:
     problem, mixture = run.problem, run.mixture
     learner, n = problem.learner, problem.learner.rows.size
     count = mixture.n_parameters + bool(learner.background and learner.most_stray)
-    soft, hard = n * (run.objective + shift), n * (problem.expect(mixture, hard=True)[0] + shift)
-    penalty = count * math.log(n)
+    soft, hard = run.objective + shift, problem.expect(mixture, hard=True)[0] + shift
     sound = problem.k == 1 or not _has_thin_group(run)
-    return Candidate(problem.k, form, soft, count, penalty - 2 * soft, penalty - 2 * hard, sound)
+    return Candidate(
+        problem.k, form, n * soft, count, bic(soft, n, count), bic(hard, n, count), sound
+    )

@@ -1,7 +1,7 @@
 """The background: a fixed, broad density that takes the rows which belong to no group."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -80,7 +80,7 @@ class Background:
         table = without_extremes(whole := rows.block())
         if table is not whole:
             table = np.where(list(map(_is_open, self.supports)), table, whole)
-        return Rows(table, rows.weights, rows.exact.block(), rows.observations)
+        return replace(rows, table=table, actual=rows.exact.block())
 
 
 @kernel(reads(2), reads(1), reads(1), writes(1))

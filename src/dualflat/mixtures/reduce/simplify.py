@@ -5,7 +5,12 @@ from functools import cache
 
 import numpy as np
 
+from dualflat.engine.rows import Rows
+from dualflat.mixtures.compare.divergences import mixture_kl
+from dualflat.mixtures.em import accelerated_em
+from dualflat.mixtures.fit import Plan, best_run, concluded
 from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.progress import Progress
 from dualflat.mixtures.reduce import clustering
 from dualflat.mixtures.reduce.budget import Budget, rising_sizes
 from dualflat.mixtures.reduce.members import centre_kind, grouped
@@ -15,6 +20,7 @@ from dualflat.mixtures.reduce.requests import check_mergeable, check_target, wei
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 
+_DRAWS = 50_000
 METHODS = "auto", "runnalls", "kmeans", "em"
 
 
@@ -34,6 +40,8 @@ def simplify(
     how, rng = centre_kind(divergence, side), as_rng(random_state)
     if how != "right" and method not in ("auto", "kmeans"):
         raise ValueError(f"method {method!r} works in KL on the right side; 'kmeans' takes others")
+    if method == "auto" and how == "right" and not m.family.is_exponential:
+        return _refitted(m, k, max_kl, rng)
     whole = weighty(m)
     if k is not None and k >= len(whole):
         return m if k >= len(m) else whole
@@ -48,6 +56,19 @@ def simplify(
     budget = Budget(whole, max_kl, rng, near)
     found = _smallest_within(len(near), reduce, budget)
     return found or (near if near is not whole and budget.holds(near) else whole)
+
+
+def _refitted(m: Mixture, k: int | None, max_kl: float | None, rng: np.random.Generator) -> Mixture:
+    """Members with no moments to merge are fitted afresh, to draws."""
+    rows = Rows(np.reshape(m.sample(_DRAWS, rng), (_DRAWS, -1)))
+    for size in range(k or 1, len(m)):
+        plan = Plan(size, accelerated_em, 200, 1e-6)
+        found = concluded(
+            best_run(m.family.learner(rows), plan, rng, Progress()), plan, is_quiet=True
+        ).mixture
+        if max_kl is None or mixture_kl(m, found, random_state=rng).value <= max_kl:
+            return found
+    return m
 
 
 def _reducer(

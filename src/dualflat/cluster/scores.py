@@ -1,0 +1,44 @@
+"""Hard labels as a form, so that k-means can go wherever the sweep does."""
+
+import numpy as np
+
+from dualflat.engine.forms import Affine, Form
+from dualflat.engine.lift import Lift
+from dualflat.engine.rows import Rows
+from dualflat.geometry.losses import Divergence
+from dualflat.neighbors.loss import touches
+from dualflat.numeric.arrays import Array, Matrix
+
+_WIDEST = 1e7  # the ratio of far to near centres, up to which one product resolves the near ones
+
+
+def nearest_form(loss: Divergence, centres: Array, is_sparse: bool = False) -> Form:
+    """Scores that are a term of each row less its loss. Its summaries are of `loss.statistic`."""
+    if is_sparse or not loss.is_affine or touches(centres, loss.centre_edges + loss.point_edges):
+        return Tabulated(loss, centres)
+    t, theta = loss.of_points(centres), loss.of_centres(centres)
+    theta = theta - theta[0]  # about one centre, so that whole numbers tie exactly
+    gram = (t - t[0]) @ theta.T
+    gaps = gram.diagonal() - gram
+    gaps += gaps.T
+    gaps.flat[:: len(gaps) + 1] = np.inf
+    if gaps.min() * _WIDEST < gram.diagonal().max():
+        return Tabulated(loss, centres)
+    statistic = None if t is centres else loss.statistic
+    return Affine(theta, -loss.between(centres[:1], centres), statistic, t[0])
+
+
+class Tabulated(Form):
+    """From the table of losses, which is slower and never cancels."""
+
+    def __init__(self, loss: Divergence, centres: Array) -> None:
+        self._loss, self._centres = loss, centres
+        with np.errstate(all="ignore"):
+            t = loss.statistic(first := centres[:1])
+        self.lift = Lift.linear(len(centres), t.shape[1], None if t is first else loss.statistic)
+
+    def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
+        return np.negative(self._table(rows, span).clip(max=1e200), order="C")
+
+    def _table(self, rows: Rows, span: slice) -> Array:
+        return self._loss.table(rows.block(span, keep_sparse=True), self._centres).T

@@ -1,0 +1,74 @@
+"""k-means that learns from one chunk after another."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dualflat.cluster import kmeans
+from dualflat.cluster.lloyd import from_means
+from dualflat.cluster.points import Points
+from dualflat.cluster.scores import nearest_form
+from dualflat.cluster.smoothing import Smoothing
+from dualflat.engine.forms import Form
+from dualflat.engine.rows import Rows
+from dualflat.engine.stream import Stream
+from dualflat.engine.summary import Summary
+from dualflat.geometry.losses import Divergence
+from dualflat.numeric.arrays import Array
+
+_ROWS_A_CLUSTER = 500
+
+
+class KMeansStream(Stream[Array]):
+    is_hard = True
+
+    def __init__(
+        self,
+        loss: Divergence,
+        first: Rows,
+        plan: kmeans.Plan,
+        smoothing: float | str,
+        rng: np.random.Generator,
+    ) -> None:
+        room = (1 << 23) * len(first) // max(1, first.table.size)
+        super().__init__(max(10 * plan.k, min(max(4000, _ROWS_A_CLUSTER * plan.k), room)))
+        self.loss, self.smooth, self._setting = loss, Smoothing(), smoothing
+        self._plan, self._rng = replace(plan, max_iter=min(plan.max_iter, 30), tol=1e-3), rng
+
+    @property
+    def shares(self) -> Array:
+        assert self._summary is not None
+        return self._summary.count / self._summary.count.sum()
+
+    def go_on_from(self, centres: Array, counts: Array, first: Rows) -> None:
+        """The centres stand for the rows that they were fitted to."""
+        self.adopt(first)
+        self.resume(centres, Summary(counts, self.loss.statistic(centres)), Rows(centres, counts))
+
+    def form(self, model: Array, rows: Rows) -> Form:
+        return nearest_form(self.loss, model, rows.is_sparse)
+
+    def estimate(self, summary: Summary) -> Array:
+        if summary.count.all():
+            return self.smooth(from_means(self.loss, summary.mean), len(self.smooth.early))
+        centres, filled = self.model.copy(), summary.count > 0
+        centres[filled] = self.estimate(summary[filled])
+        return centres
+
+    def adopt(self, sample: Rows) -> Rows:
+        self.smooth = Smoothing.of(self.loss, sample, self._setting)
+        return sample
+
+    def refit(self, sample: Rows, is_first: bool, is_exact: bool) -> Array | None:
+        points, plan = Points(self.loss, sample), self._plan
+        plan = plan if is_first else replace(plan, init="k-means++", n_init=1)
+        (total, _), found = min(
+            kmeans.runs(points, plan, self.smooth, self._rng), key=lambda run: run[0].loss
+        )
+        if is_first:
+            self.model = found.centres
+            return found.centres
+        now = kmeans.outcome_of(self.loss, self.model, sample).loss
+        # Each centre that is fitted to a sample gains about two rows' loss on it by chance.
+        chance = 0 if is_exact else 2 * plan.k / sample.effective_size
+        return found.centres if total < now * (1 - chance) else None

@@ -1,0 +1,67 @@
+"""Checkpoints. A fit is deterministic, so it resumes by running again with its passes recalled."""
+
+import hashlib
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dualflat.engine.rows import Rows
+from dualflat.engine.sources.whole import mark_of
+from dualflat.io import archive
+from dualflat.io.atomic import PathLike
+from dualflat.numeric.arrays import Seed, as_rng
+
+_OURS = re.compile(r"\.?(fit|[0-9a-f]{32})\.checkpoint(\.[0-9a-f]{8}\.part)?")
+
+
+def journalled(rows: Rows, folder: PathLike | None, seed: Seed) -> tuple[Rows, np.random.Generator]:
+    """The rows, with a journal if there is a folder for one, and the generator to fit them with."""
+    if folder is None:
+        return rows, as_rng(seed)
+    if not isinstance(folder, str | os.PathLike):
+        raise ValueError(f"checkpoint must be the path of a folder, not {folder!r}")
+    mark = rows.whole.census.mark if rows.whole else mark_of(rows.exact, np.arange(len(rows)))
+    journal = Journal(folder, mark, seed)
+    return replace(rows, journal=journal), as_rng(journal.seed)
+
+
+class Journal:
+    """A folder with a file for each finished pass, named after what went into it."""
+
+    def __init__(self, folder: PathLike, mark: int, seed: Seed) -> None:
+        """`mark` is a checksum of the rows."""
+        self._folder, first = Path(folder), Path(folder, "fit.checkpoint")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if not first.exists():
+            archive.write(first, (mark, as_rng(seed).integers(2**63)))
+        known, kept = archive.read(first)
+        if known != mark:
+            raise ValueError(
+                f"the checkpoint {folder} is of a fit to other rows; delete it, or name another"
+            )
+        self.seed = seed if isinstance(seed, int | np.integer) else kept
+
+    def recall(self, key: tuple[Any, ...]) -> Any:
+        path = self._path(key)
+        return archive.read(path) if path.exists() else None
+
+    def note(self, key: tuple[Any, ...], value: Any) -> None:
+        archive.write(self._path(key), value)
+
+    def clear(self) -> None:
+        for path in sorted(self._folder.iterdir(), key=lambda path: path.stem == "fit"):
+            if _OURS.fullmatch(path.name):
+                path.unlink()
+        with suppress(OSError):  # the user keeps something else there
+            self._folder.rmdir()
+
+    def _path(self, key: tuple[Any, ...]) -> Path:
+        digest = hashlib.sha256()
+        for part in key:
+            digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+        return self._folder / f"{digest.hexdigest()[:32]}.checkpoint"

@@ -1,0 +1,57 @@
+"""Which inputs are sources, and of what kind."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualflat.engine.sources.local import Chunks, Sequential, Sliced
+from dualflat.engine.sources.source import Source
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import is_tensor
+
+_SHARE_OF_MEMORY = 0.1  # a fit in memory may make a few copies
+
+
+def as_source(
+    X: Any,
+    weights: Any = None,
+    *,
+    of_matrices: bool = False,
+    passes: int = 1,
+    columns: Sequence[str] | None = None,
+) -> Source | None:
+    """None if X is one table in memory. `of_matrices` says that an observation is a matrix, so
+    that a list of them is no list of chunks. `columns` picks those of a file."""
+    if type(X) is np.ndarray:
+        return None
+    if isinstance(X, Source):
+        return X
+    if is_tensor(X) or (isinstance(X, np.memmap) and X.nbytes > _SHARE_OF_MEMORY * checks.memory()):
+        return Sliced.over(X, weights) if X.ndim > 1 else None
+    if hasattr(X, "__dask_graph__"):
+        from dualflat.engine.sources.partitions import Partitions
+
+        return Partitions(X, weights)
+    if not isinstance(X, Chunks):
+        if not _has_chunks(X, of_matrices):
+            return None
+        X = Chunks(X)
+    if passes > 1 and isinstance(X.source, Iterator):
+        raise ValueError(
+            "X is an iterator, which can be read only once, and a fit takes many passes. Pass a "
+            "function that returns a new iterator, or give the chunks to partial_fit"
+        )
+    return Sequential.of(X, weights, columns)
+
+
+def _has_chunks(X: Any, of_matrices: bool) -> bool:
+    if isinstance(X, str | os.PathLike):
+        return True
+    if isinstance(X, list | tuple):
+        first = X[0][0] if X and isinstance(X[0], tuple) and X[0] else X[0] if X else None
+        return len(getattr(first, "shape", ())) == 2 + of_matrices
+    if any(hasattr(X, name) for name in ("shape", "__array__", "logpdf", "collect")):
+        return False
+    return callable(X) or (isinstance(X, Iterable) and not isinstance(X, Mapping | range | bytes))

@@ -1,0 +1,65 @@
+"""A table that can only be visited a chunk at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from dualflat.numeric.places import located
+
+T = TypeVar("T")
+Merge = Callable[[T, T], T]
+
+
+class Chunk(NamedTuple):
+    """Some rows as the user gave them, at least one."""
+
+    data: Any
+    weights: Any
+    start: int  # the rows of the source before it
+    place: str | None = None  # its file or partition
+    offset: int = 0  # the rows of that before it
+
+
+class Shape(NamedTuple):
+    """Of the answer for one row. `tail` is None for a table like the one that was asked about."""
+
+    tail: tuple[int, ...] | None = ()
+    dtype: Any = float
+
+
+class Source(ABC):
+    """Its items are Chunks, until it is `prepared`. Functions may be sent to other processes, so
+    they should hold parameters and no rows."""
+
+    template: Any = None  # a data frame with its columns, once it has been read, if they have names
+    tensors: Any = None  # the rows and weights, if they are on a device
+
+    @abstractmethod
+    def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
+        """One pass. Results are merged in the order of the rows, and None is skipped."""
+
+    @abstractmethod
+    def prepared(self, function: Callable[[Chunk], Any], is_costly: bool = False) -> "Source":
+        """The source of `function(chunk)`, which is kept between passes where that pays."""
+
+    @abstractmethod
+    def answers(self, question: Callable[[Any], Any], shape: Shape) -> Any:
+        """`question(data)` for each chunk, in the form that suits this kind of source."""
+
+
+def in_place(function: Callable[[Any], T], item: Any) -> T:
+    """An error about a chunk's row says where in the source that is."""
+    if not isinstance(item, Chunk):
+        return function(item)
+    with located(item.place, item.offset):
+        return function(item)
+
+
+def merged(merge: Merge[T], a: T | None, b: T | None) -> T | None:
+    return b if a is None else a if b is None else merge(a, b)
+
+
+def found(result: T | None) -> T:
+    if result is None:
+        raise ValueError("X has no rows, or none of weight above 0")
+    return result

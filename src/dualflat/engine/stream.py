@@ -1,0 +1,179 @@
+"""Learning from chunks that are seen once.
+
+Each chunk's summary merges into a running one, which is stepwise EM with steps of 1/n. That alone
+keeps the first chunks' mistakes, and cannot make room for a new group. So an even sample of all
+rows is kept too. Whenever the rows have multiplied or changed, a fresh fit to it may take over.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+import numpy as np
+from scipy import optimize
+
+from dualflat.engine import sweep
+from dualflat.engine.forms import Form
+from dualflat.engine.rows import GOLDEN, Rows, stacked
+from dualflat.engine.summary import Summary
+from dualflat.numeric.arrays import Array
+
+Model = TypeVar("Model")
+_GROWTH = 4  # of the rows, between reviews of a steady stream
+_PATIENCE = 0.2  # the share of all rows that may come between reviews of a changing one
+_SHIFT = 0.05  # of the mean score of all rows, in deviations, that calls for a review at once
+_SIGMAS = 5
+
+
+class Reservoir:
+    """A priority sample (Duffield, Lund and Thorup, 2007), whose weighted sums are unbiased."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self._seen, self._held = capacity, 0, 0
+        self._parts: list[tuple[Rows, Array]] = []  # each row has its draw
+        self._bar = 0.0  # the greatest priority that has been turned away
+
+    @property
+    def has_all(self) -> bool:
+        return not self._bar
+
+    def add(self, rows: Rows) -> None:
+        weights = rows.block_weights()
+        draws = np.arange(self._seen + 1, self._seen + 1 + len(rows)) * GOLDEN
+        draws -= np.floor(draws)
+        kept = np.flatnonzero(weights > self._bar * draws)
+        self._parts.append((rows.exact.take(kept, weights[kept]), draws[kept]))
+        self._seen, self._held = self._seen + len(rows), self._held + len(kept)
+        if self._held > 2 * self.capacity or len(self._parts) > 256:
+            self._trim()
+
+    def fade(self, factor: float) -> None:
+        self._bar *= factor
+        self._parts = [
+            (replace(rows, weights=factor * rows.block_weights()), u) for rows, u in self._parts
+        ]
+
+    def rows(self) -> Rows:
+        self._trim()
+        rows = self._parts[0][0]
+        return replace(rows, weights=np.maximum(rows.block_weights(), self._bar))
+
+    def _trim(self) -> None:
+        rows, draws = (
+            stacked([part[0] for part in self._parts]),
+            np.concatenate([p[1] for p in self._parts]),
+        )
+        priorities = rows.block_weights() / np.maximum(draws, 1e-17)
+        if len(rows) > self.capacity:
+            self._bar = max(
+                self._bar, np.partition(priorities, -1 - self.capacity)[-1 - self.capacity]
+            )
+        kept = np.flatnonzero(priorities > self._bar)
+        self._parts, self._held = [(rows.take(kept), draws[kept])], len(kept)
+
+
+class Stream(ABC, Generic[Model]):
+    model: Model
+    is_hard = False
+
+    def __init__(self, capacity: int) -> None:
+        self._reservoir = Reservoir(capacity)
+        self._summary: Summary | None = None
+        self._reviewed = self._since = self._shift = 0.0
+        self._is_real = True  # whether the reservoir has only rows that were seen
+
+    @property
+    def weight(self) -> float:
+        return 0.0 if self._summary is None else float(self._summary.count.sum())
+
+    @abstractmethod
+    def form(self, model: Model, rows: Rows) -> Form: ...
+
+    @abstractmethod
+    def estimate(self, summary: Summary) -> Model: ...
+
+    @abstractmethod
+    def adopt(self, sample: Rows) -> Rows:
+        """Take the scale of things from a sample with NaN in its gaps, and return it ready to
+        fit."""
+
+    @abstractmethod
+    def refit(self, sample: Rows, is_first: bool, is_exact: bool) -> Model | None:
+        """A model that suits the sample better: by more than chance, unless it is all the rows."""
+
+    def sample(self) -> Rows:
+        return self.adopt(self._reservoir.rows())
+
+    def resume(self, model: Model, summary: Summary, stand_ins: Rows) -> None:
+        """Go on from a fit whose rows are gone."""
+        self.model, self._summary, self._is_real = model, summary, False
+        self._reservoir.add(stand_ins)
+        self._calibrate(stand_ins)
+
+    def add(self, rows: Rows, half_life: float | None) -> None:
+        if half_life is not None:
+            rows = self._aged(rows, half_life)
+        self._reservoir.add(rows)
+        if self._summary is None:
+            return self._review()
+        total, fresh = self._sweep(self.model, rows)
+        weight, before = rows.total_weight, self._summary.count
+        self._summary = self._summary.merge(fresh)
+        self.model, self._since = self.estimate(self._summary), self._since + weight
+        gap, n = (total - weight * self._usual) / self._deviation, len(rows)
+        expected = (before + 1e-9) * (n / before.sum())
+        misfit = ((fresh.count * (n / weight) - expected) ** 2 / (expected + 1)).sum()
+        is_odd = (
+            abs(gap) * n**0.5 > _SIGMAS * weight
+            or misfit > len(before) + _SIGMAS * (2 * len(before)) ** 0.5 + 10
+        )
+        self._shift += abs(gap) * is_odd
+        now = self.weight
+        is_due = is_odd and (self._since > _PATIENCE * now or self._shift > _SHIFT * now)
+        if is_due or self._since >= (_GROWTH - 1) * self._reviewed:
+            self._review()
+
+    def _sweep(self, model: Model, rows: Rows) -> tuple[float, Summary]:
+        return sweep.sweep(rows.exact, self.form(model, rows), self.is_hard, self.resolution)
+
+    @property
+    def resolution(self) -> object:
+        return 0.0
+
+    def _aged(self, rows: Rows, half_life: float) -> Rows:
+        """Each row's weight halves for every `half_life` of weight that follows it."""
+        weights = rows.block_weights()
+        factor = max(0.5 ** (rows.total_weight / half_life), 1e-100)
+        if self._summary is not None:
+            self._summary = self._summary.with_count(self._summary.count * factor)
+            self._reservoir.fade(factor)
+        return replace(
+            rows,
+            weights=weights * 0.5 ** ((rows.total_weight - weights.cumsum()).clip(0) / half_life),
+        )
+
+    def _review(self) -> None:
+        sample, is_first = self.sample(), self._summary is None
+        better = self.refit(sample, is_first, self._is_real and self._reservoir.has_all)
+        if better is not None:
+            summary = self._sweep(better, sample)[1]
+            if not is_first:  # components keep their numbers
+                old, new = (
+                    sweep.assign(sample.exact, self.form(m, sample)) for m in (self.model, better)
+                )
+                shared = np.zeros((len(summary),) * 2)
+                np.add.at(shared, (old, new), sample.block_weights())
+                summary = summary[optimize.linear_sum_assignment(shared, maximize=True)[1]]
+                summary = summary.with_count(summary.count * (self.weight / summary.count.sum()))
+            self._summary, self.model = summary, self.estimate(summary)
+        self._calibrate(sample)
+
+    def _calibrate(self, sample: Rows) -> None:
+        scores = sweep.log_totals(sample.exact, self.form(self.model, sample), self.is_hard).clip(
+            -1e100
+        )
+        self._usual = np.average(scores, weights=sample.weights)
+        self._deviation = (
+            np.average((scores - self._usual) ** 2, weights=sample.weights) ** 0.5 + 1e-150
+        )
+        self._reviewed, self._since, self._shift = self.weight, 0.0, 0.0

@@ -1,0 +1,51 @@
+"""What every estimator does when X is a source of chunks, or the fit has a checkpoint."""
+
+import copy
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from dualflat.engine.sources.dispatch import as_source
+from dualflat.engine.sources.source import Shape, Source
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def source_of(estimator: Any, X: Any, weights: Any = None, is_fit: bool = False) -> Source | None:
+    if type(X) is np.ndarray:
+        return None
+    columns = None if is_fit else estimator._needed_columns()
+    return as_source(
+        X, weights, of_matrices=estimator._takes_matrices(), passes=1 + is_fit, columns=columns
+    )
+
+
+def by_chunk(shape: Callable[[Any], Shape], on_device: str | None = None) -> Callable[[F], F]:
+    """Let a method that answers for each row take a source. For a tensor it first asks the
+    estimator's `_on_device` for that answer."""
+
+    def decorate(method: F) -> F:
+        @wraps(method)
+        def call(self: Any, X: Any) -> Any:
+            if (source := source_of(self, X)) is None:
+                return method(self, X)
+            check_is_fitted(self)
+            if (
+                on_device
+                and source.tensors
+                and (found := self._on_device(source.tensors[0], on_device)) is not None
+            ):
+                return found
+            # Answers come later, by when the estimator may have been fitted again.
+            return source.answers(partial(_ask, copy.copy(self), method.__name__), shape(self))
+
+        return cast(F, call)
+
+    return decorate
+
+
+def _ask(estimator: Any, method: str, X: Any) -> Any:
+    return getattr(estimator, method)(X)
