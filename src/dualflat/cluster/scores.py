@@ -2,14 +2,19 @@
 
 import numpy as np
 
+from dualflat.engine import sweep
 from dualflat.engine.forms import Affine, Form
+from dualflat.engine.kernels.relabel import sum_by_best
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
+from dualflat.engine.summary import Summary
+from dualflat.engine.threads import fold
 from dualflat.geometry.losses import Divergence
 from dualflat.neighbors.loss import touches
 from dualflat.numeric.arrays import Array, Matrix
 
-_WIDEST = 1e7  # the ratio of far to near centres, up to which one product resolves the near ones
+# The ratios of far to near centres, up to which a product in float64 or float32 resolves the near.
+_WIDEST, _WIDEST_SINGLE = 1e7, 1e3
 
 
 def nearest_form(loss: Divergence, centres: Array, is_sparse: bool = False) -> Form:
@@ -22,10 +27,27 @@ def nearest_form(loss: Divergence, centres: Array, is_sparse: bool = False) -> F
     gaps = gram.diagonal() - gram
     gaps += gaps.T
     gaps.flat[:: len(gaps) + 1] = np.inf
-    if gaps.min() * _WIDEST < gram.diagonal().max():
+    if gaps.min() * _WIDEST < (widest := gram.diagonal().max()):
         return Tabulated(loss, centres)
     statistic = None if t is centres else loss.statistic
-    return Affine(theta, -loss.between(centres[:1], centres), statistic, t[0])
+    is_coarse = gaps.min() * _WIDEST_SINGLE > widest and 1e-12 < widest < 1e12
+    kind = Coarse if is_coarse else Affine
+    return kind(theta, -loss.between(centres[:1], centres), statistic, t[0])
+
+
+class Coarse(Affine):
+    """Of centres that float32 tells apart."""
+
+    def rough_sweep(self, rows: Rows) -> tuple[float, Summary]:
+        """A hard sweep in which near ties may go either way."""
+        lift, theta = self.lift, np.negative(self.theta, dtype=np.float32)
+
+        def work(span: slice) -> tuple[float, Array]:
+            x, sums = lift.features(rows, span), np.zeros(theta.shape)
+            return -sum_by_best(x, lift.origin, theta, rows.block_weights(span), sums), sums
+
+        total, sums = fold(work, rows.spans(max(1000, 10_000_000 // lift.row_cost)), sweep.add)
+        return total, lift.summary(sums)
 
 
 class Tabulated(Form):

@@ -1,5 +1,6 @@
 """k-means that learns from one chunk after another."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from dualflat.cluster import kmeans
 from dualflat.cluster.lloyd import from_means
 from dualflat.cluster.points import Points
-from dualflat.cluster.scores import nearest_form
+from dualflat.cluster.scores import Coarse, nearest_form
 from dualflat.cluster.smoothing import Smoothing
+from dualflat.engine import sweep
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
 from dualflat.engine.stream import Stream
@@ -16,7 +18,7 @@ from dualflat.engine.summary import Summary
 from dualflat.geometry.losses import Divergence
 from dualflat.numeric.arrays import Array
 
-_ROWS_A_CLUSTER = 500
+_ROWS_A_CLUSTER = 40
 
 
 class KMeansStream(Stream[Array]):
@@ -47,6 +49,13 @@ class KMeansStream(Stream[Array]):
 
     def form(self, model: Array, rows: Rows) -> Form:
         return nearest_form(self.loss, model, rows.is_sparse)
+
+    def _sweep(self, model: Array, rows: Rows) -> tuple[float, Summary]:
+        if isinstance(form := self.form(model, rows), Coarse):
+            total, summary = form.rough_sweep(rows)
+            if math.isfinite(total):  # or else some row is too far for float32
+                return total, summary
+        return sweep.sweep(rows, form, hard=True)
 
     def estimate(self, summary: Summary) -> Array:
         if summary.count.all():

@@ -19,7 +19,10 @@ from dualflat.engine.summary import Summary
 from dualflat.numeric.arrays import Array
 
 Model = TypeVar("Model")
-_GROWTH = 4  # of the rows, between reviews of a steady stream
+_EARLY, _LATE = (
+    3,
+    200,
+)  # a steady stream's growth between reviews, until and once the sample is full
 _PATIENCE = 0.2  # the share of all rows that may come between reviews of a changing one
 _SHIFT = 0.05  # of the mean score of all rows, in deviations, that calls for a review at once
 _SIGMAS = 5
@@ -79,7 +82,7 @@ class Stream(ABC, Generic[Model]):
     def __init__(self, capacity: int) -> None:
         self._reservoir = Reservoir(capacity)
         self._summary: Summary | None = None
-        self._reviewed = self._since = self._shift = 0.0
+        self._wait = self._since = self._shift = 0.0
         self._is_real = True  # whether the reservoir has only rows that were seen
 
     @property
@@ -130,7 +133,7 @@ class Stream(ABC, Generic[Model]):
         self._shift += abs(gap) * is_odd
         now = self.weight
         is_due = is_odd and (self._since > _PATIENCE * now or self._shift > _SHIFT * now)
-        if is_due or self._since >= (_GROWTH - 1) * self._reviewed:
+        if is_due or self._since >= self._wait:
             self._review()
 
     def _sweep(self, model: Model, rows: Rows) -> tuple[float, Summary]:
@@ -176,4 +179,7 @@ class Stream(ABC, Generic[Model]):
         self._deviation = (
             np.average((scores - self._usual) ** 2, weights=sample.weights) ** 0.5 + 1e-150
         )
-        self._reviewed, self._since, self._shift = self.weight, 0.0, 0.0
+        self._wait = self.weight * (
+            _EARLY if self._reservoir.has_all or not self._is_real else _LATE
+        )
+        self._since = self._shift = 0.0

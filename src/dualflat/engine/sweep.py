@@ -38,7 +38,7 @@ def sweep(
             x, weights = rows.whole.tensors
             if device.takes(form, x):
                 return device.sums(x, weights, form, lift, hard)
-        return rows.across(partial(_sums, form, lift, hard, rival), _add)
+        return rows.across(partial(_sums, form, lift, hard, rival), add)
 
     return _without_cancellation(run, form.lift, resolution)
 
@@ -64,7 +64,7 @@ def _sums(
             sums = lift.sums(x, table)
         return float(totals @ weights), sums
 
-    return fold(work, spans(rows, lift), _add)
+    return fold(work, spans(rows, lift), add)
 
 
 def summarise(
@@ -80,7 +80,7 @@ def summarise(
             )
             return 0.0, lift.sums(lift.features(rows, span), table)
 
-        return fold(work, spans(rows, lift), _add)
+        return fold(work, spans(rows, lift), add)
 
     return _without_cancellation(run, lift, resolution)[1]
 
@@ -199,7 +199,7 @@ def _fused(form: Form, x: Array, weights: Array, totals: Array, labels: Array, s
     )
 
 
-def _add(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:
+def add(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:
     return a[0] + b[0], np.add(a[1], b[1], out=a[1])
 
 

@@ -135,3 +135,32 @@ def relabel(
         for i in range(waiting):
             due[i] = due[done + i]
     return moved, doubtful
+
+
+@kernel(reads(2), reads(1), reads(2, _single), reads(1), writes(2))
+def sum_by_best(x: Array, origin: Array, theta: Array, weights: Array, sums: Array) -> float:
+    """A hard sweep in float32, for streams, where a near tie may go either way. Sums are exact.
+
+    Returns the weighted total of each row's least score, θ·(1, x − origin).
+    """
+    (k, width), total = theta.shape, 0.0
+    row_buffer, table_buffer = aligned_single(_TILE * width), aligned_single(_TILE * k)
+    least, second, best = aligned_single(_TILE), aligned_single(_TILE), np.empty(_TILE, np.int32)
+    height = min(_TILE, 1200 // k // 16 * 16) if k <= 25 else _TILE
+    for start in range(0, len(x), height):
+        n = min(height, len(x) - start)
+        tile, table = shaped(row_buffer, n, width), shaped(table_buffer, k, n)
+        for i in range(n):
+            row, into = x[start + i], tile[i, 1:]
+            tile[i, 0] = 1
+            for a in range(width - 1):
+                into[a] = row[a] - origin[a]
+        np.dot(theta, tile.T, table)
+        _two_least(table, least, second, best)
+        for i in range(n):
+            row, weight, own = x[start + i], weights[start + i], sums[np.uint32(best[i]), 1:]
+            sums[np.uint32(best[i]), 0] += weight
+            total += weight * least[i]
+            for a in range(width - 1):
+                own[a] += weight * (row[a] - origin[a])
+    return total

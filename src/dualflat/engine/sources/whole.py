@@ -13,6 +13,7 @@ from dualflat.engine.gaps import pattern_order
 from dualflat.engine.kernels.survey import checksum, find_landmarks
 from dualflat.engine.rows import GOLDEN, Rows, stacked
 from dualflat.engine.sources.source import Chunk, Merge, Source
+from dualflat.engine.threads import gather
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix
 
@@ -168,8 +169,8 @@ def mark_of(rows: Rows, numbers: Array) -> int:
     if rows.is_sparse:
         entries = np.column_stack([rows.table.data, rows.table.indices])
         return (mark + marked(entries, numbers.repeat(np.diff(rows.table.indptr)))) % 2**64
-    spans = rows.spans(max(1, _ENTRIES // rows.columns))
-    return (mark + sum(marked(rows.table[span], numbers[span]) for span in spans)) % 2**64
+    spans = rows.spans(max(1, (1 << 18) // rows.columns))
+    return (mark + sum(gather(lambda span: marked(rows.table[span], numbers[span]), spans))) % 2**64
 
 
 def both(first: Any, second: Any, a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
