@@ -2,6 +2,7 @@ from . import bayes as bayes
 from . import families as families
 from . import geometry as geometry
 from . import plot as plot
+from . import vision as vision
 from .api.centroid import bregman_information as bregman_information
 from .api.centroid import centroid as centroid
 from .api.divergence import divergence as divergence

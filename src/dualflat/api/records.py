@@ -64,8 +64,12 @@ _ESTIMATORS = {
     "DANN": ("classify.votes", f"{_CLASSES} _stored"),
     "SVMKNN": ("classify.votes", f"{_CLASSES} _stored"),
     "MinimumRiskKNN": ("classify.votes", f"{_CLASSES} _stored"),
+    "ImageMixture": ("vision.images", "mixture_ shape_"),
+    "SpeckleMixture": ("vision.ultrasound", "mixture_ labels_"),
+    "ShapeIndex": ("vision.shape_index", "outlines_ _tree"),
 }
 _PARTS = {
+    "Tree": ("vision.shape_index", "centres children members"),
     "Column": ("tables.columns", "name family reason levels step low high whole has_text missing"),
     "Layout": ("tables.layout", "columns backend"),
     "Groups": ("tables.groups", "model mixture stray logged"),

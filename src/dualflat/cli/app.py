@@ -233,3 +233,22 @@ def classify(
         classifying.cross_validate(lesson, folds, seed, output, verbatim, json)
     else:
         classifying.label(lesson, inputs.opened(new, reading), output, verbatim)
+
+
+@app.command()
+def image(
+    photo: Annotated[Path, Argument(help="A PNG, JPEG, TIFF or other image.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FOLDER", help="For the pictures and the model.")
+    ],
+    k: Annotated[int, Option("-k", min=1, max=1024, metavar="N", help="Gaussians.")] = 32,
+    patch: Annotated[
+        int, Option(min=1, max=16, metavar="N", help="Fit squares of N × N pixels.")
+    ] = 1,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+) -> None:
+    """Fit Gaussians to a picture, and draw it again from them at several levels of detail."""
+    from dualflat.cli import image
+
+    image.draw(photo, output, k, patch, seed, json)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
+from dualflat.numeric import small
 from dualflat.numeric.arrays import Array, compact, read_only
 from dualflat.numeric.compiled import kernel, writes
 from dualflat.numeric.ratios import exp_excess
@@ -64,12 +65,18 @@ def _invert_lower(stack: Array) -> None:
 
 def inverse(matrices: Array) -> Array:
     """The inverse of each positive definite matrix, symmetric to the last bit."""
+    if _are_many_and_small(matrices):
+        inverses = np.empty(matrices.shape)
+        if small.invert(_stacked(matrices), _stacked(inverses), np.empty(0)):
+            return inverses
     w = whitener(matrices)
     return symmetrised(w.mT @ w)
 
 
 def log_det(matrices: Array) -> Array:
     """log det of each positive definite matrix."""
+    if _are_many_and_small(matrices) and not np.isnan(logs := _small_log_dets(matrices)).any():
+        return logs
     logs = 2 * np.log(diagonal(np.linalg.cholesky(compact(matrices, 2)))).sum(axis=-1)
     return np.broadcast_to(logs, matrices.shape[:-2])
 
@@ -114,6 +121,8 @@ def symmetrised(matrices: Array) -> Array:
 
 def has_cholesky(matrices: Array) -> Array:
     """Whether each symmetric matrix is numerically positive definite."""
+    if _are_many_and_small(matrices):
+        return np.isfinite(_small_log_dets(matrices))
     flat = matrices.reshape(-1, *matrices.shape[-2:])
     if len(flat) > 64:  # one call settles the usual case
         with contextlib.suppress(np.linalg.LinAlgError):
@@ -178,6 +187,20 @@ def pack(matrices: Array) -> Array:
 def unpack(packed: Array) -> Array:
     d = int((2 * packed.shape[-1]) ** 0.5)
     return packed.take(_packed_position(d), axis=-1)
+
+
+def _are_many_and_small(matrices: Array) -> bool:
+    return matrices.size > 1000 and matrices.shape[-1] in (2, 3) and all(matrices.strides)
+
+
+def _stacked(matrices: Array) -> Array:
+    return np.ascontiguousarray(matrices, float).reshape(-1, *matrices.shape[-2:])
+
+
+def _small_log_dets(matrices: Array) -> Array:
+    logs = np.empty(matrices.shape[:-2])
+    small.invert(_stacked(matrices), np.empty((0, 0, 0)), logs.reshape(-1))
+    return logs
 
 
 def _broadcast(few: Array, like: Array) -> Array:

@@ -16,6 +16,7 @@ from dualflat.plot.geometry import (
     voronoi,
 )
 from dualflat.plot.mixtures import dendrogram, density, ellipses, errors
+from dualflat.plot.tensors import tensors
 
 __all__ = [
     "ball",
@@ -29,6 +30,7 @@ __all__ = [
     "lifting",
     "points",
     "projection",
+    "tensors",
     "triangulation",
     "voronoi",
 ]

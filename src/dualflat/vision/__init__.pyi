@@ -1,0 +1,14 @@
+from .descriptors import describe_image as describe_image
+from .descriptors import rank_images as rank_images
+from .images import ImageMixture as ImageMixture
+from .images import psnr as psnr
+from .pictures import read_image as read_image
+from .shape_index import ShapeIndex as ShapeIndex
+from .shapes import shape_centre as shape_centre
+from .shapes import shape_mixture as shape_mixture
+from .tensors import interpolate_tensors as interpolate_tensors
+from .tensors import resample_tensors as resample_tensors
+from .tensors import segment_tensors as segment_tensors
+from .tensors import smooth_tensors as smooth_tensors
+from .ultrasound import SpeckleMixture as SpeckleMixture
+from .ultrasound import decompress as decompress

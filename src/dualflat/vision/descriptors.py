@@ -1,0 +1,59 @@
+"""Small mixtures that stand for pictures, and pictures ranked by them."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from dualflat.estimators.gaussian_mixture import GaussianMixture
+from dualflat.mixtures.compare import divergences
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric.warnings import warn
+from dualflat.vision.pictures import as_picture
+
+_SIDE = 48  # pixels of a thumbnail
+_BLUR = np.array([0.12, 0.12, 0.06, 0.06, 0.06])  # differences that should hardly count
+
+
+def describe_image(image: Any, n_components: int = 8) -> Mixture:
+    """Gaussians over (x, y, R, G, B), all from 0 to 1, so that pictures of any size compare."""
+    picture = as_picture(image)
+    small = Image.fromarray(picture.like(picture.colours)).resize(
+        (_SIDE,) * 2, Image.Resampling.BOX
+    )
+    pixels = np.asarray(small.convert("RGBA")).reshape(-1, 4) / 255
+    points = np.column_stack(
+        [(np.indices((_SIDE,) * 2).reshape(2, -1)[::-1].T + 0.5) / _SIDE, pixels[:, :3]]
+    )
+    model = GaussianMixture(n_components, reg_covar=1, n_init=1, tol=1e-3, random_state=0)
+    with warnings.catch_warnings(action="ignore"):  # about flat colours
+        model.fit(points / _BLUR, sample_weight=pixels[:, 3] + 1e-9)
+    return model.mixture_.affine(np.diag(_BLUR))
+
+
+def rank_images(query: Any, images: Any, n_components: int = 8) -> list[tuple[Any, float]]:
+    """Pictures and their Cauchy-Schwarz divergences from the query, the most alike first.
+
+    `images` is a folder, in which other files are passed over with a warning; or a dict from any
+    keys to pictures; or a list of pictures, whose keys are their places. A descriptor will do for
+    a picture.
+    """
+
+    def described(image: Any) -> Mixture:
+        return image if isinstance(image, Mixture) else describe_image(image, n_components)
+
+    own, found = described(query), dict[Any, Mixture]()
+    if isinstance(images, str | os.PathLike):
+        for path in sorted(p for p in Path(images).iterdir() if p.is_file() and p.name[0] != "."):
+            try:
+                found[path] = described(path)
+            except ValueError as error:
+                warn(f"passed over a file: {error}", UserWarning)
+    else:
+        pairs = images.items() if hasattr(images, "items") else enumerate(images)
+        found = {key: described(image) for key, image in pairs}
+    values = divergences.table([own], list(found.values()), "cauchy_schwarz", {})[0]
+    return sorted(zip(found, values.tolist(), strict=True), key=lambda pair: pair[1])

@@ -1,0 +1,77 @@
+"""Any picture in one form."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualflat.io import images
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
+
+
+class Picture(NamedTuple):
+    colours: Array  # (rows, columns, 1 or 3), from 0 to 255
+    alpha: Array | None  # (rows, columns), unless all is opaque
+
+    def like(self, colours: Array) -> Array:
+        """Other colours as an 8-bit image, with this one's transparency."""
+        colours = colours.reshape(self.colours.shape)
+        return as_image(colours if self.alpha is None else np.dstack([colours, self.alpha]))
+
+
+def read_image(path: Any) -> Array:
+    """An image file as 8-bit grey or RGB, upright, and with an alpha channel if it needs one."""
+    picture = as_picture(path)
+    return picture.like(picture.colours)
+
+
+def as_pixels(image: Any) -> Array:
+    """A path, a Pillow image or an array, as (rows, columns, channels) of its own type."""
+    if isinstance(image, str | os.PathLike):
+        image = images.read(image)
+    elif hasattr(image, "getbands"):
+        image = images.as_array(image)
+    pixels = checks.as_numbers(image, "image")
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+    if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size:
+        raise ValueError(
+            f"an image has rows, columns and up to 4 channels, and this has shape {np.shape(image)}"
+        )
+    return pixels
+
+
+def as_picture(image: Any) -> Picture:
+    """Floats run to 1, or else to 255; uint16 runs to 65,535; any other range is stretched."""
+    if isinstance(image, Picture):
+        return image
+    pixels = as_pixels(image)
+    if pixels.dtype != np.uint8:
+        checks.check_values(pixels, checks.DATA, 0, "an image", "image")
+        low, high = min(float(pixels.min()), 0), float(pixels.max())
+        is_unit = pixels.dtype.kind in "fb" and low == 0 and high <= 1
+        top = (
+            65_535
+            if pixels.dtype == np.uint16
+            else 1
+            if is_unit
+            else high
+            if low or high > 255
+            else 255
+        )
+        pixels = (pixels.astype(np.float32) - low) * np.float32(255 / ((top - low) or 1))
+    alpha = None
+    if pixels.shape[2] % 2 == 0:
+        pixels, alpha = pixels[..., :-1], as_image(pixels[..., -1:])
+        if not alpha.any():
+            raise ValueError("the image is wholly transparent")
+    is_grey = all((pixels[..., c] == pixels[..., 0]).all() for c in range(1, pixels.shape[2]))
+    return Picture(
+        pixels[..., :1] if is_grey else pixels,
+        None if alpha is None or alpha.min() == 255 else alpha,
+    )
+
+
+def as_image(colours: Array) -> Array:
+    image = colours if colours.dtype == np.uint8 else np.rint(colours.clip(0, 255)).astype(np.uint8)
+    return image[..., 0] if image.shape[2] == 1 else image

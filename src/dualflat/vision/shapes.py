@@ -1,0 +1,104 @@
+"""Shapes as mixtures that ignore position and size."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualflat.families import Gaussian
+from dualflat.mixtures.compare import total, turning
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric import checks, linalg
+from dualflat.numeric.arrays import Array
+from dualflat.vision.pictures import as_picture
+
+POINTS, WIDTH = 200, 0.1  # kernels, and their deviation, for an outline of radius 1
+RINGS = turning.Rings(2.6, 28, 32)
+
+
+def shape_mixture(shape: Any, affine: bool = False) -> Mixture:
+    """A Gaussian kernel on each of 200 even points of the outline, centred and of radius 1.
+
+    `shape` is a contour, as (x, y) points in order, or a silhouette, as an image or its path. The
+    region's covariance is whitened halfway, which forgives some stretching; or if `affine`,
+    wholly, so that only a rotation or reflection is left of any affine map.
+    """
+    return as_mixture(outline(shape, affine))
+
+
+def shape_centre(shapes: Sequence[Any], weights: Any = None, affine: bool = False) -> Mixture:
+    """The t-centre under the total square loss, with each shape turned to match it."""
+    if not len(shapes):
+        raise ValueError("a centre needs at least one shape")
+    mixtures = [shape_mixture(shape, affine) for shape in shapes]
+    harmonics, given = (
+        np.array(list(map(RINGS.harmonics, mixtures))),
+        checks.as_weights(weights, len(shapes), "weights"),
+    )
+    shares = total.centre_shares(
+        np.ones(len(shapes)) if given is None else given, turning.squares(harmonics)
+    )
+    centre = harmonics[shares.argmax()][None]
+    for _ in range(5):
+        turns = turning.undone(turning.matched(centre, harmonics).turn[0])
+        centre = turning.turned_sums(harmonics, turns[None], shares[None])
+    points = [
+        m.components.mean() @ turning.matrix(turn).T
+        for m, turn in zip(mixtures, turns, strict=True)
+    ]
+    return Mixture.weighted_sum(list(map(as_mixture, points)), shares)
+
+
+def as_mixture(points: Array) -> Mixture:
+    return Mixture(np.ones(len(points)), Gaussian("spherical").at(mean=points, cov=WIDTH**2))
+
+
+def outline(shape: Any, affine: bool) -> Array:
+    points = _contour(shape)
+    points = points - points.mean(axis=0)
+    centre, cov = _region_moments(points / (np.abs(points).max() or 1))
+    power = -0.5 if affine else -0.25
+    points = (points / np.abs(points).max() - centre) @ linalg.spectral(lambda x: x**power, cov)
+    # Where the contour starts must not matter, so the even points start at its farthest.
+    points = np.roll(points, -np.vecdot(points, points).argmax(), axis=0)
+    closed = np.vstack([points, points[:1]])
+    along = np.append(0, np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum())
+    marks = np.linspace(0, along[-1], POINTS, endpoint=False)
+    even = np.column_stack([np.interp(marks, along, x) for x in closed.T])
+    return even / np.sqrt(np.vecdot(even, even).mean())
+
+
+def _region_moments(points: Array) -> tuple[Array, Array]:
+    """The mean and covariance of a polygon's inside, as a sum of triangles about the origin."""
+    a, b = points, np.roll(points, -1, axis=0)
+    areas = a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
+    if abs(areas.sum()) > 1e-9:
+        shares = areas / areas.sum()
+        mean = shares @ (a + b) / 3
+        cov = sum(v.T * shares @ v for v in (a, b, a + b)) / 12 - np.outer(mean, mean)
+        if linalg.has_cholesky(cov - 1e-9 * np.eye(2)):
+            return mean, cov
+    raise ValueError("the contour encloses no region; give its points in order round the outline")
+
+
+def _contour(shape: Any) -> Array:
+    if not (isinstance(shape, str | os.PathLike) or hasattr(shape, "getbands")):
+        shape = checks.as_numbers(shape, "shape")
+        shape = shape[:, 0] if shape.shape[1:] == (1, 2) else shape  # as OpenCV gives contours
+        if shape.shape[1:] == (2,) and shape.dtype != bool:
+            return checks.as_table(shape, "the contour").astype(float)
+    from skimage.measure import find_contours
+
+    picture = as_picture(shape)
+    grey = picture.colours.mean(axis=2) if picture.alpha is None else picture.alpha * 1.0
+    if (spread := np.ptp(grey)) == 0:
+        raise ValueError("the silhouette is all one colour")
+    grey = (grey - grey.min()) / spread
+    is_mask = picture.alpha is not None or getattr(shape, "dtype", None) == np.dtype(bool)
+    if not is_mask and np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]).mean() > 0.5:
+        grey = 1 - grey  # the background is what most of the border has
+    contours = find_contours(np.pad(grey, 1), 0.5, fully_connected="high")
+    return max(
+        contours, key=lambda c: abs(c[:, 0] @ np.roll(c[:, 1], 1) - c[:, 1] @ np.roll(c[:, 0], 1))
+    )[:, ::-1]
