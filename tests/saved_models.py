@@ -27,6 +27,7 @@ NAMED = pd.DataFrame(X, columns=["a", "b é", "c"])
 MIXED = NAMED.assign(kind=LABELS, visits=(_t * _t % 17 * (1 + _t % 3)), id=_t, on=_t % 2 > 0)
 MIXED.loc[4, "a"] = np.nan
 
+KITE = np.array([[0, 0], [2, 1], [3, 4], [0.5, 2]])
 CLASSIFIERS = "BayesianQDA RDA MixtureClassifier LocalBDA LocalNearestMeans HKNN DANN SVMKNN"
 MAKERS = {
     "distribution": lambda: families.Bernoulli().from_natural([0, 50]),
@@ -37,6 +38,9 @@ MAKERS = {
     "outliers": lambda: df.MixtureOutlierDetector(0.1, n_components=1).fit(X),
     "kmeans": lambda: df.BregmanKMeans(3, geometry.Beta(1.5), random_state=0).fit(X),
     "neighbors": lambda: df.BregmanNeighbors(3, "kl").fit(X),
+    "image": lambda: df.vision.ImageMixture(2).fit(X.reshape(6, 10, 3) / 12),
+    "speckle": lambda: df.vision.SpeckleMixture(2, window=3).fit(X),
+    "shapes": lambda: df.vision.ShapeIndex().fit([KITE, KITE**2]),
     "pooled": lambda: df.BayesianQDA("pooled").fit(X, LABELS),
     "MinimumRiskKNN": lambda: df.MinimumRiskKNN(class_prior="uniform").fit(X, LABELS),
     **{name: lambda name=name: getattr(df, name)().fit(X, LABELS) for name in CLASSIFIERS.split()},
@@ -57,6 +61,12 @@ def answers(model):
         return {"logpdf": model.logpdf(0)}
     if isinstance(model, df.Mixture):
         return {"logpdf": model.logpdf(X[::7])}
+    if isinstance(model, df.vision.ImageMixture):
+        return {"reconstruct": model.reconstruct()[::3]}
+    if isinstance(model, df.vision.SpeckleMixture):
+        return {"segment": model.segment(X)[::7]}
+    if isinstance(model, df.vision.ShapeIndex):
+        return {"search": model.search([KITE**1.5], 2).divergences}
     names = getattr(model, "feature_names_in_", None)
     rows = (X if names is None else MIXED if len(names) > 3 else NAMED)[::7]
     methods = "predict_proba", "score_samples", "tail_probability", "kneighbors"

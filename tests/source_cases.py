@@ -1,12 +1,14 @@
 """Fits from one start, which every kind of source must repeat."""
 
 import warnings
+from unittest import mock
 
 import numpy as np
 from members import blobs
 from numpy.testing import assert_allclose
 
 from dualflat import BregmanKMeans, MixtureModel, families
+from dualflat.engine.sources import whole
 
 N = 900
 CASES = {
@@ -48,7 +50,10 @@ def k_means(divergence="squared_euclidean"):
 
 
 def fitted(model, X, weights=None):
-    with warnings.catch_warnings(action="ignore"):  # so few steps do not converge
+    small = mock.patch.multiple(
+        whole, _FEWEST=200, _ROWS=200
+    )  # or the sample would be all the rows
+    with small, warnings.catch_warnings(action="ignore"):  # so few steps do not converge
         model.fit(X, sample_weight=weights)
     if isinstance(model, BregmanKMeans):
         return [model.cluster_centers_, model.weights_, model.inertia_]

@@ -5,7 +5,9 @@ import matplotlib.pyplot as plt
 import pytest
 
 
-@pytest.mark.parametrize("name", ["geometry", "mixtures"])
+@pytest.mark.parametrize(
+    "name", ["geometry", "mixtures", "photograph", "shapes", "tensors", "ultrasound"]
+)
 def test_an_example_draws(name, tmp_path):
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
     example["main"](tmp_path / "figure.png")

@@ -49,7 +49,7 @@ def test_a_model_comes_back_whole(name, again):
 
 
 def test_every_public_estimator_is_among_them():
-    public = (getattr(df, name) for name in df.__all__)
+    public = (getattr(module, name) for module in (df, df.vision) for name in module.__all__)
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
     assert kinds <= {type(load(file)) for file in VERSION_1.glob("*.dualflat")}
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy import stats
 
 import dualflat as df
@@ -212,3 +213,20 @@ def test_a_mistake_is_a_message_and_a_code(line, code, message, run, people):
     assert (result.code, result.out) == (code, "")
     assert message in result.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_image(run):
+    pixels = np.random.default_rng(0).integers(256, size=(20, 30, 4), dtype=np.uint8)
+    Image.fromarray(pixels).save("a.png")
+    rows = json.loads(run("image a.png -o out -k 4 --json").out)
+    assert [row["components"] for row in rows] == [1, 2, 4, 4, 4]
+    for row in rows:
+        np.testing.assert_array_equal(
+            df.vision.read_image(Path("out", row["file"]))[..., 3], pixels[..., 3]
+        )
+    np.testing.assert_array_equal(
+        df.load("out/model.dualflat").repaint("a.png"), df.vision.read_image("out/segmentation.png")
+    )
+    assert "will not write" in run("image out/sample.png -o out -k 4").err
+    assert "not an image" in run("image out/model.dualflat -o other").err
+    assert not Path("other").exists()

@@ -11,6 +11,7 @@ MODELS = [
     MixtureModel(3, n_init=1, random_state=0),
     MixtureModel("auto", "auto", max_components=2, random_state=0),
     BregmanKMeans(6, n_init=2, tol=0, random_state=0),
+    BregmanKMeans(3, temperature=1, random_state=0),
 ]
 
 
@@ -29,7 +30,7 @@ def notes(monkeypatch):
     return state
 
 
-@pytest.mark.parametrize("model", MODELS, ids=["plain", "automatic", "k-means"])
+@pytest.mark.parametrize("model", MODELS, ids=["plain", "automatic", "k-means", "soft"])
 @pytest.mark.parametrize("is_chunked", [False, True])
 def test_a_stopped_fit_resumes_to_the_same_result(model, is_chunked, notes, tmp_path, rng):
     X = blobs(rng, 12_000, 2, 3, 1.5)[0]
@@ -40,7 +41,7 @@ def test_a_stopped_fit_resumes_to_the_same_result(model, is_chunked, notes, tmp_
     with pytest.raises(KeyboardInterrupt):
         fitted(model, X)
     assert_same(fitted(clone(model), X), expected)
-    assert notes["count"] <= whole + 2
+    assert notes["count"] <= whole + 3
     assert not (tmp_path / "c").exists()
 
 
@@ -54,4 +55,4 @@ def test_a_checkpoint_keeps_its_seed_and_serves_no_other_rows(notes, tmp_path, r
         model.fit(X + 1)
     with pytest.warns(match="converge"):
         model.fit(X)
-    assert (notes["count"], [path.name for path in tmp_path.iterdir()]) == (8, ["mine.txt"])
+    assert (notes["count"], [path.name for path in tmp_path.iterdir()]) == (9, ["mine.txt"])

@@ -99,6 +99,23 @@ def test_it_goes_on_from_a_fit_a_file_or_a_pickle(kind, rng, tmp_path):
         assert_allclose(centres(again.partial_fit(second)), np.vstack([first, second]).mean())
 
 
+def test_a_stream_that_starts_constant(rng):
+    X = np.append(np.zeros(5000), rng.normal(8, size=5000))[:, None]
+    assert_allclose(streamed(GaussianMixture(2, random_state=0), X, 20).weights_, 0.5)
+
+
+@pytest.mark.parametrize("how", ["pickled", "row by row"])
+def test_k_means_finds_a_later_group(how, rng):
+    model = BregmanKMeans(2, random_state=0).fit(rng.normal(size=(2000, 1)))
+    for chunk in np.split(rng.normal(10, size=(2000, 1)), 20 if how == "pickled" else 2000):
+        model = (pickle.loads(pickle.dumps(model)) if how == "pickled" else model).partial_fit(
+            chunk
+        )
+    assert_allclose(model.weights_, 0.5, atol=0.01)
+    with pytest.raises(ValueError, match="n_clusters is now 3"):
+        model.set_params(n_clusters=3).partial_fit(chunk)
+
+
 def test_a_bad_chunk_changes_nothing(rng):
     model = MixtureModel(2, "gamma", random_state=0).partial_fit(rng.gamma(2, size=(100, 2)))
     before = model.mixture_

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dualflat.cluster import kmeans
 from dualflat.cluster.lloyd import Clustering
 from dualflat.cluster.points import Points
 from dualflat.cluster.scores import Tabulated
@@ -30,6 +31,14 @@ class Tempered(Tabulated):
         return np.subtract(self._bias, excess, order="C")
 
 
+def total_loss(
+    loss: Divergence, centres: Array, shares: Array, temperature: float, rows: Rows
+) -> float:
+    """Of each row against its likeliest centre."""
+    labels = sweep.assign(rows, Tempered(loss, centres, shares, temperature))
+    return kmeans.total_loss(Points(loss, rows), centres, labels)
+
+
 def temperature(points: Points, hard: Clustering, setting: float | str) -> float:
     """For "auto", a tenth of the median amount by which other centres suit a row worse."""
     if not isinstance(setting, str):
@@ -45,15 +54,19 @@ def soften(
     loss: Divergence,
     rows: Rows,
     hard: Clustering,
+    shares: Array,
     temperature: float,
     max_iter: int,
     settled: Callable[[Array, Array, Array], bool],
     smooth: Smoothing,
 ) -> tuple[Clustering, Array]:
-    """EM from a hard clustering. Also returns the clusters' shares π."""
-    centres, step, converged = hard.centres, 0, False
-    shares = np.bincount(hard.labels, rows.weights, len(centres)) / rows.total_weight
+    """EM from a hard clustering and its shares. Also returns the clusters' shares π."""
+    journal, converged = rows.journal, False
+    key = loss.recipe[1], hard.centres.astype(np.float32), temperature
+    step, centres, shares = (journal and journal.recall(key)) or (0, hard.centres, shares)
     while step < max_iter and not converged:
+        if journal is not None:
+            journal.note(key, (step, centres, shares))
         summary = sweep.sweep(rows, Tempered(loss, centres, shares, temperature))[1]
         last, filled, step = centres, summary.count > 0, step + 1
         shares, centres = summary.count / summary.count.sum(), last.copy()

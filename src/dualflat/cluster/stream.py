@@ -79,5 +79,5 @@ class KMeansStream(Stream[Array]):
             return found.centres
         now = kmeans.outcome_of(self.loss, self.model, sample).loss
         # Each centre that is fitted to a sample gains about two rows' loss on it by chance.
-        chance = 0 if is_exact else 2 * plan.k / sample.effective_size
+        chance = 0 if is_exact else 2 * plan.k / max(len(sample), 100 * plan.k)
         return found.centres if total < now * (1 - chance) else None

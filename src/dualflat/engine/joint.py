@@ -28,6 +28,9 @@ class JointSummary(Summary):
     def merge(self, other: Self) -> Self:
         return self.of([a.merge(b) for a, b in zip(self.parts, other.parts, strict=True)])
 
+    def arrays(self) -> list[Array]:
+        return [values for part in self.parts for values in part.arrays()]
+
     def combine(self, function: Callable[..., Array], *others: Self) -> Self:
         groups = zip(self.parts, *(other.parts for other in others), strict=True)
         return self.of([first.combine(function, *rest) for first, *rest in groups])

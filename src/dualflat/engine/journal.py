@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dualflat.engine.rows import Rows
-from dualflat.engine.sources.whole import mark_of
+from dualflat.engine.sources.census import mark_of
 from dualflat.io import archive
 from dualflat.io.atomic import PathLike
 from dualflat.numeric.arrays import Seed, as_rng
@@ -23,28 +23,31 @@ def journalled(rows: Rows, folder: PathLike | None, seed: Seed) -> tuple[Rows, n
     """The rows, with a journal if there is a folder for one, and the generator to fit them with."""
     if folder is None:
         return rows, as_rng(seed)
-    if not isinstance(folder, str | os.PathLike):
+    if not isinstance(folder, str | os.PathLike) or Path(folder).is_file():
         raise ValueError(f"checkpoint must be the path of a folder, not {folder!r}")
     mark = rows.whole.census.mark if rows.whole else mark_of(rows.exact, np.arange(len(rows)))
-    journal = Journal(folder, mark, seed)
-    return replace(rows, journal=journal), as_rng(journal.seed)
+    journal, rng = Journal(folder, mark), as_rng(seed)
+    if not isinstance(seed, int | np.integer):  # it would be in another state next time
+        if (state := journal.recall(("seed",))) is None:
+            journal.note(("seed",), rng.bit_generator.state)
+        else:
+            rng.bit_generator.state = state
+    return replace(rows, journal=journal), rng
 
 
 class Journal:
     """A folder with a file for each finished pass, named after what went into it."""
 
-    def __init__(self, folder: PathLike, mark: int, seed: Seed) -> None:
+    def __init__(self, folder: PathLike, mark: int) -> None:
         """`mark` is a checksum of the rows."""
         self._folder, first = Path(folder), Path(folder, "fit.checkpoint")
         self._folder.mkdir(parents=True, exist_ok=True)
         if not first.exists():
-            archive.write(first, (mark, as_rng(seed).integers(2**63)))
-        known, kept = archive.read(first)
-        if known != mark:
+            archive.write(first, mark)
+        if archive.read(first) != mark:
             raise ValueError(
                 f"the checkpoint {folder} is of a fit to other rows; delete it, or name another"
             )
-        self.seed = seed if isinstance(seed, int | np.integer) else kept
 
     def recall(self, key: tuple[Any, ...]) -> Any:
         path = self._path(key)

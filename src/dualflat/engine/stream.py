@@ -25,7 +25,7 @@ _EARLY, _LATE = (
 )  # a steady stream's growth between reviews, until and once the sample is full
 _PATIENCE = 0.2  # the share of all rows that may come between reviews of a changing one
 _SHIFT = 0.05  # of the mean score of all rows, in deviations, that calls for a review at once
-_SIGMAS = 5
+_TESTED, _SIGMAS = 100, 5  # rows that are tested together, and how far they must be out
 
 
 class Reservoir:
@@ -83,6 +83,7 @@ class Stream(ABC, Generic[Model]):
         self._reservoir = Reservoir(capacity)
         self._summary: Summary | None = None
         self._wait = self._since = self._shift = 0.0
+        self._recent = np.zeros(1)  # untested rows: their number, total score and counts
         self._is_real = True  # whether the reservoir has only rows that were seen
 
     @property
@@ -111,7 +112,7 @@ class Stream(ABC, Generic[Model]):
         """Go on from a fit whose rows are gone."""
         self.model, self._summary, self._is_real = model, summary, False
         self._reservoir.add(stand_ins)
-        self._calibrate(stand_ins)
+        self._wait = 0.0  # what had built up towards a review is gone too
 
     def add(self, rows: Rows, half_life: float | None) -> None:
         if half_life is not None:
@@ -120,21 +121,24 @@ class Stream(ABC, Generic[Model]):
         if self._summary is None:
             return self._review()
         total, fresh = self._sweep(self.model, rows)
-        weight, before = rows.total_weight, self._summary.count
         self._summary = self._summary.merge(fresh)
-        self.model, self._since = self.estimate(self._summary), self._since + weight
-        gap, n = (total - weight * self._usual) / self._deviation, len(rows)
-        expected = (before + 1e-9) * (n / before.sum())
-        misfit = ((fresh.count * (n / weight) - expected) ** 2 / (expected + 1)).sum()
-        is_odd = (
-            abs(gap) * n**0.5 > _SIGMAS * weight
-            or misfit > len(before) + _SIGMAS * (2 * len(before)) ** 0.5 + 10
-        )
-        self._shift += abs(gap) * is_odd
-        now = self.weight
-        is_due = is_odd and (self._since > _PATIENCE * now or self._shift > _SHIFT * now)
-        if is_due or self._since >= self._wait:
+        self.model, self._since = self.estimate(self._summary), self._since + rows.total_weight
+        self._recent = self._recent + np.append([len(rows), total], fresh.count)
+        if self._since >= self._wait or (self._recent[0] >= _TESTED and self._has_changed()):
             self._review()
+
+    def _has_changed(self) -> bool:
+        """Whether recent rows differ from the rest, in score or in components, enough to matter."""
+        assert self._summary is not None
+        (n, total), counts, now = self._recent[:2], self._recent[2:], self.weight
+        self._recent, weight, k = np.zeros(1), counts.sum(), len(counts)
+        gap = abs(total - weight * self._usual) / self._deviation
+        expected = self._summary.count * (n / now)
+        misfit = ((counts * (n / weight) - expected) ** 2 / (expected + 1)).sum()
+        if gap * n**0.5 <= _SIGMAS * weight and misfit <= 10 + k + _SIGMAS * (2 * k) ** 0.5:
+            return False
+        self._shift += gap
+        return bool(self._since > _PATIENCE * now or self._shift > _SHIFT * now)
 
     def _sweep(self, model: Model, rows: Rows) -> tuple[float, Summary]:
         return sweep.sweep(rows.exact, self.form(model, rows), self.is_hard, self.resolution)
@@ -179,7 +183,5 @@ class Stream(ABC, Generic[Model]):
         self._deviation = (
             np.average((scores - self._usual) ** 2, weights=sample.weights) ** 0.5 + 1e-150
         )
-        self._wait = self.weight * (
-            _EARLY if self._reservoir.has_all or not self._is_real else _LATE
-        )
-        self._since = self._shift = 0.0
+        self._wait = self.weight * (_EARLY if self._reservoir.has_all else _LATE)
+        self._since, self._shift, self._recent = 0.0, 0.0, np.zeros(1)

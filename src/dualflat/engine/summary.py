@@ -47,6 +47,9 @@ class Summary:
         spread = (1 - share) * (self.spread + share * between) + share * other.spread
         return type(self)(count, mean, spread)
 
+    def arrays(self) -> list[Array]:
+        return [self.count, self.mean, *[self.spread] * (self.spread is not None)]  # type: ignore[list-item]
+
     def combine(self, function: Callable[..., Array], *others: Self) -> Self:
         """Apply a function to corresponding arrays of several summaries."""
         spreads = [summary.spread for summary in (self, *others)]

@@ -15,11 +15,18 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources.census import Census
 from dualflat.engine.sources.source import Chunk, Shape
-from dualflat.engine.sources.whole import Census, both, weights_of
+from dualflat.engine.sources.whole import both, weights_of
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
-from dualflat.estimators.sources import by_chunk, source_of
+from dualflat.estimators.sources import (
+    by_chunk,
+    check_same_size,
+    counts_as_chunk,
+    portable,
+    source_of,
+)
 from dualflat.families import Family, gaps
 from dualflat.families.learner import Learner
 from dualflat.mixtures import criteria, em, tensors
@@ -82,7 +89,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         stream, is_fitted = self._stream, self.__sklearn_is_fitted__()
         if is_fitted:
             shell.check_names(self, X)
-        if np.shape(X)[:1] == (0,) or (sample_weight is not None and not np.any(sample_weight)):
+            check_same_size("n_components", self.n_components, len(self.mixture_))
+        if not counts_as_chunk(self, X, sample_weight):
             return self
         with parallel(self.n_jobs):
             family = self.mixture_.family if is_fitted else self._family()
@@ -105,6 +113,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         if not is_fitted:
             shell.record_columns(self, X, rows.table)
         self._hold(stream.model)
+        for name in "lower_bound_", "lower_bounds_":
+            self.__dict__.pop(name, None)
         self._stream, self.n_samples_seen_, self.collapsed_ = (
             stream,
             stream.weight,
@@ -225,7 +235,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
                 weights,
             )
         total, census = source.fold(
-            partial(_scored, copy.copy(self), hard), partial(both, operator.add, Census.plus)
+            partial(_scored, portable(self), hard), partial(both, operator.add, Census.plus)
         )
         return total / census.total_weight, census.size(getattr(self, "weight_type", "auto"))
 
@@ -285,7 +295,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
 
 def _scored(estimator: MixtureEstimator, hard: bool, chunk: Chunk) -> tuple[float, Census] | None:
-    if (weights := weights_of(chunk)) is not None and not weights.any():
+    weights, counts = weights_of(chunk.data, chunk.weights)
+    if not counts:
         return None
     rows = estimator._rows(chunk.data, weights)
     mean = criteria.mean_log_likelihood(estimator._density, rows, hard)

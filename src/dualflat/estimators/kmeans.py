@@ -1,6 +1,5 @@
 """k-means under any divergence."""
 
-import copy
 import operator
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -33,7 +32,13 @@ from dualflat.engine.sources.source import Chunk, Shape, Source
 from dualflat.engine.sources.whole import surveyed, weights_of
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
-from dualflat.estimators.sources import by_chunk, source_of
+from dualflat.estimators.sources import (
+    by_chunk,
+    check_same_size,
+    counts_as_chunk,
+    portable,
+    source_of,
+)
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, check_off_edge, point_ndim
 from dualflat.geometry.losses import Cosine, Divergence
@@ -144,9 +149,17 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             if temperature:
                 settled = kmeans.stopping_rule(points, self.tol, smooth)
                 found, shares = soft.soften(
-                    loss, rows, found, temperature, self.max_iter, settled, smooth.without_early()
+                    loss,
+                    rows,
+                    found,
+                    shares,
+                    temperature,
+                    self.max_iter,
+                    settled,
+                    smooth.without_early(),
                 )
-                inertia = kmeans.outcome(points, found).loss
+                total = partial(soft.total_loss, loss, found.centres, shares, temperature)
+                inertia = rows.across(total, operator.add)
         if not found.converged:
             warn(f"k-means did not converge in max_iter={self.max_iter} steps", ConvergenceWarning)
         if rows.journal is not None:
@@ -162,10 +175,11 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows, which need never be given again."""
         stream, is_fitted = self._stream, hasattr(self, "cluster_centers_")
-        if np.shape(X)[:1] == (0,) or (sample_weight is not None and not np.any(sample_weight)):
+        if not counts_as_chunk(self, X, sample_weight):
             return self
         with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
             if is_fitted:
+                check_same_size("n_clusters", self.n_clusters, len(self.cluster_centers_))
                 loss, rows = self._loss, self._asked(X, sample_weight)
             if stream is None or not np.may_share_memory(stream.model, self.cluster_centers_):
                 self._check_settings()
@@ -222,7 +236,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of the rows' divergences from their centres."""
         if (source := source_of(self, X, sample_weight)) is not None:
-            return source.fold(partial(_scored, copy.copy(self)), operator.add)
+            return source.fold(partial(_scored, portable(self)), operator.add)
         with parallel(self.n_jobs):
             rows = self._asked(X, sample_weight)
             return -kmeans.total_loss(Points(self._loss, rows), self._centres, self._labels(rows))
@@ -384,5 +398,5 @@ def _rows(loss: Divergence, X: Any, sample_weight: Any) -> Rows:
 
 
 def _scored(estimator: BregmanKMeans, chunk: Chunk) -> float:
-    weights = weights_of(chunk)
-    return estimator.score(chunk.data, None, weights) if weights is None or weights.any() else 0.0
+    weights, counts = weights_of(chunk.data, chunk.weights)
+    return estimator.score(chunk.data, None, weights) if counts else 0.0

@@ -376,7 +376,9 @@ class MixtureModel(MixtureEstimator):
 
     def _kept_rows(self) -> Evidence:
         if self._evidence is None and self._stream is not None:
-            return Evidence.of(self._stream.sample(), False)
+            rows = self._stream.sample()
+            is_even = np.ptp(rows.block_weights()) == 0
+            return Evidence.of(replace(rows, weights=None) if is_even else rows, is_even)
         if self._evidence is None:
             raise ValueError(
                 "a file, pickle or copy keeps none of the rows that this needs; call summary() or "

@@ -6,8 +6,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.engine.sources.source import Shape
 from dualflat.estimators import shell
 from dualflat.estimators.mixture_model import MixtureModel
+from dualflat.estimators.sources import by_chunk
 from dualflat.families import Family
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed
@@ -53,9 +55,12 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         checks.check_number(share, "contamination", 0, exclusive=True, below=1)
         self.model_ = MixtureModel(**settings).fit(X, sample_weight=sample_weight).calibrate()
         self.offset_ = float(np.log(share))
-        shell.record_columns(self, X, np.empty((0, self.model_.n_features_in_)))
+        self.__dict__.pop("feature_names_in_", None)
+        for name in {"n_features_in_", "feature_names_in_"} & vars(self.model_).keys():
+            setattr(self, name, getattr(self.model_, name))
         return self
 
+    @by_chunk(lambda _: Shape())
     def score_samples(self, X: Any) -> Array:
         """The logarithm of each row's tail probability: the lower, the more unusual."""
         check_is_fitted(self)
@@ -63,13 +68,21 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
             shell.check_columns(self, X, self.n_features_in_)
         return np.log(self.model_.tail_probability(X))
 
+    @by_chunk(lambda _: Shape())
     def decision_function(self, X: Any) -> Array:
         """Negative for an outlier."""
         return self.score_samples(X) - self.offset_
 
+    @by_chunk(lambda _: Shape((), np.int64))
     def predict(self, X: Any) -> Array:
         """−1 for an outlier, and 1 for any other row."""
         return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def _takes_matrices(self) -> bool:
+        return MixtureModel(family=self.family)._takes_matrices()
+
+    def _needed_columns(self) -> list[str] | None:
+        return self.model_._needed_columns() if hasattr(self, "model_") else None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

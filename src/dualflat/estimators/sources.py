@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualflat.engine.sources.dispatch import as_source
 from dualflat.engine.sources.source import Shape, Source
+from dualflat.engine.sources.whole import weights_of
+from dualflat.numeric.arrays import is_tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -40,11 +42,36 @@ def by_chunk(shape: Callable[[Any], Shape], on_device: str | None = None) -> Cal
             ):
                 return found
             # Answers come later, by when the estimator may have been fitted again.
-            return source.answers(partial(_ask, copy.copy(self), method.__name__), shape(self))
+            return source.answers(partial(_ask, portable(self), method.__name__), shape(self))
 
         return cast(F, call)
 
     return decorate
+
+
+def portable(estimator: Any) -> Any:
+    """A copy with nothing that is as long as the rows."""
+    light = copy.copy(estimator)
+    vars(light).pop("labels_", None)
+    return light
+
+
+def counts_as_chunk(estimator: Any, X: Any, weights: Any) -> bool:
+    """Whether `partial_fit` has anything to learn from."""
+    if type(X) is np.ndarray and weights is None:
+        return X.shape[:1] != (0,)
+    if not is_tensor(X) and not isinstance(X, np.memmap) and source_of(estimator, X) is not None:
+        raise ValueError(
+            "partial_fit takes one chunk in memory; give files, Dask and all chunks to fit"
+        )
+    return not np.ndim(X) or weights_of(X, weights)[1]
+
+
+def check_same_size(name: str, asked: Any, fitted: int) -> None:
+    if asked not in (None, fitted):
+        raise ValueError(
+            f"{name} is now {asked}, and was {fitted}; call fit, or start a new estimator"
+        )
 
 
 def _ask(estimator: Any, method: str, X: Any) -> Any:

@@ -52,6 +52,7 @@ def opened(path: Path, name: str, dialect: Dialect, compression: str | None) -> 
                     _batches(stream, table, starts[found.start] - 1, dialect.has_quotes),
                     name,
                     notices,
+                    dialect,
                 )
 
     encoding = "utf_8_sig" if head.startswith(codecs.BOM_UTF8) else encoding

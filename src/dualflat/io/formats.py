@@ -79,7 +79,7 @@ def _workbook(path: Path, name: str, dialect: Dialect) -> Opened:
     notices = list(found.notices)
     if dialect.sheet is None and len(book.sheet_names) > 1:
         notices.append(f"read the largest sheet, {sheet.name!r}; --sheet picks another")
-    pieces = partial(numbered, [batch], name, notices)
+    pieces = partial(numbered, [batch], name, notices, dialect)
     return Opened(found.cells or [""] * found.width, pieces, decimal=".", notices=notices)
 
 

@@ -1,5 +1,6 @@
 """Parquet files, and folders of them."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ def opened(path: Path, name: str) -> Opened:
 
     files = [
         (fragment.path, pyarrow.dataset.get_partition_keys(fragment.partition_expression))
-        for fragment in sorted(dataset.get_fragments(), key=lambda fragment: fragment.path)
+        for fragment in sorted(dataset.get_fragments(), key=_in_order)
     ]
 
     def pieces(places: Sequence[int] | None = None) -> Iterator[Piece]:
@@ -35,6 +36,11 @@ def opened(path: Path, name: str) -> Opened:
     return Opened(titles, pieces, is_text=False, files=files)
 
 
+def _in_order(fragment: Any) -> list[Any]:
+    """part.2 comes before part.10."""
+    return [int(x) if i % 2 else x for i, x in enumerate(re.split("([0-9]+)", fragment.path))]
+
+
 def batches(
     path: str, keys: dict[str, Any], titles: list[str], group: int | None = None
 ) -> Iterator[pa.RecordBatch]:
@@ -42,7 +48,7 @@ def batches(
     with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
         stored = [title for title in titles if title not in keys]
         if lacking := set(stored) - set(file.schema_arrow.names):
-            raise ValueError(f"lacks the column {min(lacking)!r} in {path}")
+            raise ValueError(f"the file {path} lacks the column {min(lacking)!r}")
         size, groups = (
             max(1000, PIECE_CELLS // max(1, len(titles))),
             None if group is None else [group],
@@ -55,12 +61,19 @@ def batches(
 
 def row_groups(
     files: list[tuple[str, dict[str, Any]]], titles: list[str]
-) -> Iterator[Callable[[], pa.Table]]:
-    """For each, a function that reads it in any process that sees the same files."""
+) -> Iterator[tuple[Callable[[], pa.Table], str, int]]:
+    """For each, a function that reads it in any process that sees the same files; and its file and
+    first row."""
     for path, keys in files:
+        start = 0
         for group in range((metadata := pyarrow.parquet.read_metadata(path)).num_row_groups):
-            if metadata.row_group(group).num_rows:
-                yield partial(_row_group, str(Path(path).resolve()), keys, titles, group)
+            if n := metadata.row_group(group).num_rows:
+                yield (
+                    partial(_row_group, str(Path(path).resolve()), keys, titles, group),
+                    path,
+                    start,
+                )
+            start += n
 
 
 def _row_group(*arguments: Any) -> pa.Table:

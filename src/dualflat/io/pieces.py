@@ -31,6 +31,7 @@ class Dialect:
     has_quotes: bool = True
     keep_case: bool = False
     not_missing: tuple[str, ...] = ()  # words that are values here, such as NA
+    keeps_empty_rows: bool = False  # of separators alone, where answers must line up with the rows
 
 
 class Piece(NamedTuple):
@@ -57,9 +58,18 @@ def check_width(width: int) -> None:
         raise ValueError(f"has {width:,} columns; the limit is {MOST_COLUMNS:,}")
 
 
-def numbered(batches: Iterable[pa.RecordBatch], name: str, notices: list[str]) -> Iterator[Piece]:
+def numbered(
+    batches: Iterable[pa.RecordBatch], name: str, notices: list[str], dialect: Dialect
+) -> Iterator[Piece]:
     """Without their blank rows, or a small table's last row of totals."""
-    start, filled = 0, (batch for batch in map(_filled, batches) if len(batch))
+    start, filled = (
+        0,
+        (
+            batch
+            for batch in (batches if dialect.keeps_empty_rows else map(_filled, batches))
+            if len(batch)
+        ),
+    )
     ended: Iterator[Any] = itertools.chain(filled, [None])
     for batch, following in itertools.pairwise(ended):
         if following is None and not start and _ends_in_totals(batch):

@@ -128,15 +128,14 @@ class Sheet:
         """Some columns of a piece, which `read` has settled."""
         return _converted({name: self._readings[name] for name in names}, cells)
 
-    def row_groups(self, names: Sequence[str]) -> list[Callable[[], pa.Table]]:
-        """For Parquet, functions that give the values in any process that sees the same files."""
+    def row_groups(self, names: Sequence[str]) -> list[tuple[Callable[[], pa.Table], str, int]]:
+        """`parquet.row_groups`, of the values."""
         from dualflat.io import parquet
 
         titles = [self.file.titles[self.names.index(name)] for name in names]
         readings = {name: self._readings[name] for name in names}
-        return [
-            partial(_read, readings, read) for read in parquet.row_groups(self.file.files, titles)
-        ]
+        groups = parquet.row_groups(self.file.files, titles)
+        return [(partial(_read, readings, read), file, start) for read, file, start in groups]
 
     def table(self, names: Sequence[str], rows: Array | None = None) -> pa.Table:
         """The values of all the rows, or of those with these sorted numbers."""

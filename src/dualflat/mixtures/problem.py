@@ -54,9 +54,8 @@ class Problem:
         if (known := journal.recall(key)) is not None:
             arrays = iter(known[1])
             return known[0], self.learner.pooled.combine(lambda _: next(arrays))
-        (objective, summary), noted = self._expect(mixture, hard), list[Array]()
-        summary.combine(lambda values: noted.append(values) or values)  # type: ignore[func-returns-value]
-        journal.note(key, (objective, noted))
+        objective, summary = self._expect(mixture, hard)
+        journal.note(key, (objective, summary.arrays()))
         return objective, summary
 
     def _expect(self, mixture: Mixture, hard: bool) -> tuple[float, Summary]:

@@ -13,6 +13,7 @@ from dualflat.families import Family, gaps
 from dualflat.families.learner import Learner
 from dualflat.mixtures.criteria import mean_log_likelihood
 from dualflat.mixtures.fit import Plan, best_run, concluded
+from dualflat.mixtures.judge import Judge
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.problem import Problem
 from dualflat.mixtures.progress import Progress
@@ -74,7 +75,7 @@ class MixtureStream(Stream[Mixture]):
     def adopt(self, sample: Rows) -> Rows:
         family = self._problem.learner.family
         rows = replace(gaps.as_rows(family, sample.table), weights=sample.weights)
-        rows = replace(rows, observations=max(self.weight, rows.effective_size))
+        rows = replace(rows, observations=self.weight or rows.size)
         self._problem = Problem(self._learner(family, rows), rows, self._plan.k)
         return rows
 
@@ -88,7 +89,7 @@ class MixtureStream(Stream[Mixture]):
         runs = [Run(problem, self.model, plan.algorithm).advance(_STEPS, _TOL)]
         if len(sample) >= plan.k:
             runs.append(best_run(problem.learner, replace(plan, start=None), self._rng, Progress()))
-        best = min(runs, key=lambda run: (run.collapsed().sum(), -run.objective))
+        best = Judge(runs).best(runs)
         chance = 0 if is_exact else best.mixture.n_parameters / sample.effective_size
         return (
             best.mixture

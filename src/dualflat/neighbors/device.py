@@ -15,6 +15,7 @@ from dualflat.engine.tables import ENTRIES, TRUSTED
 from dualflat.neighbors.index import Index
 from dualflat.neighbors.loss import Loss
 from dualflat.neighbors.shortlist import ranked
+from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
 _SPARE = 16  # candidates beyond those asked for
@@ -25,6 +26,11 @@ def takes(loss: Loss, like: Tensor) -> bool:
 
 
 def table(loss: Loss, x: Array, centres: Array, like: Tensor) -> Tensor:
+    checks.check_memory(
+        len(x) * len(centres),
+        f"a table of {len(x):,} × {len(centres):,} pairs",
+        "take the rows in batches",
+    )
     result = torch.empty((len(x), len(centres)), dtype=torch.float64, device=like.device)
     for span, values, sizes in _blocks(loss, x, centres, like):
         doubtful = torch.nonzero(~(values > TRUSTED * sizes))
@@ -72,7 +78,7 @@ def _blocks(loss: Loss, x: Array, c: Array, like: Tensor) -> Iterator[tuple[slic
     edges += [(x == edge, c != edge) for edge in loss.point_edges if (x == edge).any()]
     factors += [(first.astype(float), second.astype(float)) for first, second in edges]
     moved = [(device.like(like, first), device.like(like, second).T) for first, second in factors]
-    step = max(16, 4 * device.entries(like) // len(c))
+    step = max(16, max(1 << 21, device.entries(like)) // len(c))
     for span in (slice(start, start + step) for start in range(0, len(x), step)):
         values, sizes, *barred = (first[span] @ second for first, second in moved)
         for counts in barred:

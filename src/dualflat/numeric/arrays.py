@@ -28,6 +28,7 @@ def on_host(x: Any) -> Any:
     """A PyTorch tensor as a NumPy array. Anything else stays as it is."""
     if not is_tensor(x):
         return x
+    x = x.to_dense()
     return (x.float() if x.is_floating_point() and x.itemsize < 4 else x).numpy(force=True)
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from source_cases import CASES, N, assert_same, case, fitted, k_means
 
-from dualflat import BregmanKMeans, Chunks, GaussianMixture, MixtureModel
+from dualflat import BregmanKMeans, Chunks, GaussianMixture, MixtureModel, MixtureOutlierDetector
 from dualflat.engine.sources import whole
 
 CUTS = [0, 1, 1, 250, 251, 600]
@@ -46,6 +46,32 @@ def test_two_chunks_by_hand():
 def test_k_means_in_chunks(divergence):
     model, X, weights = k_means(divergence)
     assert_same(fitted(model, np.split(X, CUTS), weights), fitted(model, X, weights))
+
+
+def test_soft_k_means_in_chunks():
+    model, X, weights = k_means()
+    model.set_params(temperature=0.3)
+    assert_same(fitted(model, np.split(X, CUTS), weights), fitted(model, X, weights))
+
+
+def test_a_few_heavy_rows_are_seeds(rng, small_sample):
+    X, weights = rng.normal(size=(40_000, 1)), np.ones(40_000)
+    X[[5, 1001, 2003], 0], weights[[1001, 2003]] = [60, 20, 40], 2e4
+    model = BregmanKMeans(3, random_state=0).fit(np.split(X, 4), sample_weight=np.split(weights, 4))
+    assert_allclose(np.sort(model.cluster_centers_.ravel()), [0, 20, 40], atol=0.02)
+
+
+def test_answers_line_up_with_the_rows_of_files(tmp_path):
+    table = pd.DataFrame(case("full")[1], columns=list("abc"))
+    table.iloc[5] = np.nan
+    (tmp_path / "parts").mkdir()
+    for number in range(12):
+        table[75 * number :][:75].to_parquet(tmp_path / f"parts/part.{number}.parquet")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    detector = MixtureOutlierDetector(n_components=2, family="gaussian").fit(tmp_path / "parts")
+    for name in "parts", "t.csv":
+        found = np.concatenate(list(detector.score_samples(tmp_path / name)))
+        assert_allclose(found, detector.score_samples(table))
 
 
 def test_sparse_chunks(rng):
@@ -147,5 +173,9 @@ def test_what_cannot_be_read_alike_twice_is_an_error(rng):
             GaussianMixture(2).fit(source)
     with pytest.raises(ValueError, match="sample_weight has length 101"):
         GaussianMixture(2).fit([X], sample_weight=np.ones(101))
+    with pytest.raises(ValueError, match="changed"):
+        MixtureModel(2, "auto").fit(lambda: [X + next(passes)])
+    with pytest.raises(ValueError, match="own weights"):
+        GaussianMixture(2).fit([(X, np.ones(100))], sample_weight=np.ones(100))
     with pytest.raises(ValueError, match="in memory"):
         MixtureModel(2, algorithm="kmle").fit([X])

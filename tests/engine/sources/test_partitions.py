@@ -104,4 +104,6 @@ def test_killing_a_worker_changes_nothing(client, monkeypatch):
         return step(*arguments)
 
     monkeypatch.setattr(Problem, "step", fatal)
+    before = set(client.run(os.getpid).values())
     np.testing.assert_equal(fitted(model, spread, weights), expected)
+    assert before - set(client.run(os.getpid).values())

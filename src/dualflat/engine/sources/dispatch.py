@@ -23,19 +23,25 @@ def as_source(
     columns: Sequence[str] | None = None,
 ) -> Source | None:
     """None if X is one table in memory. `of_matrices` says that an observation is a matrix, so
-    that a list of them is no list of chunks. `columns` picks those of a file."""
+    that a list of them is no list of chunks. `columns` picks among named ones."""
     if type(X) is np.ndarray:
         return None
     if isinstance(X, Source):
         return X
     if is_tensor(X) or (isinstance(X, np.memmap) and X.nbytes > _SHARE_OF_MEMORY * checks.memory()):
-        return Sliced.over(X, weights) if X.ndim > 1 else None
+        return (
+            Sliced.over(X, weights) if X.ndim > 1 and not getattr(X, "is_sparse", False) else None
+        )
     if hasattr(X, "__dask_graph__"):
         from dualflat.engine.sources.partitions import Partitions
 
+        if columns is not None and set(columns) <= set(getattr(X, "columns", ())):
+            X = X[[*columns, *[weights] * isinstance(weights, str)]]
         return Partitions(X, weights)
     if not isinstance(X, Chunks):
-        if not _has_chunks(X, of_matrices):
+        if isinstance(weights, str) and hasattr(X, "columns"):
+            X = [X]
+        elif not _has_chunks(X, of_matrices):
             return None
         X = Chunks(X)
     if passes > 1 and isinstance(X.source, Iterator):
@@ -51,6 +57,10 @@ def _has_chunks(X: Any, of_matrices: bool) -> bool:
         return True
     if isinstance(X, list | tuple):
         first = X[0][0] if X and isinstance(X[0], tuple) and X[0] else X[0] if X else None
+        if isinstance(first, os.PathLike) or (isinstance(first, str) and os.path.isfile(first)):
+            raise ValueError(
+                "X is a list of files; pass their folder, or a function that reads each"
+            )
         return len(getattr(first, "shape", ())) == 2 + of_matrices
     if any(hasattr(X, name) for name in ("shape", "__array__", "logpdf", "collect")):
         return False

@@ -37,6 +37,10 @@ class Chunks:
 
     def __init__(self, source: Any, columns: Sequence[str] | None = None) -> None:
         self.source, self.columns = source, None if columns is None else list(columns)
+        if hasattr(source, "__dask_graph__"):
+            raise ValueError("a Dask collection needs no Chunks; pass it, or frame[columns], as X")
+        if isinstance(source, str | os.PathLike):
+            os.stat(source)  # now, and not at the first pass
         self._sheet: Sheet | None = source if hasattr(source, "n_rows") else None
 
     def __repr__(self) -> str:
@@ -48,9 +52,13 @@ class Chunks:
 
     def read(self, weights: Any = None, columns: Sequence[str] | None = None) -> Iterator[Chunk]:
         """One pass. `weights` is an array for all the rows, or a column's name. `columns` picks
-        those of a file, if the user has not."""
+        among named ones, if the user has not."""
         name, start = weights if isinstance(weights, str) else None, 0
+        if isinstance(weights, list | tuple) and len(weights) and np.ndim(weights[0]):
+            weights = np.concatenate(weights)
         for data, own, place, offset in self._pieces(name, self.columns or columns):
+            if own is not None and weights is not None and name is None:
+                raise ValueError("the chunks have their own weights, so give no sample_weight")
             if not np.ndim(data):
                 raise ValueError(f"each chunk must be a table of rows, not {data!r:.60}")
             if n := data.shape[0] if hasattr(data, "shape") else len(data):
@@ -70,16 +78,21 @@ class Chunks:
             return
         place = os.fspath(self.source) if source is not self.source else None
         for chunk in _sliced(source) if hasattr(source, "shape") else _iterated(source):
-            is_pair = isinstance(chunk, tuple) and len(chunk) == 2 and np.ndim(chunk[0]) > 1
+            is_batch = isinstance(chunk, list | tuple) and len(chunk) and np.ndim(chunk[0]) > 1
+            is_pair = is_batch and isinstance(chunk, tuple) and len(chunk) == 2
+            if is_batch and isinstance(chunk, list) and is_tensor(chunk[0]):  # from a DataLoader
+                chunk = chunk[0]
             data, own = map(on_host, chunk if is_pair else (chunk, None))
-            if weights is not None or self.columns is not None:
-                data, own = split(data, self.columns, weights, own)
+            wanted = self.columns or (columns if checks.names_of(data) is not None else None)
+            if weights is not None or wanted is not None:
+                data, own = split(data, wanted, weights, own)
             yield data, own, place, None
 
     def _of_file(self, weights: str | None, columns: Any) -> Iterator[tuple[Any, ...]]:
+        from dualflat.io.pieces import Dialect
         from dualflat.io.sheets import Sheet
 
-        sheet = self._sheet = self._sheet or Sheet(self.source)
+        sheet = self._sheet = self._sheet or Sheet(self.source, Dialect(keeps_empty_rows=True))
         extra = [] if weights is None else sheet.named([weights])
         titles = [name for name in columns or sheet.names if name not in (*extra, weights)]
         names = sheet.named(titles)
@@ -99,7 +112,7 @@ def split(
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     for name in [*(columns or ()), *filter(None, [weights])]:
         if name not in getattr(frame, "columns", ()):
-            raise ValueError(f"X has no column {name!r}")
+            raise ValueError(f"X has no column named {name!r}")
     kept = [name for name in columns or frame.columns if name != weights]
     return frame.select(kept).to_native(), own if weights is None else frame[weights].to_numpy()
 
@@ -125,12 +138,12 @@ class Sequential(Source):
             first = None
             for chunk in chunks.read(on_host(weights), columns):
                 names = checks.names_of(chunk.data)
-                own = np.shape(chunk.data)[1:] if names is None else list(names)
+                own = int(np.prod(np.shape(chunk.data)[1:])) if names is None else list(names)
                 if first is None:
                     first, source.template = own, None if names is None else chunk.data[:0]
                 elif own != first:
                     raise ValueError(
-                        f"the chunk at row {chunk.start} has the columns {own}, and the first "
+                        f"the chunk at row {chunk.start} has {own} for columns, and the first "
                         f"{first}"
                     )
                 yield chunk

@@ -4,6 +4,7 @@ import copy
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import dask
@@ -21,13 +22,19 @@ _FAN_IN = 8
 
 
 class Partitions(Source):
-    """`X` is a Dask array or data frame, or a list of delayed tables."""
+    """`X` is a Dask array or data frame, or a list of delayed tables with their `places`."""
 
-    def __init__(self, X: Any, weights: Any = None, items: Sequence[Delayed] | None = None) -> None:
+    def __init__(
+        self,
+        X: Any,
+        weights: Any = None,
+        items: Sequence[Delayed] | None = None,
+        places: Any = None,
+    ) -> None:
         self._X = (
             X.rechunk(dict.fromkeys(range(1, X.ndim), -1)) if isinstance(X, dask.array.Array) else X
         )
-        self._weights, self._items = weights, items
+        self._weights, self._items, self._places = weights, items, places
 
     @classmethod
     def of_sheet(
@@ -36,11 +43,14 @@ class Partitions(Source):
         """Workers read Parquet for themselves. Any other file is read here, and sent to them."""
         names = [*columns, *filter(None, [weights])]
         if sheet.file.files:
-            return cls(
-                [delayed(read, traverse=False)() for read in sheet.row_groups(names)], weights
-            )
-        tables = (sheet.values(piece.cells, names) for piece in sheet.pieces(names))
-        return cls([delayed(client.scatter(table, hash=False)) for table in tables], weights)
+            groups = sheet.row_groups(names)
+            tables = [delayed(read, traverse=False)() for read, *_ in groups]
+            return cls(tables, weights, places=[group[1:] for group in groups])
+        tables, places = [], []
+        for piece in sheet.pieces(names):
+            tables.append(delayed(client.scatter(sheet.values(piece.cells, names), hash=False)))
+            places.append((piece.file, piece.start))
+        return cls(tables, weights, places=places)
 
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
         sent = delayed(_Function(work), traverse=False)  # one copy for each worker
@@ -60,20 +70,17 @@ class Partitions(Source):
         X, ask = self._X, _Function(functools.partial(_answer, question, shape))
         if isinstance(X, dask.array.Array):
             tail = X.shape[1:] if shape.tail is None else shape.tail
-            sent, starts = (
+            sent, parts = (
                 delayed(ask, traverse=False),
-                itertools.accumulate(X.chunks[0], initial=0),
+                zip(X.to_delayed().ravel(), X.chunks[0], strict=True),
             )
             blocks = [
-                dask.array.from_delayed(delayed(_call)(sent, block, start), (n, *tail), shape.dtype)
-                for block, n, start in zip(
-                    X.to_delayed().ravel(), X.chunks[0], starts, strict=False
-                )
+                dask.array.from_delayed(delayed(_call)(sent, block, i), (n, *tail), shape.dtype)
+                for i, (block, n) in enumerate(parts)
             ]
             return dask.array.concatenate(blocks)
-        return X.map_partitions(
-            functools.partial(_indexed, ask), meta=_indexed(ask, X._meta), enforce_metadata=False
-        )
+        indexed = _Indexed(ask, shape)
+        return X.map_partitions(indexed, meta=indexed(X._meta), enforce_metadata=False)
 
     def _chunks(self) -> Sequence[Delayed]:
         if self._items is None:
@@ -84,7 +91,8 @@ class Partitions(Source):
                 head = delayed(_head)(tables[0]).compute() if isinstance(X, list) else X._meta
                 self.template = split(head, None, weights)[0] if isinstance(weights, str) else head
             starts = itertools.accumulate(sizes, initial=0)
-            pieces = zip(tables, _aligned(weights, sizes), starts, itertools.count(), strict=False)
+            places = self._places or [(f"partition {i}", 0) for i in range(len(sizes))]
+            pieces = zip(tables, _aligned(weights, sizes), starts, places, strict=False)
             self._items = [delayed(_chunk)(*piece) for piece in pieces]
         return self._items
 
@@ -127,9 +135,9 @@ def _size(table: Any) -> int:
     return int(table.shape[0])
 
 
-def _chunk(data: Any, weights: Any, start: int, number: int) -> Chunk | None:
+def _chunk(data: Any, weights: Any, start: int, place: tuple[str, int]) -> Chunk | None:
     data, weights = split(data, None, weights) if isinstance(weights, str) else (data, weights)
-    return Chunk(data, weights, start, f"partition {number}") if _size(data) else None
+    return Chunk(data, weights, start, *place) if _size(data) else None
 
 
 def _apply(work: _Function, item: Any) -> Any:
@@ -142,8 +150,8 @@ def _merge_all(merge: _Function, *results: Any) -> Any:
     return functools.reduce(functools.partial(merged, merge.function), copy.deepcopy(results))
 
 
-def _call(ask: _Function, block: Any, start: Any) -> Any:
-    with located(None, int(np.nan_to_num(start))):
+def _call(ask: _Function, block: Any, number: int | None) -> Any:
+    with located(f"partition {number}", 0):
         return ask.function(block)
 
 
@@ -154,10 +162,20 @@ def _answer(question: Callable[[Any], Any], shape: Shape, data: Any) -> Any:
         return question(data)
 
 
-def _indexed(ask: _Function, frame: Any) -> Any:
-    """An answer that lines up with its partition."""
-    import pandas
+@dataclass(frozen=True, eq=False)
+class _Indexed:
+    """Answers that line up with their partition."""
 
-    if not isinstance(answer := ask.function(frame), np.ndarray):
-        return answer
-    return (pandas.Series if answer.ndim == 1 else pandas.DataFrame)(answer, frame.index)
+    ask: _Function
+    shape: Shape
+
+    def __call__(self, frame: Any, partition_info: Any = None) -> Any:
+        import pandas
+
+        answer = _call(self.ask, frame, partition_info and partition_info["number"])
+        if not isinstance(answer, np.ndarray):
+            return answer
+        if answer.ndim == 1:
+            return pandas.Series(answer, frame.index)
+        names = frame.columns if self.shape.tail is None else list(map(str, range(answer.shape[1])))
+        return pandas.DataFrame(answer, frame.index, names)

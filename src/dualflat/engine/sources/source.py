@@ -61,5 +61,8 @@ def merged(merge: Merge[T], a: T | None, b: T | None) -> T | None:
 
 def found(result: T | None) -> T:
     if result is None:
-        raise ValueError("X has no rows, or none of weight above 0")
+        raise ValueError(
+            "X gave no rows, or none of weight above 0. A function must return a new iterator "
+            "each time"
+        )
     return result

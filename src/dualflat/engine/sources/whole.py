@@ -1,57 +1,23 @@
 """All the rows of a source, and the sample that stands for them in starts and floors."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from dualflat.engine.gaps import pattern_order
-from dualflat.engine.kernels.survey import checksum, find_landmarks
 from dualflat.engine.rows import GOLDEN, Rows, stacked
+from dualflat.engine.sources.census import Census, Landmarks, check_unchanged, mark_of
 from dualflat.engine.sources.source import Chunk, Merge, Source
-from dualflat.engine.threads import gather
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array, Matrix, on_host
 
 T = TypeVar("T")
 Reader = Callable[[Any, Array | None], Rows]  # checks a chunk's data, with its weights
 
-_ROWS, _ENTRIES = 100_000, 1 << 22  # in a sample
-
-
-class Census(NamedTuple):
-    n: int
-    total_weight: float
-    norm: float  # of the weights
-    is_counted: bool
-    mark: int = 0  # a checksum
-
-    @classmethod
-    def of(cls, rows: Rows, mark: int = 0) -> Self:
-        total = rows.total_weight
-        size = len(rows) if rows.weights is None else rows.effective_size
-        return cls(len(rows), total, total / math.sqrt(size), rows.is_counted, mark)
-
-    def plus(self, other: Self) -> Self:
-        return type(self)(
-            self.n + other.n,
-            self.total_weight + other.total_weight,
-            math.hypot(self.norm, other.norm),
-            self.is_counted and other.is_counted,
-            (self.mark + other.mark) % 2**64,
-        )
-
-    @property
-    def effective_size(self) -> float:
-        return (self.total_weight / self.norm) ** 2
-
-    def size(self, weight_type: str = "auto") -> float:
-        is_counted = self.is_counted if weight_type == "auto" else weight_type == "frequency"
-        return self.total_weight if is_counted else self.effective_size
+_FEWEST, _ROWS, _ENTRIES = 2000, 100_000, 1 << 22  # in a sample
 
 
 class Part(NamedTuple):
@@ -76,25 +42,6 @@ class Part(NamedTuple):
         return 8 * self.table.size
 
 
-class Landmarks(NamedTuple):
-    """Rows that a sample must have: each column's extremes, and one with a gap in it."""
-
-    scores: Array
-    places: Array
-
-    @classmethod
-    def of(cls, x: Matrix, numbers: Array) -> Self:
-        if sparse.issparse(x):  # there are too many columns, but the largest code matters
-            x = x.max(axis=1).toarray().reshape(-1, 1)
-        found = cls(np.full((x.shape[1], 3), np.inf), np.full((x.shape[1], 3), -1))
-        find_landmarks(np.ascontiguousarray(x, float), numbers, *found)
-        return found
-
-    def plus(self, later: Self) -> Self:
-        is_new = later.scores < self.scores
-        return type(self)(*(np.where(is_new, b, a) for a, b in zip(self, later, strict=True)))
-
-
 @dataclass(frozen=True, eq=False)
 class Whole:
     parts: Source
@@ -107,12 +54,7 @@ class Whole:
 
     def fold_parts(self, work: Callable[[Part], T], merge: Merge[T]) -> T:
         census, result = self.parts.fold(partial(_counted, work), partial(both, Census.plus, merge))
-        if (census.n, census.mark) != (self.census.n, self.census.mark):
-            raise ValueError(
-                f"X changed between passes ({self.census.n:,} rows, and then {census.n:,}). It "
-                f"must "
-                f"give the same rows in the same order each time; partial_fit takes any stream"
-            )
+        check_unchanged(self.census, census)
         return result
 
     def on_device(self, source: Source) -> Self:
@@ -139,38 +81,29 @@ def surveyed(
     parts = source.prepared(partial(_as_part, read), is_costly)
     census, landmarks, width = parts.fold(_survey, _joined)
     whole, share = Whole(parts, census), sample_size(width, least) / census.n
-    drawn = whole.fold_parts(partial(_draw, share, landmarks.places), list.__add__)
+    drawn = whole.fold_parts(
+        partial(_draw, share, census.total_weight / census.n, landmarks.places), list.__add__
+    )
     return whole, stacked(drawn)
 
 
 def sample_size(width: float, least: int = 0) -> int:
-    return max(least, 2000, min(_ROWS, int(_ENTRIES / width)))
+    return max(least, _FEWEST, min(_ROWS, int(_ENTRIES / width)))
 
 
-def picked(numbers: Array, share: float, required: Array) -> Array:
+def picked(numbers: Array, share: Array | float, required: Array) -> Array:
     """The positions of an even share of some rows, by their numbers, and of any that are
     required."""
     chosen = np.flatnonzero((numbers * GOLDEN % 1 < share) | np.isin(numbers, required))
     return chosen[numbers[chosen].argsort()]
 
 
-def weights_of(chunk: Chunk) -> Array | None:
-    """Checked, though here they may all be 0."""
-    n, given = np.shape(chunk.data)[0], chunk.weights
-    is_idle = given is not None and np.shape(given) == (n,) and not np.any(given)
-    return np.zeros(n) if is_idle else checks.as_weights(given, n)
-
-
-def mark_of(rows: Rows, numbers: Array) -> int:
-    def marked(x: Array, numbers: Array) -> int:
-        return int(checksum(np.ascontiguousarray(x, float).view(np.uint64), numbers))
-
-    mark = 0 if rows.weights is None else marked(rows.weights[:, None], ~numbers)
-    if rows.is_sparse:
-        entries = np.column_stack([rows.table.data, rows.table.indices])
-        return (mark + marked(entries, numbers.repeat(np.diff(rows.table.indptr)))) % 2**64
-    spans = rows.spans(max(1, (1 << 18) // rows.columns))
-    return (mark + sum(gather(lambda span: marked(rows.table[span], numbers[span]), spans))) % 2**64
+def weights_of(X: Any, given: Any) -> tuple[Array | None, bool]:
+    """Checked weights for one chunk of many, and whether any row counts."""
+    n, given = np.shape(X)[0], on_host(given)
+    if not n or (given is not None and np.shape(given) in ((), (n,)) and not np.any(given)):
+        return np.zeros(n), False
+    return checks.as_weights(given, n), True
 
 
 def both(first: Any, second: Any, a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -179,8 +112,8 @@ def both(first: Any, second: Any, a: tuple[Any, Any], b: tuple[Any, Any]) -> tup
 
 
 def _as_part(read: Reader, chunk: Chunk) -> Part | None:
-    weights = weights_of(chunk)
-    if weights is not None and not weights.any():
+    weights, counts = weights_of(chunk.data, chunk.weights)
+    if not counts:
         return None
     checked, positions = read(chunk.data, weights), None
     rows = checked.exact
@@ -204,8 +137,12 @@ def _joined(a: Any, b: Any) -> tuple[Census, Landmarks, float]:
     return census, a[1].plus(b[1]), a[2] + (b[2] - a[2]) * b[0].n / census.n
 
 
-def _draw(share: float, required: Array, part: Part) -> list[Rows]:
-    return [part.rows.take(picked(part.numbers, share, required))]
+def _draw(share: float, usual: float, required: Array, part: Part) -> list[Rows]:
+    """A row's chance goes with its weight, and its new weight makes up for that."""
+    if part.weights is None or share >= 1:
+        return [part.rows.take(picked(part.numbers, share, required))]
+    kept = picked(part.numbers, share * part.weights / usual, required)
+    return [part.rows.take(kept, np.maximum(share * part.weights[kept], usual))]
 
 
 def _counted(work: Callable[[Part], T], part: Part) -> tuple[Census, T]:

@@ -1,0 +1,83 @@
+"""What one pass tells of some rows, in forms that merge across chunks."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from dualflat.engine.kernels.survey import checksum, find_landmarks
+from dualflat.engine.rows import Rows
+from dualflat.engine.threads import gather
+from dualflat.numeric.arrays import Array, Matrix
+
+
+class Census(NamedTuple):
+    n: int
+    total_weight: float
+    norm: float  # of the weights
+    is_counted: bool
+    mark: int = 0  # a checksum
+
+    @classmethod
+    def of(cls, rows: Rows, mark: int = 0) -> Self:
+        total = rows.total_weight
+        size = len(rows) if rows.weights is None else rows.effective_size
+        return cls(len(rows), total, total / math.sqrt(size), rows.is_counted, mark)
+
+    def plus(self, other: Self) -> Self:
+        return type(self)(
+            self.n + other.n,
+            self.total_weight + other.total_weight,
+            math.hypot(self.norm, other.norm),
+            self.is_counted and other.is_counted,
+            (self.mark + other.mark) % 2**64,
+        )
+
+    @property
+    def effective_size(self) -> float:
+        return (self.total_weight / self.norm) ** 2
+
+    def size(self, weight_type: str = "auto") -> float:
+        is_counted = self.is_counted if weight_type == "auto" else weight_type == "frequency"
+        return self.total_weight if is_counted else self.effective_size
+
+
+class Landmarks(NamedTuple):
+    """Rows that a sample must have: each column's extremes, and one with a gap in it."""
+
+    scores: Array
+    places: Array
+
+    @classmethod
+    def of(cls, x: Matrix, numbers: Array) -> Self:
+        if sparse.issparse(x):  # there are too many columns, but the largest code matters
+            x = x.max(axis=1).toarray().reshape(-1, 1)
+        found = cls(np.full((x.shape[1], 3), np.inf), np.full((x.shape[1], 3), -1))
+        find_landmarks(np.ascontiguousarray(x, float), numbers, *found)
+        return found
+
+    def plus(self, later: Self) -> Self:
+        is_new = later.scores < self.scores
+        return type(self)(*(np.where(is_new, b, a) for a, b in zip(self, later, strict=True)))
+
+
+def mark_of(rows: Rows, numbers: Array) -> int:
+    def marked(x: Array, numbers: Array) -> int:
+        return int(checksum(np.ascontiguousarray(x, float).view(np.uint64), numbers))
+
+    mark = 0 if rows.weights is None else marked(rows.weights[:, None], ~numbers)
+    if rows.is_sparse:
+        entries = np.column_stack([rows.table.data, rows.table.indices])
+        return (mark + marked(entries, numbers.repeat(np.diff(rows.table.indptr)))) % 2**64
+    spans = rows.spans(max(1, (1 << 18) // rows.columns))
+    return (mark + sum(gather(lambda span: marked(rows.table[span], numbers[span]), spans))) % 2**64
+
+
+def check_unchanged(before: Census, now: Census) -> None:
+    if (before.n, before.mark) != (now.n, now.mark):
+        counts = f" ({before.n:,} rows, and then {now.n:,})" * (before.n != now.n)
+        raise ValueError(
+            f"X changed between passes{counts}. It must give the same rows in the same order each "
+            f"time; partial_fit takes any stream"
+        )

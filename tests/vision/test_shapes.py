@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from skimage.draw import polygon2mask
+
+from dualflat import Mixture, divergence, vision
+from dualflat.mixtures.compare import total, turning
+from dualflat.vision.shapes import RINGS
+
+
+def blob(seed, n=150):
+    angles, rng = np.linspace(0, 2 * np.pi, n, endpoint=False), np.random.default_rng(seed)
+    waves = np.cos(np.outer(angles, np.arange(1, 7)) + 6 * rng.random(6))
+    return np.exp(waves @ (0.25 * rng.random(6)))[:, None] * np.column_stack(
+        [np.cos(angles), np.sin(angles)]
+    )
+
+
+@pytest.fixture(scope="module")
+def index():
+    return vision.ShapeIndex().fit([blob(seed) for seed in range(30)])
+
+
+@given(
+    st.integers(0, 29), st.integers(0, 2 * turning.ANGLES - 1), st.floats(1e-3, 1e3), st.booleans()
+)
+def test_position_size_turn_start_and_direction_do_not_matter(index, seed, turn, size, backwards):
+    moved = (
+        np.roll(blob(seed), turn, axis=0)[:: 1 - 2 * backwards] @ turning.matrix(turn).T * size
+        + 1e3
+    )
+    found = index.search([moved], k=2)
+    assert found.indices[0, 0] == seed
+    assert found.divergences[0, 0] < 1e-3 < found.divergences[0, 1]
+
+
+def test_affine_maps_are_an_option():
+    shapes, query = [blob(seed) for seed in range(10)], blob(3) @ [[3, 1], [0, 0.5]]
+    plain, affine = (
+        vision.ShapeIndex(affine=a).fit(shapes).search([query], 1) for a in (False, True)
+    )
+    assert affine.indices[0, 0] == 3
+    assert affine.divergences[0, 0] < 0.005 < plain.divergences[0, 0]
+
+
+def test_a_silhouette_of_either_colour_matches_its_contour(index):
+    mask = polygon2mask((300, 300), 150 + 55 * blob(7))
+    mask[150, 150], mask[2, 2] = False, True  # a hole and a speck
+    found = index.search([mask, 255 * (1 - mask.astype(np.uint8))], k=1)
+    assert found.indices.ravel().tolist() == [7, 7]
+    assert found.divergences.max() < 0.005
+
+
+def test_harmonics_give_the_closed_form_at_the_best_turn():
+    a, b = vision.shape_mixture(blob(0)), vision.shape_mixture(blob(1))
+    first, second = RINGS.harmonics(a)[None], RINGS.harmonics(b)[None]
+    cross, turn = (x.item() for x in turning.matched(first, second))
+    exact = [divergence(a.affine(turning.matrix(t)), b, "l2") for t in [turn, *range(0, 256, 5)]]
+    assert (turning.squares(first) + turning.squares(second) - 2 * cross).item() == pytest.approx(
+        exact[0], 1e-2
+    )
+    assert exact[0] == min(exact)
+    moved = turning.turned_sums(first, np.array([[turn]]), np.ones((1, 1)))
+    assert_allclose(moved[0], RINGS.harmonics(a.affine(turning.matrix(turn))), atol=1e-4)
+
+
+def test_the_t_centre():
+    assert total.centre_shares(np.ones(2), np.array([0.1249673, 0.1559137]))[0] == pytest.approx(
+        0.5099114
+    )
+    centre = vision.shape_centre([blob(0), 3 * blob(0) @ turning.matrix(170).T])
+    assert isinstance(centre, Mixture)
+    assert turning.squares(RINGS.harmonics(centre)) == pytest.approx(
+        turning.squares(RINGS.harmonics(vision.shape_mixture(blob(0)))), 1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        (np.ones((9, 2)), "no region"),
+        (np.outer(np.arange(9), [1, 2]), "no region"),
+        (np.ones((9, 9)), "one colour"),
+        ([1, 2], "in a list"),
+    ],
+)
+def test_what_is_no_shape(shape, message, index):
+    with pytest.raises(ValueError, match=f"shape 0: .*{message}"):
+        index.search([shape])
+
+
+def test_mpeg_7(data):
+    with np.load(data / "shapes/mpeg7.npz") as file:
+        index, labels = vision.ShapeIndex().fit(file["contours"]), file["labels"]
+    everything, found = index.search(k=40, share=1).indices, index.search(k=10)
+    assert 2 * (labels[everything] == labels[:, None]).mean() >= 0.8
+    assert (
+        np.mean([np.isin(a, b[:10]) for a, b in zip(found.indices, everything, strict=True)])
+        >= 0.95
+    )
+    assert found.comparisons.max() <= 350
