@@ -39,7 +39,7 @@ def test_levels_gain_detail():
     photo = data.astronaut()[::8, ::8]
     levels = list(vision.ImageMixture(12).fit(photo).levels(photo))
     assert [len(level.mixture) for level in levels] == [1, 2, 4, 8, 12]
-    assert levels[0].kl > levels[2].kl > levels[-1].kl == 0
+    assert levels[0].kl > levels[2].kl > 1e-12 > levels[-1].kl
     assert levels[0].psnr < levels[2].psnr < levels[-1].psnr
     assert levels[2].psnr == pytest.approx(metrics.peak_signal_noise_ratio(photo, levels[2].image))
 
@@ -73,7 +73,20 @@ def test_every_kind_of_file_comes_out_right(tmp_path):
     }
     for name, (image, options, expected) in files.items():
         image.save(tmp_path / name, **options)
-        assert_array_equal(vision.read_image(tmp_path / name), expected, err_msg=name)
+        with Image.open(tmp_path / name) as opened:
+            for source in opened, tmp_path / name:
+                assert_array_equal(vision.read_image(source), expected, err_msg=name)
+
+
+def test_arrays_of_any_usual_range():
+    for image in (
+        NOISY / 255,
+        NOISY * 1.0,
+        NOISY.astype(int),
+        (NOISY / 255 * 4095).round().astype("u2"),
+    ):
+        assert_array_equal(vision.read_image(image), NOISY)
+    assert vision.read_image(np.array([[-0.05, 0.2, 1.1]])).tolist() == [[0, 51, 255]]
 
 
 @pytest.mark.parametrize("side", [12_000, 1_000_000])

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+import skimage
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from skimage.draw import polygon2mask
 
-from dualflat import Mixture, divergence, vision
+from dualflat import Mixture, divergence, load, save, vision
 from dualflat.mixtures.compare import total, turning
 from dualflat.vision.shapes import RINGS
 
@@ -24,16 +25,16 @@ def index():
 
 
 @given(
-    st.integers(0, 29), st.integers(0, 2 * turning.ANGLES - 1), st.floats(1e-3, 1e3), st.booleans()
+    st.integers(0, 29), st.floats(0, 2 * turning.ANGLES - 1), st.floats(1e-3, 1e3), st.booleans()
 )
 def test_position_size_turn_start_and_direction_do_not_matter(index, seed, turn, size, backwards):
     moved = (
-        np.roll(blob(seed), turn, axis=0)[:: 1 - 2 * backwards] @ turning.matrix(turn).T * size
+        np.roll(blob(seed), int(turn), axis=0)[:: 1 - 2 * backwards] @ turning.matrix(turn).T * size
         + 1e3
     )
     found = index.search([moved], k=2)
     assert found.indices[0, 0] == seed
-    assert found.divergences[0, 0] < 1e-3 < found.divergences[0, 1]
+    assert found.divergences[0, 0] < 0.01 < found.divergences[0, 1]
 
 
 def test_affine_maps_are_an_option():
@@ -83,12 +84,23 @@ def test_the_t_centre():
         (np.ones((9, 2)), "no region"),
         (np.outer(np.arange(9), [1, 2]), "no region"),
         (np.ones((9, 9)), "one colour"),
+        (np.random.default_rng(1).permutation(blob(0, 400)), "in order"),
         ([1, 2], "in a list"),
+        (blob(0).T, "shape .points, 2."),
     ],
 )
 def test_what_is_no_shape(shape, message, index):
     with pytest.raises(ValueError, match=f"shape 0: .*{message}"):
         index.search([shape])
+
+
+def test_the_tree_finds_most_of_the_nearest_and_can_be_saved(tmp_path):
+    shapes = [blob(seed % 40) + 0.3 * blob(seed + 40) for seed in range(400)]
+    save(vision.ShapeIndex().fit(shapes), tmp_path / "index")
+    index = load(tmp_path / "index")
+    found, exact = index.search(shapes[:40], 5), index.search(shapes[:40], 5, share=1)
+    assert found.comparisons.max() <= 200
+    assert (found.indices == exact.indices).mean() > 0.95
 
 
 def test_mpeg_7(data):
@@ -101,3 +113,10 @@ def test_mpeg_7(data):
         >= 0.95
     )
     assert found.comparisons.max() <= 350
+
+
+def test_a_dark_mark_does_not_replace_a_pale_silhouette():
+    pale = np.where(skimage.data.horse(), 255, 200).astype(np.uint8)
+    pale[3:8, 3:8] = 0
+    found = vision.ShapeIndex().fit([~skimage.data.horse()]).search([pale], 1)
+    assert found.divergences[0, 0] < 1e-3

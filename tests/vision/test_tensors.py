@@ -65,6 +65,20 @@ def test_a_bad_voxel_spoils_none_of_its_neighbours(bad):
     assert (np.linalg.eigvalsh(vision.resample_tensors(field, (9, 9))) > 0).all()
 
 
+def test_a_faint_background_and_a_mask_leave_the_tissue_alone(rng):
+    tissue, field = 1e-3 * field_of(rng, 5, 5), np.tile(1e-9 * np.eye(3), (12, 12, 1, 1))
+    field[:5, :5], mask = tissue, np.pad(np.ones((5, 5)), (0, 7))
+    expected = vision.smooth_tensors(tissue)
+    assert_allclose(vision.smooth_tensors(field)[:5, :5], expected, atol=1e-5)
+    field[5:] = np.eye(3)
+    assert_allclose(vision.smooth_tensors(field, mask=mask)[:5, :5], expected, atol=1e-9)
+
+
+def test_a_coarser_grid_averages_what_it_covers():
+    row = np.array([np.eye(2), np.eye(2), [[4, 1], [1, 2]], np.eye(2), np.eye(2)])
+    assert_allclose(vision.resample_tensors(row, [3])[1], t_centre(row[1:4], np.array([1, 2, 1])))
+
+
 def test_segmentation(rng):
     truth = np.hypot(*(np.indices((24, 24)) - 12)) < 7
     centres = 1e-3 * np.array([np.diag([1.5, 0.6, 0.6]), np.diag([0.6, 1.5, 0.6])])

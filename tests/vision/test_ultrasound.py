@@ -23,6 +23,23 @@ def test_three_regions(unit, echoes):
     assert_allclose(model.mixture_.components.params["scale"] / unit, [1, 2, 4], rtol=0.03)
 
 
+@pytest.mark.parametrize("level", [0, 2])
+def test_a_small_region_is_found(level, rng):
+    radii = np.hypot(*(np.indices((200, 200)) - 100))
+    truth = abs(level - np.digitize(radii, [12, 80]))
+    assert (vision.SpeckleMixture().fit(rng.rayleigh(2.0**truth)).labels_ == truth).mean() > 0.97
+
+
+def test_a_display_is_known_whatever_its_type(echoes):
+    image = compressed(echoes, 50)
+    fits = [
+        vision.SpeckleMixture().fit(x).labels_ for x in (image, image / 255, image * np.uint16(257))
+    ]
+    assert_array_equal(fits[1:], [fits[0]] * 2)
+    with pytest.raises(ValueError, match="0 or more"):
+        vision.decompress([[-60.0, -3]])
+
+
 def test_log_compression_is_undone(echoes):
     assert_allclose(vision.decompress(np.array([[0, 85, 255]], np.uint8), 60), [[0, 0.01, 1]])
     model = vision.SpeckleMixture(dynamic_range=70).fit(compressed(echoes, 70))
@@ -61,3 +78,11 @@ def test_a_real_cyst_is_the_darkest_tissue(data):
     labels = vision.SpeckleMixture().fit(data / "ultrasound/breast_benign_10.png").labels_
     assert set(labels[55:95, 25:65].ravel()) <= {0, -1}
     assert (labels[120:150, 20:60] == 2).all()
+
+
+def test_later_images_are_decompressed_as_the_fitted_one_was(echoes):
+    model = vision.SpeckleMixture().fit(display := compressed(echoes, 50))
+    assert_array_equal(
+        model.segment(display + 1e-2 * (display > 0) * (display < 255)), model.labels_
+    )
+    assert vision.SpeckleMixture().fit(display.astype(float)).dynamic_range_ == 50

@@ -243,7 +243,7 @@ def image(
     ],
     k: Annotated[int, Option("-k", min=1, max=1024, metavar="N", help="Gaussians.")] = 32,
     patch: Annotated[
-        int, Option(min=1, max=16, metavar="N", help="Fit squares of N × N pixels.")
+        int, Option(min=1, max=8, metavar="N", help="Fit squares of N × N pixels.")
     ] = 1,
     seed: o.Seed = 0,
     json: o.Json = False,

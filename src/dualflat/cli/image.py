@@ -34,11 +34,22 @@ def draw(photo: Path, folder: Path, k: int, patch: int, seed: int, as_json: bool
         for make in model.reconstruct, lambda: model.sample(random_state=seed):
             write_png(path := next(places), image := picture.like(make()))
             rows.append(
-                {"file": path.name, "components": sizes[-1], "kl": 0, "psnr": psnr(picture, image)}
+                {
+                    "file": path.name,
+                    "components": sizes[-1],
+                    "kl": None,
+                    "psnr": psnr(picture, image),
+                }
             )
+    if stale := sorted(path.name for path in folder.glob("level-*.png") if path not in paths):
+        messages.notify(f"{', '.join(stale)} in {folder} are from an earlier fit")
     if as_json:
         return messages.show_json(rows)
-    cells = [list(map(format, row.values(), ("", "d", ".2f", ".1f"))) for row in rows]
+    forms = "", "d", ".2f", ".1f"
+    cells = [
+        ["" if x is None else format(x, f) for x, f in zip(row.values(), forms, strict=True)]
+        for row in rows
+    ]
     messages.show(
         f"Wrote model.dualflat and these pictures to {folder}",
         [["", "components", "KL, nats", "PSNR, dB"], *cells],

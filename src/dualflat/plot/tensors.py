@@ -24,6 +24,8 @@ def tensors(
         raise ValueError(
             f"a slice has the shape (across, up, 3, 3) or (across, up, 2, 2), not {q.shape}"
         )
+    if len(axes) != 2 or len(set(axes) & set(range(q.shape[2]))) != 2:
+        raise ValueError(f"axes must be two different ones of 0 to {q.shape[2] - 1}, not {axes}")
     places = np.argwhere(np.isfinite(q).all(axis=(2, 3)) & (np.einsum("ijaa->ij", q) > 0))
     q, ax = q[*places.T], plt.gca() if ax is None else ax
     values, vectors = np.linalg.eigh(q)

@@ -51,7 +51,7 @@ def rank_images(query: Any, images: Any, n_components: int = 8) -> list[tuple[An
             try:
                 found[path] = described(path)
             except ValueError as error:
-                warn(f"passed over a file: {error}", UserWarning)
+                warn(f"passed over {path.name}: {error}", UserWarning)
     else:
         pairs = images.items() if hasattr(images, "items") else enumerate(images)
         found = {key: described(image) for key, image in pairs}

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualflat.engine.rows import golden_positions
 from dualflat.estimators.gaussian_mixture import GaussianMixture
-from dualflat.mixtures.compare.divergences import mixture_kl
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
@@ -20,12 +19,12 @@ from dualflat.vision.pictures import Picture, as_image, as_picture
 
 _POINTS_A_COMPONENT, _FEWEST_POINTS = 1500, 30_000  # that are fitted
 _BAND = 1 << 21  # numbers that are held at once
-_LARGEST_PATCH = 16
+_LARGEST_PATCH, _DRAWS = 8, 10_000
 
 
 class Level(NamedTuple):
     mixture: Mixture
-    kl: float  # from the whole mixture, in nats
+    kl: float  # from the whole mixture, in nats, by sampling
     psnr: float  # against the picture, in decibels
     image: Array
 
@@ -39,7 +38,7 @@ class ImageMixture(BaseEstimator):
     ----------
     n_components : int
     patch : int
-        With s, a point is the position and all colours of a square of s × s pixels.
+        With s, up to 8, a point is the position and all colours of a square of s × s pixels.
     random_state : int, optional
 
     Attributes
@@ -66,8 +65,9 @@ class ImageMixture(BaseEstimator):
         most = max(_FEWEST_POINTS, _POINTS_A_COMPONENT * self.n_components)
         cells = np.arange(n) if n <= 1.5 * most else np.unique(golden_positions(n, most))
         if n < self.n_components:
+            what = "pixel(s)" if s == 1 else "patch(es)"
             raise ValueError(
-                f"the image has {n} point(s), too few for {self.n_components} components"
+                f"the image has {n} {what}, too few for {self.n_components} components"
             )
         points = _points(picture.colours, s, cells if shown is None else shown[cells])
         # A point stands for a whole unit of position and colour, whose variance is 1/12.
@@ -82,11 +82,12 @@ class ImageMixture(BaseEstimator):
         return self
 
     def segment(self, image: Any) -> Array:
-        """Each pixel's most probable component, which is the anisotropic Voronoi diagram."""
-        labels = self._labels(self._own(image), self.mixture_).reshape(self._grid)
-        return labels.repeat(self.patch, 0).repeat(self.patch, 1)[
-            : self.shape_[0], : self.shape_[1]
-        ]
+        """Each pixel's most probable component, which is the anisotropic Voronoi diagram; or −1 if
+        it is wholly transparent."""
+        picture, s = self._own(image), self.patch
+        labels = self._labels(picture, self.mixture_).reshape(self._grid)
+        labels = labels.repeat(s, 0).repeat(s, 1)[: self.shape_[0], : self.shape_[1]]
+        return labels if picture.alpha is None else np.where(picture.alpha > 0, labels, -1)
 
     def repaint(self, image: Any) -> Array:
         """Each pixel in the mean colour of its segment."""
@@ -131,18 +132,21 @@ class ImageMixture(BaseEstimator):
 
     def usual_sizes(self) -> list[int]:
         """1, 2, 4, … components, and all of them."""
+        check_is_fitted(self)
         k = len(self.mixture_)
         return [*(2**power for power in range((k - 1).bit_length())), k]
 
     def levels(self, image: Any, sizes: Any = None) -> Iterator[Level]:
         """The picture repainted by cuts of the hierarchy: by default of the `usual_sizes`."""
         picture, tree = self._own(image), self.mixture_.hierarchy()
-        for size in self.usual_sizes() if sizes is None else sizes:
+        own = self.mixture_.logpdf(draws := self.mixture_.sample(_DRAWS, 0))
+        for size in self.usual_sizes() if sizes is None else np.ravel(sizes).tolist():
             cut = tree.cut(size)
-            painted = self._repainted(picture, cut)
-            yield Level(
-                cut, mixture_kl(self.mixture_, cut, tol=0.01).value, psnr(picture, painted), painted
+            painted, kl = (
+                self._repainted(picture, cut),
+                max(float(np.mean(own - cut.logpdf(draws))), 0),
             )
+            yield Level(cut, kl, psnr(picture, painted), painted)
 
     @property
     def _grid(self) -> tuple[int, int]:
@@ -208,12 +212,10 @@ def _positions(width: int, s: int, cells: Array) -> Array:
 
 def _points(colours: Array, s: int, cells: Array) -> Array:
     """Of some cells of the grid. Patches at an edge repeat its pixels."""
-    (height, width, depth), points = (
-        colours.shape,
-        np.empty((len(cells), 2 + s * s * colours.shape[2])),
-    )
-    y, x = np.divmod(cells, _grid(colours.shape, s)[1])
-    points[:, 0], points[:, 1] = x * s + (s - 1) / 2, y * s + (s - 1) / 2
+    height, width, depth = colours.shape
+    points, across_cells = np.empty((len(cells), 2 + s * s * depth)), _grid(colours.shape, s)[1]
+    points[:, :2] = _positions(across_cells, s, cells)
+    y, x = np.divmod(cells, across_cells)
     for place, (down, across) in enumerate(np.ndindex(s, s)):
         rows, columns = np.minimum(y * s + down, height - 1), np.minimum(x * s + across, width - 1)
         points[:, 2 + place * depth :][:, :depth] = colours[rows, columns]

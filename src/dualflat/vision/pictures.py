@@ -41,25 +41,28 @@ def as_pixels(image: Any) -> Array:
     return pixels
 
 
+def white(pixels: Array) -> int:
+    """The least usual level that holds the values: 1 or 255, or for uint16 that of 12 or 16
+    bits."""
+    if pixels.dtype == np.uint8:
+        return 255
+    high = pixels.max()
+    if pixels.dtype == np.uint16:
+        return 255 if high <= 255 else 4095 if high <= 4095 else 65_535
+    return 1 if high < 2 else 255
+
+
 def as_picture(image: Any) -> Picture:
-    """Floats run to 1, or else to 255; uint16 runs to 65,535; any other range is stretched."""
+    """Values beyond `white`, or below 0, are stretched to fit, unless they only overshoot."""
     if isinstance(image, Picture):
         return image
     pixels = as_pixels(image)
     if pixels.dtype != np.uint8:
         checks.check_values(pixels, checks.DATA, 0, "an image", "image")
-        low, high = min(float(pixels.min()), 0), float(pixels.max())
-        is_unit = pixels.dtype.kind in "fb" and low == 0 and high <= 1
-        top = (
-            65_535
-            if pixels.dtype == np.uint16
-            else 1
-            if is_unit
-            else high
-            if low or high > 255
-            else 255
-        )
+        low, high, top = float(pixels.min()), float(pixels.max()), float(white(pixels))
+        low, top = (low, high) if low < -top / 4 else (0, high if high > 1.5 * top else top)
         pixels = (pixels.astype(np.float32) - low) * np.float32(255 / ((top - low) or 1))
+        pixels.clip(0, 255, out=pixels)
     alpha = None
     if pixels.shape[2] % 2 == 0:
         pixels, alpha = pixels[..., :-1], as_image(pixels[..., -1:])

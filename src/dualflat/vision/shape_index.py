@@ -82,6 +82,8 @@ class ShapeIndex(BaseEstimator):
         n = len(self.outlines_)
         checks.check_number(k, "k", 1, whole=True)
         checks.check_number(share, "share", 0, exclusive=True)
+        if share > 1:
+            raise ValueError(f"share is a fraction of the shapes, at most 1, not {share}")
         queries = self._harmonics if shapes is None else _harmonics(self._outlines(shapes))
         if (budget := max(int(share * n), 200, 10 * k)) < n:
             return Found(

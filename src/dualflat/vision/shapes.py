@@ -64,15 +64,28 @@ def outline(shape: Any, affine: bool) -> Array:
     points = np.roll(points, -np.vecdot(points, points).argmax(), axis=0)
     closed = np.vstack([points, points[:1]])
     along = np.append(0, np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum())
+    if (
+        along[-1] > max(60, 0.4 * len(points)) * np.sqrt(np.vecdot(points, points).mean())
+        and len(points) > 20
+    ):
+        raise ValueError(
+            "the contour zigzags across itself; give its points in order round the outline"
+        )
     marks = np.linspace(0, along[-1], POINTS, endpoint=False)
     even = np.column_stack([np.interp(marks, along, x) for x in closed.T])
     return even / np.sqrt(np.vecdot(even, even).mean())
 
 
+def _areas(points: Array) -> Array:
+    """Twice the signed area of the triangle from the origin to each side."""
+    x, y = points.T
+    return x * np.roll(y, -1) - y * np.roll(x, -1)
+
+
 def _region_moments(points: Array) -> tuple[Array, Array]:
     """The mean and covariance of a polygon's inside, as a sum of triangles about the origin."""
     a, b = points, np.roll(points, -1, axis=0)
-    areas = a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
+    areas = _areas(points)
     if abs(areas.sum()) > 1e-9:
         shares = areas / areas.sum()
         mean = shares @ (a + b) / 3
@@ -83,22 +96,32 @@ def _region_moments(points: Array) -> tuple[Array, Array]:
 
 
 def _contour(shape: Any) -> Array:
+    if isinstance(shape, Mixture):
+        raise ValueError("a shape is a contour or a silhouette, and not a mixture or a centre")
     if not (isinstance(shape, str | os.PathLike) or hasattr(shape, "getbands")):
         shape = checks.as_numbers(shape, "shape")
         shape = shape[:, 0] if shape.shape[1:] == (1, 2) else shape  # as OpenCV gives contours
-        if shape.shape[1:] == (2,) and shape.dtype != bool:
+        if shape.ndim == 2 and shape.dtype != bool and min(shape.shape) <= 3:
+            if shape.shape[1] != 2:
+                raise ValueError(f"a contour has the shape (points, 2), not {shape.shape}")
             return checks.as_table(shape, "the contour").astype(float)
     from skimage.measure import find_contours
 
-    picture = as_picture(shape)
-    grey = picture.colours.mean(axis=2) if picture.alpha is None else picture.alpha * 1.0
-    if (spread := np.ptp(grey)) == 0:
+    contours = find_contours(np.pad(_foreground(shape), 1), 0.5, fully_connected="high")
+    return max(contours, key=lambda contour: abs(_areas(contour).sum()))[:, ::-1]
+
+
+def _foreground(silhouette: Any) -> Array:
+    """0 for the background, and 1 for most of the rest."""
+    picture = as_picture(silhouette)
+    is_cut_out = picture.alpha is not None and (picture.alpha < 128).mean() > 0.01
+    grey = np.asarray(picture.alpha if is_cut_out else picture.colours.mean(axis=2), float)
+    if np.ptp(grey) == 0:
         raise ValueError("the silhouette is all one colour")
-    grey = (grey - grey.min()) / spread
-    is_mask = picture.alpha is not None or getattr(shape, "dtype", None) == np.dtype(bool)
-    if not is_mask and np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]).mean() > 0.5:
-        grey = 1 - grey  # the background is what most of the border has
-    contours = find_contours(np.pad(grey, 1), 0.5, fully_connected="high")
-    return max(
-        contours, key=lambda c: abs(c[:, 0] @ np.roll(c[:, 1], 1) - c[:, 1] @ np.roll(c[:, 0], 1))
-    )[:, ::-1]
+    if is_cut_out or getattr(silhouette, "dtype", None) == np.dtype(bool):
+        return grey / grey.max()
+    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    corners = grey[[0, 0, -1, -1], [0, -1, 0, -1]].repeat(len(border) // 2)
+    gaps = np.abs(grey - np.quantile(np.append(border, corners), 0.5, method="lower"))
+    # A median, so that a small mark of stronger contrast does not set the level.
+    return np.minimum(gaps / np.median(gaps[gaps > 0.1 * gaps.max()]), 1)

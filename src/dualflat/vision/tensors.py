@@ -24,6 +24,7 @@ _LOSS = as_loss("total_kl", "left", None, 2)
 # As shares of the field's typical eigenvalue: below one a tensor counts ever less, as its inverse
 # would swamp its neighbours', and to the other it is raised.
 _DOUBTFUL, _FLOOR = 0.1, 1e-3
+_BACKGROUND = 0.01  # of the trace that a tenth of the tensors pass
 _BLOCK = 1 << 14  # tensors
 
 
@@ -35,7 +36,7 @@ class _Field:
         if (
             given.ndim < 3
             or given.shape[-1] != given.shape[-2]
-            or given.shape[-1] > 3
+            or given.shape[-1] not in (2, 3)
             or not given.size
         ):
             raise ValueError(
@@ -49,10 +50,13 @@ class _Field:
         if self.inside.shape != self.grid:
             raise ValueError(f"mask has shape {self.inside.shape}, and the grid {self.grid}")
         sizes = np.einsum("iaa->i", self._given)
-        self.inside = self.inside & ((sizes > 0) & (sizes < np.inf)).reshape(self.grid)
+        is_known = (sizes > 0) & np.isfinite(np.einsum("iab->i", self._given))
+        self.inside = self.inside & is_known.reshape(self.grid)
         if not len(known := np.flatnonzero(self.inside)):
             raise ValueError("the field has no tensor with a positive trace inside its mask")
-        self.unit = float(np.median(sizes[known[golden_positions(len(known), 5000)]])) / self.d
+        # A background of next to nothing may fill most of a scan, and is not what is typical.
+        some = sizes[known[golden_positions(len(known), 5000)]]
+        self.unit = float(np.median(some[some >= _BACKGROUND * np.quantile(some, 0.9)])) / self.d
         n = len(sizes)
         self.tensors, self.weights = np.empty((n, self.d, self.d)), np.empty(n)
         self.statistics = np.empty((n, self.d**2 + 1))
@@ -61,7 +65,7 @@ class _Field:
 
     def _prepare(self, span: slice) -> None:
         q = np.divide(self._given[span], self.unit, dtype=float)
-        inside = self.inside.ravel()[span] & np.isfinite(q).all(axis=(1, 2))
+        inside = self.inside.ravel()[span]
         q[~inside] = _FLOOR * np.eye(self.d)
         if (skewed := np.abs(q - q.mT) > 1e-4 * np.einsum("iaa->i", q)[:, None, None]).any():
             place = np.unravel_index(span.start + skewed.argmax() // self.d**2, self.grid)
@@ -71,7 +75,7 @@ class _Field:
             values, vectors = np.linalg.eigh(q[thin])
             values = np.maximum(values, _FLOOR * np.maximum(1, 1e-6 * values[:, -1:]))
             q[thin] = linalg.symmetrised(vectors * values[:, None] @ vectors.mT)
-            weights[thin] = np.minimum(values[:, 0] / _DOUBTFUL, 1) ** 2
+            weights[thin] = np.minimum(values[:, 0] / _DOUBTFUL, 1) ** 3
         self.tensors[span], self.weights[span] = q, np.where(inside, weights, 1e-16)
         np.multiply(
             _LOSS.statistic(_LOSS.flat(q)), self.weights[span, None], out=self.statistics[span]
@@ -152,12 +156,13 @@ def segment_tensors(
 ) -> tuple[Array, Array]:
     """Labels, largest region first and −1 where there is no tensor; and each region's t-centre.
 
-    They minimise the total KL of the centres from their voxels, plus `smoothness` times a typical
+    They seek a low total KL of the centres from their voxels, plus `smoothness` times a typical
     voxel's for each pair of neighbours that differ.
     """
     checks.check_number(smoothness, "smoothness", 0)
     own = _Field(field, mask)
     known, flat = np.flatnonzero(own.inside), _LOSS.flat(own.tensors)
+    checks.check_number(n_regions, "n_regions", 1, whole=True, below=len(known) + 1)
     some = known[np.unique(golden_positions(len(known), 20_000))] if len(known) > 20_000 else known
     model = BregmanKMeans(n_regions, "total_kl", n_init=4, random_state=random_state)
     centres = _LOSS.flat(

@@ -13,17 +13,16 @@ from dualflat.engine.rows import Rows
 from dualflat.families import Family
 from dualflat.families.registry import as_family
 from dualflat.mixtures.em import accelerated_em
-from dualflat.mixtures.fit import Plan, best_run
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.problem import Problem
-from dualflat.mixtures.progress import Progress
 from dualflat.mixtures.run import Run
 from dualflat.numeric import checks, domains
-from dualflat.numeric.arrays import Array, as_rng
-from dualflat.vision.pictures import as_pixels
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.warnings import CollapseWarning, warn
+from dualflat.vision.pictures import as_pixels, white
 
 _USUAL_RANGE = 50.0  # decibels
-_ROUNDS = 30
+_ROUNDS, _MOST_SHAPE = 30, 100
 _MOST_EVIDENCE = 4.0  # nats from one pixel, or a bright one would claim its whole window
 _PENALTY = 1.5  # nats for each pair of neighbours that differ
 
@@ -31,20 +30,13 @@ _PENALTY = 1.5  # nats for each pair of neighbours that differ
 def decompress(image: Any, dynamic_range: float = _USUAL_RANGE) -> Array:
     """Echo amplitudes, up to 1, from a display whose black and white are so many decibels apart.
 
-    White is 255, or 65,535 for uint16, or 1 for floats that do not pass it. Black stays 0.
+    White is 255, or 1 for values that do not pass it, or that of 12 or 16 bits. Black stays 0.
     """
     checks.check_number(dynamic_range, "dynamic_range", 0, exclusive=True, below=1000)
-    grey = _grey(image)
-    white = (
-        65_535
-        if grey.dtype == np.uint16
-        else 1
-        if grey.dtype.kind == "f" and grey.max() <= 1
-        else 255
-    )
-    if grey.max() > white:
-        raise ValueError(f"a log-compressed image runs to {white}, and this one to {grey.max():g}")
-    return np.where(grey > 0, 10 ** ((grey / white - 1) * (dynamic_range / 20)), 0)
+    grey = _checked(_grey(image))
+    if grey.max() > (top := white(grey)):
+        raise ValueError(f"a log-compressed image runs to {top}, and this one to {grey.max():g}")
+    return np.where(grey > 0, 10 ** ((grey / top - 1) * (dynamic_range / 20)), 0)
 
 
 class SpeckleMixture(BaseEstimator):
@@ -60,13 +52,15 @@ class SpeckleMixture(BaseEstimator):
     window : int
         The side, in pixels, of the square whose likelihood labels its centre.
     dynamic_range : float, None or "auto"
-        The decibels of log compression to undo. "auto" takes 50 for an 8-bit image, and any other
-        as amplitudes.
+        The decibels of log compression to undo. "auto" takes 50 for an image of 256 levels,
+        whatever its type and even if it has been divided by 255, and any other as amplitudes.
 
     Attributes
     ----------
     mixture_ : Mixture
         Each component is fitted to its own region, and weighs its share of the pixels.
+    dynamic_range_ : float or None
+        What was undone, as it is for later images.
     labels_ : array
         `segment` of the image that was fitted.
     """
@@ -85,37 +79,35 @@ class SpeckleMixture(BaseEstimator):
         self.dynamic_range = dynamic_range
 
     def fit(self, image: Any, mask: Any = None) -> Self:
-        checks.check_number(self.n_components, "n_components", 1, whole=True)
-        checks.check_number(self.window, "window", 1, whole=True)
-        checks.check_choice(self.family, "family", ("rayleigh", "nakagami"))
-        x, valid, inside = self._echoes(image, mask)
+        decibels = self._decibels(grey := _grey(image))
+        x, valid, inside = _echoes(grey, mask, decibels)
         if (n := np.count_nonzero(valid)) < 2 * self.n_components:
-            raise ValueError(f"the image has {n} pixel(s) above 0 in its mask, which is too few")
+            where = "" if mask is None else " in its mask"
+            raise ValueError(f"the image has {n} pixel(s) above 0{where}, which is too few")
         problem = _problem(as_family(self.family), x[valid], self.n_components)
         logs = self._sums(np.log(np.where(valid, x, 1)))[valid] / self._sums(valid)[valid]
-        brightness = _problem(as_family("normal"), logs[:: 1 + n // 20_000], self.n_components)
-        found = best_run(
-            brightness.learner,
-            Plan(self.n_components, accelerated_em, 100, 1e-4),
-            as_rng(0),
-            Progress(),
-        )
-        labels = found.mixture.predict(logs)
-        for _ in range(_ROUNDS):
-            mixture = problem.maximise(problem.summarise_labels(labels))
-            last, labels = labels, self._windowed(mixture, x, valid)[1][valid]
-            if np.count_nonzero(labels != last) <= n // 1000:
-                break
+        fits = [
+            self._refined(problem, start, x, valid) for start in _starts(logs, self.n_components)
+        ]
+        mixture = max(fits, key=lambda fit: fit[0])[1]
         labels = self._labels(mixture, x, valid, inside)[valid]
         mixture = problem.maximise(problem.summarise_labels(labels))
-        self.mixture_ = mixture.reordered(mixture.components.mean().argsort())
-        self.labels_ = self._labels(self.mixture_, x, valid, inside)
+        if not mixture.weights.all():
+            warn(
+                f"only {np.count_nonzero(mixture.weights)} tissue(s) were found; the rest have "
+                f"weight 0",
+                CollapseWarning,
+            )
+        self.mixture_ = mixture.reordered(
+            np.lexsort([mixture.components.mean(), mixture.weights == 0])
+        )
+        self.dynamic_range_, self.labels_ = decibels, self._labels(self.mixture_, x, valid, inside)
         return self
 
     def segment(self, image: Any, mask: Any = None) -> Array:
         """Each pixel's tissue; −1 outside the mask, and where its window has mostly no echo."""
         check_is_fitted(self)
-        return self._labels(self.mixture_, *self._echoes(image, mask))
+        return self._labels(self.mixture_, *_echoes(_grey(image), mask, self.dynamic_range_))
 
     def features(
         self, image: Any, size: int = 16, step: int | None = None, mask: Any = None
@@ -125,11 +117,8 @@ class SpeckleMixture(BaseEstimator):
 
         A window of which less than half has echoes is NaN. This needs no fit.
         """
-        k, family, (x, valid, _) = (
-            self.n_components,
-            as_family(self.family),
-            self._echoes(image, mask),
-        )
+        x, valid, _ = _echoes(grey := _grey(image), mask, self._decibels(grey))
+        k, family = self.n_components, as_family(self.family)
         checks.check_number(size, "size", math.isqrt(4 * k) + 1, whole=True, below=min(x.shape) + 1)
         checks.check_number(step := size if step is None else step, "step", 1, whole=True)
         windows = np.lib.stride_tricks.sliding_window_view(np.where(valid, x, 0), (size, size))[
@@ -146,21 +135,31 @@ class SpeckleMixture(BaseEstimator):
                 found[place] = np.array([m.weights, *m.components.values])[
                     :, m.components.mean().argsort()
                 ].ravel()
+        if self.family == "nakagami":  # tied grey levels would give shapes without bound
+            np.minimum(found[..., k : 2 * k], _MOST_SHAPE, out=found[..., k : 2 * k])
         return found
 
-    def _echoes(self, image: Any, mask: Any) -> tuple[Array, Array, Array]:
-        """The amplitudes, the pixels that have one, and those in the mask."""
-        x, decibels = _grey(image), self.dynamic_range
-        if isinstance(decibels, str):
-            checks.check_choice(decibels, "dynamic_range", ["auto"])
-            decibels = _USUAL_RANGE if x.dtype == np.uint8 else None
-        inside = np.ones(x.shape, dtype=bool) if mask is None else _grey(mask) != 0
-        if inside.shape != x.shape:
-            raise ValueError(f"mask has shape {inside.shape}, and the image {x.shape}")
-        x = np.where(inside, x, x.dtype.type(0))
-        for domain in checks.DATA, domains.NON_NEGATIVE:
-            checks.check_values(x, domain, 0, "an ultrasound image", "image")
-        return x * 1.0 if decibels is None else decompress(x, decibels), x > 0, inside
+    def _refined(
+        self, problem: Problem, labels: Array, x: Array, valid: Array
+    ) -> tuple[float, Mixture]:
+        """Tissues and their regions are fitted in turn. The score is the likelihood less the
+        borders."""
+        for _ in range(_ROUNDS):
+            mixture = problem.maximise(problem.summarise_labels(labels))
+            last, labels = labels, (everywhere := self._windowed(mixture, x, valid)[1])[valid]
+            if np.count_nonzero(labels != last) <= len(labels) // 2000:
+                break
+        borders = sum(np.count_nonzero(np.diff(everywhere, axis=axis)) for axis in (0, 1))
+        return mixture.components[labels].logpdf(x[valid]).sum() - _PENALTY * borders, mixture
+
+    def _decibels(self, grey: Array) -> float | None:
+        checks.check_number(self.n_components, "n_components", 1, whole=True)
+        checks.check_number(self.window, "window", 1, whole=True)
+        checks.check_choice(self.family, "family", ("rayleigh", "nakagami"))
+        if not isinstance(self.dynamic_range, str):
+            return self.dynamic_range
+        checks.check_choice(self.dynamic_range, "dynamic_range", ["auto"])
+        return _USUAL_RANGE if _is_display(grey) else None
 
     def _sums(self, values: Array) -> Array:
         return (
@@ -184,10 +183,45 @@ class SpeckleMixture(BaseEstimator):
         return np.where(inside & (valid | (2 * self._sums(valid) > self._sums(inside))), labels, -1)
 
 
+def _starts(logs: Array, k: int) -> list[Array]:
+    """Labels by the windows' brightness: in equal steps, which finds a small region of its own
+    level, and in equal shares."""
+    low, high = np.quantile(logs, [0.001, 0.999])
+    cuts = np.linspace(low, high, k + 1)[1:-1], np.quantile(logs, np.arange(1, k) / k)
+    return [np.digitize(logs, own) for own in cuts]
+
+
+def _echoes(grey: Array, mask: Any, decibels: float | None) -> tuple[Array, Array, Array]:
+    """The amplitudes, the pixels that have one, and those in the mask."""
+    inside = np.ones(grey.shape, dtype=bool) if mask is None else _grey(mask) != 0
+    if inside.shape != grey.shape:
+        raise ValueError(f"mask has shape {inside.shape}, and the image {grey.shape}")
+    x = _checked(np.where(inside, grey, grey.dtype.type(0)))
+    return x * 1.0 if decibels is None else decompress(x, decibels), x > 0, inside
+
+
+def _is_display(x: Array) -> bool:
+    """Whether it has the 256 levels of 8 bits, perhaps scaled to 1 or to 16 bits."""
+    some = np.nan_to_num(x[:: 1 + len(x) // 64] * 1.0)
+    return any(
+        1 <= levels.max() <= 255 and np.abs(levels - levels.round()).max() < 1e-3
+        for levels in (some, some * 255, some / 257)
+    )
+
+
+def _checked(x: Array) -> Array:
+    for domain in checks.DATA, domains.NON_NEGATIVE:
+        checks.check_values(x, domain, 0, "an ultrasound image", "image")
+    return x
+
+
 def _grey(image: Any) -> Array:
-    """Of a colour image, such as a screenshot, the middle channel by value."""
+    """Of a colour image, such as a screenshot, the middle channel by value; 0 if transparent."""
+    if np.ma.is_masked(image):
+        raise ValueError("give the image's data, and its mask as mask=, which is True inside")
     pixels = as_pixels(image)
-    return np.sort(pixels[..., :3], axis=2)[..., 1] if pixels.shape[2] > 2 else pixels[..., 0]
+    grey = np.sort(pixels[..., :3], axis=2)[..., 1] if pixels.shape[2] > 2 else pixels[..., 0]
+    return grey if pixels.shape[2] % 2 else grey * (pixels[..., -1] > 0)
 
 
 def _problem(family: Family, x: Array, k: int) -> Problem:
