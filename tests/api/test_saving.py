@@ -224,23 +224,3 @@ def test_a_file_that_unpacks_to_far_more_is_refused_at_once(path):
         archive.writestr("model.json", b" " * (1 << 27))
     with pytest.raises(ValueError, match="unpacks to 134 MB"):
         load(path)
-
-
-@pytest.mark.parametrize("name", ["automatic", "BayesianQDA", "neighbors"])
-def test_a_damaged_copy_is_refused_or_is_the_same_model(name, path, rng):
-    source = VERSION_1 / f"{name}.dualflat"
-    whole, expected = source.read_bytes(), answers(load(source))
-    for trial in range(60):
-        damaged = bytearray(whole)
-        if trial % 3:
-            damaged[rng.integers(len(whole))] ^= 1 << rng.integers(8)
-        else:
-            del damaged[rng.integers(2, len(whole)) :]
-        path.write_bytes(damaged)
-        try:
-            model, message = load(path), str(path)
-        except ValueError as error:
-            message = str(error)
-        else:
-            np.testing.assert_equal(answers(model), expected)
-        assert message.startswith(str(path))

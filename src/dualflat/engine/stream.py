@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Generic, TypeVar
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 
 from dualflat.engine import sweep
 from dualflat.engine.forms import Form
@@ -177,11 +177,12 @@ class Stream(ABC, Generic[Model]):
 
     def _calibrate(self, sample: Rows) -> None:
         scores = sweep.log_totals(sample.exact, self.form(self.model, sample), self.is_hard).clip(
-            -1e100
+            -1e250
         )
         self._usual = np.average(scores, weights=sample.weights)
+        shares = np.sqrt(sample.block_weights() / sample.total_weight)
         self._deviation = (
-            np.average((scores - self._usual) ** 2, weights=sample.weights) ** 0.5 + 1e-150
-        )
+            linalg.norm((scores - self._usual) * shares) or 1e-300
+        )  # it cannot overflow
         self._wait = self.weight * (_EARLY if self._reservoir.has_all else _LATE)
         self._since, self._shift, self._recent = 0.0, 0.0, np.zeros(1)

@@ -248,6 +248,12 @@ class Full(Structure):
         too_thin = np.flatnonzero(~linalg.has_cholesky(spread - floors))
         spread = spread.copy() if len(too_thin) else spread
         for j in too_thin:
+            if (
+                len(spread[j]) > 40
+                and (raised := _raised_from_low_rank(spread[j], floors[j])) is not None
+            ):
+                spread[j] = raised
+                continue
             # Clip the eigenvalues relative to the floor at 1, and leave other directions alone.
             values, vectors = scipy.linalg.eigh(spread[j], floors[j], check_finite=False)
             low = values < 1
@@ -278,9 +284,22 @@ class Tied(Full):
         return super().n_parameters(1, d)
 
 
+def _raised_from_low_rank(spread: Array, floor: Array) -> Array | None:
+    """The same clipping for S = LLᵀ of few columns, as the floor plus what of L stands above it."""
+    unit = np.sqrt(floor.diagonal())
+    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(spread / linalg.outer(unit, unit), lower=1)
+    if 2 * rank > len(spread):
+        return None
+    root = np.tril(factor[:, :rank])[pivots.argsort()] * unit[:, None]
+    relative = scipy.linalg.solve_triangular(np.linalg.cholesky(floor), root, lower=True)
+    values, vectors = np.linalg.eigh(relative.T @ relative)
+    above = root @ (vectors[:, values > 1] * np.sqrt(1 - 1 / values[values > 1]))
+    return floor + above @ above.T
+
+
 def _above_rounding(floor: Array, spread: Array) -> Array:
     """Rounding blurs a matrix by 1e-16 of its own variances, and a floor must stand above that."""
-    return floor + 1e-13 * np.abs(spread) * np.eye(floor.shape[-1])
+    return floor + max(1e-13, 1e-15 * floor.shape[-1]) * np.abs(spread) * np.eye(floor.shape[-1])
 
 
 STRUCTURES: dict[str, Structure] = {

@@ -164,7 +164,8 @@ class Distribution:
         if n is not None and not (type(n) is int and n >= 0):
             checks.check_number(n, "n", 0, whole=True)
         shape = (() if n is None else (n,)) + self.shape + self.event_shape
-        rng, draw, arguments = as_rng(random_state), self.family.sample, self.arguments
+        checks.check_memory(2 * math.prod(shape), "this sample", "draw it in batches")
+        rng, draw, arguments = as_rng(random_state), self._draw, self.arguments
         if n is None or math.prod(shape) <= _BLOCK:
             return draw(rng, shape, *arguments)[()]
         # Each block has a stream of its own, so that threads cannot change the result.
@@ -308,6 +309,16 @@ class Distribution:
             for name, value in zip(self.family.parameters, self._values, strict=True)
         )
         return f"{self.family!r}.at({', '.join(' '.join(text.split()) for text in shown)})"
+
+    def _draw(self, *arguments: Any) -> Array:
+        try:
+            return self.family.sample(*arguments)
+        except (ValueError, OverflowError):
+            if not np.abs(self.mean()).max() > 1e12:
+                raise
+            raise ValueError(
+                f"draws from this {self.family.name} would not fit in 64 bits"
+            ) from None
 
     def _moment(self, formula: Callable[..., Array]) -> Array:
         with np.errstate(over="ignore"):

@@ -340,6 +340,7 @@ class Learner:
 
 
 def standardised(x: Array) -> Array:
+    x = x * 0.5 ** np.frexp(np.abs(x).max(axis=0))[1]  # exact, and squares stay in range
     sd = x.std(axis=0)
     return (x - x.mean(axis=0)) / np.where(sd > 0, sd, 1)
 

@@ -113,6 +113,7 @@ class Mixture:
     def sample(self, n: int, random_state: Seed = None, *, return_labels: bool = False) -> Any:
         """n independent draws, and optionally the component that each came from."""
         checks.check_number(n, "n", 0, whole=True)
+        checks.check_memory(n * (3 + 2 * self.n_columns), "this sample", "draw it in batches")
         rng = as_rng(random_state)
         labels = rng.choice(len(self), n, p=self._weights)
         order = np.argsort(labels, kind="stable")

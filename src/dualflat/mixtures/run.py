@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -81,8 +82,14 @@ class Run:
             return False
         last = abs(self.trace[-1] - (self.trace[-2] if len(self.trace) > 1 else self._previous))
         if tol is not None:
-            return last < tol
-        return last == 0 or self._recent_gain() < self._automatic_tolerance()
+            return last < tol or (tol > 0 and self._is_noise())
+        return last == 0 or self._recent_gain() < self._automatic_tolerance() or self._is_noise()
+
+    def _is_noise(self) -> bool:
+        """Whether rounding, as of a nearly singular covariance, moves the objective more than
+        EM."""
+        rises = [b > a for a, b in pairwise(self.trace[-9:])]
+        return sum(a != b for a, b in pairwise(rises)) >= 4
 
     def _recent_gain(self) -> float:
         return abs(self.trace[-1] - self.trace[-4]) if len(self.trace) > 3 else math.inf

@@ -90,7 +90,8 @@ def _of_numbers(column: Column, x: Array, weights: Array, given: Any) -> Column:
     if len(levels) < 2:
         reason = "constant" if len(x) else "empty"
         return replace(column, reason=reason, levels=tuple(levels.tolist()))
-    whole, gaps = bool((levels == levels.round()).all()), np.diff(levels)
+    whole = bool((levels == levels.round()).all() and np.abs(levels).max() < 2**62)
+    gaps = np.diff(levels)
     # Gaps widen along a skewed column, so on a log scale only the least tells of rounding.
     steps = np.quantile(gaps, [0.25, 0], method="lower").tolist()
     step = steps[given == "log_gaussian"]

@@ -17,6 +17,8 @@ from dualflat.tables import frames
 from dualflat.tables.columns import MEASUREMENTS, Column, factorised, number, numbers
 from dualflat.tables.inference import infer
 
+_MOST_COLUMNS = 5000
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -28,6 +30,11 @@ class Layout:
         cls, cells: frames.Table, backend: Any, weighted: Rows, families: Any, missing: Any
     ) -> Self:
         """`weighted` has a row, and its weight, for each of the table."""
+        if len(cells) > _MOST_COLUMNS:
+            raise ValueError(
+                f"X has {len(cells):,} columns, and family='auto' takes up to {_MOST_COLUMNS:,}; "
+                f"name a family"
+            )
         chosen = families or {}
         frames.check_names(chosen, "column_families", cells)
         frames.check_names(missing, "missing_values", cells)

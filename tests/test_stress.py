@@ -1,0 +1,172 @@
+"""Every estimator and family on hostile rows. Each run ends in a sound result or a ValueError of
+ours."""
+
+import os
+import traceback
+import warnings
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from members import FAMILIES, mixture_and_rows
+from numpy.testing import assert_allclose
+
+import dualflat as df
+
+SEEDS = range(int(os.environ.get("DUALFLAT_STRESS", 1)))
+
+
+def _with(x, index, value):
+    x[index] = value
+    return x
+
+
+# Each takes rows that are above 0, and keeps them so.
+TROUBLES = {
+    "huge": lambda x, rng: x * 1e90,
+    "tiny": lambda x, rng: x * 1e-90,
+    "below the limit": lambda x, rng: x * 1e-160,
+    "mixed units": lambda x, rng: x * 10.0 ** rng.integers(-40, 40, x.shape[1]),
+    "offset": lambda x, rng: x + 10.0 ** rng.integers(6, 15),
+    "ties": lambda x, rng: np.ceil(x),
+    "two distinct rows": lambda x, rng: x[np.arange(len(x)) % 2],
+    "one distinct row": lambda x, rng: x[np.zeros(len(x), int)],
+    "outliers": lambda x, rng: _with(x, rng.integers(len(x), size=2), 10.0 ** rng.integers(5, 60)),
+    "constant column": lambda x, rng: _with(x, (..., 0), 0.1),
+    "collinear": lambda x, rng: np.column_stack([x, x @ rng.random(x.shape[1])]),
+    "nearly collinear": lambda x, rng: np.column_stack(
+        [x, x[:, 0] * (1 + 1e-9 * rng.random(len(x)))]
+    ),
+    "wide": lambda x, rng: np.exp(x[:8, :1] + rng.normal(size=(8, 60))),
+    "few rows": lambda x, rng: x[:4],
+    "float32": lambda x, rng: (x + 1e4).astype("f4"),
+    "bytes, strided": lambda x, rng: np.asfortranarray((30 * x).clip(1, 255).astype("u1"))[::-1],
+}
+MIXTURES = {
+    **{
+        form: df.GaussianMixture(3, covariance_type=form, n_init=2)
+        for form in ("full", "tied", "diag", "spherical")
+    },
+    "searched": df.GaussianMixture(3),
+    "k-MLE": df.MixtureModel(3, algorithm="kmle", n_init=2),
+    "Hartigan": df.MixtureModel(3, algorithm="hartigan", n_init=1),
+    "automatic": df.MixtureModel("auto", "auto", max_components=3),
+}
+CLASSIFIERS = (
+    "BayesianQDA RDA MixtureClassifier LocalBDA LocalNearestMeans HKNN DANN SVMKNN MinimumRiskKNN"
+)
+DIVERGENCES = "squared_euclidean", "kl", "itakura_saito", "jeffreys", "jensen_shannon", "cosine"
+
+each_trouble = pytest.mark.parametrize(
+    ("trouble", "seed"), [(t, s) for t in TROUBLES for s in SEEDS]
+)
+
+
+def troubled(trouble, seed):
+    """Read-only rows, and weights of which a third are 0."""
+    rng = np.random.default_rng([seed, len(trouble)])
+    x = TROUBLES[trouble](np.exp(rng.normal(size=(60, 3)) / 3 + np.arange(60)[:, None] % 3), rng)
+    x.flags.writeable = False
+    return x, None if seed % 2 else (np.arange(len(x)) % 3 < 2) * rng.lognormal(size=len(x))
+
+
+@contextmanager
+def sound_or_refused():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # of collapse and convergence; not NumPy's
+        try:
+            yield
+        except ValueError as error:
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            if "dualflat" not in last.filename or not last.line.startswith("raise"):
+                raise
+
+
+def check_mixture(model, x, weights):
+    counted = x if weights is None else x[weights > 0]
+    assert np.isfinite(model.score_samples(counted)).all()
+    assert_allclose(model.predict_proba(counted).sum(axis=1), 1)
+    assert np.isfinite(np.asarray(model.sample(5)[0], float)).all()
+
+
+@each_trouble
+@pytest.mark.parametrize("name", MIXTURES)
+def test_gaussian_and_automatic_mixtures(name, trouble, seed):
+    x, weights = troubled(trouble, seed)
+    with sound_or_refused():
+        model = MIXTURES[name].set_params(random_state=seed).fit(x, sample_weight=weights)
+        check_mixture(model, x, weights)
+        if name != "automatic":  # any fit keeps the mean
+            mean = np.average(x.astype(float), 0, weights)
+            assert_allclose(model.mixture_.mean(), mean, rtol=1e-6)
+
+
+@each_trouble
+@pytest.mark.parametrize("kind", [df.GaussianMixture, df.BregmanKMeans])
+def test_streams(kind, trouble, seed):
+    x, model = troubled(trouble, seed)[0], kind(2, random_state=seed)
+    with sound_or_refused():
+        assert np.isfinite(
+            model.partial_fit(x[: len(x) // 2]).partial_fit(x[len(x) // 2 :]).score(x)
+        )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("family", FAMILIES, ids=repr)
+def test_every_family(family, seed):
+    """Its rows stay in its support, so only their choice and, if that allows, their units vary."""
+    rng = np.random.default_rng(seed)
+    x = mixture_and_rows(family, rng, n=40)[1] * 1.0
+    tables = [x[np.arange(40) % 2], x[np.zeros(40, int)], x[:3], x * 1e80, x * 1e-80, x + 1e12]
+    for table in [*tables, _with(x.copy(), 7, x[7] * 1e30)]:
+        weights = (
+            None if seed % 2 else (np.arange(len(table)) != 1) * rng.lognormal(size=len(table))
+        )
+        with sound_or_refused():
+            model = df.MixtureModel(3, family, n_init=2, max_iter=30, random_state=seed)
+            check_mixture(model.fit(table, sample_weight=weights), table, weights)
+
+
+@each_trouble
+@pytest.mark.parametrize("name", DIVERGENCES)
+def test_clusters_neighbours_and_tables(name, trouble, seed):
+    x, weights = troubled(trouble, seed)
+    with sound_or_refused():
+        exact = df.divergence(x[:, None], x, name)
+        assert_allclose(df.pairwise(x, name), exact, rtol=1e-7, atol=1e-300)
+        assert_allclose(
+            df.BregmanNeighbors(3, name).fit(x).kneighbors(x)[0],
+            np.sort(exact)[:, :3],
+            rtol=1e-7,
+            atol=1e-300,
+        )
+        model = df.BregmanKMeans(3, name, random_state=seed).fit(x, sample_weight=weights)
+        losses = df.divergence(x[:, None], model.cluster_centers_, name)
+        assert_allclose(
+            losses[np.arange(len(x)), model.labels_],
+            losses.min(axis=1),
+            rtol=1e-7,
+            atol=1e-25 * (name == "cosine"),
+        )
+        assert np.isfinite(model.inertia_)
+
+
+@each_trouble
+@pytest.mark.parametrize("name", CLASSIFIERS.split())
+def test_classifiers(name, trouble, seed):
+    x = troubled(trouble, seed)[0]
+    y = np.arange(len(x)) % 3
+    with sound_or_refused():
+        shares = getattr(df, name)().fit(x, y).predict_proba(x)
+        assert_allclose(shares.sum(axis=1), 1)
+        if trouble in ("huge", "tiny", "mixed units", "constant column", "collinear"):
+            assert (shares.argmax(axis=1) == y).mean() > 0.85
+
+
+@each_trouble
+def test_outliers(trouble, seed):
+    x = troubled(trouble, seed)[0]
+    with sound_or_refused():
+        scores = df.MixtureOutlierDetector(n_components=1).fit(x).score_samples(x)
+        assert (-np.inf < scores).all()
+        assert (scores <= 0).all()
