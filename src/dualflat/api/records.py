@@ -65,7 +65,7 @@ _ESTIMATORS = {
     "SVMKNN": ("classify.votes", f"{_CLASSES} _stored"),
     "MinimumRiskKNN": ("classify.votes", f"{_CLASSES} _stored"),
     "ImageMixture": ("vision.images", "mixture_ shape_"),
-    "SpeckleMixture": ("vision.ultrasound", "mixture_ labels_"),
+    "SpeckleMixture": ("vision.ultrasound", "mixture_ dynamic_range_ labels_"),
     "ShapeIndex": ("vision.shape_index", "outlines_ _tree"),
 }
 _PARTS = {
