@@ -4,7 +4,7 @@ import importlib
 import sys
 
 GROUPS = "iteration", "whole", "quality", "tables", "families", "kmeans", "search", "mixtures"
-GROUPS += "classifiers", "published", "automatic", "command", "large", "vision"
+GROUPS += "classifiers", "published", "automatic", "command", "large", "vision", "interfaces"
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):

@@ -55,7 +55,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
             def work(span: slice) -> None:
                 logs = model.log_posteriors(self._block(rows, span), log_prior)
-                result[span, present] = np.maximum(special.softmax(logs, axis=1), LEAST)
+                shares = special.softmax(np.ascontiguousarray(logs.T), axis=0)  # rows are short
+                result[span, present] = np.maximum(shares, LEAST).T
 
             size = min(model.block, max(64, len(rows) // 2 + 1))
             gather(work, [slice(start, start + size) for start in range(0, len(rows), size)])

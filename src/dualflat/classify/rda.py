@@ -78,9 +78,7 @@ class _Gaussians:
         (n, d), self._means = classes.residuals.shape, classes.means
         self._counts = (1 - pooling) * classes.counts + pooling * n
         shared = pooling * classes.residuals.T @ classes.residuals if d <= n and pooling else None
-        total = (
-            np.vecdot(classes.residuals, classes.residuals).sum() / n + classes.means.var(0).sum()
-        )
+        total = np.vdot(classes.residuals, classes.residuals) / n + classes.means.var(0).sum()
         self._floor = 1e-9 * (total / d or 1)
 
         def spectrum(part: Array) -> Spectrum:
@@ -106,7 +104,7 @@ class _Gaussians:
 
 
 class _Chosen:
-    block = 2048
+    block = 8192
 
     def __init__(
         self, scaler: Scaler, gaussians: _Gaussians, shrinkage: float, prior: Array

@@ -118,12 +118,13 @@ def nearest(loss: Divergence, rows: Rows, centres: Array) -> Array:
     """Labels in one pass, which keeps no copy of all the rows."""
 
     def work(span: slice) -> Array:
-        labeller = Labeller(Points(loss, Rows(rows.table[span])))
+        part = rows if span.stop - span.start == len(rows) else Rows(rows.table[span])
+        labeller = Labeller(Points(loss, part, like=centres))
         labeller.update(centres)
         return labeller.labels
 
-    size = 1 << 20 if rows.is_sparse and loss.keeps_rows else (1 << 21) // (rows.columns + 2)
-    return np.concatenate(gather(work, rows.spans(max(1000, size))))
+    size = 1 << 20 if rows.is_sparse and loss.keeps_rows else (1 << 19) // (rows.columns + 2)
+    return np.concatenate(gather(work, rows.spans(max(1000, 30 * len(centres), size))))
 
 
 def _direct(loss: Divergence, x: Array, centres: Array) -> Array:

@@ -10,7 +10,7 @@ from dualflat.engine.threads import gather
 from dualflat.geometry.losses import Divergence
 from dualflat.neighbors.frame import SAMPLE, Frame
 from dualflat.neighbors.shortlist import evaluated
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array, Matrix, row_sums
 
 DIRECT = 8000  # entries, in all pairs together, that cost less than a screen's overhead
 BLOCK = 1 << 17
@@ -33,8 +33,9 @@ class Bounds(NamedTuple):
 class Points:
     """Each copy of the rows is made when it is first needed, and then serves every start."""
 
-    def __init__(self, loss: Divergence, rows: Rows) -> None:
-        self.loss, self.rows = loss, rows
+    def __init__(self, loss: Divergence, rows: Rows, like: Array | None = None) -> None:
+        """The frame is fitted to the centres that the rows are `like`, or else to the rows."""
+        self.loss, self.rows, self._like = loss, rows, like
         # Whether one sparse product scores the rows.
         self.is_sparse = rows.is_sparse and loss.keeps_sparse and loss.keeps_rows
         self._frame: Frame | None = None
@@ -46,6 +47,9 @@ class Points:
 
     @property
     def frame(self) -> Frame:
+        if self._frame is None and self._like is not None:
+            sample = Rows(self._like).thinned(SAMPLE).block()
+            self._frame = Frame(self.loss, sample, sample)
         if self._frame is None:
             sample = self.rows.thinned(SAMPLE).block()
             # Centres are means, and so stay clear of the extremes of the rows.
@@ -72,7 +76,7 @@ class Points:
         if not self._sparse:
             for span in rows.spans(max(16, min(8000, BLOCK * len(rows) // (rows.table.nnz + 1)))):
                 t = loss.statistic(rows.block(span, keep_sparse=True))
-                self._sparse.append((span, t, abs(t).sum(axis=1)))
+                self._sparse.append((span, t, row_sums(np.abs, t)))
         theta, bias = loss.of_centres(centres), loss.between(np.zeros(1), centres)
         errors = 1e-11 * np.column_stack([bias, np.abs(theta).max(axis=1)])
         slopes = np.negative(theta.T, order="C")

@@ -117,9 +117,22 @@ class Quadratic(Form):
         if self.lift.order == SQUARES:
             whiteners = np.ascontiguousarray(self.whiteners)
             centred.score_diagonal(x, apart, self.centres, whiteners, self.bias, table)
+        elif self._is_whitened_once:
+            z = (x - self.lift.origin) @ self.whiteners[0].T
+            centred.score_diagonal(z, apart, *self._whitened_centres, self.bias, table)
         else:
             centred.score_triangular(x, apart, self.centres, *self._panels, self.bias, table)
         return table
+
+    @functools.cached_property
+    def _is_whitened_once(self) -> bool:
+        """Whether all share one whitener, and lie near enough for their gaps to survive it."""
+        return not self.whiteners.strides[0] and np.abs(self._whitened_centres[0]).max() < 1e4
+
+    @functools.cached_property
+    def _whitened_centres(self) -> tuple[Array, Array]:
+        centres = (self.centres - self.lift.origin) @ self.whiteners[0].T
+        return centres, np.ones_like(centres)
 
     @functools.cached_property
     def _panels(self) -> tuple[Array, int]:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualflat.engine.kernels.offsets import add_offsets
+from dualflat.engine.kernels.sparse import add_sparse_products, parts_of
 from dualflat.engine.threads import gather
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array, Matrix, row_sums
 
 Exact = Callable[[Array, Array], Array]  # the entries at some rows and columns, without cancelling
 
@@ -41,20 +43,31 @@ def tabulate(
 
 def by_product(left: Side, right: Side, exact: Exact, cost: int) -> Array:
     """a_i + b_j − ⟨x_i, y_j⟩, which is never negative. An exact entry takes `cost` numbers."""
+    trusted = _trusted(left.vectors)
     with np.errstate(all="ignore"):
-        table = left.vectors @ -right.vectors.T
-        table += left.offset[:, None]
-        table += right.offset
-        x, y = (np.sqrt((side.vectors * side.vectors).sum(axis=1)) for side in (left, right))
-        ones_x, ones_y = np.ones_like(x), np.ones_like(y)
-        terms = np.column_stack([left.size, ones_x, x]) @ np.stack([ones_y, right.size, y])
-        terms *= _trusted(left.vectors)
-    return _redone(table, terms, exact, cost)
+        table = _products(left.vectors, -right.vectors)
+        rows = np.stack([left.offset, trusted * left.size, trusted * _norms(left.vectors)])
+        columns = np.stack([right.offset, trusted * right.size, _norms(right.vectors)])
+    add_offsets(table, rows, columns, doubtful := np.empty(table.shape, dtype=bool))
+    return _redone(table, doubtful, exact, cost)
 
 
 def checked(table: Array, p: Matrix, sizes: tuple[Array, Array], exact: Exact, cost: int) -> Array:
     """A table summed along p's rows from terms of these sizes, with doubtful entries redone."""
-    return _redone(table, np.add.outer(*sizes) * _trusted(p) + 1e-290, exact, cost)
+    return _redone(table, ~(table > np.add.outer(*sizes) * _trusted(p) + 1e-290), exact, cost)
+
+
+def _products(x: Matrix, y: Matrix) -> Array:
+    if isinstance(y, np.ndarray):
+        return np.ascontiguousarray(x @ y.T)
+    table = np.zeros((x.shape[0], y.shape[0]))
+    add_sparse_products(*parts_of(x), *parts_of(y.tocsc()), table)
+    return table
+
+
+def _norms(x: Matrix) -> Array:
+    is_dense = isinstance(x, np.ndarray)
+    return np.sqrt(np.einsum("ia,ia->i", x, x) if is_dense else row_sums(np.square, x))
 
 
 def _trusted(vectors: Matrix) -> float:
@@ -64,8 +77,8 @@ def _trusted(vectors: Matrix) -> float:
     return TRUSTED * max(1, np.diff(vectors.indptr).max() / 200)
 
 
-def _redone(table: Array, least: Array, exact: Exact, cost: int) -> Array:
-    doubtful = np.flatnonzero(~(table > least))  # NaN and inf too, as the terms are then inf
+def _redone(table: Array, is_doubtful: Array, exact: Exact, cost: int) -> Array:
+    doubtful = np.flatnonzero(is_doubtful)  # NaN and inf too, as the terms are then inf
     step = max(1, ENTRIES // cost)
     for start in range(0, len(doubtful), step):
         rows, columns = np.divmod(doubtful[start : start + step], table.shape[1])

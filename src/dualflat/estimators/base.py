@@ -30,6 +30,7 @@ from dualflat.estimators.sources import (
 from dualflat.families import Family, gaps
 from dualflat.families.learner import Learner
 from dualflat.mixtures import criteria, em, tensors
+from dualflat.mixtures.draws import grouped_draws
 from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan
 from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture
@@ -168,9 +169,10 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         """Rows drawn from the mixture, grouped by component, and the component of each."""
         check_is_fitted(self)
         checks.check_number(n_samples, "n_samples", 1, whole=True)
-        draws, labels = self.mixture_.sample(n_samples, self.random_state, return_labels=True)
-        order = np.argsort(labels, kind="stable")
-        return draws[order] if draws.ndim > 1 else draws[order, None], labels[order]
+        draws, labels = grouped_draws(
+            self.mixture_.components, self.mixture_.weights, n_samples, as_rng(self.random_state)
+        )
+        return draws if draws.ndim > 1 else draws[:, None], labels
 
     def simplify(self, k: int | None = None, **options: Any) -> Self:
         """A copy of the estimator that holds `mixture_.simplify(k, **options)`."""

@@ -60,5 +60,7 @@ def placed(p: Distribution, which: Array, z: Array) -> Array:
     roots, ends = np.linalg.cholesky(spread[which[starts]]), np.append(starts[1:], len(which))
     if z.size * z.shape[1] < 2000 * len(starts):  # less than a call for each member would cost
         return mean[which] + linalg.apply(roots.repeat(ends - starts, axis=0), z)
-    parts = [z[start:end] @ root.T for start, end, root in zip(starts, ends, roots, strict=True)]
-    return mean[which] + np.concatenate(parts)
+    points = mean.take(which, axis=0)
+    for start, end, root in zip(starts, ends, roots, strict=True):
+        points[start:end] += z[start:end] @ root.T
+    return points

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualflat.geometry.f_divergence import f_terms
-from dualflat.geometry.generator import Generator
+from dualflat.geometry.generator import Generator, Separable
 from dualflat.geometry.pairs import Matched
 from dualflat.geometry.registry import GENERATORS, as_generator
 from dualflat.geometry.vector_generators import KullbackLeibler, SquaredEuclidean
@@ -21,10 +21,12 @@ class Measure(NamedTuple):
     domain: Domain = NON_NEGATIVE
     ndim: int = 1
     second_domain: Domain | None = None  # if q lives elsewhere than p
+    keeps_sparse: bool = False  # whether a table never makes sparse rows of p dense
 
 
 def bregman(generator: Generator) -> Measure:
-    return _for(generator, lambda pair: pair.bregman(generator))
+    measure = _for(generator, lambda pair: pair.bregman(generator))
+    return measure._replace(keeps_sparse=isinstance(generator, Separable))
 
 
 def canonical(generator: Generator) -> Measure:
@@ -106,7 +108,7 @@ def cosine() -> Measure:
     def compute(pair: Matched) -> Array:
         return type(pair)(directions(pair.p), directions(pair.q)).bregman(SquaredEuclidean()) / 2
 
-    return Measure(compute, NON_ZERO)
+    return Measure(compute, NON_ZERO, keeps_sparse=True)
 
 
 def scaled(measure: Measure, factor: float) -> Measure:
@@ -114,14 +116,15 @@ def scaled(measure: Measure, factor: float) -> Measure:
 
 
 def reversed_(measure: Measure) -> Measure:
-    return measure._replace(compute=lambda pair: pair.reverse(measure.compute))
+    return measure._replace(compute=lambda pair: pair.reverse(measure.compute), keeps_sparse=False)
 
 
 def symmetrised(measure: Measure) -> Measure:
     if measure.second_domain is not None:
         raise ValueError("the canonical divergence cannot be symmetrised; use 'jeffreys'")
     return measure._replace(
-        compute=lambda pair: measure.compute(pair) + pair.reverse(measure.compute)
+        compute=lambda pair: measure.compute(pair) + pair.reverse(measure.compute),
+        keeps_sparse=False,
     )
 
 
@@ -143,8 +146,8 @@ _OTHERS: dict[str, Callable[..., Measure]] = {
     "squared_hellinger": lambda: Measure(lambda pair: pair.alpha(0.5) / 4),
     "hellinger": lambda: Measure(lambda pair: np.sqrt(pair.alpha(0.5) / 4)),
     "chi_square": lambda: Measure(lambda pair: 2 * pair.alpha(2)),
-    "total_variation": lambda: Measure(lambda pair: pair.total_variation()),
-    "jensen_shannon": lambda: Measure(lambda pair: pair.jensen_shannon()),
+    "total_variation": lambda: Measure(lambda pair: pair.total_variation(), keeps_sparse=True),
+    "jensen_shannon": lambda: Measure(lambda pair: pair.jensen_shannon(), keeps_sparse=True),
     "f": f_divergence,
     "total_kl": total_kl,
     "cosine": cosine,

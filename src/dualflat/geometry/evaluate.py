@@ -55,7 +55,8 @@ def table(p: Matrix, q: Matrix, measure: Measure, name: str) -> Array:
     # Either side may be made dense, a block at a time.
     size = math.prod(q.shape[1:])
     width = max(8, min(700, (1 << 21) // size))
-    height = max(width, min((1 << 17) // q.shape[0], (1 << 18) // size))
+    entries = 1 + p.nnz // p.shape[0] if sparse.issparse(p) and measure.keeps_sparse else size
+    height = max(width, min((1 << 17) // q.shape[0], (1 << 18) // entries))
     return tables.tabulate(p.shape[0], q.shape[0], block, height, width)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualflat.numeric import checks, legendre
-from dualflat.numeric.arrays import Array
+from dualflat.numeric.arrays import Array, last_sums
 from dualflat.numeric.domains import REAL, Domain
 
 
@@ -112,13 +112,13 @@ class Separable(Generator):
     def bregman_term(self, p: Array, q: Array) -> Array: ...
 
     def value(self, x: Array) -> Array:
-        return self.term(np.atleast_1d(x)).sum(axis=-1)
+        return last_sums(self.term(np.atleast_1d(x)))
 
     def bregman(self, p: Array, q: Array) -> Array:
-        return self.bregman_term(p, q).sum(axis=-1)
+        return last_sums(np.atleast_1d(self.bregman_term(p, q)))
 
     def size(self, x: Array) -> Array:
-        return (np.abs(self.term(x)) + np.abs(x)).sum(axis=-1)
+        return last_sums(np.abs(self.term(x)) + np.abs(x))
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from dualflat.engine import tables
-from dualflat.engine.kernels.overlap import add_overlaps
+from dualflat.engine.kernels.overlap import add_minima, add_overlaps
+from dualflat.engine.kernels.sparse import parts_of
 from dualflat.engine.tables import Side
 from dualflat.geometry.generator import Generator, Separable
 from dualflat.numeric import ratios
-from dualflat.numeric.arrays import Array, Matrix, dense, row_sums
+from dualflat.numeric.arrays import Array, Matrix, dense, last_sums, row_sums, with_entries
 from dualflat.numeric.domains import SMALLEST
 
 Formula = Callable[[Array, Array], Array]  # of points that broadcast
@@ -40,13 +41,13 @@ class Matched:
         return self.apply(generator.bregman)
 
     def alpha(self, alpha: float) -> Array:
-        return self.apply(lambda p, q: ratios.alpha_term(p, q, alpha).sum(axis=-1))
+        return self.apply(lambda p, q: last_sums(ratios.alpha_term(p, q, alpha)))
 
     def total_variation(self) -> Array:
-        return self.apply(lambda p, q: np.abs(p - q).sum(axis=-1) / 2)
+        return self.apply(lambda p, q: last_sums(np.abs(p - q)) / 2)
 
     def jensen_shannon(self) -> Array:
-        return self.apply(lambda p, q: ratios.jensen_shannon_term(p, q).sum(axis=-1))
+        return self.apply(lambda p, q: last_sums(ratios.jensen_shannon_term(p, q)))
 
 
 class Crossed(Matched):
@@ -62,11 +63,20 @@ class Crossed(Matched):
         return np.concatenate([formula(dense(self.p[i : i + step])[:, None], q) for i in starts])
 
     def bregman(self, generator: Generator) -> Array:
-        g, p, q = generator, self.p, dense(self.q)
+        g, p, q = generator, self.p, self.q
         if sparse.issparse(p) and isinstance(g, Separable):
-            left = Side(row_sums(g.term, p), p, row_sums(lambda x: g.size(x[..., None]), p))
+            left = Side(row_sums(g.term, p), p, _sizes(g, p))
+            if sparse.issparse(q) and not g.edges and not g.gradient(np.zeros(1)):
+                offsets = row_sums(lambda x: g.conjugate_at_gradient(x[:, None]), q)
+                right = Side(
+                    offsets, with_entries(q, g.gradient(q.data)), np.abs(offsets) + _sizes(g, q)
+                )
+                return tables.by_product(
+                    left, right, self._exact(lambda pair: pair.bregman(g)), self._cost
+                )
+            q = dense(q)
         else:
-            p = dense(p)
+            p, q = dense(p), dense(q)
             if g.ignores_origin:
                 p, q = p - q[0], q - q[0]
             left = Side(g.value(p), p.reshape(len(p), -1), g.size(p))
@@ -86,24 +96,23 @@ class Crossed(Matched):
         return self._by_product(left, right, q, lambda pair: pair.alpha(alpha))
 
     def total_variation(self) -> Array:
-        return cdist(dense(self.p), dense(self.q), "cityblock") / 2
+        if not sparse.issparse(self.p) and self._cost < 32:
+            return cdist(self.p, dense(self.q), "cityblock") / 2
+        p, masses = _as_csr(self.p), (row_sums(np.asarray, self.p), row_sums(np.asarray, self.q))
+        table = np.add.outer(masses[0] / 2, masses[1] / 2) - _over_entries(add_minima, p, self.q)
+        return tables.checked(table, p, masses, self._exact(Matched.total_variation), self._cost)
 
     def jensen_shannon(self) -> Array:
-        p, q = sparse.csr_array(self.p), dense(self.q)
-        columns, starts = p.indices.astype(np.int64), p.indptr.astype(np.int64)
-        own_terms, masses = _x_log_x(q), (p.sum(axis=1), q.sum(axis=1))
-        parts = []
-        for start in range(0, len(q), 250):  # few enough for both transposes to stay in cache
-            others, own = (np.ascontiguousarray(x[start : start + 250].T) for x in (q, own_terms))
-            parts.append(np.zeros((p.shape[0], others.shape[1])))
-            add_overlaps(p.data, columns, starts, others, own, parts[-1])
+        p, q = _as_csr(self.p), self.q
+        own_terms = with_entries(q, _x_log_x(q.data)) if sparse.issparse(q) else _x_log_x(q)
+        masses = p.sum(axis=1), q.sum(axis=1)
         table = np.add.outer(
             row_sums(_x_log_x, p) + math.log(2) * masses[0], math.log(2) * masses[1]
         )
-        table = (table - np.hstack(parts)) / 2
+        table = (table - _over_entries(add_overlaps, p, q, own_terms)) / 2
         sizes = (
             row_sums(lambda x: np.abs(_x_log_x(x)), p) + masses[0],
-            np.abs(own_terms).sum(axis=1) + masses[1],
+            row_sums(np.abs, own_terms) + masses[1],
         )
         return tables.checked(table, p, sizes, self._exact(Matched.jensen_shannon), self._cost)
 
@@ -134,6 +143,27 @@ class Crossed(Matched):
         return lambda rows, columns: divergence(
             Matched(dense(self.p[rows]), dense(self.q[columns]))
         )
+
+
+def _sizes(g: Separable, x: Matrix) -> Array:
+    return row_sums(lambda values: g.size(values[..., None]), x)
+
+
+def _as_csr(x: Matrix) -> Matrix:
+    if not isinstance(x, np.ndarray) or not x.all():
+        return sparse.csr_array(x)
+    n, d = x.shape  # SciPy is slow to convert a table with no zeros
+    return sparse.csr_array((x.ravel(), np.tile(np.arange(d), n), d * np.arange(n + 1)), (n, d))
+
+
+def _over_entries(add: Callable[..., None], p: Matrix, *others: Matrix) -> Array:
+    """The sums that a kernel makes of each row's entries, against the rows of other tables."""
+    entries, parts = parts_of(p), []
+    for start in range(0, others[0].shape[0], 250):  # few enough to stay in cache
+        some = [np.ascontiguousarray(dense(x[start : start + 250].T)) for x in others]
+        parts.append(np.zeros((p.shape[0], some[0].shape[1])))
+        add(*entries, *some, parts[-1])
+    return np.hstack(parts)
 
 
 def _x_log_x(x: Array) -> Array:

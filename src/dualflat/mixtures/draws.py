@@ -8,6 +8,7 @@ from scipy import special
 from dualflat.cluster.seeding import positions_at
 from dualflat.families import Distribution
 from dualflat.families.gaussian_forms import is_gaussian, placed
+from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, read_only
 
 _BITS, _FINE = 30, 16  # of a level, and of those the ones within a cell of the table
@@ -26,6 +27,17 @@ def draw_from(p: Distribution, which: Array, rng: np.random.Generator) -> Array:
         return p[which].sample(random_state=rng)
     # One call per member, which copies no parameters.
     return np.concatenate([p[j].sample(int(n), rng) for j, n in zip(used, counts, strict=True)])
+
+
+def grouped_draws(
+    p: Distribution, chances: Array, n: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """n random draws, in the order of the members behind them; and those members."""
+    checks.check_memory(
+        n * (1 + 2 * int(np.prod(p.event_shape))), "this sample", "draw it in batches"
+    )
+    which = np.arange(len(p)).repeat(rng.multinomial(n, chances / chances.sum()))
+    return draw_from(p, which, rng), which
 
 
 def even_sources(chances: Array, n: int, rng: np.random.Generator, replicates: int) -> Array:

@@ -116,8 +116,10 @@ class Mixture:
         checks.check_memory(n * (3 + 2 * self.n_columns), "this sample", "draw it in batches")
         rng = as_rng(random_state)
         labels = rng.choice(len(self), n, p=self._weights)
-        order = np.argsort(labels, kind="stable")
-        draws = draw_from(self._components, labels[order], rng)[order.argsort()]
+        order = labels.astype(np.min_scalar_type(len(self))).argsort(kind="stable")  # by radix
+        grouped = draw_from(self._components, labels[order], rng)
+        draws = np.empty_like(grouped)
+        draws[order] = grouped
         return (draws, labels) if return_labels else draws
 
     def mean(self) -> Array:

@@ -63,13 +63,18 @@ def unstack(x: Array) -> list[Array]:
 
 
 def dense(table: Matrix) -> Array:
-    return table if isinstance(table, np.ndarray) else table.toarray()
+    return table if isinstance(table, np.ndarray) else table.toarray("C")
+
+
+def last_sums(x: Array) -> Array:
+    """Along the last axis. If that is short, `sum` is several times slower and no more exact."""
+    return np.einsum("...a->...", x) if np.shape(x)[-1] <= 128 else x.sum(axis=-1)
 
 
 def row_sums(function: Callable[[Array], Array], table: Matrix) -> Array:
     """Σ_c function(table[i, c]) for each row i; if sparse, at a cost set by the non-zeros."""
     if isinstance(table, np.ndarray):
-        return function(table).sum(axis=-1)
+        return last_sums(function(table))
     at_zero = function(np.zeros(1))
     excess = with_entries(table, function(table.data) - at_zero)
     return excess.sum(axis=1) + table.shape[1] * at_zero

@@ -1,4 +1,4 @@
-"""The part of a Jensen-Shannon table that no matrix product gives."""
+"""The parts of Jensen-Shannon and total variation tables that no matrix product gives."""
 
 from numba import types
 
@@ -21,3 +21,14 @@ def add_overlaps(
             p, q, own = values[entry], others[columns[entry]], own_terms[columns[entry]]
             for j in range(len(out)):
                 out[j] += (p + q[j]) * log(p + q[j]) - own[j]
+
+
+@kernel(reads(1), reads(1, types.int64), reads(1, types.int64), reads(2), writes(2))
+def add_minima(values: Array, columns: Array, starts: Array, others: Array, table: Array) -> None:
+    """table[i, j] += Σ_c min(p_ic, q_jc), likewise."""
+    for i in range(len(table)):
+        out = table[i]
+        for entry in range(starts[i], starts[i + 1]):
+            p, q = values[entry], others[columns[entry]]
+            for j in range(len(out)):
+                out[j] += p if p < q[j] else q[j]

@@ -3,10 +3,19 @@
 import numpy as np
 from numba import types
 
-from dualflat.numeric.arrays import Array
+from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.compiled import kernel, reads, writes
 
 _int = types.int64
+
+
+def parts_of(table: Matrix) -> tuple[Array, Array, Array]:
+    """A CSR or CSC table, as kernels take it."""
+    return (
+        np.ascontiguousarray(table.data),
+        table.indices.astype(np.int64),
+        table.indptr.astype(np.int64),
+    )
 
 
 @kernel(
