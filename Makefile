@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench clean
+.PHONY: demo test bench docs catalogue pictures release-check clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/wine.py build/wine.csv
@@ -19,8 +19,18 @@ test: $(VENV)/.dev
 bench: $(VENV)/.peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(CASES)
 
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build -q --fail-on-warning docs build/site
+
+catalogue pictures: $(VENV)/.installed
+	$(BIN)/python scripts/$@.py
+
+release-check: $(VENV)/.installed
+	$(BIN)/pip install -q uv
+	$(BIN)/python scripts/check_release.py $(CASES)
+
 clean:
-	rm -rf $(VENV) build
+	rm -rf $(VENV) build dist
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -29,6 +39,10 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.installed
 	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.installed
+	$(BIN)/pip install -q -e ".[docs]"
 	touch $@
 
 $(VENV)/.peers: $(VENV)/.installed benchmarks/peers.txt

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,8 @@ BLOCKS = {
 def test_code_blocks_run_without_a_warning(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(BLOCKS[page]), {})
+
+
+def test_the_catalogue_is_that_of_the_registries():
+    script = runpy.run_path(str(ROOT / "scripts/catalogue.py"))
+    assert script["page"]() == script["PAGE"].read_text(encoding="utf-8"), "run make catalogue"

@@ -230,3 +230,10 @@ def test_image(run):
     assert "will not write" in run("image out/sample.png -o out -k 4").err
     assert "not an image" in run("image out/model.dualflat -o other").err
     assert not Path("other").exists()
+
+
+def test_copies_of_a_row_do_not_vouch_for_each_other(run, rng):
+    noise = pd.DataFrame(rng.normal(size=(200, 4))).add_prefix("x").assign(y=["a", "b"] * 100)
+    pd.concat([noise] * 3).to_csv("noise.csv", index=False)
+    found = json.loads(run("classify noise.csv --label y --method means --json").out)
+    assert 0.35 < found["accuracy"] < 0.65

@@ -27,7 +27,7 @@ class Information(NamedTuple):
 
 def centroid(
     points: Any,
-    kind: Generator | str = "kl",
+    divergence: Generator | str = "kl",
     side: str = "auto",
     weights: ArrayLike | None = None,
     **options: Any,
@@ -38,7 +38,7 @@ def centroid(
     ----------
     points : array, sparse matrix or Distribution
         Numbers, rows, matrices or members along the first axis.
-    kind : str or Generator
+    divergence : str or Generator
         A generator or its name; or "jeffreys", "jensen", "jensen_shannon", "alpha",
         "squared_hellinger", "chi_square", "cosine", "bhattacharyya", "total_bregman" or
         "total_kl". For Distributions: "kl", "jeffreys", "bhattacharyya", "jensen", "alpha",
@@ -52,19 +52,22 @@ def centroid(
     """
     checks.check_choice(side, "side", SIDES)
     if isinstance(points, Distribution):
-        return centroid_of(points, _weights(points, weights), kind, side, options)
-    if kind == "bhattacharyya":  # between the distributions that the arrays stand for
+        return centroid_of(points, _weights(points, weights), divergence, side, options)
+    if divergence == "bhattacharyya":  # between the distributions that the arrays stand for
         members = as_member(
-            ZeroMeanGaussian() if point_ndim(points) == 2 else Categorical(), points, kind, "points"
+            ZeroMeanGaussian() if point_ndim(points) == 2 else Categorical(),
+            points,
+            divergence,
+            "points",
         )
-        return np.array(centroid(members, kind, side, weights, **options).values[0])
-    loss, rows, shape = _read(points, kind, side, weights, options)
+        return np.array(centroid(members, divergence, side, weights, **options).values[0])
+    loss, rows, shape = _read(points, divergence, side, weights, options)
     return loss.checked_centroids(rows, Groups.single(len(rows), rows.weights)).reshape(shape)[()]
 
 
 def bregman_information(
     points: Any,
-    kind: Generator | str = "kl",
+    divergence: Generator | str = "kl",
     side: str = "right",
     weights: ArrayLike | None = None,
     labels: ArrayLike | None = None,
@@ -77,7 +80,7 @@ def bregman_information(
     """
     checks.check_choice(side, "side", ("right", "left"))
     if isinstance(points, Distribution):
-        checks.check_choice(kind, "the divergence between distributions", ["kl"])
+        checks.check_choice(divergence, "the divergence between distributions", ["kl"])
         groups, kept = _groups(labels, _weights(points, weights), len(points))
         members = points[kept]
 
@@ -88,9 +91,11 @@ def bregman_information(
         whole = centroids(centres, Groups.single(groups.k, groups.totals()), side)
         inner, outer = kl(members, centres[groups.labels]), kl(centres, whole)
     else:
-        loss, rows, _ = _read(points, kind, side, weights, options)
+        loss, rows, _ = _read(points, divergence, side, weights, options)
         if not isinstance(loss, Bregman) or loss.side == "symmetric":
-            raise ValueError(f"Bregman information needs a generator or its name, not {kind!r}")
+            raise ValueError(
+                f"Bregman information needs a generator or its name, not {divergence!r}"
+            )
         groups, kept = _groups(labels, rows.weights, len(rows))
         rows = rows if len(kept) == len(rows) else rows.take(kept)
         means = loss.checked_centroids(rows, groups)
@@ -108,11 +113,11 @@ def _weights(members: Distribution, weights: ArrayLike | None) -> Array | None:
 
 
 def _read(
-    points: Any, kind: Any, side: str, weights: Any, options: dict[str, Any]
+    points: Any, divergence: Any, side: str, weights: Any, options: dict[str, Any]
 ) -> tuple[Divergence, Rows, tuple[int, ...]]:
     """The loss, the rows, and the shape of one point."""
     ndim = point_ndim(points)
-    loss, shape = with_centroid(as_loss(kind, side, options, ndim), side), np.shape(points)
+    loss, shape = with_centroid(as_loss(divergence, side, options, ndim), side), np.shape(points)
     table = as_rows(np.reshape(points, (-1, 1)) if len(shape) == 1 else points, loss, "points")
     return loss, Rows(table, checks.as_weights(weights, shape[0], "weights")), shape[1:]
 

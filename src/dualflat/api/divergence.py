@@ -16,7 +16,7 @@ from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array, is_tensor, on_host
 
 
-def divergence(p: Any, q: Any, kind: Generator | str = "kl", **options: Any) -> Array:
+def divergence(p: Any, q: Any, divergence: Generator | str = "kl", **options: Any) -> Array:
     """D(p : q) in nats, for matching points or members of p and q, which broadcast.
 
     Parameters
@@ -24,7 +24,7 @@ def divergence(p: Any, q: Any, kind: Generator | str = "kl", **options: Any) -> 
     p, q : arrays, sparse matrices, Distributions, Mixtures or lists of Mixtures
         Points lie along the last axis, or the last two for a generator on matrices. They are
         never normalised or smoothed.
-    kind : str or Generator
+    divergence : str or Generator
         A name, such as "kl", "jensen_shannon", "renyi" or "itakura_saito", or a generator for
         its Bregman divergence.
     **options
@@ -35,34 +35,44 @@ def divergence(p: Any, q: Any, kind: Generator | str = "kl", **options: Any) -> 
     if is_tensor(p) or is_tensor(q):
         from dualflat.engine.device import like
 
-        return like(p if is_tensor(p) else q, divergence(on_host(p), on_host(q), kind, **options))
-    if _are_mixtures(p, q, kind):
+        return like(p if is_tensor(p) else q, _matched(on_host(p), on_host(q), divergence, options))
+    return _matched(p, q, divergence, options)
+
+
+def _matched(p: Any, q: Any, divergence: Generator | str, options: dict[str, Any]) -> Array:
+    if _are_mixtures(p, q, divergence):
         (ps, first), (qs, second) = _listed(p), _listed(q)
         pairs = np.broadcast(np.arange(len(ps)).reshape(first), np.arange(len(qs)).reshape(second))
-        values = [of_mixtures.table([ps[i]], [qs[j]], str(kind), options) for i, j in pairs]
+        values = [of_mixtures.table([ps[i]], [qs[j]], str(divergence), options) for i, j in pairs]
         return np.reshape(values, pairs.shape)[()]
-    return _dispatch(p, q, kind, options, evaluate.matched, of_distributions.matched)
+    return _dispatch(p, q, divergence, options, evaluate.matched, of_distributions.matched)
 
 
-def pairwise(P: Any, Q: Any = None, kind: Generator | str = "kl", **options: Any) -> Array:
+def pairwise(P: Any, Q: Any = None, divergence: Generator | str = "kl", **options: Any) -> Array:
     """The table of D(P[i] : Q[j]), with the arguments of `divergence`. By default Q is P."""
     if isinstance(Q, Generator | str):
-        Q, kind = None, Q
+        Q, divergence = None, Q
     if is_tensor(P) or is_tensor(Q):
         return _on_device(
-            P if is_tensor(P) else Q, on_host(P), on_host(P if Q is None else Q), kind, options
+            P if is_tensor(P) else Q,
+            on_host(P),
+            on_host(P if Q is None else Q),
+            divergence,
+            options,
         )
-    if _are_mixtures(P, Q, kind):
+    if _are_mixtures(P, Q, divergence):
         first = _listed(P)[0]
-        return of_mixtures.table(first, first if Q is None else _listed(Q)[0], str(kind), options)
-    if kind == "total_kl" and not isinstance(P, Distribution):
+        return of_mixtures.table(
+            first, first if Q is None else _listed(Q)[0], str(divergence), options
+        )
+    if divergence == "total_kl" and not isinstance(P, Distribution):
         options = {"matrices": np.ndim(P) == 3} | options
     return _dispatch(
-        P, P if Q is None else Q, kind, options, evaluate.crossed, of_distributions.crossed
+        P, P if Q is None else Q, divergence, options, evaluate.crossed, of_distributions.crossed
     )
 
 
-def _on_device(like: Any, P: Any, Q: Any, kind: Any, options: dict[str, Any]) -> Any:
+def _on_device(like: Any, P: Any, Q: Any, divergence: Any, options: dict[str, Any]) -> Any:
     """A table that is a matrix product is made there. Any other is made on the host, and moved."""
     from dualflat.engine import device
     from dualflat.neighbors import device as tables
@@ -70,26 +80,30 @@ def _on_device(like: Any, P: Any, Q: Any, kind: Any, options: dict[str, Any]) ->
     others = {name: value for name, value in options.items() if name != "symmetric"}
     try:
         loss = as_loss(
-            kind, "symmetric" if options.get("symmetric") else "right", others, np.ndim(P) - 1
+            divergence, "symmetric" if options.get("symmetric") else "right", others, np.ndim(P) - 1
         )
         x, c = (as_rows(table, loss).astype(float, copy=False) for table in (P, Q))
     except ValueError:  # it is no loss, or the host's message will be the better one
-        return device.like(like, pairwise(P, Q, kind, **options))
-    is_doubled = options.get("symmetric") and kind in ("jeffreys", "squared_hellinger", "cosine")
+        return device.like(like, pairwise(P, Q, divergence, **options))
+    is_doubled = options.get("symmetric") and divergence in (
+        "jeffreys",
+        "squared_hellinger",
+        "cosine",
+    )
     if is_doubled or x.shape[1] != c.shape[1] or not tables.takes(loss, like):
-        return device.like(like, pairwise(P, Q, kind, **options))
+        return device.like(like, pairwise(P, Q, divergence, **options))
     return tables.table(loss, x, c, like)
 
 
-def _are_mixtures(p: Any, q: Any, kind: Any) -> bool:
+def _are_mixtures(p: Any, q: Any, divergence: Any) -> bool:
     """Whether either is a Mixture or a list of them, or the divergence is for mixtures alone."""
     lists = [x if isinstance(x, list | tuple) else [x] for x in (p, q)]
     given = [item for items in lists if items and hasattr(items[0], "logpdf") for item in items]
     if any(isinstance(x, Mixture) for x in given) or hasattr(p, "mixture_"):
-        if kind not in of_mixtures.NAMES:
-            raise _unknown(kind, "Mixtures", [*of_mixtures.NAMES])
+        if divergence not in of_mixtures.NAMES:
+            raise _unknown(divergence, "Mixtures", [*of_mixtures.NAMES])
         return True
-    is_theirs = kind in of_mixtures.NAMES and kind not in of_distributions.DIVERGENCES
+    is_theirs = divergence in of_mixtures.NAMES and divergence not in of_distributions.DIVERGENCES
     return is_theirs and isinstance(p, Distribution)
 
 
@@ -101,22 +115,22 @@ def _listed(x: Any) -> tuple[list[Any], tuple[int, ...]]:
 
 
 def _dispatch(
-    p: Any, q: Any, kind: Any, options: dict[str, Any], arrays: Any, members: Any
+    p: Any, q: Any, divergence: Any, options: dict[str, Any], arrays: Any, members: Any
 ) -> Array:
-    name = kind if isinstance(kind, str) else None
+    name = divergence if isinstance(divergence, str) else None
     if isinstance(p, Distribution) or isinstance(q, Distribution):
         if name in of_distributions.DIVERGENCES:
             return members(p, q, name, options)
-        raise _unknown(kind, "Distributions", [*of_distributions.DIVERGENCES])
+        raise _unknown(divergence, "Distributions", [*of_distributions.DIVERGENCES])
 
     matrices = options.pop("matrices", None)
     if matrices is None and name == "total_kl" and _is_covariance(p) and _is_covariance(q):
         raise ValueError("p and q could be histograms or covariances: pass matrices=True or False")
-    if not matrices and (isinstance(kind, Generator) or name in of_arrays.NAMES):
-        return arrays(p, q, of_arrays.measure(kind, options), str(kind))
+    if not matrices and (isinstance(divergence, Generator) or name in of_arrays.NAMES):
+        return arrays(p, q, of_arrays.measure(divergence, options), str(divergence))
     if name not in of_distributions.DIVERGENCES:
         known = [*of_distributions.DIVERGENCES, *(() if matrices else of_arrays.NAMES)]
-        raise _unknown(kind, "Gaussians" if matrices else "arrays", known)
+        raise _unknown(divergence, "Gaussians" if matrices else "arrays", known)
     # The other divergences are between the distributions that the arrays stand for.
     family = ZeroMeanGaussian() if matrices else Categorical()
     return members(as_member(family, p, name, "p"), as_member(family, q, name, "q"), name, options)
@@ -136,7 +150,7 @@ def _is_covariance(x: Any) -> bool:
     return is_square and bool(linalg.is_positive_definite(checks.as_floats(x, "p")).all())
 
 
-def _unknown(kind: Any, what: str, names: list[str]) -> ValueError:
+def _unknown(divergence: Any, what: str, names: list[str]) -> ValueError:
     return ValueError(
-        f"{kind!r} is no divergence between {what}; there are {', '.join(sorted(set(names)))}"
+        f"{divergence!r} is no divergence between {what}; there are {', '.join(sorted(set(names)))}"
     )

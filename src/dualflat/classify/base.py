@@ -63,6 +63,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return result
 
     def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 

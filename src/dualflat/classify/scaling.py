@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dualflat.families.scale import without_extremes
+from dualflat.engine.extremes import without_extremes
 from dualflat.numeric.arrays import Array
 
 SCALINGS = "range", "standard"

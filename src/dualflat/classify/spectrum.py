@@ -55,8 +55,8 @@ class Classes:
 
     def __init__(self, z: Array, codes: Array) -> None:
         self.counts = np.bincount(codes)
-        self.order = np.argsort(codes.astype(np.min_scalar_type(len(self.counts))), kind="stable")
-        self.residuals = z.take(self.order, axis=0)
+        order = np.argsort(codes.astype(np.min_scalar_type(len(self.counts))), kind="stable")
+        self.residuals = z.take(order, axis=0)
         self.parts = np.split(self.residuals, self.counts.cumsum()[:-1])
         self.means = np.array([np.ones(len(part)) @ part / len(part) for part in self.parts])
         for part, mean in zip(self.parts, self.means, strict=True):

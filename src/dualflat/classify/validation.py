@@ -13,22 +13,37 @@ Scorer = Callable[[Array], Array]  # from queries to (queries, classes, members)
 _FOLDS, _ENOUGH = 10, 600  # held-out rows
 
 
-def held_out(
-    train: Callable[[Array, Array], Scorer], x: Array, codes: Array
-) -> tuple[Array, Array]:
-    """The scores and labels of some rows, from stratified folds that need no seed.
+def stratified_folds(
+    x: Array, codes: Array, count: int, rng: np.random.Generator | None = None
+) -> Array:
+    """Each row's fold. Classes are dealt out in turn, and with no `rng` in the order of their rows.
 
-    Copies of a row share a fold, unless copies are the rule. A class that is all in one fold is
-    never held out, so there may be no scores at all.
+    Copies of a row share a fold, unless copies are the rule.
     """
-    n, count = len(x), max(_FOLDS, len(x) // _ENOUGH)
+    n = len(x)
     keys = np.einsum("ia,a->i", x, np.sin(np.arange(1.0, 1 + x.shape[1]))) + 1j * codes
     first, copies = np.unique(keys, return_index=True, return_inverse=True)[1:]
     if len(first) < min(n / 5, 50):
         first = copies = np.arange(n)
-    folds = np.empty(len(first), dtype=np.intp)
-    folds[np.lexsort([first, codes[first]])] = np.arange(len(first)) % count
-    folds = np.where(np.bincount(codes[first])[codes] == 1, count, folds[copies])
+    folds, order = (
+        np.empty(len(first), dtype=np.intp),
+        first if rng is None else rng.random(len(first)),
+    )
+    folds[np.lexsort([order, codes[first]])] = np.arange(len(first)) % count
+    return folds[copies]
+
+
+def held_out(
+    train: Callable[[Array, Array], Scorer], x: Array, codes: Array
+) -> tuple[Array, Array]:
+    """The scores and labels of some rows, from folds that need no seed.
+
+    A class that is all in one fold is never held out, so there may be no scores at all.
+    """
+    n, count = len(x), max(_FOLDS, len(x) // _ENOUGH)
+    folds = stratified_folds(x, codes, count)
+    spread = np.bincount(np.unique(codes * np.int64(count) + folds) // count)
+    folds[spread[codes] == 1] = count
     used = [f for f in range(min(count, -(-_ENOUGH * count // n))) if (folds == f).any()]
 
     def work(fold: int) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 import dualflat
+from dualflat.classify.base import LEAST
+from dualflat.classify.validation import stratified_folds
 from dualflat.cli import inputs, messages, outputs
 from dualflat.cli.matching import Matching
 from dualflat.io.sheets import Sheet
@@ -105,10 +107,9 @@ def cross_validate(
     lesson: Lesson, folds: int, seed: int, output: Path | None, verbatim: bool, as_json: bool
 ) -> None:
     codes, classes, sheet = lesson.codes, lesson.label.levels, lesson.sheet
-    known, places = codes >= 0, np.empty(len(codes), dtype=np.intp)
-    # Classes are dealt out in turn, so that each fold has its share of every one.
-    places[np.lexsort([np.random.default_rng(seed).random(len(codes)), codes])] = (
-        np.arange(len(codes)) % folds
+    known = codes >= 0
+    places = stratified_folds(
+        np.nan_to_num(lesson.x, nan=-1e9), codes, folds, np.random.default_rng(seed)
     )
     shares = np.empty((len(codes), len(classes)))
     with messages.working("cross-validating"):
@@ -119,7 +120,7 @@ def cross_validate(
     confusion = np.zeros((len(classes),) * 2, dtype=int)
     np.add.at(confusion, (codes[known], shares[known].argmax(axis=1)), 1)
     accuracy = confusion.trace() / known.sum()
-    loss = -np.log(np.maximum(shares[known, codes[known]], 1e-16)).mean()
+    loss = -np.log(np.maximum(shares[known, codes[known]], LEAST)).mean()
     if output is not None:
         pieces = (
             outputs.extended(

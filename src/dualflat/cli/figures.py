@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from dualflat.cli.messages import plain
-from dualflat.families.scale import without_extremes
+from dualflat.engine.extremes import without_extremes
 from dualflat.numeric.arrays import Array
 from dualflat.tables.selection import Candidate
 

@@ -157,7 +157,7 @@ class Chosen:
 
     def rows(self, client: Any) -> tuple[Any, Any]:
         """What to fit to, and its weights."""
-        from dualflat.engine.sources.local import Chunks
+        from dualflat.engine.sources.chunks import Chunks
 
         if client is None and len(self.table) == self.sheet.n_rows:
             return self.table.select(self.columns), self.sample_weight

@@ -30,7 +30,7 @@ _WORDING: list[tuple[str, Any]] = [
     (r"\brow (\d+)(?=(?:, column .*)? of X\b)", lambda found: f"row {int(found[1]) + 1}"),
     (r"the argument (\w+)=…, or its Generator", r"--parameter \1=…"),
     (r"; raise max_iter or tol|, or use family='auto'", ""),
-    (r"(?<!['\"])\bX\b(?!['\"])", "the table"),
+    (r"(?<![-'\"/\\])\bX\b(?![-'\"/\\]|\.\w)", "the table"),
 ]
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -65,7 +65,7 @@ def compare(first: Path, second: Path, seed: int, as_json: bool) -> None:
     a, b = operands.alike([a, _aligned(one, a, other, b)])
     with messages.working("comparing"):
         forth, back = mixture_kl(a, b, random_state=seed), mixture_kl(b, a, random_state=seed)
-        shannon = float(divergence(a, b, "jensen_shannon"))
+        shannon = float(divergence(a, b, "jensen_shannon", random_state=seed))
         table = pairwise(a.components, b.components, "jeffreys")
     matches = [
         {

@@ -14,9 +14,9 @@ from sklearn.base import clone
 import dualflat
 from dualflat.cli import figures
 from dualflat.cli.inputs import Chosen
+from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.estimators.mixture_model import MixtureModel
-from dualflat.families.scale import without_extremes
 from dualflat.numeric.arrays import Array
 from dualflat.tables import contrasts, frames
 from dualflat.tables.columns import Column

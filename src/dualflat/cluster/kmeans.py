@@ -1,5 +1,6 @@
 """A whole k-means fit: starts, the rule for stopping, and the best of several runs."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualflat.cluster import seeding
+from dualflat.cluster import seeding, soft
 from dualflat.cluster.labels import nearest
 from dualflat.cluster.lloyd import Clustering, Settled, lloyd
 from dualflat.cluster.points import Points
@@ -58,6 +59,36 @@ def runs(
             points, centres, plan.max_iter, settled if plan.tol else None, own, points.rows.journal
         )
         yield outcome(points, found), found
+
+
+def best_run(
+    points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generator, verbose: bool = False
+) -> tuple[Outcome, Clustering]:
+    best = None
+    for number, run in enumerate(runs(points, plan, smooth, rng)):
+        if verbose:
+            print(f"start {number + 1}: inertia {run[0].loss:.8g} after {run[1].n_iter} steps")
+        if best is None or run[0].loss < best[0].loss * (1 - 1e-12):
+            best = run
+    assert best is not None
+    return best
+
+
+def softened(
+    points: Points,
+    hard: Clustering,
+    shares: Array,
+    temperature: float,
+    plan: Plan,
+    smooth: Smoothing,
+) -> tuple[float, Clustering, Array]:
+    """The loss, centres and shares of soft clusters that start from hard ones."""
+    loss, rows, settled = points.loss, points.rows, stopping_rule(points, plan.tol, smooth)
+    found, shares = soft.soften(
+        loss, rows, hard, shares, temperature, plan.max_iter, settled, smooth.without_early()
+    )
+    total = partial(soft.total_loss, loss, found.centres, shares, temperature)
+    return rows.across(total, operator.add), found, shares
 
 
 def outcome(points: Points, found: Clustering) -> Outcome:

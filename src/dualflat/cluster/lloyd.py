@@ -94,7 +94,7 @@ class _Averaged:
             origin = sample[0] * (is_far & (len(rows) > 1000 and not loss.centre_edges))
         resolution: Array | float = 0.0  # below which a mean's rounding does not matter
         if smooth.target is not None and loss.keeps_rows:
-            resolution = smooth.last * np.abs(smooth.target)
+            resolution = np.abs(loss.statistic(smooth.last * smooth.target))
         elif not is_sparse and loss.domain is REAL and (gaps := np.abs(sample - sample[0])).any():
             resolution = 0.01 * gaps[gaps > 0].min()
         self._tally = Tally(groups, features, origin, is_sparse or len(rows) < 500, resolution)

@@ -1,11 +1,9 @@
 """Soft clustering: a row's share in centre j goes as π_j·exp(−loss / temperature)."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from dualflat.cluster import kmeans
-from dualflat.cluster.lloyd import Clustering
+from dualflat.cluster.lloyd import Clustering, Settled
 from dualflat.cluster.points import Points
 from dualflat.cluster.scores import Tabulated
 from dualflat.cluster.smoothing import Smoothing
@@ -57,7 +55,7 @@ def soften(
     shares: Array,
     temperature: float,
     max_iter: int,
-    settled: Callable[[Array, Array, Array], bool],
+    settled: Settled,
     smooth: Smoothing,
 ) -> tuple[Clustering, Array]:
     """EM from a hard clustering and its shares. Also returns the clusters' shares π."""

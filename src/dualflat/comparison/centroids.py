@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from dualflat.comparison.divergences import total_norm
 from dualflat.comparison.pairs import skew_jensen
 from dualflat.engine.groups import Groups, Which
 from dualflat.families import Distribution, Gaussian, Independent, Product
+from dualflat.families.simplex import Simplex
 from dualflat.geometry import centroids as of_arrays
 from dualflat.geometry.generator import Generator
 from dualflat.numeric import checks, linalg
@@ -68,6 +70,12 @@ def centroids(p: Distribution, groups: Groups, how: str | float) -> Distribution
         return Product.of(*(centroids(factor, groups, how) for factor in family.split(p)))
     if isinstance(family, Independent):  # each column is a problem of its own
         return Distribution(family, centroids(family.columns(p), groups, how).values)
+    if isinstance(family, Simplex) and how in ("right", "left"):  # η and θ lose a tiny first share
+        with np.errstate(invalid="ignore"):
+            mean = groups.means(p.arguments[how == "left"])
+            shares = mean if how == "right" else softmax(mean, axis=-1)
+        if how == "right" or (np.isfinite(shares).all() and not np.isfinite(p.natural).all()):
+            return Distribution(family, (shares,))
     # Far from the origin, both kinds of coordinate lose the members' widths.
     origins = groups.means(np.asarray(p.params[family.location])) if family.location else None
 

@@ -1,6 +1,7 @@
 """Divergences between distributions, each written once for matched members and for tables."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from dualflat.comparison import geodesics, pairs
 from dualflat.comparison.chernoff import chernoff
 from dualflat.comparison.pairs import Crossed, Matched
 from dualflat.engine import tables
-from dualflat.families import Distribution, entropies, integration
+from dualflat.families import Distribution, Multinomial, Product, entropies, integration
 from dualflat.families.integration import N_SAMPLES
 from dualflat.geometry.f_divergence import f_terms
 from dualflat.numeric import checks, ratios
@@ -81,7 +82,11 @@ def integrated(
         if len(first := p.family.split(p)) == 1:
             p, q = first[0], q.family.split(q)[0]
         return integration.integral(
-            [p, q], lambda x, logs, log_dx: terms(*(logs + log_dx)), power, n_samples, random_state
+            [_per_trial(p), _per_trial(q)],
+            lambda x, logs, log_dx: terms(*(logs + log_dx)),
+            power,
+            n_samples,
+            random_state,
         )
 
     return pair.apply(partial(integration.for_each, one))
@@ -107,6 +112,15 @@ def jensen_shannon_terms(a: Array, b: Array) -> Array:
 
 def jensen_shannon(pair: Matched, n_samples: int = N_SAMPLES, random_state: Seed = 0) -> Array:
     return np.minimum(integrated(jensen_shannon_terms, pair, n_samples, random_state), np.log(2))
+
+
+def _per_trial(p: Distribution) -> Distribution:
+    """A fitted multinomial samples rows of its usual total, but is compared as for one trial."""
+    if isinstance(p.family, Product):
+        return Product.of(*map(_per_trial, p.family.split(p)))
+    if isinstance(p.family, Multinomial):
+        return Distribution(replace(p.family, typical_trials=1), p.values, p.source)
+    return p
 
 
 def _jensen(pair: Matched, alpha: float) -> Array:
@@ -163,7 +177,7 @@ def crossed(p: Distribution, q: Distribution, name: str, options: dict[str, Any]
             f"P and Q must have one batch axis each, not shapes {p.shape} and {q.shape}"
         )
     compute = _compute(name, options)
-    side = max(8, min(1000, (1 << 21) // sum(value[:1].size + 1 for value in q.values)))
+    side = max(8, min(1000, (1 << 21) // (pairs.member_size(q) + 2)))
     return tables.tabulate(len(p), len(q), lambda i, j: compute(Crossed(p[i], q[j])), side, side)
 
 

@@ -42,7 +42,7 @@ def broadcast_shape(p: Distribution, q: Distribution) -> tuple[int, ...]:
 
 def member_size(p: Distribution) -> int:
     """How many numbers one member of a batch takes."""
-    return sum(value[0].size for value in p.values)
+    return sum(value[:1].size for value in p.values)
 
 
 def legs(p: Distribution, q: Distribution, alpha: Array) -> Array:

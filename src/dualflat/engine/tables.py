@@ -27,10 +27,14 @@ class Side(NamedTuple):
     size: Array  # of the terms that went into the offset
 
 
+def check_size(n: int, m: int) -> None:
+    checks.check_memory(n * m, f"a table of {n:,} × {m:,} pairs", "take the rows in batches")
+
+
 def tabulate(
     n: int, m: int, block: Callable[[slice, slice], Array], height: int, width: int
 ) -> Array:
-    checks.check_memory(n * m, f"a table of {n:,} × {m:,} pairs", "take the rows in batches")
+    check_size(n, m)
     table = np.empty((n, m))
 
     def work(corner: tuple[int, int]) -> None:

@@ -103,7 +103,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
                 stream = MixtureStream(
                     first,
                     self._learner_maker(),
-                    self._stream_plan(first),
+                    self._learner_plan(first),
                     as_rng(self.random_state),
                 )
                 if is_fitted:
@@ -178,7 +178,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         """A copy of the estimator that holds `mixture_.simplify(k, **options)`."""
         check_is_fitted(self)
         smaller = copy.copy(self)
-        smaller._hold(self.mixture_.simplify(k, **options))
+        with parallel(self.n_jobs):
+            smaller._hold(self.mixture_.simplify(k, **options))
         smaller.n_components = len(smaller.mixture_)
         smaller.collapsed_ = np.zeros(len(smaller.mixture_), dtype=bool)
         return smaller
@@ -219,7 +220,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _learner_maker(self) -> Callable[[Family, Rows], Learner]: ...
 
     @abstractmethod
-    def _stream_plan(self, first: Learner) -> Plan: ...
+    def _learner_plan(self, first: Learner) -> Plan: ...
 
     def _is_plain(self) -> bool:
         """Whether the mixture alone answers for rows as they are."""

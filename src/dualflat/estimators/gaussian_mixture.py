@@ -129,16 +129,13 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         family, rows = gaps.rows_to_fit(self._family(), X, sample_weight, k=self.n_components)
         rows, rng = journalled(rows, self.checkpoint, self.random_state)
         learner = self._learner_maker()(family, rows)
-        fit = fit_mixture(learner, self._plan(learner), rng, bar)
+        fit = fit_mixture(learner, self._learner_plan(learner), rng, bar)
         shell.record_columns(self, X, learner.rows.table)
         self.mixture_, self.lower_bounds_ = fit.mixture, fit.trace
         self.lower_bound_ = fit.trace[-1] if fit.trace else -np.inf
         return fit, rows
 
-    def _stream_plan(self, first: Learner) -> Plan:
-        return self._plan(first)
-
-    def _plan(self, learner: Learner) -> Plan:
+    def _learner_plan(self, learner: Learner) -> Plan:
         k = self.n_components
         if self.warm_start and self.__sklearn_is_fitted__():
             previous = getattr(self, "lower_bound_", -np.inf)

@@ -143,23 +143,15 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             rows, rng = journalled(rows, self.checkpoint, self.random_state)
             points, smooth = Points(loss, rows), Smoothing.of(loss, rows, self.smoothing)
             plan = self._plan(X if source is None else rows.table, loss, rows, smooth)
-            (inertia, totals), found = self._best_run(points, plan, smooth, rng)
+            (inertia, totals), found = kmeans.best_run(
+                points, plan, smooth, rng, bool(self.verbose)
+            )
             self._warn(found, shares := totals / rows.whole_weight)
             temperature = soft.temperature(points, found, self.temperature)
             if temperature:
-                settled = kmeans.stopping_rule(points, self.tol, smooth)
-                found, shares = soft.soften(
-                    loss,
-                    rows,
-                    found,
-                    shares,
-                    temperature,
-                    self.max_iter,
-                    settled,
-                    smooth.without_early(),
+                inertia, found, shares = kmeans.softened(
+                    points, found, shares, temperature, plan, smooth
                 )
-                total = partial(soft.total_loss, loss, found.centres, shares, temperature)
-                inertia = rows.across(total, operator.add)
         if not found.converged:
             warn(f"k-means did not converge in max_iter={self.max_iter} steps", ConvergenceWarning)
         if rows.journal is not None:
@@ -369,18 +361,6 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             return kmeans.Plan(k, lambda: checked(init), 1, self.max_iter, self.tol)
         n_init = usual if isinstance(self.n_init, str) else self.n_init
         return kmeans.Plan(k, source, n_init, self.max_iter, self.tol)
-
-    def _best_run(
-        self, points: Points, plan: kmeans.Plan, smooth: Smoothing, rng: np.random.Generator
-    ) -> tuple[kmeans.Outcome, Clustering]:
-        best = None
-        for number, run in enumerate(kmeans.runs(points, plan, smooth, rng)):
-            if self.verbose:
-                print(f"start {number + 1}: inertia {run[0].loss:.8g} after {run[1].n_iter} steps")
-            if best is None or run[0].loss < best[0].loss * (1 - 1e-12):
-                best = run
-        assert best is not None
-        return best
 
     def _warn(self, found: Clustering, shares: Array) -> None:
         if found.converged and not shares.all():

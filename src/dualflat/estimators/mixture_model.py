@@ -240,6 +240,13 @@ class MixtureModel(MixtureEstimator):
         draws, labels = super().sample(n_samples)
         return draws if self._layout is None else self._layout.decode(draws), labels
 
+    def simplify(self, k: int | None = None, **options: Any) -> Self:
+        """A copy of the estimator that holds `mixture_.simplify(k, **options)`."""
+        smaller = super().simplify(k, **options)
+        smaller.init, smaller._tails = None, None
+        smaller._evidence = self._evidence if self._stream is None else self._kept_rows()
+        return smaller
+
     @property
     def _density(self) -> Groups:
         groups = vars(self).get("_groups")
@@ -291,7 +298,7 @@ class MixtureModel(MixtureEstimator):
                 "choose those from more rows than fit in memory, give all the chunks to fit"
             )
 
-    def _stream_plan(self, first: Learner) -> Plan:
+    def _learner_plan(self, first: Learner) -> Plan:
         return self._plan(len(self.mixture_) if hasattr(self, "mixture_") else None)
 
     def _plan(self, k: int | None = None) -> Plan:
@@ -389,5 +396,6 @@ class MixtureModel(MixtureEstimator):
     def _calibrated(self) -> Tails:
         if self._tails is None:
             with parallel(self.n_jobs):
-                self._tails = Tails.of(self._density, self._kept_rows())
+                worded = self._layout.worded if self._layout else ()
+                self._tails = Tails.of(self._density, self._kept_rows(), worded)
         return self._tails

@@ -50,6 +50,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the mixture to ordinary rows, and rank held-out ones. `y` is ignored."""
         settings = self.get_params(deep=False)
         share = settings.pop("contamination")
         checks.check_number(share, "contamination", 0, exclusive=True, below=1)

@@ -1,4 +1,4 @@
-"""What every estimator does with the columns that it was fitted to."""
+"""What all estimators share: checks of their columns and common settings, and pickling."""
 
 from numbers import Integral
 from typing import Any

@@ -1,4 +1,4 @@
-"""What every estimator does when X is a source of chunks, or the fit has a checkpoint."""
+"""What every estimator does when X is a source of chunks."""
 
 import copy
 from collections.abc import Callable

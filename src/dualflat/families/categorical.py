@@ -76,5 +76,6 @@ class Categorical(Simplex):
         )
 
     def for_rows(self, rows: Rows) -> Family:
+        # Rows of weight 0 count too, so that every fold of a table has the same codes.
         sized = self if self.categories else Categorical(max(2, int(rows.table.max()) + 1))
         return Family.for_rows(sized, rows)

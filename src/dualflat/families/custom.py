@@ -52,6 +52,25 @@ class CustomFamily(Family):
     inside: ClassVar[ArrayLike | None] = None  # a θ in the domain, if the usual guesses fail
     learner_type = CustomLearner
 
+    def __eq__(self, other: object) -> bool:
+        """A subclass may keep its arguments as plain attributes, which a dataclass would miss."""
+        if self is other or type(other) is not type(self):
+            return self is other
+        mine, theirs = (
+            {
+                n: v
+                for n, v in vars(x).items()
+                if not isinstance(getattr(type(x), n, 0), cached_property)
+            }
+            for x in (self, other)
+        )
+        return mine.keys() == theirs.keys() and all(
+            np.array_equal(mine[n], theirs[n]) for n in mine
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
     @abstractmethod
     def gradient(self, natural: Array) -> Array:
         """∇F(θ)"""

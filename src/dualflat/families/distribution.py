@@ -98,6 +98,7 @@ class Distribution:
 
     @property
     def family(self) -> Family:
+        """The manifold that these are members of."""
         return self._family
 
     @property
@@ -157,6 +158,7 @@ class Distribution:
         return np.concatenate(gather(lambda span: self._logpdf(x[span]), _spans(x.shape)))
 
     def pdf(self, x: ArrayLike) -> Array:
+        """The density, or for counts the probability."""
         return np.exp(self.logpdf(x))
 
     def sample(self, n: int | None = None, random_state: Seed = None) -> Array:
@@ -178,6 +180,7 @@ class Distribution:
         return np.concatenate(gather(block, jobs))
 
     def mean(self) -> Array:
+        """E[x], for each member."""
         return self._moment(self.family.mean)
 
     def var(self) -> Array:
@@ -231,6 +234,8 @@ class Distribution:
     def concatenate(batches: Sequence[Distribution]) -> Distribution:
         """Batches of one family, joined along their first axis."""
         first = batches[0]
+        if other := [p.family for p in batches if not first.family.is_like(p.family)]:
+            raise ValueError(f"members of {first.family!r} and {other[0]!r} cannot share a batch")
         values = tuple(map(_joined, zip(*(batch.values for batch in batches), strict=True)))
         if not any(batch.is_from("natural") for batch in batches):
             return Distribution(first.family, values)
@@ -240,6 +245,8 @@ class Distribution:
 
     def shifted(self, offset: Array) -> Distribution:
         """The members with `offset` added to the family's location parameter."""
+        if self.family.location is None:
+            raise ValueError(f"{self.family!r} has no location parameter")
         moved = (v + offset if n == self.family.location else v for n, v in self.params.items())
         return Distribution(self.family, tuple(moved))
 

@@ -41,7 +41,7 @@ class Family(ABC):
 
     name: ClassVar[str]  # the class's name in snake case
     event_ndim: ClassVar[int] = 0  # axes of one observation
-    location: ClassVar[str | None] = None  # the parameter that merely shifts x, if one does
+    location: ClassVar[str | None] = None  # the parameter that shifts x or log x, if one does
 
     def __init_subclass__(cls) -> None:
         cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()

@@ -12,7 +12,7 @@ from dualflat.families.gaussian import Gaussian, as_gaussian
 from dualflat.families.registry import register
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.domains import POSITIVE_DEFINITE, REAL
+from dualflat.numeric.domains import REAL
 
 
 @register({"cov": [[2, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 3]]})
@@ -26,11 +26,8 @@ class FixedCovarianceGaussian(Family):
     event_ndim, identity_statistic, location = 1, True, "mean"
 
     def __init__(self, cov: ArrayLike) -> None:
-        matrix = checks.as_floats(cov, "cov")
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(f"cov must be one square matrix, but has shape {matrix.shape}")
-        checks.check_values(matrix, POSITIVE_DEFINITE, 2, self.name, "cov")
-        object.__setattr__(self, "cov", tuple(map(tuple, linalg.symmetrised(matrix).tolist())))
+        matrix = checks.as_positive_definite(cov, self.name, "cov")
+        object.__setattr__(self, "cov", tuple(map(tuple, matrix.tolist())))
 
     @property
     def dimension(self) -> int:

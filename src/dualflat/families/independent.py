@@ -36,6 +36,7 @@ class Independent(Family):
         if self.base.event_ndim:
             raise ValueError(f"Independent needs a scalar family, and {self.base.name} is not one")
         object.__setattr__(self, "name", self.base.name)
+        object.__setattr__(self, "location", self.base.location)
 
     def __repr__(self) -> str:
         return f"Independent({self.base!r}, {self.d})"

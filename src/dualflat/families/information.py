@@ -22,8 +22,7 @@ _COORDINATES = "natural", "expectation", "params"
 def fisher_information(p: Distribution, coordinates: str) -> Array:
     checks.check_choice(coordinates, "coordinates", _COORDINATES)
     if coordinates == "params":
-        if p.family.location:  # it does not affect the answer, and far from 0 it costs digits
-            p = p.shifted(-p.params[p.family.location])
+        p = _centred(p)
         slopes = _natural_by_params(p)
         return _as_given(p, linalg.symmetrised(slopes.mT @ metric(p) @ slopes))
     return _as_given(p, metric(p) if coordinates == "natural" else _inverse(metric(p)))
@@ -40,6 +39,15 @@ def cramer_rao(p: Distribution, n: float, coordinates: str) -> Array:
     if any(parameter.domain is SPHERE for parameter in p.family.parameters.values()):
         return np.linalg.pinv(information, rtol=1e-9, hermitian=True) / n
     return _inverse(information) / n
+
+
+def _centred(p: Distribution) -> Distribution:
+    """No location affects the information, and far from 0 it costs digits."""
+    if p.family.location:
+        return p.shifted(-p.params[p.family.location])
+    if len(factors := p.family.split(p)) > 1 and any(f.family.location for f in factors):
+        return type(p)(p.family, tuple(value for f in factors for value in _centred(f).values))
+    return p
 
 
 def amari_chentsov(p: Distribution) -> Array:

@@ -109,10 +109,10 @@ def quantiles(p: Distribution, levels: Array) -> Array:
         return from_line(np.interp(levels * cumulative[-1], cumulative, u), *p.family.interval)[0]
 
 
-def line_cuts(p: Distribution, depth: float = 60) -> Array:
+def line_cuts(p: Distribution) -> Array:
     """Points of the line between which a single member's density is easy to integrate."""
     with np.errstate(all="ignore"):
-        return cuts_of(_on_line(p), depth)
+        return cuts_of(_on_line(p), 60)
 
 
 def to_line(x: Array, low: float, high: float) -> Array:

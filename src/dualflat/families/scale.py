@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualflat.engine.rows import golden_positions
 from dualflat.numeric.arrays import Array
 
 FLOOR = 1e-6  # the least variance, as a share of the squared scale
 SAMPLE_ROWS = 2048
-_SORTED = 50_000  # rows that tell the range of all
 _WINDOW = 6  # gaps; so a cluster of seven distinct values is enough to set the scale
 
 
@@ -44,16 +42,3 @@ def column_widths(sample: Array) -> Array:
 def least_relative_variance(relative_width: Array) -> Array:
     """The floor on variance / mean², for families whose statistics cancel below 1e-11."""
     return np.maximum(FLOOR * np.minimum(relative_width, 1) ** 2, 1e-11)
-
-
-def without_extremes(x: Array, beyond: float = 0.5) -> Array:
-    """In each column, the few values that lie `beyond` times the range of all the rest outside it
-    are drawn back to its edge."""
-    if len(x) < 20:
-        return x
-    sample = x if len(x) <= _SORTED else x[golden_positions(len(x), _SORTED)]
-    few = 2 + len(sample) // 1000
-    low, high = np.sort(sample, axis=0)[[few, -1 - few]]
-    reach = np.where(high > low, beyond * (high - low), np.inf)
-    above, below = x > high + reach, x < low - reach
-    return np.where(above, high, np.where(below, low, x)) if above.any() or below.any() else x

@@ -69,6 +69,7 @@ class Ball:
         return self._reach(as_points(x, self.generator, "x", like=self.centre))
 
     def contains(self, x: ArrayLike) -> Array:
+        """Whether each point is in the ball, or on its edge."""
         return self.divergence(x) <= self.radius * (1 + 1e-12)
 
     def project(self, q: ArrayLike) -> Array:

@@ -30,7 +30,7 @@ class Divergence(Loss):
 
     has_centroid = False
     averages = False  # whether a centroid is `from_means` of the mean `statistic`
-    keeps_rows = False  # whether that statistic is the row itself
+    keeps_rows = False  # whether that statistic of a sparse row is sparse
     name = ""
     recipe: tuple[Callable[..., "Divergence"], tuple[Any, ...]]  # closures do not pickle
 

@@ -115,7 +115,7 @@ def _renyi(side: str, alpha: float) -> Divergence:
     )
 
 
-# Each takes the side, and then the user's options. Those that are symmetric by name ignore it.
+# Each takes the side, and then the user's options.
 _BUILDERS: dict[str, Callable[..., Divergence]] = {
     "bregman": lambda side, generator: Bregman(generator, side),
     "jeffreys": lambda side, generator: Bregman(generator, "symmetric"),

@@ -41,11 +41,7 @@ class Mahalanobis(Generator):
     ignores_origin = True
 
     def __init__(self, matrix: ArrayLike) -> None:
-        q = checks.as_floats(matrix, "matrix")
-        if q.ndim != 2 or q.shape[0] != q.shape[1]:
-            raise ValueError(f"matrix must be one square matrix, but has shape {q.shape}")
-        checks.check_values(q, domains.POSITIVE_DEFINITE, 2, "mahalanobis", "matrix")
-        self.matrix = linalg.symmetrised(q)
+        self.matrix = checks.as_positive_definite(matrix, "mahalanobis", "matrix")
         self._root = np.linalg.cholesky(self.matrix)
 
     def __repr__(self) -> str:
@@ -182,7 +178,8 @@ class _Softplus(Conjugate):
 
 @dataclass(frozen=True)
 class Beta(Separable):
-    """F = Σ (x^β − βx + β − 1) / (β(β − 1)): Itakura-Saito at β = 0, and KL at β = 1"""
+    """F = Σ (x^β − βx + β − 1) / (β(β − 1)): Itakura-Saito at β = 0, and KL at β = 1. A point may
+    be 0 only if β > 0."""
 
     beta: float
 

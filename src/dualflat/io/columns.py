@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflat.io.numerals import BLANKS, GAP_WORDS, values_of
+from dualflat.io.numerals import BLANKS, values_of
+from dualflat.io.words import GAP_WORDS, MOST_LEVELS, RATING, are_codes, are_strays
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.words import MOST_LEVELS, RATING, are_strays
 
 MOST_CELL = 100_000  # bytes; a spreadsheet's cell holds 32,767 characters
 _MOST_WORDS = 20 * MOST_LEVELS  # spellings that are told apart
@@ -74,7 +74,7 @@ class Tally:
 
     @property
     def has_codes(self) -> bool:
-        return not self.marks.total() and self.codes > max(self.numbers > 9, self.numbers / 50)
+        return not self.marks.total() and are_codes(self.codes, self.numbers)
 
     @property
     def has_strays_at_most(self) -> bool:

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dualflat.io.words import GAP_WORDS
 from dualflat.numeric.arrays import Array
 
-GAP_WORDS = frozenset("NA na N/A n/a N.A. n.a. #N/A <NA> NaN nan NAN NULL null Null ?".split())  # noqa: SIM905
 BLANKS = GAP_WORDS | {"", "-", "--", "–", "—", "."}  # among words, these last may be values
 
 # These patterns serve both Python's re and Arrow's RE2.

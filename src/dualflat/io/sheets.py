@@ -17,9 +17,10 @@ import pyarrow.compute as pc
 from dualflat.io import columns, formats, header
 from dualflat.io.atomic import PathLike
 from dualflat.io.columns import Reading, Tally
-from dualflat.io.numerals import BLANKS, GAP_WORDS
+from dualflat.io.numerals import BLANKS
 from dualflat.io.pieces import Dialect, Piece
 from dualflat.io.spool import Spool
+from dualflat.io.words import GAP_WORDS
 from dualflat.numeric.arrays import Array
 
 Missing = Mapping[str | None, Sequence[str]]  # words for a gap, by column; None is every column

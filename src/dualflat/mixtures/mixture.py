@@ -68,6 +68,7 @@ class Mixture:
 
     @property
     def weights(self) -> Array:
+        """Each component's share."""
         return read_only(self._weights)
 
     @property
@@ -77,6 +78,7 @@ class Mixture:
 
     @property
     def components(self) -> Distribution:
+        """One batched Distribution."""
         return self._components
 
     @property
@@ -98,6 +100,7 @@ class Mixture:
         return self.log_densities(rows).reshape(shape)[()]
 
     def pdf(self, X: Any) -> Array:
+        """Each row's density."""
         return np.exp(self.logpdf(X))
 
     def posterior(self, X: Any) -> Array:
@@ -123,6 +126,7 @@ class Mixture:
         return (draws, labels) if return_labels else draws
 
     def mean(self) -> Array:
+        """E[x]"""
         return self._average(self._components.mean())
 
     def var(self) -> Array:

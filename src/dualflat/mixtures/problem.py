@@ -94,10 +94,6 @@ class Problem:
             summary.count
         )
 
-    def summarise(self, shares: Array) -> Summary:
-        """The summary under (k, rows) responsibilities."""
-        return self.learner.summarise(self.rows, len(shares), lambda span: shares[:, span])
-
     def summarise_labels(self, labels: Array) -> Summary:
         return self.learner.summarise(self.rows, self.k, sweep.by_label(labels, self.k))
 

@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 
 from dualflat.engine import device
-from dualflat.engine.tables import ENTRIES, TRUSTED
+from dualflat.engine.tables import ENTRIES, TRUSTED, check_size
 from dualflat.neighbors.index import Index
 from dualflat.neighbors.loss import Loss
 from dualflat.neighbors.shortlist import ranked
-from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
 _SPARE = 16  # candidates beyond those asked for
@@ -26,11 +25,7 @@ def takes(loss: Loss, like: Tensor) -> bool:
 
 
 def table(loss: Loss, x: Array, centres: Array, like: Tensor) -> Tensor:
-    checks.check_memory(
-        len(x) * len(centres),
-        f"a table of {len(x):,} × {len(centres):,} pairs",
-        "take the rows in batches",
-    )
+    check_size(len(x), len(centres))
     result = torch.empty((len(x), len(centres)), dtype=torch.float64, device=like.device)
     for span, values, sizes in _blocks(loss, x, centres, like):
         doubtful = torch.nonzero(~(values > TRUSTED * sizes))

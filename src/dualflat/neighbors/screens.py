@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from dualflat.engine.kernels.shortlist import collect
-from dualflat.engine.kernels.sparse import add_sparse_products
+from dualflat.engine.kernels.sparse import add_sparse_products, parts_of
 from dualflat.engine.rows import Rows, golden_positions
 from dualflat.engine.threads import gather
 from dualflat.neighbors.frame import SAMPLE, Frame, largest
@@ -113,12 +113,12 @@ class SparseScreen:
             block = c[start : start + _BLOCK // 16]
             block = with_entries(block, np.arange(block.nnz)).tocsc()
             values = np.vstack([-theta[entries].T, np.abs(c.data[entries])])[:, block.data]
-            self._blocks[start] = np.ascontiguousarray(values), *_structure(block)
+            self._blocks[start] = np.ascontiguousarray(values), *parts_of(block)[1:]
 
     def fill(self, queries: Matrix, lists: Shortlists, radius: float | None) -> None:
         loss, x = self._loss, _without_zeros(queries)
         t, norms = _features(loss.of_points, x)
-        (columns, firsts), masses = _structure(x), _row_sums(np.abs(x.data), x)
+        (columns, firsts), masses = parts_of(x)[1:], _row_sums(np.abs(x.data), x)
         reach = max(masses.max(), self._mass.max() * bool(loss.point_edges), 1e-300)
         if radius is not None:
             own = loss.finite(x.data[:, None], np.zeros(1))
@@ -236,7 +236,3 @@ def _features(function: Callable[[Array], Array], table: Matrix) -> tuple[Array,
 
 def _row_sums(values: Array, like: Matrix) -> Array:
     return with_entries(like, values).sum(axis=1)
-
-
-def _structure(table: Matrix) -> tuple[Array, Array]:
-    return table.indices.astype(np.int64), table.indptr.astype(np.int64)

@@ -1,4 +1,5 @@
-"""The one place that checks input. Each error names the argument, the place and the value."""
+"""The checks of input that all layers share. Each error names the argument, the place and the
+value."""
 
 import inspect
 import math
@@ -10,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from dualflat.numeric.arrays import Array, Matrix, on_host
-from dualflat.numeric.domains import NON_NEGATIVE, REAL, Domain
+from dualflat.numeric.domains import NON_NEGATIVE, POSITIVE_DEFINITE, REAL, Domain
 
 MAX_MAGNITUDE = 1e100  # squares, and their sums over any number of rows, stay finite
 DATA = Domain("finite values, at most 1e100 in size", -MAX_MAGNITUDE, MAX_MAGNITUDE)
@@ -117,6 +118,14 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
             raise ValueError(
                 f"{name} has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required."
             )
+
+
+def as_positive_definite(values: Any, owner: str, name: str) -> Array:
+    matrix = as_floats(values, name)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{name} must be one square matrix, but has shape {matrix.shape}")
+    check_values(matrix, POSITIVE_DEFINITE, 2, owner, name)
+    return (matrix + matrix.T) / 2
 
 
 def as_column(values: Any, name: str) -> Matrix:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from dualflat.families import Family
+from dualflat.io.words import GAP_WORDS
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
 MEASUREMENTS, COUNTS = ("gaussian", "log_gaussian"), ("poisson", "negative_binomial")
-_BLANKS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"})
+_BLANKS = GAP_WORDS | {""}
 
 
 class Literal(str):
@@ -40,11 +41,9 @@ class Column:
             found = (codes[v] if v in codes else loose.get(_loosely(v), np.nan) for v in distinct)
             return np.fromiter(found, float, len(distinct))[places]
         x = numbers(values, self.missing, self.name)
-        # An impossible value must look unusual, which a gap would not.
-        far = 1000 * (abs(self.high) + 1)
-        if self.family == "log_gaussian":
-            return np.log(np.where(x <= 0, far, x))
-        return np.where(x < 0, far, x).round() if self.family in COUNTS else x
+        if self.family == "log_gaussian":  # an impossible value must look unusual, unlike a gap
+            return np.log(np.where(x <= 0, self.low / 1000, x))
+        return np.where(x < 0, np.nan, x).round() if self.family in COUNTS else x
 
     def rounded(self, x: Array) -> Array:
         """Decoded values, to two digits more than the column's own rounding."""

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from dualflat.io.words import MOST_LEVELS
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.words import MOST_LEVELS
 from dualflat.tables.columns import Column, factorised, level_title
 from dualflat.tables.frames import Cells, Table
 from dualflat.tables.inference import are_dates

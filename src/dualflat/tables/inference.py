@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.families import Family
 from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.registry import as_family
-from dualflat.families.scale import Rounding, without_extremes
+from dualflat.families.scale import Rounding
+from dualflat.io.words import MOST_LEVELS, RATING, are_codes, are_strays
 from dualflat.mixtures.criteria import bic
 from dualflat.mixtures.em import accelerated_em
 from dualflat.mixtures.fit import Plan, best_run
 from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.words import MOST_LEVELS, RATING, are_strays
 from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column, factorised, number, numbers
 from dualflat.tables.frames import Cells
 
@@ -40,14 +41,19 @@ def infer(name: Any, cells: Cells, rows: Rows, given: Any, missing: tuple[Any, .
     if values.dtype == object or given == "categorical":
         distinct, places = factorised(values)
         counts: Counter[Any] = Counter()
-        for value, count in zip(distinct, np.bincount(places).tolist(), strict=True):
+        repeats = rows.block_weights()[kept] if rows.is_counted else None
+        for value, count in zip(
+            distinct, np.bincount(places, repeats).astype(int).tolist(), strict=True
+        ):
             if value is not None and value not in missing:
                 counts[value] += count
         words = [value for value in counts if math.isnan(number(value))]
-        has_codes = any(isinstance(v, str) and re.fullmatch(r"0\d+", v) for v in counts)
+        n_codes = sum(
+            n for v, n in counts.items() if isinstance(v, str) and re.fullmatch(r"0\d+", v)
+        )
         n_words = sum(map(counts.__getitem__, words))
         tally = n_words, len(words), counts.total() - n_words, len(counts) - len(words)
-        is_text = has_codes or not are_strays(*tally)
+        is_text = are_codes(n_codes, tally[2]) or not are_strays(*tally)
         if given == "categorical" or (given == "auto" and (is_text or cells.is_category)):
             return _of_categories(column, counts, cells.order, given != "auto")
         remark = (
@@ -104,6 +110,8 @@ def _of_numbers(column: Column, x: Array, weights: Array, given: Any) -> Column:
     )  # less typos
     if whole and len(usual) <= RATING and 2 * len(usual) <= weights.sum():
         reason = f"whole numbers with {len(usual)} levels"
+        if len(rare := np.setdiff1d(levels, usual)):
+            reason += f"; {len(rare)} far from the rest, such as {rare[0]:g}, count as missing"
         return replace(column, family="categorical", reason=reason, levels=tuple(usual.tolist()))
     if whole and _is_identifier(column.name, x, levels, weights):
         return replace(column, reason="an identifier")
@@ -112,7 +120,8 @@ def _of_numbers(column: Column, x: Array, weights: Array, given: Any) -> Column:
 
 
 def is_identifier(name: Any, x: Array, weights: Array | None) -> bool:
-    x, weights = x[~np.isnan(x)], np.ones(len(x)) if weights is None else weights
+    seen = ~np.isnan(x)
+    x, weights = x[seen], (np.ones(len(x)) if weights is None else weights)[seen]
     return bool((x == x.round()).all()) and _is_identifier(name, x, np.unique(x), weights)
 
 

@@ -14,7 +14,7 @@ from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables import frames
-from dualflat.tables.columns import MEASUREMENTS, Column, factorised, number, numbers
+from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column, factorised, number, numbers
 from dualflat.tables.inference import infer
 
 _MOST_COLUMNS = 5000
@@ -75,12 +75,14 @@ class Layout:
         )
 
     def novelties(self, cells: frames.Table) -> Array:
-        """For each row, how many whole-number categories hold a number that they never did."""
+        """For each row, how many numbers were read as gaps: unseen levels, and negative counts."""
         found = np.zeros(len(cells[self.used[0].name].values))
         for column in self.used:
             if column.family == "categorical" and column.whole:
                 x = numbers(cells[column.name].values, column.missing, column.name)
                 found += ~np.isnan(x) & ~np.isin(x, column.levels)
+            elif column.family in COUNTS:
+                found += numbers(cells[column.name].values, column.missing, column.name) < 0
         return found
 
     def encode(self, cells: frames.Table) -> Array:

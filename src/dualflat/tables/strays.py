@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.families import Family, Gaussian, gaps
-from dualflat.families.scale import without_extremes
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import kernel, reads, writes
 from dualflat.numeric.domains import Domain

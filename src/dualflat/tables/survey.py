@@ -11,8 +11,8 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.sources.census import Census, Landmarks, check_unchanged, mark_of
 from dualflat.engine.sources.source import Chunk, Source
 from dualflat.engine.sources.whole import both, picked, sample_size, weights_of
+from dualflat.io.words import MOST_LEVELS
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.words import MOST_LEVELS
 from dualflat.tables import frames
 from dualflat.tables.columns import factorised
 

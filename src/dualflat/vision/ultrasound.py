@@ -79,6 +79,7 @@ class SpeckleMixture(BaseEstimator):
         self.dynamic_range = dynamic_range
 
     def fit(self, image: Any, mask: Any = None) -> Self:
+        """Fit the pixels that are above 0 and inside the `mask`, and label them."""
         decibels = self._decibels(grey := _grey(image))
         x, valid, inside = _echoes(grey, mask, decibels)
         if (n := np.count_nonzero(valid)) < 2 * self.n_components:

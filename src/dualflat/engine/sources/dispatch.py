@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dualflat.engine.sources.local import Chunks, Sequential, Sliced
+from dualflat.engine.sources.chunks import Chunks
+from dualflat.engine.sources.local import Sequential, Sliced
 from dualflat.engine.sources.source import Source
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import is_tensor

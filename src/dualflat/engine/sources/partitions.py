@@ -12,7 +12,7 @@ import dask.array
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from dualflat.engine.sources.local import split
+from dualflat.engine.sources.chunks import split
 from dualflat.engine.sources.source import Chunk, Merge, Shape, Source, found, in_place, merged
 from dualflat.engine.threads import parallel
 from dualflat.numeric.places import located

@@ -1,7 +1,13 @@
-"""When words among numbers are strays, and when they make a column text."""
+"""What files and frames agree on: which words are gaps, and when they make a column text."""
 
+GAP_WORDS = frozenset("NA na N/A n/a N.A. n.a. #N/A <NA> NaN nan NAN NULL null Null ?".split())  # noqa: SIM905
 MOST_LEVELS = 200  # of a column of categories
 RATING = 11  # whole numbers with so few levels are categories
+
+
+def are_codes(with_leading_zeros: int, numbers: int) -> bool:
+    """Whether whole numbers are labels, such as postcodes. One "07" among many is a slip."""
+    return with_leading_zeros > max(numbers > 9, numbers / 50)
 
 
 def are_strays(words: int, distinct_words: int, numbers: int, distinct_numbers: int) -> bool:

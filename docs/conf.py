@@ -1,0 +1,34 @@
+"""Sphinx's settings, for `make docs`."""
+
+import re
+
+project = "dualflat"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme, html_title, html_show_copyright = "furo", "dualflat", False
+default_role = "literal"
+myst_heading_anchors = 3
+napoleon_use_ivar = True
+autodoc_member_order, autodoc_typehints = "bysource", "none"
+autodoc_inherit_docstrings = False
+
+_INTERNAL = re.compile(r"\b(Rows|Form|Learner|Params|Chunk|Source)\b")
+_MARKUP = re.compile(r"(`[^`]*`)|\||(?<=[( ])\*(?=[a-z])|(?<=[a-z])_\b")
+
+
+def _is_skipped(app, what, name, member, skip, options):
+    """scikit-learn documents its own methods, and those on the engine's types are not for users."""
+    function = getattr(member, "fget", getattr(member, "func", member))
+    if str(getattr(function, "__module__", "")).startswith("sklearn") or name.endswith("_request"):
+        return True
+    types = "" if isinstance(member, type) else str(getattr(function, "__annotations__", ""))
+    return skip or bool(_INTERNAL.search(types))
+
+
+def _escaped(app, what, name, member, options, lines):
+    """Outside backticks, |x|, (n, *shape) and n_iter_ are plain text and not reStructuredText."""
+    lines[:] = [_MARKUP.sub(lambda found: found[1] or "\\" + found[0], line) for line in lines]
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", _is_skipped)
+    app.connect("autodoc-process-docstring", _escaped)
