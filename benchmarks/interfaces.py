@@ -4,13 +4,19 @@ Each cell is the peer's time over ours. The contestants share a process, and tak
 """
 
 import functools
-import os
+import time
 import warnings
+from functools import partial
 
 import numpy as np
+import pandas as pd
+import polars as pl
 from scipy import sparse, special, stats
 from scipy.spatial.distance import cdist
-from sklearn import cluster, discriminant_analysis, ensemble, metrics, mixture, neighbors, svm
+from sklearn import cluster, discriminant_analysis, metrics, mixture, neighbors, svm
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import dualflat as df
 from benchmarks.harness import best_time, header, row
@@ -28,8 +34,8 @@ LAYOUTS = {
     "integer": lambda X: np.rint(100 * X).astype(np.int64),
     "Fortran": np.asfortranarray,
     "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
-    "pandas": lambda X: __import__("pandas").DataFrame(X).add_prefix("x"),
-    "polars": lambda X: __import__("polars").DataFrame(X),
+    "pandas": lambda X: pd.DataFrame(X).add_prefix("x"),
+    "polars": pl.DataFrame,
 }
 INPUTS = [*SIZES, *LAYOUTS, "sparse"]
 
@@ -54,140 +60,97 @@ def first(X, n):
 
 
 def methods(ours, theirs, X, *names):
-    return {
-        name: (
-            functools.partial(getattr(ours, name), X),
-            functools.partial(getattr(theirs, name), X),
-        )
-        for name in names
-    }
+    for name in names:
+        yield name, *(partial(getattr(model, name), X) for model in (ours, theirs))
 
 
 def gaussian_mixture(X, y, k):
     settings = {"n_init": 1, "max_iter": 10, "tol": 0, "reg_covar": 1e-6, "random_state": 0}
     ours, theirs = df.GaussianMixture(k, **settings), mixture.GaussianMixture(k, **settings)
-    yield "fit", (lambda: ours.fit(X), lambda: theirs.fit(X))
-    yield from methods(ours, theirs, X, "predict", "predict_proba", "score_samples", "bic").items()
-    yield "sample", (lambda: ours.sample(len(y)), lambda: theirs.sample(len(y)))
+    yield from methods(ours, theirs, X, "fit", "predict", "predict_proba", "score_samples", "bic")
+    yield from methods(ours, theirs, len(y), "sample")
 
 
 def k_means(X, y, k):
     ours, theirs = df.BregmanKMeans(k, random_state=0), cluster.KMeans(k, random_state=0)
-    yield "fit", (lambda: ours.fit(X), lambda: theirs.fit(X))
-    yield from methods(ours, theirs, X, "predict", "transform", "score").items()
+    yield from methods(ours, theirs, X, "fit", "predict", "transform", "score")
 
 
-def nearest_neighbours(X, y, k):
+def search(X, y, k):
     ours = df.BregmanNeighbors(10, divergence="squared_euclidean")
     theirs, Q = neighbors.NearestNeighbors(n_neighbors=10, n_jobs=-1), first(X, 1000)
-    yield "fit and search", (lambda: ours.fit(X).kneighbors(Q), lambda: theirs.fit(X).kneighbors(Q))
-    yield from methods(ours, theirs, Q, "kneighbors", "kneighbors_graph").items()
-    radius = float(np.median(theirs.kneighbors(Q)[0][:, -1]))
-    yield (
-        "radius_neighbors",
-        (
-            lambda: ours.radius_neighbors(Q, radius**2),
-            lambda: theirs.radius_neighbors(Q, radius),
-        ),
-    )
+    yield "fit and query", lambda: ours.fit(X).kneighbors(Q), lambda: theirs.fit(X).kneighbors(Q)
+    yield from methods(ours, theirs, Q, "kneighbors", "kneighbors_graph")
+    r = float(np.median(theirs.kneighbors(Q)[0][:, -1]))
+    yield "radius", partial(ours.radius_neighbors, Q, r**2), partial(theirs.radius_neighbors, Q, r)
 
 
-def divergences(X, y, k):
+def pairwise(X, y, k):
     P, Q = first(X, max(60, len(y) // 10)), first(X, 300)
-    for ours, theirs in (
-        ("squared_euclidean", "euclidean"),
-        ("cosine",) * 2,
-        ("total_variation", "l1"),
-    ):
-        options = (
-            {"squared": True} * 1 if False else {"squared": True} if theirs == "euclidean" else {}
-        )
-        yield (
-            f"pairwise {ours}",
-            (
-                functools.partial(df.pairwise, P, Q, ours),
-                functools.partial(metrics.pairwise_distances, P, Q, theirs, **options),
-            ),
-        )
-    yield (
-        "centroid",
-        (
-            lambda: df.centroid(X, "kl"),
-            lambda: np.mean(X, axis=0) if not hasattr(X, "schema") else X.mean(),
-        ),
-    )
+    peers = {
+        "squared_euclidean": partial(metrics.euclidean_distances, squared=True),
+        "cosine": metrics.pairwise.cosine_distances,
+        "total_variation": metrics.pairwise.manhattan_distances,
+    }
     if not sparse.issparse(X):
-        yield (
-            "pairwise jensen_shannon",
-            (
-                lambda: df.pairwise(P, Q, "jensen_shannon"),
-                lambda: cdist(P, Q, "jensenshannon"),
-            ),
-        )
-        other = np.asarray(X)[::-1].copy()
-        yield (
-            "divergence kl",
-            (
-                lambda: df.divergence(X, other, "kl"),
-                lambda: special.kl_div(np.asarray(X), other).sum(axis=1),
-            ),
-        )
+        peers["jensen_shannon"] = partial(cdist, metric="jensenshannon")
+    for name, peer in peers.items():
+        yield name, partial(df.pairwise, P, Q, name), partial(peer, P, Q)
 
 
-def classifiers(X, y, k):
-    def both(ours, theirs, n, queries):
-        A, Q = first(X, n), first(X, queries)
-        return tuple(lambda m=m: m.fit(A, y[:n]).predict_proba(Q) for m in (ours, theirs))
-
-    qda, n = discriminant_analysis.QuadraticDiscriminantAnalysis(reg_param=1e-3), len(y)
-    yield "BayesianQDA, fixed prior", both(df.BayesianQDA("diagonal"), qda, n, n)
-    yield "RDA, fixed", both(df.RDA(pooling=0.1, shrinkage=0.1), qda, n, n)
-    knn = neighbors.KNeighborsClassifier(10, n_jobs=-1)
-    yield "MinimumRiskKNN, fixed", both(df.MinimumRiskKNN(10, weights="uniform"), knn, n, 1000)
+def functions(X, y, k):
+    other = np.asarray(X)[::-1].copy()
     yield (
-        "LocalBDA",
-        both(df.LocalBDA(), svm.SVC(probability=True), n // 10 if n > 2000 else n, 1000),
+        "KL of rows",
+        lambda: df.divergence(X, other),
+        lambda: special.kl_div(np.asarray(X), other).sum(axis=1),
     )
-
-
-def densities(X, y, k):
-    ours, theirs = df.MixtureOutlierDetector(n_components=k), ensemble.IsolationForest(n_jobs=-1)
-    yield "outlier detector", (lambda: ours.fit(X).predict(X), lambda: theirs.fit(X).predict(X))
+    yield "centroid", lambda: df.centroid(X), lambda: np.asarray(X).mean(axis=0)
     A, Q = np.asarray(first(X, max(1000, len(y) // 10))), np.asarray(first(X, 500))
     yield (
         "kernel estimate",
-        (
-            lambda: df.Mixture.from_kde(A).logpdf(Q),
-            lambda: stats.gaussian_kde(A.T).logpdf(Q.T),
-        ),
+        lambda: df.Mixture.from_kde(A).logpdf(Q),
+        lambda: stats.gaussian_kde(A.T).logpdf(Q.T),
     )
+    normal = stats.multivariate_normal
     yield (
         "Gaussian fit and logpdf",
-        (
-            lambda: df.families.Gaussian().fit(X).logpdf(X),
-            lambda: stats.multivariate_normal(*stats.multivariate_normal.fit(X)).logpdf(X),
-        ),
+        lambda: df.families.Gaussian().fit(X).logpdf(X),
+        lambda: normal(*normal.fit(X)).logpdf(X),
     )
 
 
-DENSE = gaussian_mixture, classifiers, densities
-JOBS = gaussian_mixture, k_means, nearest_neighbours, divergences, classifiers, densities
+def classify(X, y, k):
+    def both(ours, theirs, n, queries):
+        A, Q = first(X, n), first(X, queries)
+        return [lambda m=m: m.fit(A, y[:n]).predict(Q) for m in (ours, theirs)]
+
+    qda, n = discriminant_analysis.QuadraticDiscriminantAnalysis(reg_param=1e-3), len(y)
+    yield "fixed BayesianQDA", *both(df.BayesianQDA("diagonal"), qda, n, n)
+    yield "fixed RDA", *both(df.RDA(pooling=0.1, shrinkage=0.1), qda, n, n)
+    knn = neighbors.KNeighborsClassifier(10, n_jobs=-1)
+    yield "fixed MinimumRiskKNN", *both(df.MinimumRiskKNN(10), knn, n, 1000)
+    yield "LocalBDA", *both(df.LocalBDA(), searched_svm(X.shape[1]), max(2000, n // 10), 1000)
+
+
+def searched_svm(d):
+    grid = {"svc__C": [1, 10, 100], "svc__gamma": [0.25 / d, 1 / d, 4 / d]}
+    return GridSearchCV(make_pipeline(StandardScaler(), svm.SVC()), grid, cv=3, n_jobs=-1)
 
 
 def main():
     warnings.simplefilter("ignore")
-    only = os.environ.get("JOBS", "")
     header("The peer's time over ours", "job", *INPUTS)
-    for job in JOBS:
-        if only and job.__name__ not in only:
-            continue
+    for job in gaussian_mixture, k_means, search, pairwise, functions, classify:
         cells = {}
-        for name in INPUTS:
-            if name == "sparse" and job in DENSE:
-                continue
-            for label, pair in job(*table(name)):
-                pair[0]()
-                ours, theirs = (best_time(call, 0.15, least=1) for call in pair)
-                cells.setdefault(label, {})[name] = f"{theirs / ours:.1f} ({ours * 1e3:.3g})"
+        for name in INPUTS if job in (k_means, search, pairwise) else INPUTS[:-1]:
+            for label, ours, theirs in job(*table(name)):
+                time.sleep(0.05)  # the peer's threads spin for a while
+                ours()  # which loads the kernels
+                mine, others = best_time(ours, 0.15, least=1), best_time(theirs, 0.15)
+                cells.setdefault(label, {})[name] = f"{others / mine:.{int(others < 9.95 * mine)}f}"
         for label, found in cells.items():
-            row(label, *(found.get(name, "") for name in INPUTS))
+            row(
+                f"{job.__name__.replace('_', ' ')}: {label}",
+                *(found.get(name, "") for name in INPUTS),
+            )

@@ -45,7 +45,7 @@ def main_job(venv: Path, folder: Path, prefix: list[str], home: Path) -> None:
     outputs = "--model", "wine.dualflat", "--report", "wine.html", "--json"
     fitted = json.loads(call("dualflat", "fit", "wine.csv", "-k3", "--describe=cultivar", *outputs))
     assert len(fitted["groups"]) == 3
-    assert "<svg" in (folder / "wine.html").read_text(encoding="utf-8")
+    assert "data:image" in (folder / "wine.html").read_text(encoding="utf-8")
     assert len(call("dualflat", "predict", "wine.dualflat", "wine.csv").splitlines()) == 179
     call("python", "-c", LIBRARY_JOB)
 
@@ -66,7 +66,14 @@ def main() -> None:
     shutil.rmtree(dist := ROOT / "dist", ignore_errors=True)
     run(*UV, "build", "--out-dir", dist, ROOT)  # the wheel is built from the source archive
     (wheel,), (archive,) = dist.glob("*.whl"), dist.glob("*.tar.gz")
-    lowest = ["--resolution=lowest-direct", "-r", ROOT / "pyproject.toml", wheel]
+    # The oldest releases may have no wheel for a later Python, and then the next ones stand in.
+    lowest = [
+        "--resolution=lowest-direct",
+        "--only-binary=:all:",
+        "-r",
+        ROOT / "pyproject.toml",
+        wheel,
+    ]
     cases = {
         **{f"the wheel on {v}": (v, [wheel]) for v in ("3.11", "3.12", "3.13")},
         **{f"the git URL on {v}": (v, [f"git+{ROOT.as_uri()}"]) for v in ("3.11", "3.12", "3.13")},

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualflat.cluster import seeding, soft
-from dualflat.cluster.labels import nearest
+from dualflat.cluster.labels import nearest_losses
 from dualflat.cluster.lloyd import Clustering, Settled, lloyd
 from dualflat.cluster.points import Points
 from dualflat.cluster.smoothing import Smoothing
@@ -98,7 +98,8 @@ def outcome(points: Points, found: Clustering) -> Outcome:
 
 
 def outcome_of(loss: Divergence, centres: Array, rows: Rows) -> Outcome:
-    return _outcome(Points(loss, rows), centres, nearest(loss, rows, centres))
+    labels, losses = nearest_losses(loss, rows, centres)
+    return Outcome(_total(losses, rows.weights), np.bincount(labels, rows.weights, len(centres)))
 
 
 def _outcome(points: Points, centres: Array, labels: Array) -> Outcome:
@@ -107,7 +108,10 @@ def _outcome(points: Points, centres: Array, labels: Array) -> Outcome:
 
 
 def total_loss(points: Points, centres: Array, labels: Array) -> float:
-    losses, weights = points.losses(centres, labels), points.rows.weights
+    return _total(points.losses(centres, labels), points.rows.weights)
+
+
+def _total(losses: Array, weights: Array | None) -> float:
     return float(losses.sum() if weights is None else losses[weights > 0] @ weights[weights > 0])
 
 

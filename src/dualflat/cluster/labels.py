@@ -6,9 +6,11 @@ import numpy as np
 
 from dualflat.cluster.points import BLOCK, DIRECT, Bounds, Points
 from dualflat.engine.kernels.relabel import find_drifts, relabel
+from dualflat.engine.kernels.squares import nearest_by_squares
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
-from dualflat.geometry.losses import Divergence
+from dualflat.geometry.losses import Bregman, Divergence
+from dualflat.geometry.vector_generators import SquaredEuclidean
 from dualflat.neighbors.index import Index
 from dualflat.neighbors.loss import touches
 from dualflat.neighbors.shortlist import ranked
@@ -116,6 +118,8 @@ class Labeller:
 
 def nearest(loss: Divergence, rows: Rows, centres: Array) -> Array:
     """Labels in one pass, which keeps no copy of all the rows."""
+    if _is_plain(loss, rows, centres):
+        return _by_squares(loss, rows, centres)[0]
 
     def work(span: slice) -> Array:
         part = rows if span.stop - span.start == len(rows) else Rows(rows.table[span])
@@ -125,6 +129,36 @@ def nearest(loss: Divergence, rows: Rows, centres: Array) -> Array:
 
     size = 1 << 20 if rows.is_sparse and loss.keeps_rows else (1 << 19) // (rows.columns + 2)
     return np.concatenate(gather(work, rows.spans(max(1000, 30 * len(centres), size))))
+
+
+def nearest_losses(loss: Divergence, rows: Rows, centres: Array) -> tuple[Array, Array]:
+    """The same labels, and each row's loss against its centre."""
+    if _is_plain(loss, rows, centres):
+        return _by_squares(loss, rows, centres)
+    labels = nearest(loss, rows, centres)
+    return labels, Points(loss, rows).losses(centres, labels)
+
+
+def _is_plain(loss: Divergence, rows: Rows, centres: Array) -> bool:
+    """For a few Euclidean centres, the formula costs less than a screen does to set up."""
+    is_euclidean = isinstance(loss, Bregman) and type(loss.generator) is SquaredEuclidean
+    is_few = len(centres) <= 20 and rows.columns <= 1000 and not rows.is_sparse
+    return is_euclidean and is_few and loss.side != "symmetric"
+
+
+def _by_squares(loss: Divergence, rows: Rows, centres: Array) -> tuple[Array, Array]:
+    labels, least = np.empty(len(rows), dtype=np.int32), np.empty(len(rows))
+    centres = np.ascontiguousarray(centres)
+
+    def work(span: slice) -> None:
+        nearest_by_squares(x := rows.block(span), centres, own := labels[span], least[span])
+        if own.min() < 0:
+            tied = np.flatnonzero(own < 0)
+            for part in np.array_split(tied, 1 + len(tied) * centres.size // BLOCK):
+                own[part] = _direct(loss, x[part], centres) if len(part) else 0
+
+    gather(work, rows.spans((1 << 19) // rows.columns))
+    return labels, least
 
 
 def _direct(loss: Divergence, x: Array, centres: Array) -> Array:

@@ -231,6 +231,8 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             return source.fold(partial(_scored, portable(self)), operator.add)
         with parallel(self.n_jobs):
             rows = self._asked(X, sample_weight)
+            if not self.temperature_:
+                return -kmeans.outcome_of(self._loss, self._centres, rows).loss
             return -kmeans.total_loss(Points(self._loss, rows), self._centres, self._labels(rows))
 
     def __getstate__(self) -> dict[str, Any]:

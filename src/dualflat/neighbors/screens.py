@@ -13,7 +13,7 @@ from dualflat.engine.threads import gather
 from dualflat.neighbors.frame import SAMPLE, Frame, largest
 from dualflat.neighbors.loss import Loss, on_edge, touches
 from dualflat.neighbors.shortlist import Shortlists, Slack
-from dualflat.numeric.arrays import Array, Matrix, dense, with_entries
+from dualflat.numeric.arrays import Array, Matrix, dense, entry_sums, with_entries
 
 _BLOCK = 1 << 17  # entries of a table, or of rows being lifted, that stay in cache
 _INFINITE = 1e250  # times the uncovered mass, this stands for an infinite loss in float64
@@ -103,10 +103,10 @@ class SparseScreen:
         c = _without_zeros(stored)
         theta, norms = _features(loss.of_centres, c)
         own = loss.finite(np.zeros(1), c.data[:, None])
-        self._bias, self._mass = _row_sums(own, c), _row_sums(np.abs(c.data), c)
+        self._bias, self._mass = entry_sums(c, own), entry_sums(c, np.abs(c.data))
         self._sizes = np.diff(c.indptr)
         self._rounding = 1e-11 + 1e-15 * self._sizes.max()
-        self._errors = self._rounding * np.column_stack([_row_sums(np.abs(own), c), norms])
+        self._errors = self._rounding * np.column_stack([entry_sums(c, np.abs(own)), norms])
         self._blocks = {}
         for start in range(0, self._n, _BLOCK // 16):
             entries = slice(*c.indptr[[start, min(start + _BLOCK // 16, self._n)]])
@@ -118,12 +118,12 @@ class SparseScreen:
     def fill(self, queries: Matrix, lists: Shortlists, radius: float | None) -> None:
         loss, x = self._loss, _without_zeros(queries)
         t, norms = _features(loss.of_points, x)
-        (columns, firsts), masses = parts_of(x)[1:], _row_sums(np.abs(x.data), x)
+        (columns, firsts), masses = parts_of(x)[1:], entry_sums(x, np.abs(x.data))
         reach = max(masses.max(), self._mass.max() * bool(loss.point_edges), 1e-300)
         if radius is not None:
             own = loss.finite(x.data[:, None], np.zeros(1))
-            lists.limits[:] = radius - _row_sums(own, x)
-            lists.limits[:] += self._rounding * (radius + _row_sums(np.abs(own), x))
+            lists.limits[:] = radius - entry_sums(x, own)
+            lists.limits[:] += self._rounding * (radius + entry_sums(x, np.abs(own)))
 
         def table(span: slice) -> Array:
             values, rows, starts = self._blocks[span.start]
@@ -231,8 +231,4 @@ def _features(function: Callable[[Array], Array], table: Matrix) -> tuple[Array,
     at_zero = function(np.zeros((1, 1)))
     features = function(table.data[:, None]) - at_zero
     squares = np.einsum("ia,ia->i", features, features) + 1e-8 * (at_zero * at_zero).sum()
-    return features, np.sqrt(_row_sums(squares, table))
-
-
-def _row_sums(values: Array, like: Matrix) -> Array:
-    return with_entries(like, values).sum(axis=1)
+    return features, np.sqrt(entry_sums(table, squares))

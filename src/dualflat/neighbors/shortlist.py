@@ -8,7 +8,7 @@ import numpy as np
 from dualflat.engine.rows import Rows
 from dualflat.engine.tables import ENTRIES
 from dualflat.neighbors.loss import Loss
-from dualflat.numeric.arrays import Array, Matrix, with_entries
+from dualflat.numeric.arrays import Array, Matrix, entry_sums
 
 
 class Shortlists(NamedTuple):
@@ -120,16 +120,14 @@ def _pairs(loss: Loss, name: str, queries: Rows, stored: Rows, i: Array, j: Arra
         """Over the columns where either is not 0. Each sum is of its own terms alone."""
         both = queries.block(i, True) + 1j * stored.block(j, True)
         terms = formula(both.data.real[:, None], both.data.imag[:, None])
-        return with_entries(both, terms).sum(axis=1)
+        return entry_sums(both, terms)
 
     def by_gains(i: Array, j: Array) -> Array:
         """From the loss of a query of zeros, and what its entries change of that."""
         x, wholes = queries.block(i, True), totals[used.searchsorted(j)]
         c = stored.table[j.repeat(np.diff(x.indptr)), x.indices][:, None].astype(float)
         with np.errstate(invalid="ignore"):
-            found = wholes + with_entries(
-                x, formula(x.data[:, None], c) - formula(np.zeros(1), c)
-            ).sum(axis=1)
+            found = wholes + entry_sums(x, formula(x.data[:, None], c) - formula(np.zeros(1), c))
         cancelled = ~(found > 1e-3 * wholes)
         found[cancelled] = _in_chunks(by_columns, i[cancelled], j[cancelled], queries.columns)
         return found

@@ -76,8 +76,14 @@ def row_sums(function: Callable[[Array], Array], table: Matrix) -> Array:
     if isinstance(table, np.ndarray):
         return last_sums(function(table))
     at_zero = function(np.zeros(1))
-    excess = with_entries(table, function(table.data) - at_zero)
-    return excess.sum(axis=1) + table.shape[1] * at_zero
+    return entry_sums(table, function(table.data) - at_zero) + table.shape[1] * at_zero
+
+
+def entry_sums(table: Matrix, values: Array) -> Array:
+    """For each row of a CSR table, the sum of the values in the places of its stored entries."""
+    sums, filled = np.zeros(table.shape[0]), np.flatnonzero(np.diff(table.indptr))
+    sums[filled] = np.add.reduceat(values, table.indptr[filled])
+    return sums
 
 
 def with_entries(table: Matrix, values: Array) -> Matrix:
