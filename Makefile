@@ -45,6 +45,6 @@ $(VENV)/.docs: $(VENV)/.installed
 	$(BIN)/pip install -q -e ".[docs]"
 	touch $@
 
-$(VENV)/.peers: $(VENV)/.installed benchmarks/peers.txt
+$(VENV)/.peers: $(VENV)/.dev benchmarks/peers.txt
 	$(BIN)/pip install -q -r benchmarks/peers.txt
 	touch $@

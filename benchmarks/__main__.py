@@ -4,7 +4,16 @@ import importlib
 import sys
 
 GROUPS = "iteration", "whole", "quality", "tables", "families", "kmeans", "search", "mixtures"
-GROUPS += "classifiers", "published", "automatic", "command", "large", "vision", "interfaces"
+GROUPS += (
+    "classifiers",
+    "published",
+    "automatic",
+    "command",
+    "large",
+    "vision",
+    "interfaces",
+    "growth",
+)
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(GROUPS):

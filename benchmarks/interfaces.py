@@ -13,13 +13,11 @@ import pandas as pd
 import polars as pl
 from scipy import sparse, special, stats
 from scipy.spatial.distance import cdist
-from sklearn import cluster, discriminant_analysis, metrics, mixture, neighbors, svm
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn import cluster, discriminant_analysis, metrics, mixture, neighbors
 
 import dualflat as df
 from benchmarks.harness import best_time, header, row
+from benchmarks.uci import svm_search
 
 SIZES = {  # rows, columns, groups
     "tiny": (60, 3, 2),
@@ -130,12 +128,7 @@ def classify(X, y, k):
     yield "fixed RDA", *both(df.RDA(pooling=0.1, shrinkage=0.1), qda, n, n)
     knn = neighbors.KNeighborsClassifier(10, n_jobs=-1)
     yield "fixed MinimumRiskKNN", *both(df.MinimumRiskKNN(10), knn, n, 1000)
-    yield "LocalBDA", *both(df.LocalBDA(), searched_svm(X.shape[1]), max(2000, n // 10), 1000)
-
-
-def searched_svm(d):
-    grid = {"svc__C": [1, 10, 100], "svc__gamma": [0.25 / d, 1 / d, 4 / d]}
-    return GridSearchCV(make_pipeline(StandardScaler(), svm.SVC()), grid, cv=3, n_jobs=-1)
+    yield "LocalBDA", *both(df.LocalBDA(), svm_search(X.shape[1]), max(2000, n // 10), 1000)
 
 
 def main():

@@ -23,11 +23,10 @@ def test_values_below_the_support_go_with_the_lowest_and_are_rare(table):
     assert (model.tail_probability(asked)[1:] < 0.01).all()
 
 
-def test_a_simplified_model_has_its_own_tails(rng):
+def test_a_simplified_model_still_knows_which_rows_are_rare(rng):
     X = rng.normal(size=(600, 1)) + 12 * (np.arange(600) % 2)[:, None]
-    model = MixtureModel(2, "auto", random_state=0).fit(X)
-    assert model.tail_probability([[6]]) < 0.01
-    assert model.simplify(1).tail_probability([[6]]) > 0.9
+    between, usual = MixtureModel(2, random_state=0).fit(X).simplify(1).tail_probability([[6], [0]])
+    assert between < 0.01 < 0.5 < usual
 
 
 def test_counted_rows_are_read_as_repeated_ones(rng):

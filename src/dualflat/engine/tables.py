@@ -52,13 +52,17 @@ def by_product(left: Side, right: Side, exact: Exact, cost: int) -> Array:
         table = _products(left.vectors, -right.vectors)
         rows = np.stack([left.offset, trusted * left.size, trusted * _norms(left.vectors)])
         columns = np.stack([right.offset, trusted * right.size, _norms(right.vectors)])
-    add_offsets(table, rows, columns, doubtful := np.empty(table.shape, dtype=bool))
-    return _redone(table, doubtful, exact, cost)
+    return _finished(table, rows, columns, exact, cost)
 
 
-def checked(table: Array, p: Matrix, sizes: tuple[Array, Array], exact: Exact, cost: int) -> Array:
-    """A table summed along p's rows from terms of these sizes, with doubtful entries redone."""
-    return _redone(table, ~(table > np.add.outer(*sizes) * _trusted(p) + 1e-290), exact, cost)
+def with_offsets(table: Array, left: Side, right: Side, exact: Exact, cost: int) -> Array:
+    """a_i + b_j + a table that was summed along the left side's rows, with no product."""
+    trusted = _trusted(left.vectors)
+    rows, columns = (
+        np.stack([side.offset, trusted * side.size + 1e-290, np.zeros(len(side.size))])
+        for side in (left, right)
+    )
+    return _finished(table, rows, columns, exact, cost)
 
 
 def _products(x: Matrix, y: Matrix) -> Array:
@@ -81,7 +85,8 @@ def _trusted(vectors: Matrix) -> float:
     return TRUSTED * max(1, np.diff(vectors.indptr).max() / 200)
 
 
-def _redone(table: Array, is_doubtful: Array, exact: Exact, cost: int) -> Array:
+def _finished(table: Array, left: Array, right: Array, exact: Exact, cost: int) -> Array:
+    add_offsets(table, left, right, is_doubtful := np.empty(table.shape, dtype=bool))
     doubtful = np.flatnonzero(is_doubtful)  # NaN and inf too, as the terms are then inf
     step = max(1, ENTRIES // cost)
     for start in range(0, len(doubtful), step):

@@ -241,10 +241,10 @@ class MixtureModel(MixtureEstimator):
         return draws if self._layout is None else self._layout.decode(draws), labels
 
     def simplify(self, k: int | None = None, **options: Any) -> Self:
-        """A copy of the estimator that holds `mixture_.simplify(k, **options)`."""
+        """A copy that holds `mixture_.simplify(k, **options)`. Tail probabilities are about the
+        rows, and so stay those of the finer model."""
         smaller = super().simplify(k, **options)
-        smaller.init, smaller._tails = None, None
-        smaller._evidence = self._evidence if self._stream is None else self._kept_rows()
+        smaller.init, smaller._tails = None, self._tails_if_possible()
         return smaller
 
     @property
@@ -267,10 +267,14 @@ class MixtureModel(MixtureEstimator):
 
     def _to_save(self) -> dict[str, Any]:
         """The settings. Tail probabilities are prepared now, as the file will hold no rows."""
+        self._tails_if_possible()
+        return self.get_params(deep=False)
+
+    def _tails_if_possible(self) -> Tails | None:
         if self._evidence is not None or self._stream is not None:
             with suppress(ValueError, NotImplementedError):  # too few rows, or no way to sample
                 self._calibrated()
-        return self.get_params(deep=False)
+        return self._tails
 
     def _numbers(self, X: Any) -> Any:
         if self._layout is not None:
@@ -396,6 +400,5 @@ class MixtureModel(MixtureEstimator):
     def _calibrated(self) -> Tails:
         if self._tails is None:
             with parallel(self.n_jobs):
-                worded = self._layout.worded if self._layout else ()
-                self._tails = Tails.of(self._density, self._kept_rows(), worded)
+                self._tails = Tails.of(self._density, self._kept_rows())
         return self._tails

@@ -9,12 +9,20 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from dualflat.engine import tables
-from dualflat.engine.kernels.overlap import add_minima, add_overlaps
+from dualflat.engine.kernels.overlap import subtract_minima, subtract_overlaps
 from dualflat.engine.kernels.sparse import parts_of
 from dualflat.engine.tables import Side
 from dualflat.geometry.generator import Generator, Separable
 from dualflat.numeric import ratios
-from dualflat.numeric.arrays import Array, Matrix, dense, last_sums, row_sums, with_entries
+from dualflat.numeric.arrays import (
+    Array,
+    Matrix,
+    dense,
+    entry_sums,
+    last_sums,
+    row_sums,
+    with_entries,
+)
 from dualflat.numeric.domains import SMALLEST
 
 Formula = Callable[[Array, Array], Array]  # of points that broadcast
@@ -98,23 +106,23 @@ class Crossed(Matched):
     def total_variation(self) -> Array:
         if not sparse.issparse(self.p) and self._cost < 32:
             return cdist(self.p, dense(self.q), "cityblock") / 2
-        p, masses = _as_csr(self.p), (row_sums(np.asarray, self.p), row_sums(np.asarray, self.q))
-        table = np.add.outer(masses[0] / 2, masses[1] / 2) - _over_entries(add_minima, p, self.q)
-        return tables.checked(table, p, masses, self._exact(Matched.total_variation), self._cost)
+        p, q = _as_csr(self.p), self.q
+        left, right = (Side(x.sum(axis=1) / 2, x, x.sum(axis=1)) for x in (p, q))
+        table, exact = _over_entries(subtract_minima, p, q), self._exact(Matched.total_variation)
+        return tables.with_offsets(table, left, right, exact, self._cost)
 
     def jensen_shannon(self) -> Array:
         p, q = _as_csr(self.p), self.q
         own_terms = with_entries(q, _x_log_x(q.data)) if sparse.issparse(q) else _x_log_x(q)
-        masses = p.sum(axis=1), q.sum(axis=1)
-        table = np.add.outer(
-            row_sums(_x_log_x, p) + math.log(2) * masses[0], math.log(2) * masses[1]
+        terms, a, b = _x_log_x(p.data), p.sum(axis=1), q.sum(axis=1)
+        left = Side(
+            (entry_sums(p, terms) + math.log(2) * a) / 2, p, entry_sums(p, np.abs(terms)) + a
         )
-        table = (table - _over_entries(add_overlaps, p, q, own_terms)) / 2
-        sizes = (
-            row_sums(lambda x: np.abs(_x_log_x(x)), p) + masses[0],
-            row_sums(np.abs, own_terms) + masses[1],
+        right = Side(math.log(2) * b / 2, q, row_sums(np.abs, own_terms) + b)
+        table = _over_entries(subtract_overlaps, p, q, own_terms)
+        return tables.with_offsets(
+            table, left, right, self._exact(Matched.jensen_shannon), self._cost
         )
-        return tables.checked(table, p, sizes, self._exact(Matched.jensen_shannon), self._cost)
 
     def _by_product(
         self, left: Side, right: Side, q: Array, divergence: Callable[[Matched], Array]
@@ -159,11 +167,11 @@ def _as_csr(x: Matrix) -> Matrix:
 def _over_entries(add: Callable[..., None], p: Matrix, *others: Matrix) -> Array:
     """The sums that a kernel makes of each row's entries, against the rows of other tables."""
     entries, parts = parts_of(p), []
-    for start in range(0, others[0].shape[0], 250):  # few enough to stay in cache
-        some = [np.ascontiguousarray(dense(x[start : start + 250].T)) for x in others]
+    for start in range(0, others[0].shape[0], 350):  # few enough to stay in cache
+        some = [np.ascontiguousarray(dense(x[start : start + 350].T)) for x in others]
         parts.append(np.zeros((p.shape[0], some[0].shape[1])))
         add(*entries, *some, parts[-1])
-    return np.hstack(parts)
+    return np.hstack(parts) if len(parts) > 1 else parts[0]
 
 
 def _x_log_x(x: Array) -> Array:

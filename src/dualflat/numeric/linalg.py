@@ -24,8 +24,11 @@ def outer(a: Array, b: Array) -> Array:
 
 def apply(matrices: Array, vectors: Array) -> Array:
     """Each matrix times each vector, broadcasting; one GEMM when there is one matrix."""
-    if matrices.ndim == 2:
-        return vectors @ matrices.T
+    if (
+        matrices.size == matrices.shape[-2] * matrices.shape[-1]
+        and vectors.ndim >= matrices.ndim - 1
+    ):
+        return vectors @ matrices.reshape(matrices.shape[-2:]).T
     return np.einsum("...ab,...b->...a", matrices, vectors)
 
 

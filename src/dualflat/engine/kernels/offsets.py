@@ -9,7 +9,7 @@ from dualflat.numeric.compiled import kernel, reads, writes
 
 @kernel(writes(2), reads(2), reads(2), writes(2, types.boolean))
 def add_offsets(table: Array, left: Array, right: Array, doubtful: Array) -> None:
-    """table[i, j] += a_i + b_j, for sides whose rows are the offsets, their errors and two factors
+    """table[i, j] += a_i + b_j, for sides of three rows: offsets, their errors, and a factor
     of the product's error. An entry that does not pass its errors is doubtful, as is NaN."""
     for i in range(np.uint64(len(table))):
         offset, error, norm = left[0, i], left[1, i], left[2, i]
