@@ -7,7 +7,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title, html_show_copyright = "furo", "dualflat", False
 default_role = "literal"
 myst_heading_anchors = 3
-napoleon_use_ivar = True
+napoleon_use_param, napoleon_custom_sections = False, [("Attributes", "params_style")]
 autodoc_member_order, autodoc_typehints = "bysource", "none"
 autodoc_inherit_docstrings = False
 

@@ -210,3 +210,10 @@ def test_memory_does_not_grow_with_all_pairs():
 def test_a_value_outside_the_domain_is_named():
     with pytest.raises(ValueError, match="above 0; row 1, column 0 of X is 0"):
         BregmanNeighbors(1, "itakura_saito").fit([[1, 2]]).kneighbors([[1, 1], [0, 1]])
+
+
+def test_many_copies_as_of_pixels_go_by_index(rng):
+    stored = rng.integers(12, size=(60_000, 3))
+    found = BregmanNeighbors(50).fit(stored).kneighbors(stored[:20], return_distance=False)
+    squares = ((stored[:20, None] - stored) ** 2).sum(axis=2)
+    assert (found == squares.argsort(axis=1, kind="stable")[:, :50]).all()

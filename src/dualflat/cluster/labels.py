@@ -99,7 +99,12 @@ class Labeller:
         points = self._points
         loss, rows = points.loss, points.rows
         if len(rows) * centres.size <= DIRECT:
-            return _direct(loss, rows.block(), centres)
+            is_plain = _is_plain(loss, rows, centres)
+            return (
+                _by_squares(loss, rows, centres)[0]
+                if is_plain
+                else _direct(loss, rows.block(), centres)
+            )
         if touches(centres, loss.centre_edges) or (loss.is_affine and not points.is_sparse):
             return Index(loss, centres, tree=False).nearest(rows.table, 1)[1][:, 0]
 

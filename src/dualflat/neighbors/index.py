@@ -3,12 +3,12 @@
 import math
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from dualflat.engine.rows import Rows
+from dualflat.engine.rows import Rows, golden_positions
 from dualflat.engine.threads import gather
 from dualflat.neighbors.copies import first_copies
 from dualflat.neighbors.loss import Loss, touches
@@ -43,7 +43,8 @@ class Index:
 
     def prepare(self) -> None:
         """Do now the work that the first query would."""
-        self._tree() if self.has_tree else self._brute(np.float32, False)
+        if not self._is_repetitive:  # or else a query may only need an index of fewer rows
+            self._tree() if self.has_tree else self._brute(np.float32, False)
 
     def nearest(self, queries: Matrix, k: int) -> tuple[Array, Array]:
         """The losses and numbers of each query's k nearest rows."""
@@ -54,7 +55,8 @@ class Index:
         def keep(which: Array, values: Array, found: Array) -> None:
             losses[which], rows[which] = values[:, :k], found[:, :k]
 
-        todo = self._first_try(queries, k, None, keep)
+        is_futile = self._is_repetitive and self._without_copies(k)[1] is not self
+        todo = np.arange(n) if is_futile else self._first_try(queries, k, None, keep)
         if len(todo):
             numbers, distinct = self._without_copies(k)
             if distinct is self:
@@ -85,6 +87,14 @@ class Index:
         losses, rows = np.empty_like(values), np.empty_like(found)
         losses[places], rows[places] = values, found
         return losses, rows, starts
+
+    @cached_property
+    def _is_repetitive(self) -> bool:
+        """Whether so many rows have hundreds of copies, as pixels do, that lists would overflow."""
+        n = self.stored.shape[0]
+        if not self.has_tree or n < 50_000:
+            return False
+        return len(first_copies(self.stored[golden_positions(n, 1000)], 1)) < 950
 
     def _first_try(self, queries: Matrix, k: int, radius: float | None, keep: Keep) -> Array:
         n, everyone = self.stored.shape[0], np.arange(queries.shape[0])
@@ -182,6 +192,8 @@ class Index:
                     kept,
                     None if is_same else Index(self.loss, self.stored[kept], self.has_tree),
                 )
+                if self._distinct[2] is not None:
+                    self._distinct[2]._is_repetitive = False
             return self._distinct[1], self._distinct[2] or self
 
     def _once(self, key: Any, make: Callable[[], Any]) -> Any:
