@@ -9,8 +9,9 @@ default_role = "literal"
 myst_heading_anchors = 3
 napoleon_use_param, napoleon_custom_sections = False, [("Attributes", "params_style")]
 autodoc_member_order, autodoc_typehints = "bysource", "none"
-autodoc_inherit_docstrings = False
+autodoc_inherit_docstrings, autodoc_preserve_defaults = False, True
 
+_NOT_FORMULAS = "Family", "Distribution", "CustomFamily", "Product"
 _INTERNAL = re.compile(r"\b(Rows|Form|Learner|Params|Chunk|Source)\b")
 _MARKUP = re.compile(r"(`[^`]*`)|\||(?<=[( ])\*(?=[a-z])|(?<=[a-z])_\b")
 
@@ -18,7 +19,12 @@ _MARKUP = re.compile(r"(`[^`]*`)|\||(?<=[( ])\*(?=[a-z])|(?<=[a-z])_\b")
 def _is_skipped(app, what, name, member, skip, options):
     """scikit-learn documents its own methods, and those on the engine's types are not for users."""
     function = getattr(member, "fget", getattr(member, "func", member))
-    if str(getattr(function, "__module__", "")).startswith("sklearn") or name.endswith("_request"):
+    module = str(getattr(function, "__module__", ""))
+    if module.startswith("sklearn") or name.endswith("_request"):
+        return True
+    owner, _, _ = str(getattr(function, "__qualname__", "")).rpartition(".")
+    is_formula = owner and ".families." in module and owner not in _NOT_FORMULAS
+    if is_formula or name in ("learner_type", "offset"):
         return True
     types = "" if isinstance(member, type) else str(getattr(function, "__annotations__", ""))
     return skip or bool(_INTERNAL.search(types))

@@ -13,6 +13,7 @@ from PIL import Image
 from scipy import stats
 
 import dualflat as df
+from dualflat import MixtureModel, load, save
 from dualflat.cli import inputs
 
 FIT = "fit people.csv -k 2 --ignore era --model m"
@@ -237,3 +238,18 @@ def test_copies_of_a_row_do_not_vouch_for_each_other(run, rng):
     pd.concat([noise] * 3).to_csv("noise.csv", index=False)
     found = json.loads(run("classify noise.csv --label y --method means --json").out)
     assert 0.35 < found["accuracy"] < 0.65
+
+
+def test_a_files_categories_meet_a_frames_booleans_and_numbers(run, rng):
+    group = np.arange(200) % 2 > 0
+    table = pd.DataFrame(
+        {"x": rng.normal(9 * group), "on": group, "code": np.where(group, "01", "02")}
+    )
+    table.to_csv("t.csv", index=False)
+    run("fit t.csv -k 2 --model a")
+    asked = pd.DataFrame(
+        {"x": [0, 9], "on": pd.array([None, True], "boolean"), "code": [np.nan, 1]}
+    )
+    assert load("a").impute(asked).iloc[0].tolist() == [0, False, 2]
+    save(MixtureModel(2, "auto", random_state=0).fit(table), "b")
+    assert json.loads(run("compare a b --json").out)["jensen_shannon"] < 0.01

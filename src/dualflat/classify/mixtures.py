@@ -26,6 +26,8 @@ _MOST_COMPONENTS = 10
 class MixtureClassifier(Classifier):
     """Scores each class by a mixture of any family.
 
+    Parameters that are not listed are those of `BayesianQDA`.
+
     Parameters
     ----------
     n_components : "auto" or int
@@ -35,8 +37,6 @@ class MixtureClassifier(Classifier):
         Whether each full Gaussian gives way to its Bayesian predictive density, which stays sound
         on few rows. "auto" does so for "gaussian".
     random_state : int, optional
-
-    The other parameters are those of `BayesianQDA`.
 
     Attributes
     ----------
@@ -64,6 +64,7 @@ class MixtureClassifier(Classifier):
         self.n_jobs = n_jobs
 
     def predict_proba(self, X: Any) -> Array:
+        """Each class's probability given each row, in the order of `classes_`."""
         if hasattr(self, "mixtures_") and not self._is_scaled():
             rows = Rows(checks.as_table(X))  # now, while an error can name the row
             if rows.columns == self.n_features_in_:

@@ -18,12 +18,12 @@ _POOLINGS, _SHRINKAGES = (1, 0.65, 0.354, 0.125, 0), (0.5, 0.25, 0.75, 1, 0)  # 
 class RDA(Classifier):
     """Gaussian classes, whose covariances are drawn towards the pooled one and towards a sphere.
 
+    Parameters that are not listed are those of `BayesianQDA`.
+
     Parameters
     ----------
     pooling, shrinkage : "cv" or float from 0 to 1
         Friedman's λ and γ: (0, 0) is QDA and (1, 0) LDA. "cv" cross-validates five values.
-
-    The other parameters are those of `BayesianQDA`.
 
     Attributes
     ----------

@@ -24,6 +24,8 @@ class MinimumRiskKNN(LazyClassifier):
 
     A class with a share W of the weight has probability (kW + alpha) / (k + alpha · classes).
 
+    Parameters that are not listed are those of `LocalBDA`.
+
     Parameters
     ----------
     weights : {"uniform", "tricube", "lime"}
@@ -33,8 +35,6 @@ class MinimumRiskKNN(LazyClassifier):
         0 gives plain k-NN.
     divergence, side, divergence_params
         As for `BregmanNeighbors`. Only the default divergence scales the columns.
-
-    The other parameters are those of `LocalBDA`.
     """
 
     per_class = False
@@ -81,6 +81,7 @@ class MinimumRiskKNN(LazyClassifier):
         return table
 
     def predict_proba(self, X: Any) -> Array:
+        """Each class's probability given each row, in the order of `classes_`."""
         self._checked(X)
         return super().predict_proba(X)
 

@@ -15,6 +15,7 @@ from dualflat.io import header
 from dualflat.mixtures import operands
 from dualflat.mixtures.compare.divergences import MixtureKL, mixture_kl
 from dualflat.mixtures.mixture import Mixture
+from dualflat.tables.columns import loosely
 
 _CELLS = 1 << 20  # drawn at once
 
@@ -133,7 +134,7 @@ def _aligned(one: Any, a: Mixture, other: Any, b: Mixture) -> Mixture:
                 f"{name!r} is {left[0]} in one model and {right[0]} in the other; fit both with "
                 f"--family '{name}={left[0]}'"
             )
-        if left[1] != right[1]:
+        if list(map(loosely, left[1])) != list(map(loosely, right[1])):
             raise ValueError(
                 f"{name!r} has the categories {left[1]} in one model and {right[1]} in the other"
             )

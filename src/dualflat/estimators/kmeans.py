@@ -45,7 +45,7 @@ from dualflat.geometry.losses import Cosine, Divergence
 from dualflat.geometry.named_losses import as_loss, with_centroid
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, dense
-from dualflat.numeric.domains import SIMPLEX
+from dualflat.numeric.domains import REAL, SIMPLEX
 from dualflat.numeric.warnings import warn
 
 
@@ -315,6 +315,12 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             rows = _rows(loss, X, sample_weight)
         if len(rows) < self.n_clusters:
             raise ValueError(f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}.")
+        if (
+            loss.domain is REAL
+            and float(abs(rows.table[:10]).max()) < 1e-100
+            and 0 < float(abs(rows.table).max()) < 1e-100
+        ):
+            raise ValueError("the values of X are all below 1e-100 in size; rescale them")
         checks.check_memory(8 * self.n_clusters * rows.columns, "these centres", "use fewer")
         return self._for_histograms(loss, rows), rows
 

@@ -392,8 +392,8 @@ class MixtureModel(MixtureEstimator):
             return Evidence.of(replace(rows, weights=None) if is_even else rows, is_even)
         if self._evidence is None:
             raise ValueError(
-                "a file, pickle or copy keeps none of the rows that this needs; call summary() or "
-                "calibrate() before it is made"
+                "a loaded, pickled, copied or simplified model keeps none of the rows that this "
+                "needs. Take the summary() of the fitted one, and calibrate() it before pickling"
             )
         return self._evidence
 

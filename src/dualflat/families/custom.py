@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,21 +52,21 @@ class CustomFamily(Family):
     inside: ClassVar[ArrayLike | None] = None  # a θ in the domain, if the usual guesses fail
     learner_type = CustomLearner
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{n}={v!r}' for n, v in self._fixed().items())})"
+
     def __eq__(self, other: object) -> bool:
-        """A subclass may keep its arguments as plain attributes, which a dataclass would miss."""
         if self is other or type(other) is not type(self):
             return self is other
-        mine, theirs = (
-            {
-                n: v
-                for n, v in vars(x).items()
-                if not isinstance(getattr(type(x), n, 0), cached_property)
-            }
-            for x in (self, other)
-        )
+        mine, theirs = self._fixed(), other._fixed()
         return mine.keys() == theirs.keys() and all(
             np.array_equal(mine[n], theirs[n]) for n in mine
         )
+
+    def _fixed(self) -> dict[str, Any]:
+        """A subclass may keep its arguments as plain attributes, which a dataclass would miss."""
+        kept = vars(self).items()
+        return {n: v for n, v in kept if not isinstance(getattr(type(self), n, 0), cached_property)}
 
     def __hash__(self) -> int:
         return hash(type(self))

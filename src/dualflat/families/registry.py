@@ -13,9 +13,9 @@ _variants: dict[str, tuple[dict[str, Any], ...]] = {}
 
 
 def register(*variants: dict[str, Any]) -> Callable[[F], F]:
-    """Make a family available by its snake-case name, and subject it to the law tests.
+    """A class decorator that makes a family available by its snake-case name, and savable.
 
-    Each variant is a set of constructor arguments that the laws must hold for.
+    Each variant is a set of constructor arguments that the tests hold to the laws of a family.
     """
 
     def decorate(family: F) -> F:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualflat.numeric import checks, legendre
-from dualflat.numeric.arrays import Array, last_sums
+from dualflat.numeric.arrays import Array, dense, last_sums
 from dualflat.numeric.domains import REAL, Domain
 
 
@@ -108,8 +108,9 @@ class Separable(Generator):
     def term(self, x: Array) -> Array:
         """f"""
 
-    @abstractmethod
-    def bregman_term(self, p: Array, q: Array) -> Array: ...
+    def bregman_term(self, p: Array, q: Array) -> Array:
+        """f(p) − f(q) − (p − q)·f′(q). Override it with a form that does not cancel."""
+        return np.maximum(self.term(p) - self.term(q) - (p - q) * self.gradient(q), 0)
 
     def value(self, x: Array) -> Array:
         return last_sums(self.term(np.atleast_1d(x)))
@@ -158,8 +159,9 @@ class Conjugate(Generator):
 class CustomGenerator(Generator):
     """A generator from two functions of points that lie along the last axis.
 
-    `function` gives F(x), or its term for each coordinate if F is a sum of such terms. `inside`
-    is a point of the domain, in case the numerical conjugate cannot guess one.
+    `function` gives F(x), or its term for each coordinate if F is a sum of such terms. `support` is
+    one of `families.domains`, and by default is wherever F is finite. `inside` is a point of the
+    domain, in case the numerical conjugate cannot guess one.
     """
 
     function: Callable[[Array], Array]
@@ -172,7 +174,15 @@ class CustomGenerator(Generator):
 
     @property
     def domain(self) -> Domain:
-        return self.support
+        if self.support is not REAL:
+            return self.support
+        return Domain(
+            "points at which F is finite, as others are outside its domain", rule=self._is_finite
+        )
+
+    def _is_finite(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.isfinite(self.value(dense(x)))
 
     def value(self, x: Array) -> Array:
         x = np.atleast_1d(np.asarray(x, dtype=float))

@@ -27,15 +27,15 @@ _AT_ONCE = 512  # components
 class Mixture:
     """m(x) = Σ_j w_j p_j(x)
 
+    Methods take a table with one observation per row: an array, a data frame or a sparse
+    matrix. In one dimension a flat list of values will do. A single observation gives a single
+    result. A NaN in a table is a missing value, which is integrated out.
+
     Parameters
     ----------
     weights : array of shape (k,)
         None negative. They are scaled to sum to 1.
     components : Distribution of shape (k,)
-
-    Methods take a table with one observation per row: an array, a data frame or a sparse
-    matrix. In one dimension a flat list of values will do. A single observation gives a single
-    result. A NaN in a table is a missing value, which is integrated out.
     """
 
     _form: Form | None = None

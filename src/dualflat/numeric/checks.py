@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from dualflat.numeric.arrays import Array, Matrix, on_host
+from dualflat.numeric.arrays import Array, Matrix, dense, on_host
 from dualflat.numeric.domains import NON_NEGATIVE, POSITIVE_DEFINITE, REAL, Domain
 
 MAX_MAGNITUDE = 1e100  # squares, and their sums over any number of rows, stay finite
@@ -104,7 +104,8 @@ def as_table(
     check_table(table, domain, "dualflat", name, names_of(values))
     if within is not REAL:
         check_table(table, within, owner, name, names_of(values))
-    return table
+    # Where 0 is no value, every entry is stored, and formulas for sparse rows are undefined.
+    return dense(table) if within.low > 0 else table
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:

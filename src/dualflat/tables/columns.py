@@ -21,6 +21,8 @@ class Literal(str):
 
 @dataclass(frozen=True)
 class Column:
+    """The family that a column was given, and why."""
+
     name: Any
     family: str | Family | None  # None if it is left out
     reason: str
@@ -36,9 +38,9 @@ class Column:
         """Floats, with NaN for a gap or an unseen category."""
         if self.family == "categorical":
             codes = {level: code for code, level in enumerate(self.levels)}
-            loose = {_loosely(level): code for level, code in reversed(codes.items())}
+            loose = {loosely(level): code for level, code in reversed(codes.items())}
             distinct, places = factorised(values)
-            found = (codes[v] if v in codes else loose.get(_loosely(v), np.nan) for v in distinct)
+            found = (codes[v] if v in codes else loose.get(loosely(v), np.nan) for v in distinct)
             return np.fromiter(found, float, len(distinct))[places]
         x = numbers(values, self.missing, self.name)
         if self.family == "log_gaussian":  # an impossible value must look unusual, unlike a gap
@@ -60,6 +62,22 @@ class Column:
         x = np.exp(x) if self.family == "log_gaussian" else x
         x = x.round() if self.whole else x
         return np.where(x > 0, x, self.low) if self.low >= 0 else x
+
+
+def written_like(levels: Array, present: list[Any]) -> Array:
+    """Categories as a column with these values has them: a file's "TRUE" as True, "01" as 1."""
+    given = [value for value in present if value is not None]
+    own = {loosely(value): value for value in given}
+    if given and all(isinstance(value, bool) for value in given):
+        own = {"true": True, "false": False}
+    is_numeric = all(isinstance(value, int | float) for value in given)
+
+    def written(level: Any) -> Any:
+        key = loosely(level)
+        return own.get(key, key if given and is_numeric and isinstance(key, float) else level)
+
+    changed = {level: written(level) for level in set(levels.tolist()) - set(given)}
+    return np.fromiter((changed.get(level, level) for level in levels.tolist()), object)
 
 
 def level_title(name: Any, level: Any) -> str:
@@ -106,7 +124,7 @@ def numbers(values: Array, missing: tuple[Any, ...], name: Any) -> Array:
     return values
 
 
-def _loosely(value: Any) -> Any:
+def loosely(value: Any) -> Any:
     """What 1 and "1.0", or True and "TRUE", have in common."""
     if isinstance(value, bool) or (value is not None and math.isnan(number(value))):
         return str(value).casefold()

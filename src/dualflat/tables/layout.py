@@ -14,7 +14,15 @@ from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables import frames
-from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column, factorised, number, numbers
+from dualflat.tables.columns import (
+    COUNTS,
+    MEASUREMENTS,
+    Column,
+    factorised,
+    number,
+    numbers,
+    written_like,
+)
 from dualflat.tables.inference import infer
 
 _MOST_COLUMNS = 5000
@@ -126,7 +134,9 @@ class Layout:
             absent = {None, *column.missing}
             gaps = np.array([v in absent or number(v) in absent for v in distinct])[places]
             if gaps.any():
-                fills[cells[column.name].key] = np.flatnonzero(gaps), column.decode(x[gaps])
+                values = column.decode(x[gaps])
+                values = written_like(values, distinct) if values.dtype == object else values
+                fills[cells[column.name].key] = np.flatnonzero(gaps), values
         return frames.filled(X, fills)
 
     @cached_property

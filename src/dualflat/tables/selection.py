@@ -27,6 +27,8 @@ _FEW = 20  # rows; fewer may be tied by chance
 
 
 class Candidate(NamedTuple):
+    """One size and covariance form that the search tried."""
+
     n_components: int
     covariance: str | None
     log_likelihood: float

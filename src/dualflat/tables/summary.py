@@ -26,6 +26,8 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Summary:
+    """What `MixtureModel.summary` finds. It prints as a table."""
+
     size: float  # observations
     weights: Estimate
     profile: dict[Any, Estimate]  # by column

@@ -23,6 +23,8 @@ _LARGEST_PATCH, _DRAWS = 8, 10_000
 
 
 class Level(NamedTuple):
+    """A cut of the hierarchy, its KL from the whole mixture, and its picture."""
+
     mixture: Mixture
     kl: float  # from the whole mixture, in nats, by sampling
     psnr: float  # against the picture, in decibels

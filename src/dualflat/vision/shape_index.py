@@ -31,6 +31,8 @@ class Tree(NamedTuple):
 
 
 class Found(NamedTuple):
+    """For each query, its nearest shapes, and how many comparisons they took."""
+
     divergences: Array  # (queries, k), least first
     indices: Array
     comparisons: Array  # for each query, with shapes and with centres
