@@ -1,5 +1,6 @@
 """`dualflat fit` against a pandas and scikit-learn script, each as a whole process."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import dualflat
 from benchmarks.data import FOLDER
 from benchmarks.harness import best_time, duration, header, row
 
@@ -36,6 +38,9 @@ def simulated(path: Path, spread: float) -> Path:
 
 
 def main() -> None:
+    # pip compiles what it installs, as it did for the script's libraries, but not an editable
+    # install.
+    compileall.compile_dir(Path(dualflat.__file__).parent, quiet=1)
     header("The command", "table", "dualflat", "script", "share of its time")
     with tempfile.TemporaryDirectory() as folder:
         jobs = {

@@ -83,10 +83,32 @@ def measure(name, n, d, k, form):
     return times
 
 
+def product_rate():
+    """Float64 operations a second, in a large matrix product on all cores."""
+    a = np.random.default_rng(0).random((3000, 3000))
+    b, out = a.copy(), np.empty_like(a)
+    return 2 * len(a) ** 3 / best_time(lambda: np.matmul(a, b, out=out), 3)
+
+
+def operations(n, d, k, form):
+    """In an iteration's two products, to score and to sum."""
+    return 4 * (n or 273_280) * k * (1 + d + (d * (d + 1) // 2 if form == "full" else d))
+
+
 def main() -> None:
+    rate = isolated(product_rate)
+    print(f"\nA matrix product runs at {rate / 1e9:.0f} GFLOP/s.")
     header(
         "One EM iteration, and how many times faster it is than each peer's",
-        *("rows × columns, k", "dualflat", "scikit-learn", "target", "pomegranate", "gmmx"),
+        *(
+            "rows × columns, k",
+            "dualflat",
+            "of that rate",
+            "scikit-learn",
+            "target",
+            "pomegranate",
+            "gmmx",
+        ),
         *("`score_samples`", "`predict`"),
     )
     for n, d, k, form, target in CASES:
@@ -95,6 +117,7 @@ def main() -> None:
         row(
             f"{'photograph, 273,280' if n is None else f'{n:,}'} × {d}, {k}, {form}",
             duration(ours[0]),
+            f"{operations(n, d, k, form) / ours[0] / rate:.0%}",
             ratio(sklearn[0], ours[0]),
             f"{target}×",
             *(ratio(other[0], ours[0]) for other in others),

@@ -13,7 +13,7 @@ autodoc_inherit_docstrings, autodoc_preserve_defaults = False, True
 
 _NOT_FORMULAS = "Family", "Distribution", "CustomFamily", "Product"
 _INTERNAL = re.compile(r"\b(Rows|Form|Learner|Params|Chunk|Source)\b")
-_MARKUP = re.compile(r"(`[^`]*`)|\||(?<=[( ])\*(?=[a-z])|(?<=[a-z])_\b")
+_MARKUP = re.compile(r"(`[^`]*`)|\||(?<=[a-z])_\b")
 
 
 def _is_skipped(app, what, name, member, skip, options):
@@ -31,7 +31,7 @@ def _is_skipped(app, what, name, member, skip, options):
 
 
 def _escaped(app, what, name, member, options, lines):
-    """Outside backticks, |x|, (n, *shape) and n_iter_ are plain text and not reStructuredText."""
+    """Outside backticks, |x| and n_iter_ are plain text and not reStructuredText."""
     lines[:] = [_MARKUP.sub(lambda found: found[1] or "\\" + found[0], line) for line in lines]
 
 

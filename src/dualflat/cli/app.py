@@ -21,7 +21,7 @@ app = typer.Typer(
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # most of a small job is imports, which leave no garbage
+    gc.set_threshold(700_000)  # most of a small job is imports, which leave no garbage
     try:
         with explained():
             app(prog_name="dualflat")

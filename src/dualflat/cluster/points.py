@@ -111,11 +111,13 @@ class Points:
         if not loss.is_affine:
             return lambda centres: loss.table(rows.table, centres).T
         unit = 1.0 if self.is_sparse else self.frame.unit
-        lower, width = self._scores(reference[None])
+        # A few centres score columns several times faster than rows.
+        columns = None if self.is_sparse else np.ascontiguousarray(self.lifted[0].T)
+        lower, width = self._scores(reference[None], columns)
         own = self.losses(reference[None], np.zeros(len(rows), dtype=np.intp)) / unit - lower[0]
 
         def losses(centres: Array) -> Array:
-            table, error = self._scores(centres)
+            table, error = self._scores(centres, columns)
             table = table + own
             doubtful = np.flatnonzero(~(table > 100 * (error + width)))
             which, row = np.divmod(doubtful, len(rows))
@@ -126,12 +128,12 @@ class Points:
 
         return losses
 
-    def _scores(self, centres: Array) -> tuple[Array, Array]:
+    def _scores(self, centres: Array, columns: Array | None) -> tuple[Array, Array]:
         """The (centres, rows) scores, and the most that each row's are too low."""
-        if self.is_sparse:
+        if columns is None:
             both = self.map_sparse(centres, lambda _, b: np.column_stack([b.lower, b.widest()]))
             return both[:, :-1].T, both[:, -1]
-        (vectors, norms), matrix = self.lifted, np.empty((len(centres), self.frame.width), "f4")
+        norms, matrix = self.lifted[1], np.empty((len(centres), self.frame.width), "f4")
         errors = self.frame.centres(centres, matrix)
-        lower = matrix @ vectors.T
+        lower = matrix @ columns
         return lower, Bounds(lower.T, norms, errors).widest()

@@ -16,6 +16,7 @@ from dualflat.engine import sweep
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import GOLDEN, Rows, stacked
 from dualflat.engine.summary import Summary
+from dualflat.engine.threads import parallel
 from dualflat.numeric.arrays import Array
 
 Model = TypeVar("Model")
@@ -159,6 +160,7 @@ class Stream(ABC, Generic[Model]):
             weights=weights * 0.5 ** ((rows.total_weight - weights.cumsum()).clip(0) / half_life),
         )
 
+    @parallel()
     def _review(self) -> None:
         sample, is_first = self.sample(), self._summary is None
         better = self.refit(sample, is_first, self._is_real and self._reservoir.has_all)

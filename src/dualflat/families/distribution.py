@@ -162,7 +162,7 @@ class Distribution:
         return np.exp(self.logpdf(x))
 
     def sample(self, n: int | None = None, random_state: Seed = None) -> Array:
-        """Draws of shape (n, *shape, *event_shape); with no `n`, one draw from each member."""
+        """Draws of shape `(n, *shape, *event_shape)`; with no `n`, one draw from each member."""
         if n is not None and not (type(n) is int and n >= 0):
             checks.check_number(n, "n", 0, whole=True)
         shape = (() if n is None else (n,)) + self.shape + self.event_shape

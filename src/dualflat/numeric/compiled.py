@@ -4,6 +4,7 @@ import functools
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
@@ -70,41 +71,62 @@ def either_precision(arguments: Callable[[Any], tuple[Any, ...]]) -> Callable[[F
 
 
 def elementwise(function: Callable[..., float]) -> Callable[..., Any]:
-    """Turn a function of floats into a broadcasting function of arrays."""
-    signature = types.float64(*[types.float64] * function.__code__.co_argcount)
-    compiled = _on_first_use(functools.partial(numba.vectorize, [signature]), function)
+    """Turn a function of up to four floats into a broadcasting function of arrays.
+
+    One of Numba's ufuncs would compile its loop again in every process, which takes 25 ms.
+    """
+    count = function.__code__.co_argcount
+    # Numba caches no closure over a function, so each loop gets its formula as a global.
+    known = function.__globals__ | {"_formula": helper(function), "_count": count}
+    loop = FunctionType(_each.__code__, known | {"__name__": __name__}, function.__name__)
+    compiled, unused = kernel(*[reads(1)] * 4, writes(1))(loop), [np.zeros(1)] * (4 - count)
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        # Compiled code may evaluate both sides of a branch, which raises flags for no reason.
-        with np.errstate(all="ignore"):
-            return compiled().ufunc(*args)
+        arrays = [np.asarray(x, dtype=float) for x in args]
+        out = np.empty(arrays[0].shape if count == 1 else np.broadcast(*arrays).shape)
+        compiled(
+            *[x.ravel() if x.size == 1 else _flat(x, out) for x in arrays], *unused, out.ravel()
+        )
+        return out[()]
 
     return call
+
+
+_formula: Any
+_count: int
+
+
+def _each(a: Any, b: Any, c: Any, d: Any, out: Any) -> None:
+    steps = len(a) > 1, len(b) > 1, len(c) > 1, len(d) > 1
+    for i in range(len(out)):
+        values = a[i * steps[0]], b[i * steps[1]], c[i * steps[2]], d[i * steps[3]]
+        out[i] = _formula(*values[:_count])  # noqa: F821
 
 
 def over_pairs(loop: Callable[[Any, Any, Any], None]) -> Callable[[Any, Any], Any]:
     """Turn a loop over flat p, q and out into a broadcasting function of p and q.
 
-    Numba's ufuncs call their function once an entry, which is six times slower than this.
+    Such a loop can vectorise, which is six times faster than `elementwise`.
     """
     compiled = kernel(reads(1), reads(1), writes(1))(loop)
-
-    def flat(x: Any, out: Any) -> Any:
-        if x.shape == out.shape:
-            return x.ravel()
-        whole = np.empty(out.shape)
-        whole[...] = x
-        return whole.ravel()
 
     @functools.wraps(loop)
     def call(p: Any, q: Any) -> Any:
         p, q = np.asarray(p, dtype=float), np.asarray(q, dtype=float)
         out = np.empty(p.shape if p.shape == q.shape else np.broadcast(p, q).shape)
-        compiled(flat(p, out), flat(q, out), out.ravel())
+        compiled(_flat(p, out), _flat(q, out), out.ravel())
         return out[()]
 
     return call
+
+
+def _flat(x: Any, out: Any) -> Any:
+    if x.shape == out.shape:
+        return x.ravel()
+    whole = np.empty(out.shape)
+    whole[...] = x
+    return whole.ravel()
 
 
 def _on_first_use(build: Callable[..., Any], function: Callable[..., Any]) -> Callable[[], Any]:
