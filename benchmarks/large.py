@@ -101,9 +101,9 @@ def streams(n: int, d: int, k: int, size: int):
             model = kind(k, random_state=seed, **options)
             for start in range(0, n, size):
                 model.partial_fit(X[start : start + size])
-            return model.cluster_centers_ is not None and model
+            return model
 
-        results += [best_time(streamed), np.mean([-streamed(seed).score(X) for seed in range(3)])]
+        results += [best_time(streamed), np.mean([-streamed(seed).score(X) for seed in range(10)])]
     return duration(results[0]), ratio(results[2], results[0]), f"{results[1] / results[3]:.3f}"
 
 

@@ -8,10 +8,10 @@ from scipy import stats
 from dualflat.numeric import special
 
 KERNEL = """
-from dualflat.numeric.compiled import elementwise
+from dualflat.numeric.compiled import kernel, types
 def double(x):
     return 2 * x
-print(elementwise(double)(2.0))
+print(kernel(types.float64)(double)(2.0))
 """
 
 

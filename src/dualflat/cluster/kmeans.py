@@ -29,6 +29,7 @@ class Plan:
     n_init: int
     max_iter: int
     tol: float
+    is_thorough: bool = False  # whether to try spare seeds even on few rows
 
 
 class Outcome(NamedTuple):
@@ -145,7 +146,8 @@ def _start(points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generat
     rows, k = points.rows, plan.k
     if plan.init == "random":
         return smooth(rows.block(random_rows(rows, k, rng)), 0)
-    spare = k // 4 if len(rows) > seeding.pool_size(k) * 2 and k <= 2000 else 0
+    is_worth_it = len(rows) > (10 * k if plan.is_thorough else 2 * seeding.pool_size(k))
+    spare = k // 4 if is_worth_it and k <= 2000 else 0
     seeds = seeding.seed_rows(points, k + spare, rng, seeding.greedy_trials(k) + 2, smooth)
     centres = smooth(rows.block(seeds), 0)
     if not spare:

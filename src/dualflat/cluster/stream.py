@@ -70,7 +70,7 @@ class KMeansStream(Stream[Array]):
 
     def refit(self, sample: Rows, is_first: bool, is_exact: bool) -> Array | None:
         points, plan = Points(self.loss, sample), self._plan
-        plan = plan if is_first else replace(plan, init="k-means++", n_init=1)
+        plan = plan if is_first else replace(plan, init="k-means++", n_init=1, is_thorough=True)
         (total, _), found = min(
             kmeans.runs(points, plan, self.smooth, self._rng), key=lambda run: run[0].loss
         )

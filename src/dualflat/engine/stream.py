@@ -6,6 +6,7 @@ rows is kept too. Whenever the rows have multiplied or changed, a fresh fit to i
 """
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Generic, TypeVar
 
@@ -20,10 +21,9 @@ from dualflat.engine.threads import parallel
 from dualflat.numeric.arrays import Array
 
 Model = TypeVar("Model")
-_EARLY, _LATE = (
-    3,
-    200,
-)  # a steady stream's growth between reviews, until and once the sample is full
+# A steady stream's growth between reviews, until and once the sample is full.
+_EARLY, _LATE = 3, 200
+_SMALL = 50_000  # entries of a chunk
 _PATIENCE = 0.2  # the share of all rows that may come between reviews of a changing one
 _SHIFT = 0.05  # of the mean score of all rows, in deviations, that calls for a review at once
 _TESTED, _SIGMAS = 100, 5  # rows that are tested together, and how far they must be out
@@ -121,7 +121,9 @@ class Stream(ABC, Generic[Model]):
         self._reservoir.add(rows)
         if self._summary is None:
             return self._review()
-        total, fresh = self._sweep(self.model, rows)
+        # BLAS's own threads, once woken by the form, would spin on the cores that the sweep needs.
+        with parallel() if rows.table.size > _SMALL else nullcontext():
+            total, fresh = self._sweep(self.model, rows)
         self._summary = self._summary.merge(fresh)
         self.model, self._since = self.estimate(self._summary), self._since + rows.total_weight
         self._recent = self._recent + np.append([len(rows), total], fresh.count)
