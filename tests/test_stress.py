@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from members import FAMILIES, mixture_and_rows
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import dualflat as df
 
@@ -170,3 +171,17 @@ def test_outliers(trouble, seed):
         scores = df.MixtureOutlierDetector(n_components=1).fit(x).score_samples(x)
         assert (-np.inf < scores).all()
         assert (scores <= 0).all()
+
+
+@pytest.mark.parametrize("zeros", [0, 0.6])
+@pytest.mark.parametrize("name", [*DIVERGENCES, "squared_hellinger", "exponential", "logistic"])
+def test_sparse_rows_give_what_dense_ones_do(name, zeros, rng):
+    x = rng.uniform(0.05, 0.95, (300, 40)) * (rng.random((300, 40)) >= zeros)
+    stored = sparse.csr_array(x)
+    with sound_or_refused():
+        exact = df.divergence(x[:, None], x[:50], name)
+        assert_allclose(df.pairwise(stored, stored[:50], name), exact, rtol=1e-9)
+        model = df.BregmanKMeans(3, name, random_state=0).fit(stored)
+        losses = df.divergence(x[:, None], model.cluster_centers_, name)
+        assert (model.labels_ == losses.argmin(axis=1)).all()
+        assert_allclose(-model.score(stored), losses.min(axis=1).sum())
