@@ -32,6 +32,8 @@ from .families import Distribution as Distribution
 from .families import Family as Family
 from .mixtures.compare.divergences import mixture_kl as mixture_kl
 from .mixtures.mixture import Mixture as Mixture
+from .numeric.messages import DataWarning as DataWarning
+from .numeric.messages import InputError as InputError
 from .numeric.warnings import CollapseWarning as CollapseWarning
 
 __version__: str

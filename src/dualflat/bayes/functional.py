@@ -4,7 +4,6 @@ d(f, g) = φ[f] − φ[g] − δφ[g; f − g], for a convex functional φ. Func
 with weights, and then this is a Bregman divergence between vectors.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +19,7 @@ from dualflat.mixtures.compare.integrals import kl_terms
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.warnings import filtered
 
 Functional = Callable[[Array, Array], float]  # of a function's values, and their weights
 
@@ -139,7 +139,7 @@ def _slope(functional: Functional, at: Array, way: Array, w: Array) -> float:
         return (4 * (second - first) - (third - first)) / (2 * h)
 
     def by_complex_step(way: Array) -> float:
-        with warnings.catch_warnings(action="ignore"):
+        with filtered("ignore"):
             try:
                 return float(np.imag(functional(at + 1e-200j * way, w)) * 1e200)
             except (TypeError, ValueError):

@@ -1,6 +1,5 @@
 """A mixture for each class."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from dualflat.families.registry import as_family
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix, Seed, as_rng
-from dualflat.numeric.warnings import CollapseWarning
+from dualflat.numeric.warnings import CollapseWarning, muted
 
 _MOST_COMPONENTS = 10
 
@@ -89,9 +88,7 @@ class MixtureClassifier(Classifier):
         scaler = Scaler(x, "standard" if self._is_scaled() else None)
         family, rows = family.rows_to_fit(scaler(x), None, "X", None)
         parts = [rows.table[codes == code] for code in range(codes.max() + 1)]
-        with warnings.catch_warnings():
-            if predictive:  # its prior does what the floor would
-                warnings.simplefilter("ignore", CollapseWarning)
+        with muted(CollapseWarning) if predictive else muted():  # its prior acts as a floor
             self.mixtures_ = [self._mixture(family, part, rng) for part in parts]
         densities = list(map(_Predictive, self.mixtures_, parts)) if predictive else self.mixtures_
         return _Densities(scaler, densities, log_frequencies(np.bincount(codes)))
@@ -105,8 +102,7 @@ class MixtureClassifier(Classifier):
             return fitted(min(self.n_components, most)).mixture_
         best = fitted(1)
         for k in range(2, min(most, _MOST_COMPONENTS) + 1):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about a fit that may not be kept
+            with muted(Warning):  # about a fit that may not be kept
                 other = fitted(k)
             if other.bic(rows) >= best.bic(rows) or other.collapsed_.any():
                 break

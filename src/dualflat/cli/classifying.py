@@ -16,7 +16,7 @@ from dualflat.cli.matching import Matching
 from dualflat.io.sheets import Sheet
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.places import located
+from dualflat.numeric.messages import located
 from dualflat.tables import frames
 from dualflat.tables.columns import Column
 from dualflat.tables.features import Features, as_column
@@ -39,7 +39,7 @@ class Lesson:
     """A training table as numbers, with its classes as codes; −1 for a row that has none."""
 
     def __init__(self, chosen: inputs.Chosen, label: str, method: str) -> None:
-        checks.check_choice(method, "--method", _METHODS)
+        checks.check_choice(method, "method", _METHODS)
         self.sheet, self.kind = chosen.sheet, getattr(dualflat, _METHODS[method])
         (label,) = self.sheet.named([label])
         chosen.columns = [name for name in chosen.columns if name != label]

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec
@@ -17,6 +16,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from dualflat.cli.messages import plain
 from dualflat.engine.extremes import without_extremes
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.warnings import filtered
 from dualflat.tables.selection import Candidate
 
 P = ParamSpec("P")
@@ -42,7 +42,7 @@ def colour(group: int) -> str:
 def _picture(draw: Callable[P, Axes]) -> Callable[P, str]:
     @wraps(draw)
     def address(*args: P.args, **kwargs: P.kwargs) -> str:
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+        with matplotlib.rc_context(_STYLE), filtered("ignore"):
             figure: Any = draw(*args, **kwargs).figure
             figure.savefig(svg := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
         return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

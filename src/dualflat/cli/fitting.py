@@ -60,7 +60,7 @@ def conclude(
 ) -> None:
     with messages.working("resampling"):
         summary = model.summary(resamples)
-    summary.notes[:] = [messages.reworded(n) for n in summary.notes if not n.startswith("Left out")]
+    summary.notes[:] = [messages.worded(n) for n in summary.notes if not n.startswith("Left out")]
     described, columns = _described(chosen, model), _columns(chosen, model)
     if described and len(chosen.table) < chosen.sheet.n_rows:
         summary.notes.append(f"Described columns rest on {len(chosen.table):,} of the rows")

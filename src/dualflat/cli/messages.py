@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import shlex
 import signal
 import sys
 import warnings
@@ -14,24 +15,20 @@ from typing import Any
 from rich.cells import cell_len
 from rich.console import Console
 
+from dualflat.numeric.messages import DataWarning, InPython, Keyword, Place, Setting, message_of
+
 BAD_INPUT, BAD_FILE, NO_MEMORY = 1, 3, 4  # 2 is for bad arguments
 
-# The library speaks of Python's arguments, and counts rows from 0.
-_WORDING: list[tuple[str, Any]] = [
-    (r"missing_values=\{'(.*)': (\S+)\}", r"--missing '\1=\2'"),
-    (r"weight_type='(\w+)'", r"--weight-type \1"),
-    (r"\bweight_type\b", "--weight-type"),
-    (r"\bmax_components\b", "--max-k"),
-    (r"\bn_c(?:omponents|lusters)=", "-k "),
-    (r" ?\(n_samples=\d+\)", ""),
-    (r"\bn_samples=(\d+) should be >=", r"\1 rows are too few for"),
-    (r"sample_weight\[(\d+)\]", lambda found: f"row {int(found[1]) + 1}"),
-    (r"\bsample_weight\b", "--weights"),
-    (r"\brow (\d+)(?=(?:, column .*)? of X\b)", lambda found: f"row {int(found[1]) + 1}"),
-    (r"the argument (\w+)=…, or its Generator", r"--parameter \1=…"),
-    (r"; raise max_iter or tol|, or use family='auto'", ""),
-    (r"(?<![-'\"/\\])\bX\b(?![-'\"/\\]|\.\w)", "the table"),
-]
+_FLAGS = {
+    "n_components": "-k",
+    "n_clusters": "-k",
+    "max_components": "--max-k",
+    "missing_values": "--missing",
+    "column_families": "--family",
+    "quotes": "--no-quotes",
+}
+_ARGUMENTS: dict[str | None, str] = {"X": "the table", "sample_weight": "--weights"}
+_VALUES = {".": "point", ",": "comma"}
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -40,17 +37,34 @@ def plain(text: Any) -> str:
     return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 
-def reworded(message: str) -> str:
-    for pattern, replacement in _WORDING:
-        message = re.sub(pattern, replacement, message)
-    return message
+def worded(message: str) -> str:
+    """A library's message in the command's terms. Text that has no parts stays as it is."""
+    return "".join(map(_term, getattr(message, "parts", [message])))
+
+
+def _term(part: Any) -> str:
+    match part:
+        case InPython():
+            return ""
+        case Place(argument=argument):
+            return part.worded(_ARGUMENTS.get(argument, argument), first_row=1)
+        case Keyword(name=name):
+            return f"--parameter {name}=…"
+        case Setting(name=name, value=value, column=column):
+            flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+            if value is None or isinstance(value, bool):
+                return flag
+            value = value[0] if isinstance(value, list) else value
+            value = _VALUES[value] if name == "decimal" else value
+            return f"{flag} {shlex.quote(str(value) if column is None else f'{column}={value}')}"
+    return str(part)
 
 
 def notify(*messages: str, kind: str = "note", style: str = "yellow") -> None:
     for message in messages:
         console = _console(stderr=True)
         console.print(f"{kind}:", style=style, end=" ")
-        console.print(plain(message))
+        console.print(plain(worded(message)))
 
 
 def show(title: str, rows: Sequence[Sequence[Any]], left: int = 1) -> None:
@@ -101,7 +115,7 @@ def explained() -> Iterator[None]:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = lambda message, *_, **__: notify(reworded(str(message)), kind="warning")
+    warnings.showwarning = lambda message, *_, **__: _show_warning(message)
     try:
         yield
     except BrokenPipeError:
@@ -113,7 +127,11 @@ def explained() -> Iterator[None]:
     except MemoryError:
         _fail("out of memory; use fewer columns or groups", NO_MEMORY)
     except (ValueError, NotImplementedError) as error:
-        _fail(reworded(str(error)), BAD_INPUT)
+        _fail(message_of(error), BAD_INPUT)
+
+
+def _show_warning(warning: Any) -> None:
+    notify(message_of(warning), kind="note" if isinstance(warning, DataWarning) else "warning")
 
 
 def _fail(message: str, code: int) -> None:

@@ -15,7 +15,7 @@ from dualflat.families import Distribution
 from dualflat.io.sheets import Sheet
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.places import located
+from dualflat.numeric.messages import located
 from dualflat.tables import frames
 from dualflat.tables.columns import Column
 

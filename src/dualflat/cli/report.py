@@ -1,6 +1,5 @@
 """One HTML page on a fit, which needs no other file and runs no script."""
 
-import warnings
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
@@ -18,6 +17,7 @@ from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.warnings import muted
 from dualflat.tables import contrasts, frames
 from dualflat.tables.columns import Column
 from dualflat.tables.features import Features, spread_out
@@ -143,7 +143,7 @@ class _View:
             return self.model.candidates_
         most = max(self.model.max_components, self.model.n_components_ + 2)
         search = clone(self.model).set_params(n_components="auto", max_components=most)
-        with warnings.catch_warnings(action="ignore"):
+        with muted(Warning):
             return search.fit(self.X, sample_weight=self.weights).candidates_
 
 

@@ -1,6 +1,5 @@
 """The sweep in PyTorch, on a tensor's own device. Forms and sums are small, and stay in NumPy."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from dualflat.engine.lift import Lift
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import Domain
+from dualflat.numeric.warnings import filtered
 
 
 def like(x: Tensor, values: Any) -> Tensor:
@@ -48,7 +48,7 @@ def takes(form: Form, x: Tensor) -> bool:
 def runs(function: Callable[[Any], Any], x: Tensor) -> bool:
     """Whether a function of rows is written for any array namespace, and not for NumPy alone."""
     try:
-        with warnings.catch_warnings(action="error"):
+        with filtered("error"):
             result = function(x[:1].double())
     except Exception:
         return False

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,45 @@ from dualflat.io import archive
 from dualflat.io.atomic import PathLike
 from dualflat.numeric.arrays import Seed, as_rng
 
+_LOCK = "dualflat.lock"
 _OURS = re.compile(r"\.?(fit|[0-9a-f]{32})\.checkpoint(\.[0-9a-f]{8}\.part)?")
+
+
+@contextmanager
+def reserved(folder: PathLike | None) -> Iterator[None]:
+    """Keep other fits out of a checkpoint's folder, and clear it if this one ends well.
+
+    The lock is the operating system's, so a fit that is killed leaves none behind.
+    """
+    if folder is None:
+        yield
+        return
+    if not isinstance(folder, str | os.PathLike) or Path(folder).is_file():
+        raise ValueError(f"checkpoint must be the path of a folder, not {folder!r}")
+    from filelock import FileLock, Timeout
+
+    (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise ValueError(
+            f"another fit is using the checkpoint {folder}; wait for it, or name another folder"
+        ) from None
+    with lock:
+        yield
+        for path in sorted(folder.iterdir(), key=lambda path: path.stem == "fit"):
+            if _OURS.fullmatch(path.name):
+                path.unlink()
+        with suppress(OSError):  # Windows removes it on release, and not before
+            (folder / _LOCK).unlink()
+    with suppress(OSError):  # the user keeps something else there
+        folder.rmdir()
 
 
 def journalled(rows: Rows, folder: PathLike | None, seed: Seed) -> tuple[Rows, np.random.Generator]:
     """The rows, with a journal if there is a folder for one, and the generator to fit them with."""
     if folder is None:
         return rows, as_rng(seed)
-    if not isinstance(folder, str | os.PathLike) or Path(folder).is_file():
-        raise ValueError(f"checkpoint must be the path of a folder, not {folder!r}")
     mark = rows.whole.census.mark if rows.whole else mark_of(rows.exact, np.arange(len(rows)))
     journal, rng = Journal(folder, mark), as_rng(seed)
     if not isinstance(seed, int | np.integer):  # it would be in another state next time
@@ -41,7 +72,6 @@ class Journal:
     def __init__(self, folder: PathLike, mark: int) -> None:
         """`mark` is a checksum of the rows."""
         self._folder, first = Path(folder), Path(folder, "fit.checkpoint")
-        self._folder.mkdir(parents=True, exist_ok=True)
         if not first.exists():
             archive.write(first, mark)
         if archive.read(first) != mark:
@@ -55,13 +85,6 @@ class Journal:
 
     def note(self, key: tuple[Any, ...], value: Any) -> None:
         archive.write(self._path(key), value)
-
-    def clear(self) -> None:
-        for path in sorted(self._folder.iterdir(), key=lambda path: path.stem == "fit"):
-            if _OURS.fullmatch(path.name):
-                path.unlink()
-        with suppress(OSError):  # the user keeps something else there
-            self._folder.rmdir()
 
     def _path(self, key: tuple[Any, ...]) -> Path:
         digest = hashlib.sha256()

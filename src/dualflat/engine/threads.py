@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import joblib
@@ -42,7 +42,8 @@ _process = _Process()
 def _after_fork() -> None:
     global _process
     if _process.holders:
-        _process.limit.restore_original_limits()
+        with _blas()[2].limit():
+            _process.limit.restore_original_limits()
     _process = _Process()
 
 
@@ -72,7 +73,9 @@ def parallel(n_jobs: int | None = None) -> Iterator[None]:
         yield
         return
     process, (every, per_process, per_thread) = _process, _blas()
-    with process.lock:
+    # threadpoolctl lets only the thread that last set OpenBLAS set it again, until that thread
+    # leaves a `with` of any limit. So we change it only inside one, and own it no longer.
+    with process.lock, per_thread.limit():
         if process.holders == 0:
             allowed = [library.num_threads for library in every.lib_controllers]
             process.blas_threads = min([_cores(), *filter(None, allowed)])
@@ -85,7 +88,7 @@ def parallel(n_jobs: int | None = None) -> Iterator[None]:
             yield
     finally:
         _caller.threads = None
-        with process.lock:
+        with process.lock, per_thread.limit():
             process.holders -= 1
             if process.holders == 0:
                 process.limit.restore_original_limits()
@@ -150,7 +153,10 @@ def _fold_on_threads(
             drain()
 
     try:
-        assistants = [_process.pool.submit(assist) for _ in range(threads - 1)]
+        assistants = []
+        with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
+            for _ in range(threads - 1):
+                assistants.append(_process.pool.submit(assist))
         drain()
         for assistant in assistants:
             if not assistant.cancel():

@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.engine.journal import reserved
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources.census import Census
 from dualflat.engine.sources.source import Chunk, Shape
@@ -69,12 +70,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
                 "use MixtureModel with a family such as 'multinomial', 'poisson' or 'normal'"
             )
         with (
+            reserved(self.checkpoint),
             parallel(self.n_jobs),
             progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar,
         ):
             fit, rows = self._fit(source_of(self, X, sample_weight, True) or X, sample_weight, bar)
-        if rows.journal is not None:
-            rows.journal.clear()
         self._stream, self.n_samples_seen_ = None, rows.whole_weight
         self.converged_, self.collapsed_, self.n_iter_ = (
             fit.converged,

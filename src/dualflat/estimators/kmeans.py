@@ -26,7 +26,7 @@ from dualflat.cluster.scores import nearest_form
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.cluster.stream import KMeansStream
 from dualflat.engine import sweep
-from dualflat.engine.journal import journalled
+from dualflat.engine.journal import journalled, reserved
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources.source import Chunk, Shape, Source
 from dualflat.engine.sources.whole import surveyed, weights_of
@@ -46,6 +46,7 @@ from dualflat.geometry.named_losses import as_loss, with_centroid
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, dense
 from dualflat.numeric.domains import REAL, SIMPLEX
+from dualflat.numeric.messages import InputError, InPython, Place, Setting
 from dualflat.numeric.warnings import warn
 
 
@@ -138,7 +139,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
         self._check_settings()
         source = source_of(self, X, sample_weight, is_fit=True)
-        with parallel(self.n_jobs):
+        with reserved(self.checkpoint), parallel(self.n_jobs):
             loss, rows = self._rows_to_fit(X if source is None else source, sample_weight)
             rows, rng = journalled(rows, self.checkpoint, self.random_state)
             points, smooth = Points(loss, rows), Smoothing.of(loss, rows, self.smoothing)
@@ -154,8 +155,6 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
                 )
         if not found.converged:
             warn(f"k-means did not converge in max_iter={self.max_iter} steps", ConvergenceWarning)
-        if rows.journal is not None:
-            rows.journal.clear()
         shell.record_columns(self, source or X, rows.table)
         self._hold(loss, found.centres, shares, rows.whole_weight, smooth, None)
         self.inertia_, self.temperature_ = inertia, temperature
@@ -314,13 +313,19 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         else:
             rows = _rows(loss, X, sample_weight)
         if len(rows) < self.n_clusters:
-            raise ValueError(f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}.")
+            raise InputError(
+                f"{len(rows)} row(s) are too few for ",
+                Setting("n_clusters", self.n_clusters),
+                InPython(f": n_samples={len(rows)} should be >= n_clusters={self.n_clusters}."),
+            )
         if (
             loss.domain is REAL
             and float(abs(rows.table[:10]).max()) < 1e-100
             and 0 < float(abs(rows.table).max()) < 1e-100
         ):
-            raise ValueError("the values of X are all below 1e-100 in size; rescale them")
+            raise InputError(
+                "the values of ", Place(), " are all below 1e-100 in size; rescale them"
+            )
         checks.check_memory(8 * self.n_clusters * rows.columns, "these centres", "use fewer")
         return self._for_histograms(loss, rows), rows
 
@@ -374,7 +379,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         if found.converged and not shares.all():
             warn(
                 f"Number of distinct clusters ({np.count_nonzero(shares)}) found smaller than "
-                f"n_clusters ({self.n_clusters}). Possibly due to duplicate points in X.",
+                f"n_clusters ({self.n_clusters}). Possibly due to duplicate points.",
                 ConvergenceWarning,
             )
 

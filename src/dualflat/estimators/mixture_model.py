@@ -22,6 +22,7 @@ from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
+from dualflat.numeric.messages import Message, Setting
 from dualflat.tables import frames
 from dualflat.tables.columns import Column
 from dualflat.tables.contrasts import described
@@ -173,7 +174,13 @@ class MixtureModel(MixtureEstimator):
             names = [column.name for column in layout.columns if column.family is not None]
             summary = replace(summary, profile={name: summary.profile[name] for name in names})
         if self.at_limit_:
-            summary.notes.append("The search reached max_components, so there may be more groups")
+            summary.notes.append(
+                Message(
+                    "The search reached ",
+                    Setting("max_components"),
+                    ", so there may be more groups",
+                )
+            )
         if layout and (
             out := [f"{c.name!r} ({c.reason})" for c in layout.columns if c.family is None]
         ):

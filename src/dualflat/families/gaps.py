@@ -17,6 +17,7 @@ from dualflat.families.gaussian import Gaussian
 from dualflat.families.product import Product
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import InputError, InPython, Place
 
 
 def blocks(family: Family, d: int) -> list[tuple[Family, slice]]:
@@ -53,15 +54,17 @@ def as_rows(family: Family, X: Any, typical: Callable[[], Array] | None = None) 
     for factor, columns in blocks(family, table.shape[1]):
         own = gaps[:, columns]
         if not _is_divisible(factor) and (partly := own.any(axis=1) & ~own.all(axis=1)).any():
-            raise ValueError(
-                f"the columns of {factor.name} must be all given or all NaN, unlike those of row "
-                f"{partly.argmax()} of X"
+            raise InputError(
+                f"the columns of {factor.name} must be all given or all NaN, unlike those of ",
+                Place(row=int(partly.argmax())),
             )
         if typical is None:
             if (empty := own.all(axis=0)).any():
                 place = columns.start + int(empty.argmax())
                 name = place if names is None else list(names)[place]
-                raise ValueError(f"column {name!r} of X is all NaN; drop it, or use family='auto'")
+                raise InputError(
+                    Place(column=name), " is all NaN; drop it", InPython(", or use family='auto'")
+                )
             stand_in[columns] = (
                 np.nanquantile(actual[:, columns], 0.5, axis=0, method="lower")
                 if _is_divisible(factor)

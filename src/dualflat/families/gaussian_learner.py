@@ -18,6 +18,7 @@ from dualflat.families.learner import DegenerateComponent, Learner
 from dualflat.families.scale import FLOOR, SAMPLE_ROWS, Rounding, column_widths
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import InputError, Place
 
 _SINGULAR = 1e-13  # a correlation matrix's eigenvalue below this is rounding, not variation
 
@@ -117,7 +118,7 @@ class GaussianLearner(Learner):
     def check_scale(self) -> None:
         faint = self.pooled.variances[0] < 1e-200
         if faint.any() and (np.ptp(self._sample[:, faint], axis=0) > 0).any():
-            raise ValueError("a column of X varies by under 1e-100; change its units")
+            raise InputError("a column of ", Place(), " varies by under 1e-100; change its units")
 
     @cached_property
     def floor(self) -> Array:

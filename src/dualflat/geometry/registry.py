@@ -8,6 +8,7 @@ from dualflat.geometry import matrix_generators as matrices
 from dualflat.geometry import vector_generators as vectors
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.simplex import OnSimplex
+from dualflat.numeric.messages import InputError, InPython, Keyword
 
 GENERATORS: dict[str, type[Generator]] = {
     "squared_euclidean": vectors.SquaredEuclidean,
@@ -36,7 +37,12 @@ def as_generator(given: Generator | str, options: dict[str, Any] | None = None) 
         raise ValueError(f"generator must be a Generator or one of {names}, not {given!r}")
     options, needed = {} if options is None else options, _arguments(GENERATORS[given])
     if missing := set(needed) - options.keys():
-        raise ValueError(f"{given} needs the argument {' and '.join(missing)}=…, or its Generator")
+        raise InputError(
+            f"{given} needs ",
+            InPython("the argument "),
+            Keyword(min(missing)),
+            InPython(", or its Generator"),
+        )
     return GENERATORS[given](**{name: options.pop(name) for name in needed})
 
 

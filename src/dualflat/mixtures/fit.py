@@ -20,6 +20,7 @@ from dualflat.mixtures.sampling import sampled, search_size
 from dualflat.mixtures.search import CHECK_SAMPLE, Found, Search
 from dualflat.mixtures.starts import Seeder
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import InputError, InPython, Message, Place, Setting
 from dualflat.numeric.warnings import CollapseWarning, warn
 
 ALGORITHMS: dict[str, Algorithm] = {
@@ -137,9 +138,13 @@ def check_rows(learner: Learner, k: int, plan: Plan) -> None:
     n = len(rows) if rows.weights is None else np.count_nonzero(rows.weights)
     if n < k:
         found = "one row" if n == 1 else f"{n} rows"
-        raise ValueError(
-            f"X has {found}{'' if n == len(rows) else ' of weight above 0'} (n_samples={n}), "
-            f"which is too few for n_components={k}. Each row must be one observation"
+        raise InputError(
+            Place(),
+            f" has {found}{'' if n == len(rows) else ' of weight above 0'}",
+            InPython(f" (n_samples={n})"),
+            ", which is too few for ",
+            Setting("n_components", k),
+            ". Each row must be one observation",
         )
     learner.check_size(k)
     learner.check_scale()
@@ -163,13 +168,18 @@ def _check_start(problem: Problem, start: Mixture) -> None:
             problem.rows.block_weights() > 0
         )
         if impossible.any():
-            raise ValueError(f"the start gives row {impossible.argmax()} of X a probability of 0")
+            raise InputError(
+                "the start gives ", Place(row=int(impossible.argmax())), " a probability of 0"
+            )
 
 
 def _report(fit: Fit, run: Run, plan: Plan, floors_are_expected: bool) -> None:
     if not fit.converged and plan.max_iter > 0:
         warn(
-            f"the fit did not converge in {plan.max_iter} iteration(s); raise max_iter or tol",
+            Message(
+                f"the fit did not converge in {plan.max_iter} iteration(s)",
+                InPython("; raise max_iter or tol"),
+            ),
             ConvergenceWarning,
         )
     empty = fit.mixture.weights == 0
@@ -190,7 +200,11 @@ def _report(fit: Fit, run: Run, plan: Plan, floors_are_expected: bool) -> None:
         )
     elif run.flat_directions()[run.mixture.weights > 0].all():
         warn(
-            f"every component collapsed in a direction where X itself has no spread (a constant "
-            f"or repeated column, or too few rows); {floored}",
+            Message(
+                "every component collapsed in a direction where ",
+                Place(),
+                " itself has no spread (a constant or repeated column, or too few rows); ",
+                floored,
+            ),
             CollapseWarning,
         )

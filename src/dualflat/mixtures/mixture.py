@@ -17,6 +17,7 @@ from dualflat.mixtures.draws import draw_from
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, read_only
 from dualflat.numeric.domains import REAL
+from dualflat.numeric.messages import InputError, Place
 
 if TYPE_CHECKING:
     from dualflat.mixtures.reduce.hierarchy import Hierarchy
@@ -397,4 +398,4 @@ def check_possible(log_densities: Array) -> None:
 
 
 def _no_posterior(row: int) -> ValueError:
-    return ValueError(f"row {row} of X has probability 0 under every component, so no posterior")
+    return InputError(Place(row=row), " has probability 0 under every component, so no posterior")

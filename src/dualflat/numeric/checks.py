@@ -13,6 +13,8 @@ from scipy import sparse
 from dualflat.numeric.arrays import Array, Matrix, dense, on_host
 from dualflat.numeric.domains import NON_NEGATIVE, POSITIVE_DEFINITE, REAL, Domain
 from dualflat.numeric.linalg import symmetrised
+from dualflat.numeric.memory import memory
+from dualflat.numeric.messages import Entry, InputError, Message, Place, Setting
 
 MAX_MAGNITUDE = 1e100  # squares, and their sums over any number of rows, stay finite
 DATA = Domain("finite values, at most 1e100 in size", -MAX_MAGNITUDE, MAX_MAGNITUDE)
@@ -41,6 +43,8 @@ def as_numbers(values: Any, name: str) -> Array:
     is_mixed = "b" in kinds or (kinds and not all(isinstance(t, np.dtype) for t in values.dtypes))
     if is_mixed and kinds <= set("fiub"):  # pandas would make an array of Python objects
         values = values.to_numpy(dtype=float, na_value=np.nan)
+    if hasattr(values, "collect_schema") and any(t.is_temporal() for t in values.dtypes):
+        values = np.empty(0, "m8[s]")  # Polars would give their counts of ticks
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -57,14 +61,13 @@ def as_numbers(values: Any, name: str) -> Array:
         names = names_of(values)
         index = next((i for i, value in np.ndenumerate(array) if not _is_number(value)), ())
         value = array.item(index)
-        message = f"{name} must hold numbers; {_place(name, index, names)} is {value!r}"
-        if hasattr(value, "logpdf"):
-            message += (
-                ". Several distributions go in one batch, as in Normal().at(mean=[0, 1], sd=1)"
-            )
-        elif isinstance(value, Collection) and not isinstance(value, str | bytes):
-            raise TypeError(f"{message} ({error})") from None
-        raise ValueError(message) from None
+        message = Message(Place(name), " must hold numbers; ", _place(name, index, names))
+        hint = ". Several distributions go in one batch, as in Normal().at(mean=[0, 1], sd=1)"
+        if not hasattr(value, "logpdf"):
+            hint = ""
+            if isinstance(value, Collection) and not isinstance(value, str | bytes):
+                raise TypeError(f"{message} is {value!r} ({error})") from None
+        raise InputError(message, f" is {value!r}{hint}", value=value) from None
 
 
 def as_floats(values: Any, name: str) -> Array:
@@ -73,7 +76,9 @@ def as_floats(values: Any, name: str) -> Array:
     array = array.astype(float, copy=False)
     if array.size and math.isnan(array.min() if array.ndim else array):
         index = tuple(np.argwhere(np.isnan(array))[0])
-        raise ValueError(f"{name} must hold numbers; {_place(name, index)} is NaN")
+        raise InputError(
+            Place(name), " must hold numbers; ", _place(name, index), " is NaN", value=math.nan
+        )
     return array
 
 
@@ -156,8 +161,8 @@ def check_table(
             outside &= weights[start : start + len(block)] > 0
         if outside.any():
             row = int(outside.argmax())
-            fault = _fault(block[row], domain, name, (start + row,), names)
-            raise ValueError(f"{owner} needs {domain.text}; {fault}")
+            needs = f"{owner} needs {domain.text}"
+            raise _fault(needs, block[row], domain, name, (start + row,), names)
 
 
 def all_inside(table: Matrix, domain: Domain) -> bool:
@@ -176,8 +181,8 @@ def check_values(values: Array, domain: Domain, ndim: int, owner: str, name: str
     inside = domain.admits(values, ndim)
     if not inside.all():
         index = tuple(np.argwhere(~inside)[0])
-        fault = _fault(values[index], domain, name, index, indexed=True)
-        raise ValueError(f"{owner} needs {domain.text} for {name}; {fault}")
+        needs = Message(f"{owner} needs {domain.text} for ", Place(name))
+        raise _fault(needs, values[index], domain, name, index, indexed=True)
 
 
 def as_weights(values: Any, n_rows: int, name: str = "sample_weight") -> Array | None:
@@ -194,7 +199,7 @@ def as_weights(values: Any, n_rows: int, name: str = "sample_weight") -> Array |
     for domain in (DATA, NON_NEGATIVE):
         check_values(weights, domain, 0, "dualflat", name)
     if not weights.any():
-        raise ValueError(f"{name} is zero for every row; at least one weight must be above 0")
+        raise InputError(Place(name), " is zero for every row; at least one weight must be above 0")
     return weights
 
 
@@ -217,12 +222,13 @@ def check_number(
             kind += f" above {minimum}" if exclusive else f" of {minimum} or more"
         if below < math.inf:
             kind += f" and below {below}"
-        raise ValueError(f"{name} must be {kind}, not {value!r}")
+        raise InputError(Setting(name), f" must be {kind}, not {value!r}", value=value)
 
 
 def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
     if not isinstance(value, str | bool | np.bool_) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        known = ", ".join(map(repr, choices))
+        raise InputError(Setting(name), f" must be one of {known}, not {value!r}", value=value)
 
 
 def call_with(function: Callable[..., T], name: str, options: dict[str, Any], *first: Any) -> T:
@@ -245,13 +251,6 @@ def check_memory(n_floats: float, job: str, way_out: str) -> None:
             f"{job} needs about {gigabytes:,.0f} GB, and this machine has "
             f"{available:,.0f} GB; {way_out}"
         )
-
-
-def memory() -> int:
-    """The machine's, in bytes."""
-    import psutil
-
-    return psutil.virtual_memory().total
 
 
 def _suspect_blocks(table: Matrix, domain: Domain) -> Iterator[tuple[int, Array]]:
@@ -278,32 +277,37 @@ def _entries_inside(x: Array, domain: Domain, most: float = math.inf) -> bool:
 
 
 def _fault(
+    needs: str,
     value: Array,
     domain: Domain,
     name: str,
     index: tuple[int, ...],
     names: Names = None,
     indexed: bool = False,
-) -> str:
+) -> InputError:
     """Say what is wrong with one value: its first bad entry, or else the whole of it."""
     bad = np.argwhere(~domain.admits_entries(value))
     if len(bad):
-        index, shown = (*index, *bad[0]), f"{value[tuple(bad[0])]:.15g}".replace("nan", "NaN")
+        index, value = (*index, *bad[0]), value[tuple(bad[0])]
+        shown = f"{value:.15g}".replace("nan", "NaN")
     else:
         shown = np.array2string(value, threshold=9, separator=", ").replace("\n", "")
-    return f"{_subscript(name, index) if indexed else _place(name, index, names)} is {shown}"
+    place = _subscript(name, index) if indexed else _place(name, index, names)
+    return InputError(needs, "; ", place, f" is {shown}", value=value)
 
 
-def _place(name: str, index: tuple[int, ...], names: Names = None) -> str:
+def _place(name: str, index: tuple[int, ...], names: Names = None) -> Place | str:
     if len(index) == 1:
-        return f"row {index[0]} of {name}"
+        return Place(name, int(index[0]))
     if len(index) != 2:
         return _subscript(name, index)
-    column = index[1] if names is None else repr(names[int(index[1])])
-    return f"row {index[0]}, column {column} of {name}"
+    row, column = map(int, index)
+    return Place(name, row, column if names is None else names[column])
 
 
-def _subscript(name: str, index: tuple[int, ...]) -> str:
+def _subscript(name: str, index: tuple[int, ...]) -> Place | str:
+    if len(index) == 1:
+        return Entry(name, int(index[0]))
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 

@@ -1,6 +1,7 @@
 """Numba compilation: on first use, for one signature, cached on disk."""
 
 import functools
+import pickle
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
+from numba.core.caching import FunctionCache
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -139,7 +141,11 @@ def _on_first_use(build: Callable[..., Any], function: Callable[..., Any]) -> Ca
         digest = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
         function.__qualname__ = f"{function.__name__}_{digest:08x}"
         try:
-            return build(cache=True)(function)
+            try:
+                return build(cache=True)(function)
+            except (EOFError, pickle.UnpicklingError):  # a crash or a full disk cut a file short
+                FunctionCache(function).flush()
+                return build(cache=True)(function)
         except (RuntimeError, OSError):  # no writable cache directory, or a full one
             return build(cache=False)(function)
 

@@ -1,16 +1,45 @@
 """Warnings about a fit that finished, but should not be taken at face value."""
 
 import inspect
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Literal
+
+_muted: ContextVar[tuple[type[Warning], ...]] = ContextVar("muted", default=())
+_swapping = threading.RLock()
 
 
 class CollapseWarning(UserWarning):
     """A fitted component has no rows, or no spread of its own in some direction."""
 
 
-def warn(message: str, category: type[Warning]) -> None:
+def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn from the caller's line, so that Python's once-per-line filter hides no other fit."""
+    warning = message if isinstance(message, Warning) else category(message)
+    if isinstance(warning, _muted.get()):
+        return
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("dualflat."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(warning, stacklevel=level)
+
+
+@contextmanager
+def filtered(action: Literal["ignore", "error"]) -> Iterator[None]:
+    """Treat the warnings of other people's code so. The filters are the whole process's, and two
+    threads that swap them at once leave them changed for good, so ours take turns."""
+    with _swapping, warnings.catch_warnings(action=action):
+        yield
+
+
+@contextmanager
+def muted(*categories: type[Warning]) -> Iterator[None]:
+    """Hold back our own warnings in this thread."""
+    token = _muted.set((*_muted.get(), *categories))
+    try:
+        yield
+    finally:
+        _muted.reset(token)

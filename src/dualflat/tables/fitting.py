@@ -17,6 +17,7 @@ from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Seed
+from dualflat.numeric.messages import Message, Setting
 from dualflat.numeric.warnings import warn
 from dualflat.tables import frames
 from dualflat.tables.groups import Groups, Model, log_jacobians
@@ -85,7 +86,10 @@ def fit_table(
     progress.finish(run.converged, run.trace)
     if at_limit := len(request.sizes) > 1 and plan.k == request.sizes[-1]:
         warn(
-            f"the search reached its limit of {plan.k} components; raise max_components",
+            Message(
+                f"the search reached its limit of {plan.k} components; raise ",
+                Setting("max_components"),
+            ),
             ConvergenceWarning,
         )
     fit = concluded(run, plan, floors_are_expected=layout is not None)

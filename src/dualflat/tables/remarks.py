@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import Message, Setting
 from dualflat.tables.columns import Column
 
 _PLACEHOLDERS = 0, -1, -9, -99, -999, -9999, 99, 999, 9999
@@ -35,10 +36,17 @@ def spikes(column: Column, x: Array, weights: Array) -> Iterator[str]:
             and not (value == 0 and column.whole and gaps.min() == 1 and counts[place] < 10 * near)
         ):
             what = "a likely placeholder" if is_usual else "likely a limit or a placeholder"
-            yield (
+            yield Message(
                 f"{column.name!r} is {value:g} in {counts[place] / counts.sum():.1%} of its rows, "
-                f"{what}. If it means no value, pass missing_values={{{column.name!r}: {value:g}}}"
+                f"{what}. If it means no value, pass ",
+                Setting("missing_values", _as_typed(value), column.name),
             )
+
+
+def _as_typed(value: float) -> float:
+    """To the digits that a logarithm and back leaves right."""
+    value = float(f"{value:.12g}")
+    return int(value) if value.is_integer() else value
 
 
 def repeats(column: Column, x: Array, weights: Array, labels: Array) -> Iterator[str]:

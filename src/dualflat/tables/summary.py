@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import Message, Setting
 from dualflat.tables import profiles, remarks
 from dualflat.tables.columns import Column, level_title
 from dualflat.tables.groups import Groups
@@ -113,12 +114,13 @@ def _notes(
     if summary.background * summary.size > 0.5:
         yield f"About {summary.background * summary.size:,.0f} row(s) belong to no group"
     if rows.weights is not None:
-        yield (
-            "Weights are taken as frequencies; if they are not, pass weight_type='sampling'"
-            if evidence.is_counted
-            else f"Weights are taken as sampling weights, of effective size {summary.size:,.0f}; "
-            f"if they are frequencies, pass weight_type='frequency'"
-        )
+        taken, other = "frequencies; if they are not", "sampling"
+        if not evidence.is_counted:
+            taken = (
+                f"sampling weights, of effective size {summary.size:,.0f}; if they are frequencies"
+            )
+            other = "frequency"
+        yield Message(f"Weights are taken as {taken}, pass ", Setting("weight_type", other))
     if rows.size < 0.99 * evidence.size:
         yield f"Stability, the test and these notes rest on {len(rows):,} of the rows"
     yield from (f"{column.name!r}: {column.reason}" for column in columns if column.has_text)

@@ -1,7 +1,6 @@
 """Small mixtures that stand for pictures, and pictures ranked by them."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from PIL import Image
 from dualflat.estimators.gaussian_mixture import GaussianMixture
 from dualflat.mixtures.compare import divergences
 from dualflat.mixtures.mixture import Mixture
-from dualflat.numeric.warnings import warn
+from dualflat.numeric.warnings import muted, warn
 from dualflat.vision.pictures import as_picture
 
 _SIDE = 48  # pixels of a thumbnail
@@ -29,7 +28,7 @@ def describe_image(image: Any, n_components: int = 8) -> Mixture:
         [(np.indices((_SIDE,) * 2).reshape(2, -1)[::-1].T + 0.5) / _SIDE, pixels[:, :3]]
     )
     model = GaussianMixture(n_components, reg_covar=1, n_init=1, tol=1e-3, random_state=0)
-    with warnings.catch_warnings(action="ignore"):  # about flat colours
+    with muted(Warning):  # about flat colours
         model.fit(points / _BLUR, sample_weight=pixels[:, 3] + 1e-9)
     return model.mixture_.affine(np.diag(_BLUR))
 

@@ -1,7 +1,6 @@
 """A picture as a mixture of Gaussians over position and colour."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +13,7 @@ from dualflat.estimators.gaussian_mixture import GaussianMixture
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
-from dualflat.numeric.warnings import CollapseWarning
+from dualflat.numeric.warnings import CollapseWarning, muted
 from dualflat.vision.pictures import Picture, as_image, as_picture
 
 _POINTS_A_COMPONENT, _FEWEST_POINTS = 1500, 30_000  # that are fitted
@@ -76,7 +75,7 @@ class ImageMixture(BaseEstimator):
         model = GaussianMixture(
             self.n_components, reg_covar=1 / 12, tol=1e-3, random_state=self.random_state
         )
-        with warnings.catch_warnings(action="ignore", category=CollapseWarning):  # flat colours
+        with muted(CollapseWarning):  # flat colours
             self.mixture_, self.shape_ = (
                 model.fit(points).mixture_.without_zeros(),
                 picture.colours.shape,

@@ -9,8 +9,8 @@ import numpy as np
 from dualflat.engine.sources.chunks import Chunks
 from dualflat.engine.sources.local import Sequential, Sliced
 from dualflat.engine.sources.source import Source
-from dualflat.numeric import checks
 from dualflat.numeric.arrays import is_tensor
+from dualflat.numeric.memory import memory
 
 _SHARE_OF_MEMORY = 0.1  # a fit in memory may make a few copies
 
@@ -29,7 +29,7 @@ def as_source(
         return None
     if isinstance(X, Source):
         return X
-    if is_tensor(X) or (isinstance(X, np.memmap) and X.nbytes > _SHARE_OF_MEMORY * checks.memory()):
+    if is_tensor(X) or (isinstance(X, np.memmap) and X.nbytes > _SHARE_OF_MEMORY * memory()):
         return (
             Sliced.over(X, weights) if X.ndim > 1 and not getattr(X, "is_sparse", False) else None
         )

@@ -15,7 +15,7 @@ from dask.delayed import Delayed, delayed
 from dualflat.engine.sources.chunks import split
 from dualflat.engine.sources.source import Chunk, Merge, Shape, Source, found, in_place, merged
 from dualflat.engine.threads import parallel
-from dualflat.numeric.places import located
+from dualflat.numeric.messages import located
 
 T = TypeVar("T")
 _FAN_IN = 8

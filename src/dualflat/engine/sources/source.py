@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from dualflat.numeric.places import located
+from dualflat.numeric.messages import located
 
 T = TypeVar("T")
 Merge = Callable[[T, T], T]
