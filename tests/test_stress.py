@@ -87,7 +87,8 @@ def check_mixture(model, x, weights):
     counted = x if weights is None else x[weights > 0]
     assert np.isfinite(model.score_samples(counted)).all()
     assert_allclose(model.predict_proba(counted).sum(axis=1), 1)
-    assert np.isfinite(np.asarray(model.sample(5)[0], float)).all()
+    left_out = [column.name for column in getattr(model, "columns_", ()) if column.family is None]
+    assert np.isfinite(np.delete(model.sample(5)[0], left_out, axis=1)).all()
 
 
 @each_trouble

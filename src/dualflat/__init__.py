@@ -1,5 +1,9 @@
 """Learning with Bregman divergences and exponential families."""
 
+# These cannot be imported once the main thread has ended, which a fit may outlive.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
+
 import lazy_loader
 
 __version__ = "0.1.0"

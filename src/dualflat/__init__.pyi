@@ -22,6 +22,8 @@ from .comparison.chernoff import bayes_error_bounds as bayes_error_bounds
 from .comparison.chernoff import chernoff as chernoff
 from .comparison.chernoff import error_exponent as error_exponent
 from .comparison.geodesics import geodesic as geodesic
+from .data.fields import Field as Field
+from .data.schema import Schema as Schema
 from .engine.sources.chunks import Chunks as Chunks
 from .estimators.gaussian_mixture import GaussianMixture as GaussianMixture
 from .estimators.kmeans import BregmanKMeans as BregmanKMeans

@@ -13,7 +13,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-FOLDER = Path(__file__).parent / "version_1"
+FOLDER = Path(__file__).parent
+# The other kinds differ between the versions only by a schema, which these two have at its fullest.
+FILES = [
+    *sorted(FOLDER.glob("version_1/*.dualflat")),
+    *(FOLDER / f"version_2/{name}.dualflat" for name in ("automatic", "gaussian")),
+]
 TRIALS = 40 * int(os.environ.get("DUALFLAT_STRESS", 1))
 ODD = [
     None,
@@ -88,7 +93,7 @@ def fuzz(path):
 
     rng, count = np.random.default_rng(0), 0
     warnings.simplefilter("ignore")
-    for source in sorted(FOLDER.glob("*.dualflat")):
+    for source in FILES:
         expected = answers(load(source))
         for trial in range(TRIALS):
             path.write_bytes((edited if trial % 2 else damaged)(source, rng))
@@ -114,7 +119,7 @@ def test_no_damage_crashes_hangs_or_passes_unseen(tmp_path):
         command, capture_output=True, text=True, timeout=10 * TRIALS, env=environment
     )
     assert (done.returncode, done.stderr[-3000:]) == (0, "")
-    assert int(done.stdout) == TRIALS * len(list(FOLDER.glob("*.dualflat")))
+    assert int(done.stdout) == TRIALS * len(FILES)
 
 
 if __name__ == "__main__":

@@ -9,17 +9,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import released_tables
 from saved_models import LABELS, MAKERS, MIXED, NAMED, X, answers, parts
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
 import dualflat as df
 from dualflat import families, geometry, load, save
-from dualflat.api import records
+from dualflat.api import formats
 from dualflat.families import registry
 from dualflat.io import archive
 
 VERSION_1 = Path(__file__).parent / "version_1"
+VERSION_2 = VERSION_1.with_name("version_2")
 
 
 @pytest.fixture
@@ -55,26 +57,48 @@ def test_every_public_estimator_is_among_them():
 
 
 @pytest.mark.parametrize("name", MAKERS)
-def test_version_1_files_still_give_their_answers(name):
-    expected = json.loads((VERSION_1 / f"{name}.json").read_text())
-    found = answers(load(VERSION_1 / f"{name}.dualflat"))
-    for method, values in expected.items():
-        np.testing.assert_allclose(found[method], values, rtol=1e-3, atol=1e-6)
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_released_files_still_give_their_answers(folder, name, again):
+    expected = json.loads((folder / f"{name}.json").read_text())
+    for model in (opened := load(folder / f"{name}.dualflat")), again(opened):
+        found = answers(model)
+        for method, values in expected.items():
+            np.testing.assert_allclose(found[method], values, rtol=1e-3, atol=1e-6)
 
 
-def test_version_1_knows_every_family_generator_and_kind():
-    stored = archive.read(VERSION_1 / "parts.zip", records.put_together)
+@pytest.mark.filterwarnings("ignore::dualflat.DataWarning")
+@pytest.mark.parametrize("name", released_tables.MAKERS)
+def test_version_1_reads_awkward_tables_as_it_did(name, again):
+    expected = json.loads((VERSION_1 / f"tables/{name}.json").read_text())
+    for model in (opened := load(VERSION_1 / f"tables/{name}.dualflat")), again(opened):
+        found = released_tables.answers(model, released_tables.MAKERS[name][1])
+        for method, values in expected.items():
+            np.testing.assert_allclose(found[method], values, rtol=1e-9)
+
+
+def test_version_1_counts_bounds_as_missing_and_says_so():
+    model, rows = load(VERSION_1 / "tables/frame.dualflat"), released_tables.TABLE[:3]
+    with pytest.warns(df.DataWarning, match="'lab' has 1 cell.* with bounds"):
+        bounded = model.score_samples(rows)
+    blank = rows.assign(lab=rows.lab.replace("<0.5", ""))
+    np.testing.assert_array_equal(bounded, model.score_samples(blank))
+
+
+@pytest.mark.parametrize(
+    ("folder", "version"), [(VERSION_1, formats.v1), (VERSION_2, formats.v2)], ids=["1", "2"]
+)
+def test_released_files_know_every_family_generator_and_kind(folder, version):
+    stored = archive.read(folder / "parts.zip", formats.put_together)
     for ours, theirs in zip(stored, parts(), strict=True):
         assert type(ours) is type(theirs)
         assert repr(ours) == repr(theirs) or isinstance(ours, np.random.Generator)
-    documents = (zipfile.ZipFile(file) for file in VERSION_1.iterdir() if file.suffix != ".json")
+    documents = (
+        zipfile.ZipFile(file) for file in folder.iterdir() if file.suffix in (".zip", ".dualflat")
+    )
     text = "".join(
         (archive.read("model.json").decode(), archive.close())[0] for archive in documents
     )
-    assert set(re.findall(r'"kind": "(\w+)", "fields"', text)) == {
-        *records._OBJECTS,
-        *records._VALUES,
-    }
+    assert set(re.findall(r'"kind": "(\w+)", "fields"', text)) == set(version.READERS)
 
 
 def test_frames_and_intervals_are_saved_as_plain_values(again):

@@ -14,7 +14,7 @@ from scipy import stats
 
 import dualflat as df
 from dualflat import MixtureModel, load, save
-from dualflat.cli import inputs
+from dualflat.cli import chosen
 
 FIT = "fit people.csv -k 2 --ignore era --model m"
 
@@ -90,9 +90,9 @@ def test_fill_leaves_words_and_a_new_table_is_checked_against_the_fit(run, peopl
     )
     assert run("predict m new.csv --fill").out.splitlines()[1].startswith("0,>180,")
     people.assign(height=people.height.astype(str) + " cm").to_csv("new.csv", index=False)
-    assert "needs numbers in 'height'" in run("predict m new.csv").err
+    assert "row 1, column 'height' of the table is '190.4 cm'" in run("predict m new.csv").err
     people.assign(height=people.height / 100, plan="gold").to_csv("new.csv", index=False)
-    assert re.search("check its units.*'gold'", run("predict m new.csv").err, re.DOTALL)
+    assert re.search("'gold'.*'height'.*check its units", run("predict m new.csv").err, re.DOTALL)
 
 
 def test_categories_keep_the_meaning_that_they_had_in_the_fit(run, people):
@@ -116,7 +116,7 @@ def test_a_large_table_is_fitted_in_passes_to_the_same_result(run, people, monke
 
     lines = "fit people.csv -k 2 --family gaussian", "cluster people.csv -k 2"
     expected = [re.findall(r"\d+\.\d+", groups(line)) for line in lines]
-    monkeypatch.setattr(inputs, "_MOST_CELLS", 1000)
+    monkeypatch.setattr(chosen, "_MOST_CELLS", 1000)
     for line, numbers in zip(lines, expected, strict=True):
         found = np.array(re.findall(r"\d+\.\d+", groups(line)), float)
         np.testing.assert_allclose(np.sort(found), np.sort(np.array(numbers, float)), rtol=1e-6)

@@ -220,9 +220,9 @@ GRID = np.arange(12.0).reshape(6, 2) ** 2
         ),
         (
             MixtureModel(),
-            DOSES.assign(dose=[1, 2, "n/a"]),
+            DOSES.assign(dose=[1, "low", "high"]),
             None,
-            "row 2, column 'dose' of X is 'n/a'",
+            "row 1, column 'dose' of X is 'low'",
         ),
         (MixtureModel(), [[1.0], [1e200]], None, "at most 1e100"),
         (MixtureModel(), np.ma.masked_equal(GRID, 4), None, "masked"),

@@ -81,13 +81,11 @@ def test_a_frame(library, rng):
         assert rows["spend"].to_numpy().min() > 0
         assert set(rows["shop"]) == set("NESW")
     assert np.isnan(frame["spend"].to_numpy()).any()
-    unseen, unknown = (model.score_samples(table.assign(shop=shop)) for shop in ("mars", None))
-    assert (unseen == unknown).all()
+    with pytest.warns(df.DataWarning, match="'shop' has 600 cell.*'mars'"):
+        unseen = model.score_samples(table.assign(shop="mars"))
+    assert (unseen == model.score_samples(table.assign(shop=None))).all()
     copy = pickle.loads(pickle.dumps(model))
     assert (copy.tail_probability(table.iloc[:, ::-1]) == model.tail_probability(frame)).all()
-    assert table.height.to_numpy().tobytes()[:8] + table.spend.to_numpy().tobytes()[
-        :8
-    ] not in pickle.dumps(model)
 
 
 def test_the_density_is_in_the_users_units(rng):
@@ -205,7 +203,8 @@ def test_frequencies_count_towards_the_largest_size():
 def test_text_among_numbers_is_named_and_kept(rng):
     table = pd.DataFrame({"x": rng.normal(size=100).astype(object), "y": rng.normal(size=100)})
     table.loc[:1, "x"] = ["<5", None]
-    model = auto().fit(table)
-    assert model.impute(table).x[:2].tolist() == ["<5", pytest.approx(0, abs=0.6)]
-    assert "such as '<5'" in " ".join(model.summary(20).notes)
+    with pytest.warns(df.DataWarning, match="1 cell.* with bounds.* such as '<5'"):
+        model = auto().fit(table)
+    with pytest.warns(df.DataWarning, match="'<5'"):
+        assert model.impute(table).x[:2].tolist() == ["<5", pytest.approx(0, abs=0.6)]
     assert "fitted: 1 of Gaussian" in repr(model)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dualflat import MixtureModel
+from dualflat import DataWarning, MixtureModel
 
 
 @pytest.fixture
@@ -19,8 +19,10 @@ def table(rng):
 def test_values_below_the_support_go_with_the_lowest_and_are_rare(table):
     model = MixtureModel(2, "auto", random_state=0).fit(table)
     asked = pd.DataFrame({"dose": [0.5, 0, 1], "visits": [3, 3, -1]})
-    assert len(set(model.predict(asked))) == 1
-    assert (model.tail_probability(asked)[1:] < 0.01).all()
+    with pytest.warns(DataWarning, match="'visits' has 1 cell.*negative"):
+        labels, tails = model.predict(asked), model.tail_probability(asked)
+    assert len(set(labels)) == 1
+    assert (tails[1:] < 0.01).all()
 
 
 def test_a_simplified_model_still_knows_which_rows_are_rare(rng):
@@ -38,6 +40,7 @@ def test_counted_rows_are_read_as_repeated_ones(rng):
 def test_frames_have_the_gap_words_and_codes_of_files(rng):
     ages = ["07", *map(str, rng.integers(20, 70, 299))]
     table = pd.DataFrame({"age": ages, "sex": ["f", "m", "#N/A"] * 100})
-    age, sex = MixtureModel(1, "auto").fit(table).columns_
+    with pytest.warns(DataWarning, match="'sex' has 100 cell.*'#N/A'"):
+        age, sex = MixtureModel(1, "auto").fit(table).columns_
     assert "gaussian" in age.family
     assert sex.levels == ("f", "m")

@@ -78,6 +78,7 @@ def gapped(rng):
 
 @pytest.mark.filterwarnings("ignore:the search reached")
 @pytest.mark.parametrize("draw", [embeddings, digits, gapped])
+@pytest.mark.filterwarnings("ignore::dualflat.DataWarning")  # of rare shades in the digits
 def test_one_per_cent_of_fresh_rows_is_flagged(draw, rng):
     known, fresh = draw(rng)
     detector = df.MixtureOutlierDetector(0.01, n_components=2).fit(known)
@@ -101,8 +102,10 @@ def test_estimator_checks(estimator, check):
 def test_a_wild_rating_is_an_outlier(rng):
     X = np.column_stack([rng.normal(size=400), rng.integers(1, 6, 400)])
     X[0, 1] = 55
-    detector = df.MixtureOutlierDetector().fit(X)
-    assert detector.predict([X[0], [0, 500], [0, -3], [0, 3]]).tolist() == [-1, -1, -1, 1]
+    with pytest.warns(df.DataWarning, match="column 1 has 1 cell.* such as 55"):
+        detector = df.MixtureOutlierDetector().fit(X)
+    with pytest.warns(df.DataWarning, match="column 1 has 3 cell"):
+        assert detector.predict([X[0], [0, 500], [0, -3], [0, 3]]).tolist() == [-1, -1, -1, 1]
 
 
 def test_a_multinomial_is_judged_given_its_total(rng):

@@ -8,7 +8,10 @@ from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
+from dualflat.data.schema import Schema
+from dualflat.data.tables import unwrapped
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources import reading
 from dualflat.engine.threads import gather, parallel
 from dualflat.estimators import shell
 from dualflat.numeric import checks, domains
@@ -31,22 +34,24 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from rows and their labels."""
-        return self._fit(X, *self._labelled(X, y))
+        schema, X, _ = reading.read(unwrapped(X))
+        return self._fit(schema, *self._labelled(X, y))
 
-    def _fit(self, X: Any, table: Matrix, classes: Array, codes: Array) -> Self:
+    def _fit(self, schema: Schema, table: Matrix, classes: Array, codes: Array) -> Self:
         counts = np.bincount(codes)
         self._check_decisions(classes, counts)
         with parallel(self.n_jobs):
             model = self._train(table, codes)
-        shell.record_columns(self, X, table)
+        shell.record_columns(self, schema, table.shape[1], table)
         self.classes_, self.class_count_, self._model = classes, counts, model
         return self
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability given each row, in the order of `classes_`."""
-        shell.check_names(self, X)
+        X = shell.asked(self, X)
         rows = Rows(checks.as_table(X, mapper=gather))
         shell.check_columns(self, rows.table, self.n_features_in_)
+        self._check_rows(rows)
         log_prior = self._check_decisions(self.classes_, self.class_count_)[0]
         present = self.class_count_ > 0
         result = np.zeros((len(rows), len(present)))
@@ -107,6 +112,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         if hasattr(self.cost, "loc"):
             settings["cost"] = _costs(self.cost, self.classes_)
         return settings
+
+    def _check_rows(self, rows: Rows) -> None:
+        """Before they are cut into blocks, while an error can name the row."""
 
     def _current_model(self) -> Model:
         return self._model

@@ -20,6 +20,8 @@ from dualflat.classify.base import (
 from dualflat.classify.pooling import Pool
 from dualflat.classify.scaling import SCALINGS, Scaler
 from dualflat.classify.validation import Scorer
+from dualflat.data.tables import unwrapped
+from dualflat.engine.sources import reading
 from dualflat.estimators import shell
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix
@@ -37,7 +39,8 @@ class LazyClassifier(Classifier, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Store the rows and their labels, and prepare to classify."""
-        self._fit(X, *(chunk := self._chunk(X, y)))
+        schema, X, _ = reading.read(unwrapped(X))
+        self._fit(schema, *(chunk := self._chunk(X, y)))
         self._stored = [chunk]
         return self
 
@@ -47,8 +50,7 @@ class LazyClassifier(Classifier, ABC):
         `classes` may name ones that are yet to come, which until then have probability 0.
         """
         is_first = not hasattr(self, "_stored")
-        if not is_first:
-            shell.check_names(self, X)
+        schema, X = shell.chunk_to_learn(self, X, not is_first)
         rows, labels, codes = chunk = self._chunk(X, y)
         known = [labels] if is_first else [self.classes_, labels]
         known += [] if classes is None else [encoded(classes, "partial_fit")[0]]
@@ -59,11 +61,11 @@ class LazyClassifier(Classifier, ABC):
         everyone = np.unique(np.concatenate(known))
         counts = np.bincount(everyone.searchsorted(labels)[codes], minlength=len(everyone))
         if is_first:
-            shell.record_columns(self, X, rows)
             self._stored = []
         else:
             shell.check_columns(self, rows, self.n_features_in_)
             counts[everyone.searchsorted(self.classes_)] += self.class_count_
+        shell.record_columns(self, schema, rows.shape[1], rows)
         self._stored.append(chunk)
         self.classes_, self.class_count_ = everyone, counts
         self.__dict__.pop("_model", None)

@@ -62,13 +62,9 @@ class MixtureClassifier(Classifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability given each row, in the order of `classes_`."""
-        if hasattr(self, "mixtures_") and not self._is_scaled():
-            rows = Rows(checks.as_table(X))  # now, while an error can name the row
-            if rows.columns == self.n_features_in_:
-                self.mixtures_[0].family.check_rows(rows)
-        return super().predict_proba(X)
+    def _check_rows(self, rows: Rows) -> None:
+        if not self._is_scaled():
+            self.mixtures_[0].family.check_rows(rows)
 
     def _is_scaled(self) -> bool:
         family = as_family(self.family)

@@ -111,7 +111,7 @@ class BayesianQDA(Classifier):
 
     def log_likelihoods(self, X: Any) -> Array:
         """The predictive log-density of each row in each class, over the columns that vary."""
-        shell.check_names(self, X)
+        X = shell.asked(self, X)
         x = as_dense(checks.as_table(X))
         shell.check_columns(self, x, self.n_features_in_)
         assert isinstance(self._model, _Students)

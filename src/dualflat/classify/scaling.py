@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from dualflat.data.ranges import blurred_outwards
 from dualflat.engine.extremes import without_extremes
 from dualflat.numeric.arrays import Array
 
 SCALINGS = "range", "standard"
 _GRID = 2.0**32
+_ROWS = 1000  # that set the grid to which the extremes are moved
 
 
 class Scaler:
@@ -25,6 +27,11 @@ class Scaler:
             raw, (low, high) = high - low, _extremes(x := without_extremes(x, 10))
             reach[high - low < raw] = 1
         self._kept = np.flatnonzero(high - low > 1e-14 * np.abs(high))
+        if not exact:  # such a model stores no rows, and its scale must not give the extremes away
+            few = x[:: 1 + len(x) // _ROWS]
+            extent = np.where(high > low, high - low, 1)
+            sd = np.maximum(((few - low) / extent).std(axis=0), 0.01) * extent
+            low, high = blurred_outwards(low, high, few.mean(axis=0), sd)
         self._middle, self._extent = (high + low)[self._kept] / 2, (high - low)[self._kept]
         self._reach = reach[self._kept]
         self._factor: Array | float = 1.0

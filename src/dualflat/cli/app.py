@@ -84,24 +84,30 @@ def fit(
     seed: o.Seed = 0,
     model: o.SaveTo = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a report here.")] = None,
+    show_rows: Annotated[
+        bool, Option("--show-rows", help="Let the report show the cells of unusual rows.")
+    ] = False,
     json: o.Json = False,
     scheduler: o.Scheduler = None,
     checkpoint: o.Checkpoint = None,
 ) -> None:
     """Find the groups in a table, and print the size and profile of each."""
     from dualflat.cli import fitting, inputs
+    from dualflat.cli.chosen import Chosen
 
     inputs.check_outputs([model, report], [table])
     if resamples is not None and 0 < resamples < 20:
         raise typer.BadParameter("it must be 0, or 20 or more", param_hint="--resamples")
-    chosen = inputs.Chosen(table, reading, columns, ignore, weights, describe)
+    if show_rows and report is None:
+        raise typer.BadParameter("it needs --report", param_hint="--show-rows")
+    chosen = Chosen(table, reading, columns, ignore, weights, describe)
     settings = {"max_components": max_k, "weight_type": weight_type, "random_state": seed}
     with inputs.connected(scheduler) as client:
         estimator = fitting.fitted(
             chosen, k or "auto", family or [], settings | {"checkpoint": checkpoint}, client
         )
     count = 50 * (report is not None) if resamples is None else resamples
-    fitting.conclude(chosen, estimator, count, model, report, json)
+    fitting.conclude(chosen, estimator, count, model, report, show_rows, json)
 
 
 @app.command()
@@ -192,9 +198,10 @@ def cluster(
 ) -> None:
     """k-means under a divergence. It prints the centres, and -o gets each row's cluster."""
     from dualflat.cli import clustering, inputs
+    from dualflat.cli.chosen import Chosen
 
     inputs.check_outputs([model, output], [table], output)
-    chosen = inputs.Chosen(table, reading, columns, ignore, weights)
+    chosen = Chosen(table, reading, columns, ignore, weights)
     settings = {"side": side, "random_state": seed, "checkpoint": checkpoint}
     with inputs.connected(scheduler) as client:
         estimator = clustering.fitted(chosen, k, divergence, parameter or [], settings, client)
@@ -226,9 +233,10 @@ def classify(
 ) -> None:
     """Train on one table and label another, or cross-validate."""
     from dualflat.cli import classifying, inputs
+    from dualflat.cli.chosen import Chosen
 
     inputs.check_outputs([output], [table, new], output)
-    lesson = classifying.Lesson(inputs.Chosen(table, reading, columns, ignore), label, method)
+    lesson = classifying.Lesson(Chosen(table, reading, columns, ignore), label, method)
     if new is None:
         classifying.cross_validate(lesson, folds, seed, output, verbatim, json)
     else:

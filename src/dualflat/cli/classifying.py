@@ -1,5 +1,6 @@
 """dualflat classify"""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +13,19 @@ import dualflat
 from dualflat.classify.base import LEAST
 from dualflat.classify.validation import stratified_folds
 from dualflat.cli import inputs, messages, outputs
-from dualflat.cli.matching import Matching
-from dualflat.io.sheets import Sheet
+from dualflat.cli.chosen import Chosen
+from dualflat.data import notices
+from dualflat.data.cells import Cells
+from dualflat.data.contents import Contents
+from dualflat.data.dialect import Dialect
+from dualflat.data.fields import Field
+from dualflat.data.files.sheets import Sheet
+from dualflat.data.inference import ANY, in_order, spellings
+from dualflat.data.learning import Wanted, given_field
+from dualflat.data.tally import Tally
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.messages import located
-from dualflat.tables import frames
-from dualflat.tables.columns import Column
-from dualflat.tables.features import Features, as_column
+from dualflat.tables.features import Features, plain_columns
 
 _MOST_CLASSES = 1000
 _METHODS = {
@@ -38,31 +44,33 @@ _METHODS = {
 class Lesson:
     """A training table as numbers, with its classes as codes; −1 for a row that has none."""
 
-    def __init__(self, chosen: inputs.Chosen, label: str, method: str) -> None:
+    def __init__(self, chosen: Chosen, label: str, method: str) -> None:
         checks.check_choice(method, "method", _METHODS)
         self.sheet, self.kind = chosen.sheet, getattr(dualflat, _METHODS[method])
         (label,) = self.sheet.named([label])
         chosen.columns = [name for name in chosen.columns if name != label]
         if not chosen.columns:
             raise ValueError("no column but the label is left")
-        chosen.load(label)
+        chosen.load(Wanted(ANY), is_whole=True)
         chosen.leave_out_identifiers()
-        cells = frames.read(chosen.table)
-        columns = [as_column(name, cells[name]) for name in chosen.columns]
-        for column in columns:
-            if column.family is None:
-                chosen.leave_out(column.name, column.reason)
-        chosen.tell_left_out()
-        self.features = Features.of([c for c in columns if c.family is not None], cells)
-        self.label = _classes(label, cells[label])
-        self.x, self.codes = self.features(cells), self.coded(cells[label])
-        if gaps := sum(chosen.table[name].null_count for name in chosen.columns):
+        chosen.tell()
+        values = chosen.values.select(chosen.columns)
+        self.schema = values.schema.covering(values.arrays)
+        self.features = Features.of(plain_columns(values), values)
+        pieces = [piece.table.cells(0) for piece in self.sheet.filled_pieces([label])]
+        self.label = _classes(
+            given_field(next(self.sheet.pieces([label])).table, label, label),
+            pieces,
+            self.sheet.dialect,
+        )
+        self.x, self.codes = self.features(values), np.concatenate(list(map(self.coded, pieces)))
+        if gaps := sum(np.count_nonzero(np.isnan(x)) for x in values.arrays):
             messages.notify(f"{gaps:,} gap(s) take their column's usual value")
         if unlabelled := np.count_nonzero(self.codes < 0):
             messages.notify(f"{unlabelled:,} row(s) have no {label!r}, and are not learnt from")
 
-    def coded(self, cells: frames.Cells) -> Array:
-        return np.nan_to_num(self.label.encode(cells.values), nan=-1).astype(np.intp)
+    def coded(self, cells: Cells) -> Array:
+        return np.nan_to_num(self.label.values(cells), nan=-1).astype(np.intp)
 
     def trained(self, rows: Array) -> Any:
         """A function from rows to the probabilities of all the classes."""
@@ -76,27 +84,29 @@ class Lesson:
 
 
 def label(lesson: Lesson, sheet: Sheet, output: Path | None, verbatim: bool) -> None:
-    matching, truth = Matching(lesson.features.columns, sheet), sheet.find(lesson.label.name)
-    if truth is not None:
-        inputs.read(sheet, [truth], known={truth: lesson.label.levels})
+    rows = inputs.NewRows(sheet, lesson.schema, sheet.named(lesson.schema.names))
+    out, truth = outputs.Output(sheet, output, verbatim), sheet.find(lesson.label.name)
     with messages.working("training"):
         predict = lesson.trained(lesson.codes >= 0)
     right = known = 0
 
     def pieces() -> Iterator[pa.Table]:
         nonlocal right, known
-        for piece in sheet:
-            with located(None, piece.row):
-                shares = predict(lesson.features(frames.read(matching.rows(piece.cells))))
+        for piece in sheet.pieces():
+            if not (asked := piece.without_empty_rows()).table.n_rows:
+                yield out.extended(piece, {})
+                continue
+            with rows.read(asked) as read:
+                shares = predict(lesson.features(read.values))
             if truth is not None:
-                given = sheet.values(piece.cells, [truth])
-                right += int(
-                    (lesson.coded(frames.read(given)[truth]) == shares.argmax(axis=1)).sum()
-                )
-                known += len(given) - given[0].null_count
-            yield outputs.extended(sheet, piece.cells, lesson.answers(shares), output)
+                cells = asked.table.cells(sheet.names.index(truth))
+                right += int((lesson.coded(cells) == shares.argmax(axis=1)).sum())
+                known += int((~lesson.label.is_surely_missing(cells)).sum())
+            out.learn(read)
+            yield out.extended(piece, lesson.answers(shares))
 
-    outputs.write(pieces(), output, verbatim, sheet)
+    out.write(pieces())
+    notices.tell(rows.notices)
     if known:
         messages.notify(
             f"{right / known:.1%} of the {known:,} labels in {sheet.name} were predicted"
@@ -122,13 +132,7 @@ def cross_validate(
     accuracy = confusion.trace() / known.sum()
     loss = -np.log(np.maximum(shares[known, codes[known]], LEAST)).mean()
     if output is not None:
-        pieces = (
-            outputs.extended(
-                sheet, p.cells, lesson.answers(shares[p.row :][: len(p.cells)]), output
-            )
-            for p in sheet
-        )
-        outputs.write(pieces, output, verbatim, sheet)
+        _write(lesson, shares, outputs.Output(sheet, output, verbatim))
     if as_json:
         found = {"accuracy": accuracy, "log_loss": loss, "classes": classes, "confusion": confusion}
         return messages.show_json({"rows": known.sum(), "folds": folds} | found)
@@ -137,13 +141,30 @@ def cross_validate(
     messages.show(title, [["true \\ predicted", *classes], *rows])
 
 
-def _classes(name: str, cells: frames.Cells) -> Column:
-    if cells.values.dtype != object:
-        cells = replace(cells, values=np.where(np.isnan(cells.values), None, cells.values))  # type: ignore[call-overload]
-    column = as_column(name, cells, _MOST_CLASSES)
-    if len(column.levels) < 2:
+def _write(lesson: Lesson, shares: Array, output: outputs.Output) -> None:
+    def pieces() -> Iterator[pa.Table]:
+        rows, start = inputs.NewRows(sheet, lesson.schema, lesson.schema.names), 0
+        for piece in sheet.pieces():
+            if n := (filled := piece.without_empty_rows()).table.n_rows:
+                with rows.read(filled) as read:
+                    output.learn(read)
+            yield output.extended(piece, lesson.answers(shares[start : start + n]))
+            start += n
+
+    sheet = output.sheet
+    output.write(pieces())
+
+
+def _classes(field: Field, pieces: list[Cells], dialect: Dialect) -> Field:
+    """As they are written, be they words or numbers. No model keeps them, so one row is enough."""
+    counts = Counter[Any]()
+    for cells in pieces:
+        counts += cells.listed.weighed(np.ones(len(cells.listed.places)))
+    column = Contents(Tally(words=counts), field, dialect)
+    levels = sorted(spellings(column), key=in_order)
+    if not 2 <= len(levels) <= min(_MOST_CLASSES, max(2, counts.total() / 2)):
         raise ValueError(
-            f"--label needs 2 to {_MOST_CLASSES:,} classes that recur, and {name!r} is "
-            f"{column.reason or 'constant'}"
+            f"--label needs 2 to {_MOST_CLASSES:,} classes that recur, and {field.name!r} has "
+            f"{len(levels):,} values in {counts.total():,.0f} rows"
         )
-    return column
+    return replace(field, kind="category", levels=tuple(levels))

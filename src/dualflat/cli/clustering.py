@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dualflat.api.saving import save
 from dualflat.cli import messages, outputs, predicting
-from dualflat.cli.inputs import Chosen, assignment, value
+from dualflat.cli.chosen import Chosen
+from dualflat.cli.inputs import assignment, value
 from dualflat.estimators.kmeans import BregmanKMeans
 
 
@@ -18,11 +21,10 @@ def fitted(
     client: Any,
 ) -> BregmanKMeans:
     given = {str(name): value(text) for name, text in map(assignment, parameters)}
-    chosen.load()
-    chosen.keep_numbers()
-    chosen.tell_left_out()
+    chosen.load_numbers()
+    chosen.tell()
     for name in chosen.columns:
-        if chosen.table[name].null_count:
+        if np.isnan(chosen.values[name]).any():
             raise ValueError(
                 f"k-means takes no gaps, and {name!r} has some; dualflat fit does, and dualflat "
                 f"predict --fill fills them"
@@ -30,7 +32,7 @@ def fitted(
     model = BregmanKMeans(
         k, divergence.replace("-", "_"), divergence_params=given or None, **settings
     )
-    with messages.working("clustering"):
+    with messages.working("clustering"), chosen.located(client):
         X, weights = chosen.rows(client)
         return model.fit(X, sample_weight=weights)
 
@@ -47,7 +49,7 @@ def conclude(
     if model_path is not None:
         save(model, model_path)
     if output is not None:
-        outputs.write(predicting.labelled(model, sheet, output), output, verbatim, sheet)
+        predicting.label(model, outputs.Output(sheet, output, verbatim), is_new=False)
     if as_json:
         clusters = [
             {

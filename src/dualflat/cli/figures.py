@@ -60,7 +60,7 @@ def _in_percent(axis: Axis) -> None:
 
 
 def _short(text: Any) -> str:
-    text = f"{text:g}" if isinstance(text, float) else plain(text)
+    text = f"{text:g}" if isinstance(text, float) else plain(text) or "(blank)"
     return text if len(text) <= 24 else f"{text[:23]}…"
 
 

@@ -4,12 +4,18 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dualflat.cli import messages
-from dualflat.cli.inputs import Chosen, assignment, value
+from dualflat.cli.chosen import Chosen
+from dualflat.cli.inputs import assignment, surveyed, value
+from dualflat.data.inference import ANY
+from dualflat.data.learning import Wanted
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.families import Family, registry
 from dualflat.io.atomic import replacing
 from dualflat.tables.columns import MEASUREMENTS, Column
+from dualflat.tables.inference import wanted_for
 from dualflat.tables.summary import Estimate, Summary, as_rows
 
 MOST_AUTOMATIC = 1000  # columns
@@ -30,24 +36,46 @@ def fitted(
             f"{sheet.name} has {len(chosen.columns):,} columns, and families are chosen for up to "
             f"{MOST_AUTOMATIC:,}; pass --columns, or one --family such as normal"
         )
-    chosen.load()
-    if family != "auto":
-        chosen.keep_numbers()
+    overrides = {
+        name: text if text in (*MEASUREMENTS, "categorical", "auto") else _family(text)
+        for name, text in own.items()
+    }
+    if family == "categorical" and (mixed := _with_categories(chosen)):
+        family, overrides = "auto", dict.fromkeys(mixed, "categorical")
+    if family == "auto":
+        chosen.load(wanted_for(overrides, None, settings["weight_type"]))
+        overrides = _against_identifiers(chosen) | overrides
+    else:
+        chosen.load_numbers()
+    chosen.tell(of_left_out=False)
+    fields = chosen.values.schema.select(chosen.columns).fields
     model = MixtureModel(
         k,
         family,
-        column_families={
-            name: text if text in (*MEASUREMENTS, "categorical", "auto") else _family(text)
-            for name, text in own.items()
-        }
-        or None,
-        missing_values=sheet.placeholders(chosen.columns) or None,
+        column_families=overrides or None,
+        missing_values={f.name: list(f.placeholders) for f in fields if f.placeholders} or None,
         verbose=int(sys.stderr.isatty()),
         **settings,
     )
     X, weights = chosen.rows(client)
-    model.fit(X, sample_weight=weights)
+    with chosen.located(client):
+        model.fit(X, sample_weight=weights)
+    for column in model.columns_ if chosen.is_explicit else ():
+        if column.family is None:
+            chosen.leave_out(column.name, column.reason)
     return model.set_params(verbose=0)
+
+
+def _with_categories(chosen: Chosen) -> list[str]:
+    """The columns that --family categorical is for, if some are not just codes, as "3+" is not."""
+    fields = surveyed(chosen.sheet, chosen.columns, Wanted(ANY))[0].used
+    return [f.name for f in fields] if any(f.kind == "category" for f in fields) else []
+
+
+def _against_identifiers(chosen: Chosen) -> dict[str, Any]:
+    """A column that --columns names is fitted, even if it looks like an identifier."""
+    names = chosen.columns if chosen.is_explicit else ()
+    return {name: "gaussian" for name in names if chosen.what_it_names(name, chosen.values[name])}
 
 
 def conclude(
@@ -56,14 +84,15 @@ def conclude(
     resamples: int,
     model_path: Path | None,
     report_path: Path | None,
+    shows_rows: bool,
     as_json: bool,
 ) -> None:
     with messages.working("resampling"):
         summary = model.summary(resamples)
     summary.notes[:] = [messages.worded(n) for n in summary.notes if not n.startswith("Left out")]
     described, columns = _described(chosen, model), _columns(chosen, model)
-    if described and len(chosen.table) < chosen.sheet.n_rows:
-        summary.notes.append(f"Described columns rest on {len(chosen.table):,} of the rows")
+    if described and len(chosen.values) < chosen.sheet.n_rows:
+        summary.notes.append(f"Described columns rest on {len(chosen.values):,} of the rows")
     if model_path is not None:
         from dualflat.api.saving import save
 
@@ -72,7 +101,7 @@ def conclude(
         from dualflat.cli import report
 
         with messages.working("drawing"):
-            page = report.page(chosen, model, summary, described, columns)
+            page = report.page(chosen, model, summary, described, columns, shows_rows)
         with replacing(report_path) as file:
             file.write(page.encode(errors="replace"))
     if as_json:
@@ -104,12 +133,12 @@ def _family(text: str) -> Family | str:
 def _described(chosen: Chosen, model: MixtureModel) -> dict[Any, Estimate]:
     if not chosen.described:
         return {}
-    X, extra = chosen.table.select(chosen.columns), chosen.table.select(chosen.described)
+    X, extra = chosen.values.select(chosen.columns), chosen.values.select(chosen.described)
     return model.describe(X, extra, chosen.sample_weight)
 
 
 def _columns(chosen: Chosen, model: MixtureModel) -> list[list[str]]:
-    """The name, family and reason of each of the table's columns."""
+    """The name, family and reason of each of the table's columns that is not ignored."""
     found = {
         name: Column(name, model.mixture_.family.factor.name, "as given") for name in chosen.columns
     }
@@ -118,20 +147,27 @@ def _columns(chosen: Chosen, model: MixtureModel) -> list[list[str]]:
     found |= {name: Column(name, "described", "as given") for name in chosen.described}
     if chosen.weights is not None:
         found[chosen.weights] = Column(chosen.weights, "weights", "as given")
-    columns = [found.get(name, Column(name, None, "not chosen")) for name in chosen.sheet.names]
+    for name in set(chosen.sheet.names) - found.keys():
+        found[name] = Column(
+            name, None, "not chosen" if name in chosen.sheet.features else "an index"
+        )
+    columns = [found[name] for name in chosen.sheet.names if name not in chosen.ignored]
     return [
         [
             c.name,
             str(getattr(c.family, "name", c.family or "left out")),
-            c.reason + _gaps(chosen, c.name),
+            c.reason + _gaps(chosen, c),
         ]
         for c in columns
     ]
 
 
-def _gaps(chosen: Chosen, name: str) -> str:
-    share = chosen.table[name].null_count / len(chosen.table) if name in chosen.columns else 0
-    return f"; {100 * share:.2g}% missing" * (0 < share < 0.995)
+def _gaps(chosen: Chosen, column: Column) -> str:
+    if column.family is None or column.name == chosen.weights:
+        return ""
+    count = np.count_nonzero(np.isnan(chosen.values[column.name]))
+    of_all = f" of a sample of {len(chosen.values):,}" * (len(chosen.values) < chosen.sheet.n_rows)
+    return f"; {count:,}{of_all} missing ({count / len(chosen.values):.1%})" if count else ""
 
 
 def _document(

@@ -1,24 +1,27 @@
 """The files and columns that a command is given."""
 
-import codecs
 import errno
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from dualflat.cli import messages
 from dualflat.cli.options import Reading
+from dualflat.data.dialect import Dialect
+from dualflat.data.files.sheets import Piece, Sheet
+from dualflat.data.learning import Wanted
+from dualflat.data.notices import Notice
+from dualflat.data.reading import Reading as NewReading
+from dualflat.data.schema import Schema
+from dualflat.engine.sources import reading as training
+from dualflat.engine.sources.chunks import Chunks
+from dualflat.engine.sources.local import Sequential
+from dualflat.engine.sources.source import Source
+from dualflat.engine.threads import gather
 from dualflat.io import output
-from dualflat.io.pieces import Dialect
-from dualflat.io.sheets import Sheet
-
-_MOST_CELLS = 30_000_000  # that are fitted in memory
-_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+from dualflat.numeric.messages import located
 
 
 def check_outputs(
@@ -46,32 +49,24 @@ def check_outputs(
         output.check_name(table)
 
 
-def opened(table: str, reading: Reading, missing: Any = None) -> Sheet:
-    """`missing` has further words for a gap, by column."""
-    separator = _SEPARATORS.get(reading.separator or "", reading.separator)
-    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-        raise ValueError(f"--separator must be one plain character, or tab, not {separator!r}")
-    try:
-        if reading.encoding is not None:
-            codecs.encode("", reading.encoding).decode(reading.encoding)
-    except (LookupError, TypeError, AttributeError):
-        raise ValueError(f"--encoding {reading.encoding} is no text encoding") from None
-    decimal = reading.decimal and {"point": ".", "comma": ","}[reading.decimal]
-    dialect = Dialect(
-        separator,
-        decimal,
-        reading.encoding,
-        reading.header_row,
-        reading.sheet,
-        not reading.no_quotes,
-        reading.keep_case,
-        tuple(reading.not_missing or ()),
-    )
-    words = {name: list(own) for name, own in (missing or {}).items()}
+def opened(table: str, reading: Reading) -> Sheet:
+    missing: dict[str | None, list[str]] = {}
     for name, value in map(assignment, reading.missing or ()):
-        words.setdefault(name, []).append(value)
+        missing.setdefault(name, []).append(value)
+    dialect = Dialect(
+        separator=reading.separator,
+        decimal=reading.decimal and {"point": ".", "comma": ","}[reading.decimal],
+        encoding=reading.encoding,
+        header_row=reading.header_row,
+        sheet=reading.sheet,
+        quotes=not reading.no_quotes,
+        keep_case=reading.keep_case,
+        keep_totals=reading.keep_totals,
+        not_missing=reading.not_missing or (),
+        missing=missing,
+    )
     with messages.working("reading"):
-        return Sheet(table, dialect, words)
+        return Sheet(table, dialect, gather)
 
 
 def assignment(text: str) -> tuple[str | None, str]:
@@ -101,105 +96,33 @@ def connected(scheduler: str | None) -> Iterator[Any]:
         yield client
 
 
-def read(sheet: Sheet, names: Sequence[str], text: Collection[str] = (), known: Any = None) -> None:
-    """Settle the columns, and pass on what the user should know of that."""
-    sheet.read(names, text, known or {})
-    messages.notify(*(f"{sheet.name}: {notice}" for notice in sheet.notices))
-    sheet.notices.clear()
+def source_of(sheet: Sheet, names: Sequence[str], weights: str | None = None) -> Source:
+    return Sequential.of(Chunks(sheet, names), weights, None, every_row=False)
 
 
-class Chosen:
-    """A table, and the part that each of its columns is to play."""
+def surveyed(
+    sheet: Sheet, names: Sequence[str], wanted: Wanted, weights: str | None = None
+) -> tuple[Schema, list[Notice]]:
+    source = source_of(sheet, names, weights)
+    return training.schema_of(source, source.first(), wanted)
 
-    def __init__(
-        self,
-        table: str,
-        reading: Reading,
-        columns: list[str] | None,
-        ignore: list[str] | None,
-        weights: str | None = None,
-        describe: list[str] | None = None,
-    ) -> None:
-        self.sheet = sheet = opened(table, reading)
-        self.weights = None if weights is None else sheet.named([weights])[0]
-        self.described, self.is_explicit = self._listed(describe), bool(columns)
-        others = {self.weights, *self.described, *self._listed(ignore)}
-        self.columns = [name for name in self._listed(columns) or sheet.names if name not in others]
-        self.left_out: dict[str, str] = {}
-        self._table: pa.Table | None = None
-        if not self.columns:
-            raise ValueError("no column is left to fit")
 
-    def load(self, label: str | None = None) -> None:
-        """A large table is only sampled, and `rows` then goes over all of it. One with a `label` to
-        learn is always loaded whole."""
-        names = list(
-            dict.fromkeys([*self.columns, *self.described, *filter(None, [self.weights, label])])
-        )
-        read(self.sheet, names, [label or ""])
-        n, rows = self.sheet.n_rows, None
-        if label is None and n * len(names) > _MOST_CELLS:
-            from dualflat.engine.rows import golden_positions
+class NewRows:
+    """A table that a model is asked about. `names` are its columns for those that the model reads,
+    or for all of a model that knows no names."""
 
-            rows = np.unique(golden_positions(n, _MOST_CELLS // 10 // len(names)))
-        self._table = self.sheet.table(names, rows)
-        if self.weights is not None and not self.sheet.is_numeric(self.weights):
-            raise ValueError(f"--weights needs numbers, and {self.weights!r} holds text")
+    def __init__(self, sheet: Sheet, schema: Schema, names: Sequence[str]) -> None:
+        self._places = [sheet.names.index(name) for name in names]
+        self._schema, self.notices = schema, list[Notice]()
 
-    @property
-    def table(self) -> pa.Table:
-        assert self._table is not None
-        return self._table
+    @contextmanager
+    def read(self, piece: Piece) -> Iterator[NewReading]:
+        """Errors in the block say where the piece lies."""
+        with located(piece.file, piece.rows):
+            reading = NewReading(self._schema, piece.table.select(self._places), gather)
+            self.notices += reading.notices()
+            yield reading
 
-    @property
-    def sample_weight(self) -> Any:
-        return None if self.weights is None else self.table[self.weights].to_numpy()
-
-    def rows(self, client: Any) -> tuple[Any, Any]:
-        """What to fit to, and its weights."""
-        from dualflat.engine.sources.chunks import Chunks
-
-        if client is None and len(self.table) == self.sheet.n_rows:
-            return self.table.select(self.columns), self.sample_weight
-        if client is None:
-            return Chunks(self.sheet, self.columns), self.weights
-        from dualflat.engine.sources.partitions import Partitions
-
-        return Partitions.of_sheet(self.sheet, self.columns, self.weights, client), None
-
-    def leave_out(self, name: str, reason: str) -> None:
-        if self.is_explicit:
-            raise ValueError(f"--columns names {name!r}, which cannot be used: it is {reason}")
-        self.columns.remove(name)
-        self.left_out[name] = reason
-        if not self.columns:
-            raise ValueError(
-                f"no column of {self.sheet.name} is left: {self._reasons()}; name some with "
-                f"--columns"
-            )
-
-    def leave_out_identifiers(self) -> None:
-        from dualflat.tables.inference import is_identifier
-
-        for name in [name for name in self.columns if self.sheet.is_numeric(name)]:
-            if np.isnan(x := self.table[name].to_numpy()).all():
-                self.leave_out(name, "empty")
-            elif not self.is_explicit and is_identifier(name, x, self.sample_weight):
-                self.leave_out(name, "an identifier")
-
-    def keep_numbers(self) -> None:
-        for name in [name for name in self.columns if not self.sheet.is_numeric(name)]:
-            self.leave_out(name, "not numeric")
-        self.leave_out_identifiers()
-
-    def tell_left_out(self) -> None:
-        if self.left_out:
-            messages.notify(f"left out {self._reasons()}")
-
-    def _reasons(self) -> str:
-        return ", ".join(f"{name!r} ({reason})" for name, reason in self.left_out.items())
-
-    def _listed(self, given: list[str] | None) -> list[str]:
-        """Commas part names, unless a column has that whole name."""
-        parts = ([text] if self.sheet.find(text) else text.split(",") for text in given or ())
-        return list(dict.fromkeys(self.sheet.named([name for part in parts for name in part])))
+    def place_of(self, place: int) -> int:
+        """In the table, of a column of a reading."""
+        return self._places[place]

@@ -10,12 +10,13 @@ import pyarrow as pa
 from dualflat.api.divergence import divergence, pairwise
 from dualflat.api.saving import load, save
 from dualflat.cli import messages, outputs
+from dualflat.data.files import header
+from dualflat.data.words import loosely
 from dualflat.families import Distribution
-from dualflat.io import header
+from dualflat.io.output import Style
 from dualflat.mixtures import operands
 from dualflat.mixtures.compare.divergences import MixtureKL, mixture_kl
 from dualflat.mixtures.mixture import Mixture
-from dualflat.tables.columns import loosely
 
 _CELLS = 1 << 20  # drawn at once
 
@@ -39,7 +40,7 @@ def sample(path: Path, n: int, output: Path | None, seed: int, verbatim: bool) -
             )
             yield pa.table([*map(pa.array, columns.values()), pa.array(labels)], names)
 
-    outputs.write(pieces(), output, verbatim)
+    outputs.write(pieces(), output, Style(guards=not verbatim))
 
 
 def simplify(

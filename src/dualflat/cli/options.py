@@ -55,7 +55,10 @@ class Reading:
     not_missing: Annotated[
         list[str] | None, _reading("WORD", "A word, such as NA, that is a category here.")
     ] = None
-    separator: Annotated[str | None, _reading("CHARACTER", "Between cells; tab is a tab.")] = None
+    separator: Annotated[
+        str | None,
+        _reading("CHARACTER", "Between cells: also tab, or tabs or spaces for runs of them."),
+    ] = None
     decimal: Annotated[Mark | None, _reading(None, "What 1,234 and 1.234 have in them.")] = None
     encoding: Annotated[str | None, _reading("NAME", "Such as cp1251 or shift_jis.")] = None
     header_row: Annotated[
@@ -66,6 +69,9 @@ class Reading:
         False
     )
     keep_case: Annotated[bool, _reading(None, "Tell yes from Yes.", "--keep-case")] = False
+    keep_totals: Annotated[
+        bool, _reading(None, "Keep last rows that sum up the others.", "--keep-totals")
+    ] = False
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:

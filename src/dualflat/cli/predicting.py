@@ -1,6 +1,6 @@
 """dualflat predict"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from dualflat.api.saving import load
-from dualflat.cli import inputs, messages, outputs
-from dualflat.cli.matching import Matching
+from dualflat.cli import inputs, messages
 from dualflat.cli.options import Reading
-from dualflat.families import Distribution
-from dualflat.io.sheets import Sheet
+from dualflat.cli.outputs import Output
+from dualflat.data import filling, notices
+from dualflat.data.files.sheets import Sheet
+from dualflat.data.inference import ANY
+from dualflat.data.learning import Wanted
+from dualflat.data.schema import Values
+from dualflat.estimators import shell
+from dualflat.families import Distribution, gaps
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.messages import located
-from dualflat.tables import frames
-from dualflat.tables.columns import Column
 
 
 def predict(
@@ -31,32 +33,52 @@ def predict(
         raise ValueError(
             f"--fill needs a fitted mixture, and {path} holds a {type(model).__name__}"
         )
-    sheet = inputs.opened(table, reading, _placeholders(model))
-    outputs.write(labelled(model, sheet, output, fill), output, verbatim, sheet)
+    label(model, Output(inputs.opened(table, reading), output, verbatim), fill)
 
 
-def labelled(
-    model: Any, sheet: Sheet, output: Path | None, fill: bool = False
-) -> Iterator[pa.Table]:
-    matching, is_named = (
-        Matching(_columns(model, sheet), sheet),
-        hasattr(model, "feature_names_in_"),
+def label(model: Any, output: Output, fill: bool = False, is_new: bool = True) -> None:
+    """Write the table with the model's answers. `is_new` is False for the one that it was fitted
+    to, of whose cells the user has been told."""
+    sheet, schema = output.sheet, shell.schema_of(model)
+    names = (
+        sheet.named([f.name for f in schema.used]) if schema.is_named else _unnamed(model, sheet)
     )
-    for piece in sheet:
-        cells, table = piece.cells, matching.rows(piece.cells)
-        X = table if is_named else np.asarray(table)
-        with located(None, piece.row):
-            answers = _answers(model, X)
-            cells = matching.filled(cells, model.impute(X)) if fill else cells
-        yield outputs.extended(sheet, cells, answers, output)
+    rows, mixture = inputs.NewRows(sheet, schema, names), getattr(model, "mixture_", model)
+    takes_gaps = isinstance(mixture, Mixture) and gaps.takes_gaps(mixture.family)
+    n_filled = 0
+
+    def pieces() -> Iterator[pa.Table]:
+        nonlocal n_filled
+        for piece in sheet.pieces():
+            asked = piece if takes_gaps else piece.without_empty_rows()
+            if not asked.table.n_rows:
+                yield output.extended(piece, {})
+                continue
+            with rows.read(asked) as read:
+                answers = _answers(model, read.values)
+                found = filling.fills(read, _completed(model, read.values)) if fill else ()
+                fills = [own._replace(place=rows.place_of(own.place)) for own in found]
+            output.learn(read, fills)
+            n_filled += sum(len(own.rows) for own in fills)
+            yield output.extended(piece, answers, filling.filled_arrow(piece.table.native, fills))
+
+    output.write(pieces())
+    notices.tell(rows.notices if is_new else ())
     if fill:
-        messages.notify(f"filled {matching.n_filled:,} gap(s)")
+        messages.notify(f"filled {n_filled:,} gap(s)")
+
+
+def _completed(model: Any, values: Values) -> dict[Any, Array]:
+    completed = model._completed(values)
+    columns = (column for column in getattr(model, "columns_", ()) if column.family is not None)
+    return completed | {column.name: column.rounded(completed[column.name]) for column in columns}
 
 
 def _answers(model: Any, X: Any) -> dict[str, Array]:
     if hasattr(model, "cluster_centers_"):
         labels = model.predict(X)
-        return {"cluster": labels, "divergence": model.transform(X)[np.arange(len(labels)), labels]}
+        own = np.asarray(model.transform(X))[np.arange(len(labels)), labels]
+        return {"cluster": labels, "divergence": own}
     if isinstance(model, Mixture):
         shares, densities = model.posterior(X), model.logpdf(X)
     elif hasattr(model, "classes_"):
@@ -75,29 +97,14 @@ def _answers(model: Any, X: Any) -> dict[str, Array]:
     return answers
 
 
-def _placeholders(model: Any) -> dict[str | None, list[str]]:
-    """Those of the fit, for the columns that it used."""
-    missing = getattr(model, "missing_values", None)
-    names = getattr(model, "mixture_columns_", ()) if isinstance(missing, Mapping) else [None]
-    return {
-        name: list(map(str, own))
-        for name in names
-        if (own := frames.placeholders(missing, name)) and not isinstance(name, int)
-    }
-
-
-def _columns(model: Any, sheet: Sheet) -> list[Column]:
-    """Those that the model needs; if it knows no names, the table's numeric ones."""
-    names = getattr(model, "feature_names_in_", None)
-    if names is None:
-        inputs.read(sheet, sheet.names)
-        names = [name for name in sheet.names if sheet.is_numeric(name)]
-        width = model.n_columns if isinstance(model, Mixture) else model.n_features_in_
-        if len(names) != width:
-            raise ValueError(
-                f"the model was fitted to {width} unnamed column(s), and {sheet.name} has "
-                f"{len(names)} numeric one(s)"
-            )
-    elif used := [column for column in getattr(model, "columns_", ()) if column.family is not None]:
-        return used
-    return [Column(name, "gaussian", "") for name in names]
+def _unnamed(model: Any, sheet: Sheet) -> list[str]:
+    """For a model that knows no names, the table's numeric columns."""
+    found = inputs.surveyed(sheet, sheet.features, Wanted(ANY))[0]
+    names = [field.name for field in found.fields if field.kind == "number"]
+    width = model.n_columns if isinstance(model, Mixture) else model.n_features_in_
+    if len(names) != width:
+        raise ValueError(
+            f"the model was fitted to {width} unnamed column(s), and {sheet.name} has "
+            f"{len(names)} numeric one(s)"
+        )
+    return names

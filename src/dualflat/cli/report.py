@@ -3,22 +3,24 @@
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
-import pyarrow as pa
 from sklearn.base import clone
 
 import dualflat
 from dualflat.cli import figures
-from dualflat.cli.inputs import Chosen
+from dualflat.cli.chosen import Chosen
+from dualflat.data.schema import Values
+from dualflat.data.tables import as_table
 from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import row_number
 from dualflat.numeric.warnings import muted
-from dualflat.tables import contrasts, frames
+from dualflat.tables import contrasts
 from dualflat.tables.columns import Column
 from dualflat.tables.features import Features, spread_out
 from dualflat.tables.summary import STABLE, Estimate, Summary, as_rows
@@ -33,7 +35,9 @@ def page(
     summary: Summary,
     described: dict[Any, Estimate],
     columns: list[list[str]],
+    shows_rows: bool,
 ) -> str:
+    """It names no identifier, and has no row's cells unless `shows_rows`."""
     view = _View(chosen, model)
     source = resources.files("dualflat.cli").joinpath("report.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -46,24 +50,28 @@ def page(
         colour=figures.colour,
         traits=view.traits(),
         described=as_rows(described),
-        columns=columns,
+        columns=[row for row in columns if not _is_private(*row[1:])],
         pictures=view.pictures(),
         n_columns=len(view.features.columns),
         sampled=len(view.X) if len(view.X) < chosen.sheet.n_rows else None,
-        map=view.map(),
+        map=view.map(shows_rows),
         criterion=figures.criterion(view.candidates(), model.n_components_),
-        unusual=_unusual(chosen, model),
+        unusual=_unusual(chosen, model, shows_rows),
     )
+
+
+def _is_private(family: str, reason: str) -> bool:
+    return family == "left out" and reason.startswith(("an identifier", "an index", "not "))
 
 
 class _View:
     """An even sample of the rows, and their shares in the groups."""
 
     def __init__(self, chosen: Chosen, model: MixtureModel) -> None:
-        everyone = Rows(np.empty((len(chosen.table), 0)), chosen.sample_weight)
+        everyone = Rows(np.empty((len(chosen.values), 0)), chosen.sample_weight)
         kept = everyone.spread(_ROWS)
-        self.model, self.X = model, chosen.table.select(chosen.columns).take(kept)
-        self.weights, self.cells = everyone.block_weights()[kept], frames.read(self.X)
+        self.model, self.X = model, chosen.values.select(chosen.columns).take(kept)
+        self.weights = everyone.block_weights()[kept]
         self.posteriors = model.predict_proba(self.X)
         self.grouped = 1 - model.background_probability(self.X)
         self.shares = self.posteriors * (self.weights * self.grouped)[:, None]
@@ -71,10 +79,10 @@ class _View:
         self.logged = {c.name for c in fitted if c.family == "log_gaussian"}
         plain = [c if c.levels else Column(c.name, "gaussian", "") for c in fitted]
         self.features = Features.of(
-            plain or [Column(n, "gaussian", "") for n in chosen.columns], self.cells
+            plain or [Column(n, "gaussian", "") for n in chosen.columns], self.X
         )
         self.own, self.others, self.gaps = contrasts.standings(
-            self.features.with_gaps(self.cells), self.shares
+            self.features.with_gaps(self.X), self.shares
         )
 
     def traits(self) -> list[list[dict[str, Any]]]:
@@ -100,12 +108,12 @@ class _View:
         strengths = np.maximum.reduceat(np.abs(self.gaps).max(axis=0), starts)
         n = min(_DRAWS, 40 * _DRAWS // mixture.n_columns)
         draws, labels = self.model.sample(n)
-        drawn, found = frames.read(draws), []
+        drawn, found = self._as_values(draws), []
         for place in np.sort(np.argsort(-strengths)[:_PICTURES]):
             c = columns[place]
             x, y = (
-                spread_out(c, self.cells[c.name]),
-                spread_out(c, drawn.get(c.name) or drawn[place]),
+                spread_out(c, self.X),
+                spread_out(c, drawn),
             )
             if c.levels:
                 seen = self.weights @ np.nan_to_num(x)
@@ -118,21 +126,27 @@ class _View:
             found.append((c.name, picture))
         return found
 
-    def map(self) -> dict[str, Any]:
+    def _as_values(self, draws: Any) -> Values:
+        return self.model.schema_.values(as_table(draws))
+
+    def map(self, is_exact: bool) -> dict[str, Any]:
         columns = [
             replace(c, family="log_gaussian") if c.name in self.logged else c
             for c in self.features.columns
         ]
-        x, titles = self.features(self.cells), self.features.titles
+        x, titles = self.features(self.X), self.features.titles
         labels, is_plain = self.posteriors.argmax(axis=1), len(titles) <= 2
         jitter = np.random.default_rng(0).uniform(-0.3, 0.3, (len(x), 2))
         if len(titles) == 1:
             x, titles = np.column_stack([x, labels + jitter[:, 0]]), [*titles, "group"]
         elif not is_plain:
-            x = without_extremes(Features.of(columns, self.cells)(self.cells))
+            x = without_extremes(Features.of(columns, self.X)(self.X))
             x = contrasts.best_view(x, self.shares)
             titles = ["first direction", "second direction"]
         is_tied = len(np.unique(x, axis=0)) < len(x) / 2
+        if is_plain and not is_exact and not is_tied:  # on its own axes, a dot would give its row
+            side = np.maximum(x.std(axis=0), 1e-100) / 6
+            x = side * (np.round(x / side) + jitter / 0.6)
         x = x + jitter * x.std(axis=0) * 0.25 * is_tied
         picture = figures.scatter(x, labels, self.posteriors.max(axis=1) * self.grouped, titles)
         return {"picture": picture, "is_plain": is_plain, "is_tied": is_tied}
@@ -147,38 +161,52 @@ class _View:
             return search.fit(self.X, sample_weight=self.weights).candidates_
 
 
-def _unusual(chosen: Chosen, model: MixtureModel) -> dict[str, Any] | None:
-    """The least likely rows as they were written, and in each the cell that counts most."""
-    sheet, names = chosen.sheet, [n for n in chosen.columns if n in list(model.mixture_columns_)]
-    tails, numbers, written = np.empty(0), np.empty(0, dtype=np.intp), None
-    for piece in sheet:
-        own = model.tail_probability(sheet.values(piece.cells, chosen.columns))
-        if chosen.weights is not None:
-            own[sheet.values(piece.cells, [chosen.weights])[0].to_numpy() == 0] = 1
-        cells = pa.table(piece.cells)
-        written = cells if written is None else pa.concat_tables([written, cells])
-        tails, numbers = np.append(tails, own), np.append(numbers, piece.row + np.arange(len(own)))
-        kept = np.argsort(tails, kind="stable")[:_UNUSUAL]
-        tails, numbers, written = tails[kept], numbers[kept], written.take(kept)
-    assert written is not None
-    X = sheet.values(written.combine_chunks().to_batches()[0], chosen.columns)
-    shown = sheet.names[:_WIDEST]
+def _unusual(chosen: Chosen, model: MixtureModel, shows_rows: bool) -> dict[str, Any]:
+    """The least likely rows, and in each the column that counts most."""
+    schema, names = chosen.values.schema.select(chosen.columns), list(model.mixture_columns_)
+    shown = [name for name in chosen.sheet.names if name in (*names, *chosen.described)]
+    shown = shown[: _WIDEST * shows_rows]
+    found, start = list[_Unusual](), 0
+    for piece, values, weights in chosen.pieces(schema):
+        tails = model.tail_probability(values)
+        tails = tails if weights is None else np.where(weights == 0, 1, tails)
+        first = start if chosen.sheet.file.parts else piece.rows
+        for i in np.argsort(tails, kind="stable")[:_UNUSUAL]:
+            found.append(
+                _Unusual(tails[i], row_number(first, i), start + i, values.take(np.array([i])))
+            )
+        found, start = sorted(found, key=lambda row: row[:2])[:_UNUSUAL], start + len(values)
+    X = Values.joined([row.values for row in found])
     culprits = _culprits(model, X, names) if 1 < len(names) <= _WIDEST else [None] * len(X)
-    rows = zip(
-        numbers + 1,
-        tails,
-        model.predict(X),
-        culprits,
-        written.select(shown).to_pylist(),
-        strict=True,
-    )
-    return {"names": shown, "rows": list(rows)}
+    cells = _cells(chosen, shown, [row.position for row in found])
+    rows = zip(found, model.predict(X), culprits, cells, strict=True)
+    return {"names": shown, "rows": [(row.number + 1, row.tail, *rest) for row, *rest in rows]}
 
 
-def _culprits(model: MixtureModel, X: pa.Table, names: list[str]) -> list[str | None]:
+class _Unusual(NamedTuple):
+    tail: float
+    number: int  # in the table
+    position: int  # among the rows that are not empty
+    values: Values
+
+
+def _cells(chosen: Chosen, names: list[str], positions: list[int]) -> list[dict[str, Any]]:
+    """Some rows as they were written."""
+    rows: dict[int, dict[str, Any]] = {position: {} for position in positions}
+    start = 0
+    for table, *_ in chosen.sheet.filled_pieces(names) if names else ():
+        for position in (own for own in positions if 0 <= own - start < table.n_rows):
+            for name in names:
+                cell = table.native[name][position - start].as_py()
+                rows[position][name] = next(iter(cell.values())) if isinstance(cell, dict) else cell
+        start += table.n_rows
+    return list(rows.values())
+
+
+def _culprits(model: MixtureModel, X: Values, names: list[str]) -> list[str | None]:
     def without(name: str) -> Array:
-        place = X.schema.get_field_index(name)
-        return model.tail_probability(X.set_column(place, name, pa.nulls(len(X), X[name].type)))
+        arrays = [X[own] * (np.nan if own == name else 1) for own in X.columns]
+        return model.tail_probability(replace(X, arrays=arrays))
 
     try:
         return [names[i] for i in np.argmax([without(name) for name in names], axis=0)]

@@ -14,9 +14,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.data.learning import Wanted
+from dualflat.data.tables import unwrapped
 from dualflat.engine.journal import reserved
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources import reading
 from dualflat.engine.sources.census import Census
+from dualflat.engine.sources.reading import Training
 from dualflat.engine.sources.source import Chunk, Shape
 from dualflat.engine.sources.whole import both, weights_of
 from dualflat.engine.threads import parallel
@@ -74,7 +78,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             parallel(self.n_jobs),
             progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar,
         ):
-            fit, rows = self._fit(source_of(self, X, sample_weight, True) or X, sample_weight, bar)
+            X = source_of(self, X, sample_weight, True) or unwrapped(X, self._takes_sparse())
+            training = reading.read_observations(X, sample_weight, self._wanted())
+            fit, rows = self._fit(training, bar)
         self._stream, self.n_samples_seen_ = None, rows.whole_weight
         self.converged_, self.collapsed_, self.n_iter_ = (
             fit.converged,
@@ -89,15 +95,15 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         self._check_can_stream()
         stream, is_fitted = self._stream, self.__sklearn_is_fitted__()
         if is_fitted:
-            shell.check_names(self, X)
             check_same_size("n_components", self.n_components, len(self.mixture_))
-        if not counts_as_chunk(self, X, sample_weight):
+        if not counts_as_chunk(self, X := unwrapped(X, self._takes_sparse()), sample_weight):
             return self
         with parallel(self.n_jobs):
             family = self.mixture_.family if is_fitted else self._family()
+            schema, X = shell.chunk_to_learn(self, X, is_fitted, self._wanted())
             if is_fitted and np.ndim(X) == 2:
                 shell.check_columns(self, np.empty((0, np.shape(X)[1])), self.mixture_.n_columns)
-            rows = gaps.chunk_rows(family, self._numbers, X, sample_weight)
+            rows = gaps.chunk_rows(family, None, X, sample_weight)
             if stream is None or stream.model is not self.mixture_:
                 first = self._learner_maker()(family.for_rows(rows), rows)
                 stream = MixtureStream(
@@ -111,8 +117,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
                         self.mixture_, getattr(self, "n_samples_seen_", rows.total_weight)
                     )
             stream.add(rows, self.half_life)
-        if not is_fitted:
-            shell.record_columns(self, X, rows.table)
+        shell.record_columns(self, schema, rows.columns, X)
         self._hold(stream.model)
         for name in "lower_bound_", "lower_bounds_":
             self.__dict__.pop(name, None)
@@ -210,8 +215,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _takes_matrices(self) -> bool:
         return self._family().event_ndim == 2
 
-    def _needed_columns(self) -> list[str] | None:
-        return shell.names(self)
+    def _wanted(self) -> Wanted:
+        return Wanted()
 
     def _check_can_stream(self) -> None:
         pass
@@ -224,7 +229,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
     def _is_plain(self) -> bool:
         """Whether the mixture alone answers for rows as they are."""
-        return True
+        return shell.schema_of(self).is_plain
 
     def _on_device(self, x: Any, what: str) -> Any:
         return tensors.evaluated(self.mixture_, x, what) if self._is_plain() else None
@@ -249,7 +254,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _family(self) -> Family: ...
 
     @abstractmethod
-    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> tuple[Fit, Rows]:
+    def _fit(self, training: Training, bar: Progress) -> tuple[Fit, Rows]:
         """Stores nothing until the end, so that a failed fit leaves the last one whole."""
 
     @property
@@ -280,12 +285,13 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             **start,
         )
 
-    def _numbers(self, X: Any) -> Any:
-        return X
+    def _completed(self, X: Any) -> dict[Any, Array]:
+        """Each column of some Values, with no gaps."""
+        return dict(zip(X.columns, self.impute(X).T, strict=True))
 
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
-        shell.check_names(self, X)
-        rows = self.mixture_.table_rows(self._numbers(X))
+        X = shell.asked(self, X)
+        rows = self.mixture_.table_rows(X)
         shell.check_columns(self, rows.table, self.mixture_.n_columns)
         if sample_weight is None:
             return rows

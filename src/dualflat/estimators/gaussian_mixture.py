@@ -8,6 +8,7 @@ import numpy as np
 
 from dualflat.engine.journal import journalled
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources.reading import Training
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, parts_of
@@ -124,13 +125,15 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
             ridge=None if isinstance(self.reg_covar, str) else float(self.reg_covar),
         )
 
-    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> tuple[Fit, Rows]:
+    def _fit(self, training: Training, bar: Progress) -> tuple[Fit, Rows]:
         checks.check_number(self.n_components, "n_components", 1, whole=True)
-        family, rows = gaps.rows_to_fit(self._family(), X, sample_weight, k=self.n_components)
+        family, rows = gaps.rows_to_fit(
+            self._family(), training.X, training.weights, k=self.n_components
+        )
         rows, rng = journalled(rows, self.checkpoint, self.random_state)
         learner = self._learner_maker()(family, rows)
         fit = fit_mixture(learner, self._learner_plan(learner), rng, bar)
-        shell.record_columns(self, X, learner.rows.table)
+        shell.record_columns(self, training.schema, rows.columns, rows.exact.table)
         self.mixture_, self.lower_bounds_ = fit.mixture, fit.trace
         self.lower_bound_ = fit.trace[-1] if fit.trace else -np.inf
         return fit, rows

@@ -25,9 +25,12 @@ from dualflat.cluster.points import Points
 from dualflat.cluster.scores import nearest_form
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.cluster.stream import KMeansStream
+from dualflat.data.schema import Values
+from dualflat.data.tables import unwrapped
 from dualflat.engine import sweep
 from dualflat.engine.journal import journalled, reserved
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources import reading
 from dualflat.engine.sources.source import Chunk, Shape, Source
 from dualflat.engine.sources.whole import surveyed, weights_of
 from dualflat.engine.threads import parallel
@@ -46,8 +49,8 @@ from dualflat.geometry.named_losses import as_loss, with_centroid
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, dense
 from dualflat.numeric.domains import REAL, SIMPLEX
-from dualflat.numeric.messages import InputError, InPython, Place, Setting
-from dualflat.numeric.warnings import warn
+from dualflat.numeric.messages import DataWarning, InputError, InPython, Place, Setting
+from dualflat.numeric.warnings import muted, warn
 
 
 class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -140,10 +143,12 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         self._check_settings()
         source = source_of(self, X, sample_weight, is_fit=True)
         with reserved(self.checkpoint), parallel(self.n_jobs):
-            loss, rows = self._rows_to_fit(X if source is None else source, sample_weight)
+            X = unwrapped(X) if source is None else X
+            schema, table, weights = reading.read_observations(source or X, sample_weight)
+            loss, rows = self._rows_to_fit(table, weights)
             rows, rng = journalled(rows, self.checkpoint, self.random_state)
             points, smooth = Points(loss, rows), Smoothing.of(loss, rows, self.smoothing)
-            plan = self._plan(X if source is None else rows.table, loss, rows, smooth)
+            plan = self._plan(table if source is None else rows.table, loss, rows, smooth)
             (inertia, totals), found = kmeans.best_run(
                 points, plan, smooth, rng, bool(self.verbose)
             )
@@ -155,23 +160,29 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
                 )
         if not found.converged:
             warn(f"k-means did not converge in max_iter={self.max_iter} steps", ConvergenceWarning)
-        shell.record_columns(self, source or X, rows.table)
+        # A source's sample has its extremes, unless its rows were scaled to length 1.
+        seen = table if source is None else None if isinstance(loss, Cosine) else rows.table
+        shell.record_columns(self, schema, rows.columns, seen)
         self._hold(loss, found.centres, shares, rows.whole_weight, smooth, None)
         self.inertia_, self.temperature_ = inertia, temperature
         self.n_iter_, self.converged_ = found.n_iter, found.converged
-        if source is None or (hasattr(X, "ndim") and not hasattr(X, "dask")):
-            self.labels_ = found.labels if source is None else self.predict(X)
+        if source is None and not (isinstance(table, Values) and len(table) < len(X)):
+            self.labels_ = found.labels
+        elif hasattr(X, "shape") and not hasattr(X, "__dask_graph__"):
+            with muted(DataWarning):  # the fit has warned of these rows
+                self.labels_ = self.predict(X)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows, which need never be given again."""
         stream, is_fitted = self._stream, hasattr(self, "cluster_centers_")
-        if not counts_as_chunk(self, X, sample_weight):
+        if not counts_as_chunk(self, X := unwrapped(X), sample_weight):
             return self
         with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
+            schema, X = shell.chunk_to_learn(self, X, is_fitted)
             if is_fitted:
                 check_same_size("n_clusters", self.n_clusters, len(self.cluster_centers_))
-                loss, rows = self._loss, self._asked(X, sample_weight)
+                loss, rows = self._loss, self._checked(X, sample_weight)
             if stream is None or not np.may_share_memory(stream.model, self.cluster_centers_):
                 self._check_settings()
                 if not is_fitted:
@@ -187,8 +198,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
                     stream.go_on_from(self._centres, self.weights_ * seen, rows)
             shell.check_half_life(self.half_life)
             stream.add(rows, self.half_life)
-        if not is_fitted:
-            shell.record_columns(self, X, rows.table)
+        shell.record_columns(self, schema, rows.columns, X)
         self._hold(loss, stream.model, stream.shares, stream.weight, stream.smooth, stream)
         self.n_iter_, self.converged_, self.temperature_ = (
             getattr(self, "n_iter_", 0) + 1,
@@ -255,9 +265,6 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             return self._loss.ndim == 2
         return as_loss(self.divergence, self.side, self.divergence_params, 1).ndim == 2
 
-    def _needed_columns(self) -> list[str] | None:
-        return shell.names(self)
-
     def _on_device(self, x: Any, what: str) -> Any:
         from dualflat.engine import device
 
@@ -278,7 +285,9 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         return nearest(self._loss, rows, self._centres)
 
     def _asked(self, X: Any, sample_weight: Any = None) -> Rows:
-        shell.check_names(self, X)
+        return self._checked(shell.asked(self, X), sample_weight)
+
+    def _checked(self, X: Any, sample_weight: Any) -> Rows:
         rows = _rows(self._loss, X, sample_weight)
         shell.check_columns(self, rows.table, self.n_features_in_)
         return rows
@@ -369,7 +378,12 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         elif callable(init):
             seed = self.random_state
             state = seed if isinstance(seed, np.random.Generator) else check_random_state(seed)
-            source, usual = lambda: checked(init(X, k, random_state=state)), 10
+            source, usual = (
+                lambda: checked(
+                    init(np.asarray(X) if isinstance(X, Values) else X, k, random_state=state)
+                ),
+                10,
+            )
         else:
             return kmeans.Plan(k, lambda: checked(init), 1, self.max_iter, self.tol)
         n_init = usual if isinstance(self.n_init, str) else self.n_init

@@ -8,7 +8,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.data.filling import filled
+from dualflat.data.inference import ANY
+from dualflat.data.learning import Wanted
+from dualflat.data.schema import Values
+from dualflat.data.tables import unwrapped
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources import reading
+from dualflat.engine.sources.reading import Training
 from dualflat.engine.sources.source import Shape
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
@@ -23,11 +30,11 @@ from dualflat.mixtures.progress import Progress
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.messages import Message, Setting
-from dualflat.tables import frames
 from dualflat.tables.columns import Column
 from dualflat.tables.contrasts import described
 from dualflat.tables.fitting import Request, fit_table
 from dualflat.tables.groups import Groups, Model
+from dualflat.tables.inference import wanted_for
 from dualflat.tables.layout import Layout
 from dualflat.tables.resampling import Evidence
 from dualflat.tables.selection import Candidate
@@ -90,6 +97,8 @@ class MixtureModel(MixtureEstimator):
     n_components_ : int
     background_ : float
         The share of the rows that belong to no component.
+    schema_ : Schema
+        How each column is read.
     columns_ : list of Column
         Under family="auto", each column's `name`, `family` and `reason`.
     mixture_columns_ : list
@@ -191,12 +200,10 @@ class MixtureModel(MixtureEstimator):
         """Each group's mean, or shares of the categories, in a table of `others` columns for the
         rows of X. A row counts by its probability of being in the group."""
         with parallel(self.n_jobs):
-            cells, rows = frames.read(others), self._rows(X, sample_weight)
-            if len(others) != len(rows):
-                raise ValueError(f"X has {len(rows)} rows, and others has {len(others)}")
+            rows = self._rows(X, sample_weight)
+            others = reading.read(unwrapped(others, False), None, Wanted(ANY)).X
             grouped = rows.frequencies() * (1 - self._density.stray_probabilities(rows))
-            shares = self.mixture_.posteriors(rows) * grouped[:, None]
-        return {name: described(name, own, shares) for name, own in cells.items()}
+            return described(others, self.mixture_.posteriors(rows) * grouped[:, None])
 
     def tail_probability(self, X: Any) -> Array:
         """The share of held-out rows that are as unlikely as each row, in the columns it has."""
@@ -207,9 +214,8 @@ class MixtureModel(MixtureEstimator):
         if (layout := self._layout) is None:
             return self._ask(lambda rows: self._calibrated()(rows), X)
         with parallel(self.n_jobs):
-            cells = layout.cells(X)
-            rows = self.mixture_.table_rows(layout.encode(cells))
-            return self._calibrated()(rows, layout.novelties(cells))
+            values = self._values(X)
+            return self._calibrated()(self._rows(values), layout.novelties(values))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows, which need never be given again."""
@@ -235,17 +241,18 @@ class MixtureModel(MixtureEstimator):
     def impute(self, X: Any) -> Any:
         """X with each gap's conditional mean: rounded for a count, and for a category its likeliest
         value. Under family="auto" a frame stays a frame."""
-        if (layout := self._layout) is None:
+        if self._layout is None:
             return super().impute(X)
         with parallel(self.n_jobs):
-            cells = layout.cells(X)
-            rows = self.mixture_.table_rows(layout.encode(cells))
-            return layout.imputed(X, cells, rows, self.mixture_, self._rivals)
+            found = shell.read(self, X)
+            return filled(found, self._completed(found.values))
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
         """Rows drawn from the components, grouped by component, and the component of each."""
         draws, labels = super().sample(n_samples)
-        return draws if self._layout is None else self._layout.decode(draws), labels
+        return draws if self._layout is None else self._layout.decode(
+            draws, self.schema_.library
+        ), labels
 
     def simplify(self, k: int | None = None, **options: Any) -> Self:
         """A copy that holds `mixture_.simplify(k, **options)`. Tail probabilities are about the
@@ -283,17 +290,21 @@ class MixtureModel(MixtureEstimator):
                 self._calibrated()
         return self._tails
 
-    def _numbers(self, X: Any) -> Any:
-        if self._layout is not None:
-            return self._layout.numbers(X)
-        return frames.without_placeholders(X, self.missing_values, shell.names(self))
+    def _wanted(self) -> Wanted:
+        if self.family != "auto":
+            return Wanted(missing=self.missing_values)
+        return wanted_for(self.column_families or {}, self.missing_values, self.weight_type)
 
-    def _needed_columns(self) -> list[str] | None:
-        is_named = self._layout is not None and self._layout.backend is not None
-        return list(self.mixture_columns_) if is_named else shell.names(self)
+    def _values(self, X: Any) -> Values:
+        return X if isinstance(X, Values) else shell.read(self, X).values
+
+    def _completed(self, X: Any) -> dict[Any, Array]:
+        if self._layout is None:
+            return super()._completed(X)
+        return self._layout.completed(self._rows(X), self.mixture_, self._rivals)
 
     def _is_plain(self) -> bool:
-        return self._layout is None and self.missing_values is None and not self._density.stray
+        return self._layout is None and super()._is_plain() and not self._density.stray
 
     def _learner_maker(self) -> Callable[[Family, Rows], Learner]:
         return Family.learner
@@ -350,7 +361,7 @@ class MixtureModel(MixtureEstimator):
         family = self._family()
         return not (isinstance(family, Gaussian) and family.structure.ndim == 2)
 
-    def _fit(self, X: Any, sample_weight: Any, bar: Progress) -> tuple[Fit, Rows]:
+    def _fit(self, training: Training, bar: Progress) -> tuple[Fit, Rows]:
         reads, searches = self.family == "auto", self.n_components == "auto"
         plan = self._plan()
         request = Request(
@@ -360,15 +371,14 @@ class MixtureModel(MixtureEstimator):
             self.criterion,
             (reads or searches) and "auto" if self.background == "auto" else bool(self.background),
             self.column_families,
-            self.missing_values,
             self.weight_type,
             self.checkpoint,
         )
-        found = fit_table(X, sample_weight, request, plan, self.random_state, bar)
+        found = fit_table(training, request, plan, self.random_state, bar)
         layout, groups = found.layout, found.groups
         tails = Tails.of(groups, found.evidence, layout.worded) if layout else None
         width = len(layout.columns) if layout else groups.mixture.n_columns
-        shell.record_columns(self, X, np.empty((0, width)))
+        shell.record_columns(self, found.schema, width, None if layout else found.rows.exact.table)
         self._groups, self._layout, self._evidence, self._tails = (
             groups,
             layout,
@@ -387,7 +397,7 @@ class MixtureModel(MixtureEstimator):
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         if self._layout is None:
             return super()._rows(X, sample_weight).sized(self.weight_type)
-        rows = self.mixture_.table_rows(self._layout.numbers(X))
+        rows = self.mixture_.table_rows(self._layout.encode(self._values(X)))
         return replace(rows, weights=checks.as_weights(sample_weight, len(rows))).sized(
             self.weight_type
         )

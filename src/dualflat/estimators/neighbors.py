@@ -8,6 +8,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.data.tables import unwrapped
+from dualflat.engine.sources import reading
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.geometry.generator import Generator
@@ -73,6 +75,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         checks.check_number(self.n_neighbors, "n_neighbors", 1, whole=True)
         checks.check_choice(self.algorithm, "algorithm", _TREES)
         shell.check_n_jobs(self.n_jobs)
+        schema, X, _ = reading.read(unwrapped(X))
         loss = as_loss(self.divergence, self.side, self.divergence_params, point_ndim(X))
         searched = loss.inner if isinstance(loss, Monotone) else loss
         with parallel(self.n_jobs):
@@ -84,7 +87,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
                 )
             index = Index(searched, table.copy(), _TREES[self.algorithm])
             index.prepare()
-        shell.record_columns(self, X, table)
+        shell.record_columns(self, schema, table.shape[1], X)
         self._loss: Divergence = loss
         self._index, self.n_samples_fit_ = index, table.shape[0]
         self.algorithm_ = "tree" if index.has_tree else "brute"
@@ -159,7 +162,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         Like its `KNeighborsTransformer`, this has one more neighbour, as a row counts as its own.
         They refuse infinite entries, so 1e30 stands for those.
         """
-        shell.check_names(self, X)
+        check_is_fitted(self)
         graph = self.kneighbors_graph(X, min(self.n_neighbors + 1, self.n_samples_fit_), "distance")
         graph.data = np.minimum(graph.data, 1e30)
         return graph
@@ -177,7 +180,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         if X is None:
             check_is_fitted(self)
             return self._index.stored
-        shell.check_names(self, X)
+        X = shell.asked(self, X)
         table = as_rows(X, self._loss)
         shell.check_columns(self, table, self.n_features_in_)
         return table

@@ -56,9 +56,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         checks.check_number(share, "contamination", 0, exclusive=True, below=1)
         self.model_ = MixtureModel(**settings).fit(X, sample_weight=sample_weight).calibrate()
         self.offset_ = float(np.log(share))
-        self.__dict__.pop("feature_names_in_", None)
-        for name in {"n_features_in_", "feature_names_in_"} & vars(self.model_).keys():
-            setattr(self, name, getattr(self.model_, name))
+        shell.record_columns(self, self.model_.schema_, self.model_.n_features_in_)
         return self
 
     @by_chunk(lambda _: Shape())
@@ -81,9 +79,6 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
 
     def _takes_matrices(self) -> bool:
         return MixtureModel(family=self.family)._takes_matrices()
-
-    def _needed_columns(self) -> list[str] | None:
-        return self.model_._needed_columns() if hasattr(self, "model_") else None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

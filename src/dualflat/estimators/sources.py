@@ -11,17 +11,25 @@ from sklearn.utils.validation import check_is_fitted
 from dualflat.engine.sources.dispatch import as_source
 from dualflat.engine.sources.source import Shape, Source
 from dualflat.engine.sources.whole import weights_of
+from dualflat.estimators import shell
 from dualflat.numeric.arrays import is_tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def source_of(estimator: Any, X: Any, weights: Any = None, is_fit: bool = False) -> Source | None:
+def source_of(
+    estimator: Any, X: Any, weights: Any = None, is_fit: bool = False, every_row: bool = False
+) -> Source | None:
     if type(X) is np.ndarray:
         return None
-    columns = None if is_fit else estimator._needed_columns()
+    columns = None if is_fit else shell.names(estimator)
     return as_source(
-        X, weights, of_matrices=estimator._takes_matrices(), passes=1 + is_fit, columns=columns
+        X,
+        weights,
+        of_matrices=estimator._takes_matrices(),
+        passes=1 + is_fit,
+        columns=columns,
+        every_row=every_row,
     )
 
 
@@ -32,7 +40,7 @@ def by_chunk(shape: Callable[[Any], Shape], on_device: str | None = None) -> Cal
     def decorate(method: F) -> F:
         @wraps(method)
         def call(self: Any, X: Any) -> Any:
-            if (source := source_of(self, X)) is None:
+            if (source := source_of(self, X, every_row=True)) is None:
                 return method(self, X)
             check_is_fitted(self)
             if (

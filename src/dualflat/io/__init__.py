@@ -1,1 +1,1 @@
-"""Table files and model files. Nothing here knows what a model is."""
+"""Model files, images and the writing of tables. Nothing here knows what a model is."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from dualflat.io.atomic import PathLike, replacing
 
-FORMAT, VERSION = "dualflat", 1
+FORMAT, VERSION = "dualflat", 2
 _DOCUMENT = "model.json"
 _MOST_EXPANSION, _SMALL = 50, 1 << 26  # we store entries plainly, but users may zip them again
 _TIMES = {kind.__name__: kind for kind in (datetime.datetime, datetime.date, datetime.time)}
@@ -66,13 +66,14 @@ def write(path: PathLike, value: Any, as_record: Callable[[Any], Record] | None 
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
-def read(path: PathLike, from_record: Callable[[Record], Any] | None = None) -> Any:
+def read(path: PathLike, from_record: Callable[[Record, int], Any] | None = None) -> Any:
+    """`from_record` is given each object, and the version of the format."""
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
             raise ValueError(f"{path} is not a dualflat model file")
         try:
             with zipfile.ZipFile(file) as archive:
-                return _decoded(_document(archive, Path(path))["value"], archive, from_record)
+                return _decoded(_document(archive, Path(path)), archive, from_record)
         except Unavailable as error:
             raise ValueError(f"{path} {error}") from None
         except Exception as error:  # zipfile, json, NumPy and our own checks each have their kinds
@@ -96,7 +97,7 @@ def _document(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
     return document
 
 
-def _decoded(value: Any, archive: zipfile.ZipFile, from_record: Any) -> Any:
+def _decoded(document: dict[str, Any], archive: zipfile.ZipFile, from_record: Any) -> Any:
     arrays: dict[str, np.ndarray] = {}
 
     def array(name: str) -> np.ndarray:
@@ -112,7 +113,8 @@ def _decoded(value: Any, archive: zipfile.ZipFile, from_record: Any) -> Any:
             case list():
                 return list(map(decode, x))
             case {"kind": str(kind), "fields": dict(fields)}:
-                return from_record(Record(kind, {k: decode(v) for k, v in fields.items()}))
+                record = Record(kind, {k: decode(v) for k, v in fields.items()})
+                return from_record(record, document["version"])
             case {"array": str(name)}:
                 return array(name)
             case {"objects": list(items), "shape": list(shape)}:
@@ -128,4 +130,4 @@ def _decoded(value: Any, archive: zipfile.ZipFile, from_record: Any) -> Any:
                 return _TIMES[name].fromisoformat(text)
         return x
 
-    return decode(value)
+    return decode(document["value"])

@@ -41,6 +41,8 @@ def _explained(path: PathLike) -> Iterator[None]:
         yield
     except Image.DecompressionBombError:
         raise ValueError(f"{path} has too many pixels; {_LIMIT}") from None
+    except Image.DecompressionBombWarning as warning:  # which the user's filters made an error
+        raise ValueError(f"{path} has too many pixels; {_LIMIT} ({warning})") from None
     except UnidentifiedImageError:
         raise ValueError(f"{path} is not an image, or is of an unknown kind") from None
     except (OSError, SyntaxError, ValueError) as error:

@@ -4,19 +4,28 @@ from typing import Any
 
 import numpy as np
 
+from dualflat.data.schema import Values
 from dualflat.families.learner import standardised
 from dualflat.numeric.arrays import Array
-from dualflat.tables.features import as_column, spread_out
-from dualflat.tables.frames import Cells
+from dualflat.numeric.messages import InputError, Place
+from dualflat.tables.columns import Column
+from dualflat.tables.features import plain_columns, spread_out
 from dualflat.tables.summary import Estimate
 
 
-def described(name: Any, cells: Cells, shares: Array) -> Estimate:
-    """Its standard errors take the groups as given."""
-    column = as_column(name, cells)
-    if column.family is None:
-        raise ValueError(f"column {name!r} cannot be described: it is {column.reason}")
-    counts, means, variances = _moments(spread_out(column, cells), shares)
+def described(others: Values, shares: Array) -> dict[Any, Estimate]:
+    """Each group's profile in other columns. Its standard errors take the groups as given."""
+    for field in others.schema.fields:
+        if not field.is_read or np.isnan(others[field.name]).all():
+            why = f" cannot be described: it is {field.reason or 'empty'}"
+            raise InputError(Place(None, column=field.name), why)
+    if len(others) != len(shares):
+        raise ValueError(f"X has {len(shares)} rows, and others has {len(others)}")
+    return {c.name: _estimate(c, spread_out(c, others), shares) for c in plain_columns(others)}
+
+
+def _estimate(column: Column, x: Array, shares: Array) -> Estimate:
+    counts, means, variances = _moments(x, shares)
     with np.errstate(invalid="ignore"):
         errors = np.sqrt(variances / counts)
     return (

@@ -1,43 +1,28 @@
 """Columns of any kind as plain numbers, for methods that take neither text nor gaps."""
 
-from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from dualflat.io.words import MOST_LEVELS
+from dualflat.data.schema import Values
 from dualflat.numeric.arrays import Array
-from dualflat.tables.columns import Column, factorised, level_title
-from dualflat.tables.frames import Cells, Table
-from dualflat.tables.inference import are_dates
+from dualflat.tables.columns import Column, level_title
 
 
-def as_column(name: Any, cells: Cells, most: int = MOST_LEVELS) -> Column:
-    """Numbers as a measurement, and anything else as up to `most` categories."""
-    if cells.is_date:
-        return Column(name, None, "dates")
-    if cells.values.dtype != object:
-        return (
-            Column(name, None, "empty")
-            if np.isnan(cells.values).all()
-            else Column(name, "gaussian", "")
-        )
-    levels = Counter(value for value in factorised(cells.values)[0] if value is not None)
-    if levels and most == MOST_LEVELS and are_dates(levels):
-        return Column(name, None, "dates")
-    if not 0 < len(levels) <= min(most, max(2, len(cells.values) / 2)):
-        return Column(name, None, f"text with {len(levels):,} values")
-    return Column(name, "categorical", "", tuple(sorted(levels, key=_in_order)))
+def plain_columns(values: Values) -> list[Column]:
+    """Numbers as measurements, and categories as they are."""
+    return [
+        Column(field.name, "categorical", "", field.levels)
+        if field.kind == "category"
+        else Column(field.name, "gaussian", "")
+        for field in values.schema.used
+    ]
 
 
-def _in_order(level: Any) -> tuple[int, str]:
-    return len(str(level)) * str(level).isdecimal(), str(level).casefold()
-
-
-def spread_out(column: Column, cells: Cells) -> Array:
+def spread_out(column: Column, values: Values) -> Array:
     """(rows, 1) numbers, or an indicator for each level; NaN for a gap."""
-    x = column.encode(cells.values)[:, None]
+    x = column.encode(values[column.name])[:, None]
     return np.where(np.isnan(x), x, x == np.arange(len(column.levels))) if column.levels else x
 
 
@@ -49,9 +34,9 @@ class Features:
     stand_ins: Array
 
     @classmethod
-    def of(cls, columns: list[Column], table: Table) -> Self:
+    def of(cls, columns: list[Column], values: Values) -> Self:
         parts = [
-            (np.nanmean if c.levels else np.nanmedian)(spread_out(c, table[c.name]), axis=0)
+            (np.nanmean if c.levels else np.nanmedian)(spread_out(c, values), axis=0)
             for c in columns
         ]
         return cls(columns, np.concatenate(parts))
@@ -64,9 +49,9 @@ class Features:
             for title in [level_title(c.name, level) for level in c.levels] or [str(c.name)]
         ]
 
-    def with_gaps(self, table: Table) -> Array:
-        return np.hstack([spread_out(column, table[column.name]) for column in self.columns])
+    def with_gaps(self, values: Values) -> Array:
+        return np.hstack([spread_out(column, values) for column in self.columns])
 
-    def __call__(self, table: Table) -> Array:
-        x = self.with_gaps(table)
+    def __call__(self, values: Values) -> Array:
+        x = self.with_gaps(values)
         return np.where(np.isnan(x), self.stand_ins, x)

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from dualflat.data.schema import Schema
 from dualflat.engine.journal import journalled
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources.reading import Training
 from dualflat.engine.sources.source import Source
 from dualflat.families import Family, gaps
 from dualflat.mixtures.fit import Fit, Plan, best_run, concluded
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.progress import Progress
-from dualflat.numeric import checks
 from dualflat.numeric.arrays import Seed
 from dualflat.numeric.messages import Message, Setting
 from dualflat.numeric.warnings import warn
-from dualflat.tables import frames
 from dualflat.tables.groups import Groups, Model, log_jacobians
 from dualflat.tables.layout import Layout
 from dualflat.tables.resampling import Evidence
@@ -36,7 +36,6 @@ class Request:
     criterion: str
     background: bool | str  # "auto" has one wherever the family allows
     column_families: Any
-    missing_values: Any
     weight_type: str
     checkpoint: Any
 
@@ -45,6 +44,7 @@ class Request:
 class Result:
     fit: Fit
     groups: Groups
+    schema: Schema
     layout: Layout | None
     evidence: Evidence
     candidates: list[Candidate]
@@ -54,9 +54,9 @@ class Result:
 
 
 def fit_table(
-    X: Any, weights: Any, request: Request, plan: Plan, seed: Seed, progress: Progress
+    training: Training, request: Request, plan: Plan, seed: Seed, progress: Progress
 ) -> Result:
-    layout, model, rows = _prepared(X, weights, request)
+    schema, layout, model, rows = _prepared(training, request)
     rows, rng = journalled(rows, request.checkpoint, seed)
     logged, candidates = False if layout is None else layout.logged, list[Candidate]()
     rivals: list[Mixture] = []
@@ -95,27 +95,27 @@ def fit_table(
     fit = concluded(run, plan, floors_are_expected=layout is not None)
     groups = Groups.of(model, fit.mixture, logged)
     return Result(
-        fit, groups, layout, Evidence.of(rows, is_counted), candidates, at_limit, rivals, rows
+        fit,
+        groups,
+        schema,
+        layout,
+        Evidence.of(rows, is_counted),
+        candidates,
+        at_limit,
+        rivals,
+        rows,
     )
 
 
-def _prepared(X: Any, weights: Any, request: Request) -> tuple[Layout | None, Model, Rows]:
+def _prepared(training: Training, request: Request) -> tuple[Schema, Layout | None, Model, Rows]:
+    schema, X, weights = training
     layout, rounding, family, encode = None, None, request.family, None
     if family is None:
         is_source = isinstance(X, Source)
-        cells, own = sample_of(X) if is_source else (frames.read(X), weights)
-        n, backend = (
-            len(next(iter(cells.values())).values),
-            frames.backend_of(X.template if is_source else X),
-        )
-        weighted = Rows(np.empty((n, 0)), checks.as_weights(own, n)).sized(request.weight_type)
-        layout = Layout.of(
-            cells, backend, weighted, request.column_families, request.missing_values
-        )
-        family, rounding = layout.family(), layout.rounding()
-        X, encode = (X, layout.numbers) if is_source else (layout.encode(cells), None)
-    elif request.missing_values is not None:
-        encode = partial(frames.without_placeholders, missing=request.missing_values)
+        values, own = sample_of(X) if is_source else (X, weights)
+        layout = Layout.of(values, own, request.weight_type, request.column_families or {})
+        family, rounding, schema = layout.family(), layout.rounding(), layout.refined(values)
+        X, encode = (X, layout.encode) if is_source else (layout.encode(values), None)
     family, rows = gaps.rows_to_fit(family, X, weights, encode, request.sizes[-1])
     rows = rows.sized(request.weight_type)
     background = Background.of(family, rows) if request.background else None
@@ -125,7 +125,7 @@ def _prepared(X: Any, weights: Any, request: Request) -> tuple[Layout | None, Mo
         raise ValueError(
             "a background needs dense, unbounded columns of scalar families or Gaussians"
         )
-    return layout, Model(family, background, rounding), rows
+    return schema, layout, Model(family, background, rounding), rows
 
 
 def _total_log_jacobian(logged: Any, rows: Rows) -> float:

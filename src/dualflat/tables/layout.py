@@ -1,11 +1,18 @@
 """A whole table as the model sees it: the columns in use, in blocks of one family each."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from dualflat.data import notices
+from dualflat.data.fields import Field
+from dualflat.data.filling import built
+from dualflat.data.inference import unread
+from dualflat.data.learning import nothing_usable
+from dualflat.data.schema import Schema, Values, shared
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.families import Categorical, Family, Gaussian, Product
@@ -13,50 +20,49 @@ from dualflat.families.registry import as_family
 from dualflat.families.scale import Rounding
 from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
-from dualflat.tables import frames
-from dualflat.tables.columns import (
-    COUNTS,
-    MEASUREMENTS,
-    Column,
-    factorised,
-    number,
-    numbers,
-    written_like,
-)
+from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column
 from dualflat.tables.inference import infer
 
-_MOST_COLUMNS = 5000
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Layout:
     columns: tuple[Column, ...]  # in the user's order
-    backend: Any  # the library of the frame; None for an array
 
     @classmethod
     def of(
-        cls, cells: frames.Table, backend: Any, weighted: Rows, families: Any, missing: Any
+        cls, values: Values, weights: Any, weight_type: str, families: Mapping[Any, Any]
     ) -> Self:
-        """`weighted` has a row, and its weight, for each of the table."""
-        if len(cells) > _MOST_COLUMNS:
-            raise ValueError(
-                f"X has {len(cells):,} columns, and family='auto' takes up to {_MOST_COLUMNS:,}; "
-                f"name a family"
-            )
-        chosen = families or {}
-        frames.check_names(chosen, "column_families", cells)
-        frames.check_names(missing, "missing_values", cells)
+        n = len(values)
+        weighted = Rows(np.empty((n, 0)), checks.as_weights(weights, n)).sized(weight_type)
 
-        def inferred(name: Any) -> Column:
-            given, absent = chosen.get(name, "auto"), frames.placeholders(missing, name)
-            return infer(name, cells[name], weighted, given, absent)
+        def inferred(field: Field) -> Column:
+            return infer(field, values, weighted, families.get(field.name, "auto"))
 
-        columns = tuple(frames.by_column(inferred, list(cells), len(weighted)))
+        columns = tuple(_by_column(inferred, values.schema.fields, n))
         if all(column.family is None for column in columns):
-            found = "; ".join(f"{column.name!r}: {column.reason}" for column in columns[:8])
-            raise ValueError(f"no column of X can be modelled (n_samples={len(weighted)}). {found}")
-        return cls(columns, backend)
+            raise nothing_usable([(column.name, column.reason) for column in columns], n)
+        return cls(columns)
+
+    def refined(self, values: Values) -> Schema:
+        """The schema of the training values, with what the choice of families has settled."""
+        fields = []
+        for field, column in zip(values.schema.fields, self.columns, strict=True):
+            if field.kind == "number" and column.family is None:
+                field = unread(field, "unused", column.reason)
+            elif field.kind == "number":
+                kind = "count" if column.family in COUNTS else "number"
+                field = replace(
+                    field, kind=kind, levels=column.levels, low=column.low, high=column.high
+                )
+            fields.append(field)
+        notices.tell(
+            notice for f in fields if f.is_read for notice in notices.of_values(f, values[f.name])
+        )
+        return values.schema.changed(fields)
 
     @cached_property
     def used(self) -> list[Column]:
@@ -85,68 +91,48 @@ class Layout:
             if column.family == "categorical" and not column.whole
         )
 
-    def novelties(self, cells: frames.Table) -> Array:
+    def novelties(self, values: Values) -> Array:
         """For each row, how many numbers were read as gaps: unseen levels, and negative counts."""
-        found = np.zeros(len(cells[self.used[0].name].values))
+        found = np.zeros(len(values))
         for column in self.used:
-            if column.family == "categorical" and column.whole:
-                x = numbers(cells[column.name].values, column.missing, column.name)
-                found += ~np.isnan(x) & ~np.isin(x, column.levels)
-            elif column.family in COUNTS:
-                found += numbers(cells[column.name].values, column.missing, column.name) < 0
+            if column.family in COUNTS or (column.family == "categorical" and column.whole):
+                found += np.isnan(column.encode(x := values[column.name])) & ~np.isnan(x)
         return found
 
-    def encode(self, cells: frames.Table) -> Array:
-        n = len(cells[self.used[0].name].values)
-        columns = frames.by_column(lambda c: c.encode(cells[c.name].values), self.used, n)
+    def encode(self, values: Values) -> Array:
+        n = len(values)
+        columns = _by_column(lambda column: column.encode(values[column.name]), self.used, n)
         table = np.empty((n, len(columns)))
         # A block at a time, so that each line of the cache is written once.
         spans = Rows(table).spans(max(2000, (1 << 17) // len(columns)))
         gather(lambda span: np.stack([x[span] for x in columns], 1, table[span]), spans)
         return table
 
-    def numbers(self, X: Any) -> Array:
-        return self.encode(self.cells(X))
-
     def decoded(self, encoded: Array) -> dict[Any, Array]:
         """The columns in use, with the user's values and in the user's order."""
         found = {c.name: c.decode(x) for c, x in zip(self.used, encoded.T, strict=True)}
-        return {
-            c.name: found[c.name].astype(np.int64) if c.whole else found[c.name]
-            for c in self.columns
-            if c.name in found
-        }
+        return {c.name: found[c.name] for c in self.columns if c.name in found}
 
-    def decode(self, encoded: Array) -> Any:
-        """A table like the user's. A frame lacks the columns that were left out."""
+    def decode(self, encoded: Array, library: Any) -> Any:
+        """A table like the user's. The columns that were left out are absent from a frame, and
+        NaN in an array."""
         table = self.decoded(encoded)
-        if self.backend is None:
+        if library is None:
+            # Only a model of format 1 knows the value of a constant column.
             blanks = {c.name: np.full(len(encoded), (*c.levels, np.nan)[0]) for c in self.columns}
             table = blanks | {n: x if x.dtype == object else x * 1.0 for n, x in table.items()}
-        return frames.build(table, self.backend)
+        return built(table, library)
 
-    def imputed(
-        self, X: Any, cells: frames.Table, rows: Rows, best: Mixture, rivals: list[Mixture]
-    ) -> Any:
-        """A copy of X, whose cells and encoded rows are given, with no gaps. Unknown text stays.
+    def completed(self, rows: Rows, best: Mixture, rivals: list[Mixture]) -> dict[Any, Array]:
+        """The decoded columns of encoded rows, with no gaps.
 
         Measurements are averaged over rival covariance forms, which predicts better than the best.
         """
         completed, m = impute(best, rows, self.logged), len(self._blocks.get(Gaussian(), []))
         if len(rivals) > 1:
-            completed[:, :m] = sum(impute(r, rows, self.logged)[:, :m] for r in rivals) / len(
-                rivals
-            )
-        fills = {}
-        for column, x in zip(self.used, completed.T, strict=True):
-            distinct, places = factorised(cells[column.name].values)
-            absent = {None, *column.missing}
-            gaps = np.array([v in absent or number(v) in absent for v in distinct])[places]
-            if gaps.any():
-                values = column.decode(x[gaps])
-                values = written_like(values, distinct) if values.dtype == object else values
-                fills[cells[column.name].key] = np.flatnonzero(gaps), values
-        return frames.filled(X, fills)
+            each = [impute(rival, rows, self.logged)[:, :m] for rival in rivals]
+            completed[:, :m] = sum(each) / len(rivals)
+        return self.decoded(completed)
 
     @cached_property
     def _blocks(self) -> dict[Family, list[Column]]:
@@ -160,16 +146,6 @@ class Layout:
                 blocks.setdefault(as_family(column.family), []).append(column)
         return {family: own for family, own in blocks.items() if own}
 
-    def cells(self, X: Any) -> frames.Table:
-        """By name if both tables have names, and else by position."""
-        cells = frames.read(X)
-        if self.backend is not None and frames.backend_of(X) is not None:
-            if lacking := [column.name for column in self.used if column.name not in cells]:
-                raise ValueError(f"X lacks the column {lacking[0]!r}; give it, even if all empty")
-            return cells
-        if len(cells) != len(self.columns):
-            raise ValueError(
-                f"X has {len(cells)} features, but the model is expecting {len(self.columns)} "
-                f"features as input."
-            )
-        return dict(zip((column.name for column in self.columns), cells.values(), strict=True))
+
+def _by_column(work: Callable[[Any], T], columns: Sequence[Any], n_rows: int) -> list[T]:
+    return list(shared(gather, n_rows)(work, columns))

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from dualflat.data.ranges import blurred_outwards
 from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.families import Family, Gaussian, gaps
@@ -47,8 +48,10 @@ class Background:
             if is_open[c]:
                 z = without_extremes(np.log(x) if _is_logged(support) else x)
                 middle = np.quantile(z, 0.5, weights=w, method="inverted_cdf")
-                centres[c] = middle if support.whole else (z.min() + z.max()) / 2
-                scales[c] = np.ptp(z) / 2 or 1
+                # A saved model must hold no cell, be it the median or an extreme.
+                low, high = blurred_outwards(z.min(), z.max(), z.mean(), z.std())
+                centres[c] = float(f"{middle:.2g}") if support.whole else (low + high) / 2
+                scales[c] = (high - low) / 2 or 1
             else:
                 counts = np.bincount(x.astype(np.intp), w, int(support.high) + 1) + 1
             frequencies.append(None if counts is None else np.log(counts / counts.sum()))

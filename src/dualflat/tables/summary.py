@@ -123,7 +123,6 @@ def _notes(
         yield Message(f"Weights are taken as {taken}, pass ", Setting("weight_type", other))
     if rows.size < 0.99 * evidence.size:
         yield f"Stability, the test and these notes rest on {len(rows):,} of the rows"
-    yield from (f"{column.name!r}: {column.reason}" for column in columns if column.has_text)
     if not rows.is_sparse:
         labels, weights = (
             groups.mixture.labels(rows),

@@ -119,7 +119,7 @@ def test_a_sorted_source_is_seeded_from_all_of_it(kind, rng, small_sample):
 def test_automatic_families_see_what_a_sample_would_miss(rng, small_sample):
     x, labels = blobs(rng, 12_000, 2, 2)
     table = pd.DataFrame({"a": x[:, 0], "b": np.exp(x[:, 1]), "kind": np.array(["p", "q"])[labels]})
-    table.loc[7001, "kind"], table.loc[9002, "a"] = "rare", np.nan
+    table.loc[[1, 7001], "kind"], table.loc[9002, "a"] = "rare", np.nan
     chunks = [table[start : start + 5000] for start in range(0, len(table), 5000)]
     model, other = (MixtureModel("auto", "auto", random_state=0).fit(X) for X in (chunks, table))
     assert (model.n_components_, model.columns_[2].levels) == (2, ("p", "q", "rare"))

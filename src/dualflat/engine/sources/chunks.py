@@ -2,18 +2,23 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from dualflat.data.dialect import OF_SHEETS, OF_TEXT, Dialect
+from dualflat.data.reading import numbers_in
+from dualflat.data.tables import Table, as_table, is_frame
 from dualflat.engine.sources.source import Chunk
+from dualflat.engine.threads import gather
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import is_tensor, on_host
-from dualflat.numeric.warnings import warn
+from dualflat.numeric.messages import located
 
 if TYPE_CHECKING:
-    from dualflat.io.sheets import Sheet
+    from dualflat.data.files.sheets import Sheet
 
 _ENTRIES = 1 << 21  # in a slice of an array
 
@@ -29,31 +34,47 @@ class Chunks:
         of them. A chunk is an array, a data frame, a sparse matrix, or a pair of one and its
         weights.
     columns : list of str, optional
-        Those of a file or of data frames to use. By default, all.
+        Those of a file or of data frames to use. By default, all but an index.
+    separator, encoding, header_row, sheet : optional
+        Of a file, if they are not to be worked out. "tabs" and "spaces" are separators that may be
+        repeated, and `header_row` counts lines from 1, with 0 for none.
+    decimal : {".", ","}, optional
+    quotes : bool
+        False takes " as any other character.
+    keep_case : bool
+        Whether "yes" and "Yes" are different categories.
+    keep_totals : bool
+        Whether to keep last rows that sum up the others.
+    not_missing : list of str
+        Words, such as "NA", that are categories here.
     """
 
-    def __init__(self, source: Any, columns: Sequence[str] | None = None) -> None:
+    def __init__(self, source: Any, columns: Sequence[str] | None = None, **reading: Any) -> None:
         self.source, self.columns = source, None if columns is None else list(columns)
+        self._dialect = Dialect(**reading)
         if hasattr(source, "__dask_graph__"):
             raise ValueError("a Dask collection needs no Chunks; pass it, or frame[columns], as X")
         if isinstance(source, str | os.PathLike):
             os.stat(source)  # now, and not at the first pass
-        self._sheet: Sheet | None = source if hasattr(source, "n_rows") else None
+        self._sheet: Sheet | None = source if hasattr(source, "filled_pieces") else None
 
     def __repr__(self) -> str:
         return f"Chunks({self.source!r:.200})"
 
     @property
-    def is_text(self) -> bool:
-        return self._sheet is not None and self._sheet.file.is_text
+    def is_file(self) -> bool:
+        return self._sheet is not None or isinstance(self.source, str | os.PathLike)
 
-    def read(self, weights: Any = None, columns: Sequence[str] | None = None) -> Iterator[Chunk]:
+    def read(
+        self, weights: Any = None, columns: Sequence[str] | None = None, every_row: bool = True
+    ) -> Iterator[Chunk]:
         """One pass. `weights` is an array for all the rows, or a column's name. `columns` picks
-        among named ones, if the user has not."""
+        among named ones, if the user has not. `every_row` keeps the empty rows of a file."""
         name, start = weights if isinstance(weights, str) else None, 0
         if isinstance(weights, list | tuple) and len(weights) and np.ndim(weights[0]):
             weights = np.concatenate(weights)
-        for data, own, place, offset in self._pieces(name, self.columns or columns):
+        every_row = every_row or bool(np.ndim(weights))
+        for data, own, place, offset in self._pieces(name, self.columns or columns, every_row):
             if own is not None and weights is not None and name is None:
                 raise ValueError("the chunks have their own weights, so give no sample_weight")
             if not np.ndim(data):
@@ -66,12 +87,14 @@ class Chunks:
         if name is None and np.ndim(weights) and len(weights) != start:
             raise ValueError(f"sample_weight has length {len(weights)}, and X has {start} rows")
 
-    def _pieces(self, weights: str | None, columns: Any) -> Iterator[tuple[Any, ...]]:
+    def _pieces(
+        self, weights: str | None, columns: Any, every_row: bool
+    ) -> Iterator[tuple[Any, ...]]:
         source = self.source
         if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".npy"):
             source = np.load(source, mmap_mode="r")
         if self._sheet is not None or isinstance(source, str | os.PathLike):
-            yield from self._of_file(weights, columns)
+            yield from self._of_file(weights, columns, every_row)
             return
         place = os.fspath(self.source) if source is not self.source else None
         for chunk in _sliced(source) if hasattr(source, "shape") else _iterated(source):
@@ -83,35 +106,44 @@ class Chunks:
             wanted = self.columns or (columns if checks.names_of(data) is not None else None)
             if weights is not None or wanted is not None:
                 data, own = split(data, wanted, weights, own)
+            if self._dialect != Dialect():
+                self._dialect.refuse("X is no file", *OF_TEXT, *OF_SHEETS)
+                data = replace(as_table(data), dialect=self._dialect)
             yield data, own, place, None
 
-    def _of_file(self, weights: str | None, columns: Any) -> Iterator[tuple[Any, ...]]:
-        from dualflat.io.pieces import Dialect
-        from dualflat.io.sheets import Sheet
+    def _of_file(
+        self, weights: str | None, columns: Any, every_row: bool
+    ) -> Iterator[tuple[Any, ...]]:
+        from dualflat.data.files.sheets import Sheet
 
-        sheet = self._sheet = self._sheet or Sheet(self.source, Dialect(keeps_empty_rows=True))
-        extra = [] if weights is None else sheet.named([weights])
-        titles = [name for name in columns or sheet.names if name not in (*extra, weights)]
-        names = sheet.named(titles)
-        sheet.read([*names, *extra])
-        while sheet.notices:
-            warn(f"{sheet.name}: {sheet.notices.pop(0)}", UserWarning)
-        for piece in sheet.pieces([*names, *extra]):
-            own = sheet.values(piece.cells, extra)[0].to_numpy() if extra else None
-            data = sheet.values(piece.cells, names).rename_columns(titles)
-            yield data, own, piece.file, piece.start
+        if self._sheet is None:
+            self._sheet = Sheet(self.source, self._dialect, gather)
+            if not every_row:
+                self._sheet.tell_of_empty_rows()
+        sheet, extra = self._sheet, self._sheet.named([] if weights is None else [weights])
+        names = [name for name in sheet.named(columns or sheet.features) if name not in extra]
+        for table, file, rows, *_ in (sheet.pieces if every_row else sheet.filled_pieces)(
+            names + extra
+        ):
+            with located(file, rows):
+                data, own = split(table, names, extra[0] if extra else None)
+            yield data, own, file, rows
 
 
 def split(
     data: Any, columns: list[str] | None, weights: str | None, own: Any = None
 ) -> tuple[Any, Any]:
     """Some columns of a data frame, and its column of weights."""
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    for name in [*(columns or ()), *filter(None, [weights])]:
-        if name not in getattr(frame, "columns", ()):
-            raise ValueError(f"X has no column named {name!r}")
-    kept = [name for name in columns or frame.columns if name != weights]
-    return frame.select(kept).to_native(), own if weights is None else frame[weights].to_numpy()
+    names = list(checks.names_of(data)) if is_frame(data) else []  # type: ignore[arg-type]
+    for name in {*(columns or ()), *filter(None, [weights])} - set(names):
+        raise ValueError(f"X has no column named {name!r}")
+    kept = [name for name in columns or names if name != weights]
+    if weights is not None and data.shape[0]:
+        own = numbers_in(as_table(data), names.index(weights))
+    if isinstance(data, Table):
+        places = {name: place for place, name in enumerate(names)}
+        return data.select([places[name] for name in kept]), own
+    return nw.from_native(data, eager_only=True).select(kept).to_native(), own
 
 
 def _sliced(table: Any) -> Iterator[Any]:

@@ -22,17 +22,20 @@ def as_source(
     of_matrices: bool = False,
     passes: int = 1,
     columns: Sequence[str] | None = None,
+    every_row: bool = False,
 ) -> Source | None:
     """None if X is one table in memory. `of_matrices` says that an observation is a matrix, so
-    that a list of them is no list of chunks. `columns` picks among named ones."""
+    that a list of them is no list of chunks. `columns` picks among named ones, and
+    `every_row` keeps the empty rows of a file, so that answers line up."""
     if type(X) is np.ndarray:
         return None
     if isinstance(X, Source):
         return X
     if is_tensor(X) or (isinstance(X, np.memmap) and X.nbytes > _SHARE_OF_MEMORY * memory()):
-        return (
-            Sliced.over(X, weights) if X.ndim > 1 and not getattr(X, "is_sparse", False) else None
-        )
+        is_sparse = "sparse" in str(getattr(X, "layout", ""))
+        return Sliced.over(X, weights) if X.ndim > 1 and not is_sparse else None
+    if hasattr(X, "dims"):  # xarray's, which may wrap an array of Dask's
+        X = X.data if hasattr(X, "data") and hasattr(X.data, "__dask_graph__") else None
     if hasattr(X, "__dask_graph__"):
         from dualflat.engine.sources.partitions import Partitions
 
@@ -50,7 +53,7 @@ def as_source(
             "X is an iterator, which can be read only once, and a fit takes many passes. Pass a "
             "function that returns a new iterator, or give the chunks to partial_fit"
         )
-    return Sequential.of(X, weights, columns)
+    return Sequential.of(X, weights, columns, every_row)
 
 
 def _has_chunks(X: Any, of_matrices: bool) -> bool:

@@ -6,8 +6,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from dualflat.engine.rows import Rows
+from dualflat.engine.sources.census import Census, check_unchanged, mark_of
 from dualflat.engine.sources.chunks import Chunks
-from dualflat.engine.sources.source import Chunk, Merge, Shape, Source, found, in_place, merged
+from dualflat.engine.sources.source import (
+    Chunk,
+    Merge,
+    Shape,
+    Source,
+    found,
+    in_place,
+    merged,
+    with_data,
+)
 from dualflat.io.spool import Spool
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import is_tensor, on_host
@@ -16,29 +27,51 @@ T = TypeVar("T")
 
 
 class Sequential(Source):
-    def __init__(
-        self, items: Callable[[], Iterable[Any]], is_text: Callable[[], bool] = bool
-    ) -> None:
-        self._items, self._is_text = items, is_text
+    def __init__(self, items: Callable[[], Iterable[Any]], is_costly: bool = False) -> None:
+        self._items, self._is_costly = items, is_costly
 
     @classmethod
-    def of(cls, chunks: Chunks, weights: Any, columns: Sequence[str] | None) -> "Sequential":
+    def of(
+        cls, chunks: Chunks, weights: Any, columns: Sequence[str] | None, every_row: bool = True
+    ) -> "Sequential":
         def alike() -> Iterator[Chunk]:
             first = None
-            for chunk in chunks.read(on_host(weights), columns):
+            for chunk in chunks.read(on_host(weights), columns, every_row):
                 names = checks.names_of(chunk.data)
                 own = int(np.prod(np.shape(chunk.data)[1:])) if names is None else list(names)
-                if first is None:
-                    first, source.template = own, None if names is None else chunk.data[:0]
-                elif own != first:
+                source.is_weighted = chunk.weights is not None
+                if own != (first := own if first is None else first):
                     raise ValueError(
                         f"the chunk at row {chunk.start} has {own} for columns, and the first "
                         f"{first}"
                     )
                 yield chunk
 
-        source = cls(alike, lambda: chunks.is_text)
+        source = cls(alike)
+        source.has_fixed_types = chunks.is_file
         return source
+
+    def first(self) -> Any:
+        return found(next(iter(self._items()), None)).data
+
+    def converted(self, function: Callable[[Any], Any], is_costly: bool) -> Source:
+        convert = functools.partial(with_data, function)
+        before: Census | None = None
+
+        def items() -> Iterator[Chunk]:
+            """A costly source is spooled, after which nothing else would see it change."""
+            nonlocal before
+            now = Census(0, 0, 0, True)
+            for chunk in self._items():
+                yield (chunk := in_place(convert, chunk))
+                if is_costly and not self.has_fixed_types:
+                    rows = Rows(np.asarray(chunk.data))
+                    now = now.plus(
+                        Census.of(rows, mark_of(rows, chunk.start + np.arange(len(rows))))
+                    )
+            check_unchanged(before := before or now, now)
+
+        return Sequential(items, is_costly)
 
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
         results = (in_place(work, item) for item in self._items() if item is not None)
@@ -55,10 +88,10 @@ class Sequential(Source):
             filling = Spool()
             for chunk in self._items():
                 item = in_place(function, chunk)
-                if item is not None and (is_costly or self._is_text()):
+                if item is not None and (is_costly or self._is_costly):
                     filling.append(item, item.nbytes)
                 yield item
-            spool = filling if is_costly or self._is_text() else None
+            spool = filling if is_costly or self._is_costly else None
 
         return Sequential(items)
 

@@ -13,7 +13,16 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 
 from dualflat.engine.sources.chunks import split
-from dualflat.engine.sources.source import Chunk, Merge, Shape, Source, found, in_place, merged
+from dualflat.engine.sources.source import (
+    Chunk,
+    Merge,
+    Shape,
+    Source,
+    found,
+    in_place,
+    merged,
+    with_data,
+)
 from dualflat.engine.threads import parallel
 from dualflat.numeric.messages import located
 
@@ -35,6 +44,7 @@ class Partitions(Source):
             X.rechunk(dict.fromkeys(range(1, X.ndim), -1)) if isinstance(X, dask.array.Array) else X
         )
         self._weights, self._items, self._places = weights, items, places
+        self.has_fixed_types, self.is_weighted = True, weights is not None
 
     @classmethod
     def of_sheet(
@@ -42,15 +52,31 @@ class Partitions(Source):
     ) -> "Partitions":
         """Workers read Parquet for themselves. Any other file is read here, and sent to them."""
         names = [*columns, *filter(None, [weights])]
-        if sheet.file.files:
-            groups = sheet.row_groups(names)
+        if sheet.file.parts:
+            groups = list(sheet.row_groups(names))
             tables = [delayed(read, traverse=False)() for read, *_ in groups]
             return cls(tables, weights, places=[group[1:] for group in groups])
         tables, places = [], []
-        for piece in sheet.pieces(names):
-            tables.append(delayed(client.scatter(sheet.values(piece.cells, names), hash=False)))
-            places.append((piece.file, piece.start))
+        for table, *place, _, _ in sheet.filled_pieces(names):
+            tables.append(delayed(client.scatter([table], hash=False)[0]))
+            places.append(tuple(place))
         return cls(tables, weights, places=places)
+
+    def first(self) -> Any:
+        X = self._X
+        if isinstance(X, dask.array.Array):
+            return np.zeros((1, *X.shape[1:]), X.dtype)
+        head = X[0].compute() if isinstance(X, list) else X._meta_nonempty
+        if not isinstance(self._weights, str):
+            return head
+        if self._weights not in head.columns:
+            raise ValueError(f"X has no column named {self._weights!r}")
+        return split(head, [name for name in head.columns if name != self._weights], None)[0]
+
+    def converted(self, function: Callable[[Any], Any], is_costly: bool) -> Source:
+        sent = delayed(_Function(functools.partial(with_data, function)), traverse=False)
+        items, self._items = [delayed(_apply)(sent, chunk) for chunk in self._chunks()], None
+        return Partitions(None, None, items)
 
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
         sent = delayed(_Function(work), traverse=False)  # one copy for each worker
@@ -87,9 +113,6 @@ class Partitions(Source):
             X, weights = self._X, self._weights
             tables = _held(X if isinstance(X, list) else list(np.ravel(X.to_delayed())))
             sizes = dask.compute(*(delayed(_size)(table) for table in tables), optimize_graph=False)
-            if not isinstance(X, dask.array.Array):
-                head = delayed(_head)(tables[0]).compute() if isinstance(X, list) else X._meta
-                self.template = split(head, None, weights)[0] if isinstance(weights, str) else head
             starts = itertools.accumulate(sizes, initial=0)
             places = self._places or [(f"partition {i}", 0) for i in range(len(sizes))]
             pieces = zip(tables, _aligned(weights, sizes), starts, places, strict=False)
@@ -125,10 +148,6 @@ def _aligned(weights: Any, sizes: tuple[int, ...]) -> Sequence[Any]:
     if weights.shape != (sum(sizes),):
         raise ValueError(f"sample_weight has shape {weights.shape}, and X has {sum(sizes)} rows")
     return list(weights.rechunk((sizes,)).to_delayed())
-
-
-def _head(table: Any) -> Any:
-    return table.schema.empty_table()
 
 
 def _size(table: Any) -> int:

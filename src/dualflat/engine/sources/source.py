@@ -17,7 +17,7 @@ class Chunk(NamedTuple):
     weights: Any
     start: int  # the rows of the source before it
     place: str | None = None  # its file or partition
-    offset: int = 0  # the rows of that before it
+    offset: Any = 0  # the rows of that before it, or an array of each row's number there
 
 
 class Shape(NamedTuple):
@@ -31,12 +31,22 @@ class Source(ABC):
     """Its items are Chunks, until it is `prepared`. Functions may be sent to other processes, so
     they should hold parameters and no rows."""
 
-    template: Any = None  # a data frame with its columns, once it has been read, if they have names
+    schema: Any = None  # that of its chunks, if they have been read as Values
+    has_fixed_types = False  # whether the first chunk's columns have the types of all
+    is_weighted = False
     tensors: Any = None  # the rows and weights, if they are on a device
 
     @abstractmethod
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
         """One pass. Results are merged in the order of the rows, and None is skipped."""
+
+    @abstractmethod
+    def first(self) -> Any:
+        """The data of the first chunk, or one row like it."""
+
+    @abstractmethod
+    def converted(self, function: Callable[[Any], Any], is_costly: bool) -> "Source":
+        """The source whose chunks have `function(data)`."""
 
     @abstractmethod
     def prepared(self, function: Callable[[Chunk], Any], is_costly: bool = False) -> "Source":
@@ -53,6 +63,10 @@ def in_place(function: Callable[[Any], T], item: Any) -> T:
         return function(item)
     with located(item.place, item.offset):
         return function(item)
+
+
+def with_data(function: Callable[[Any], Any], chunk: Chunk) -> Chunk:
+    return chunk._replace(data=function(chunk.data))
 
 
 def merged(merge: Merge[T], a: T | None, b: T | None) -> T | None:

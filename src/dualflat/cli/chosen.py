@@ -1,0 +1,179 @@
+"""A training table, and the part that each of its columns is to play."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dualflat.cli import inputs, messages
+from dualflat.cli.options import Reading
+from dualflat.data import notices
+from dualflat.data.files.sheets import Piece
+from dualflat.data.identifiers import what_it_names
+from dualflat.data.inference import ANY, NUMBER
+from dualflat.data.learning import Wanted, nothing_usable
+from dualflat.data.notices import Notice
+from dualflat.data.reading import numbers_in
+from dualflat.data.schema import Schema, Values
+from dualflat.engine.rows import golden_positions
+from dualflat.engine.sources import reading as training
+from dualflat.engine.threads import gather
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import located
+
+_MOST_CELLS = 30_000_000  # that are fitted in memory
+
+
+class Chosen:
+    """
+    Attributes
+    ----------
+    values : Values
+        The columns that are fitted or described, once loaded. Of a large table it is a sample.
+    numbers : array
+        Those rows' numbers in the table.
+    """
+
+    values: Values
+    numbers: Array
+    sample_weight: Array | None = None
+
+    def __init__(
+        self,
+        table: str,
+        reading: Reading,
+        columns: list[str] | None,
+        ignore: list[str] | None,
+        weights: str | None = None,
+        describe: list[str] | None = None,
+    ) -> None:
+        self.sheet = sheet = inputs.opened(table, reading)
+        self.weights = None if weights is None else sheet.named([weights])[0]
+        self.described, self.is_explicit = self._listed(describe), bool(columns)
+        self.ignored = self._listed(ignore)
+        others = {self.weights, *self.described, *self.ignored}
+        self.columns = [
+            name for name in self._listed(columns) or sheet.features if name not in others
+        ]
+        self.left_out: dict[str, str] = {}
+        self._notices: list[Notice] = []
+        if twice := set(self.ignored) & {self.weights, *self.described}:
+            raise ValueError(f"--ignore names {twice.pop()!r}, which another option uses")
+        if self.weights in self.described:
+            raise ValueError(f"--describe names {self.weights!r}, which holds the weights")
+        if not self.columns:
+            raise ValueError("no column is left to fit")
+
+    def load(self, wanted: Wanted, is_whole: bool = False) -> None:
+        """A large table is only sampled, unless `is_whole`, and `rows` then goes over all of it."""
+        sheet, by_column = self.sheet, dict.fromkeys(self.described, ANY) | dict(wanted.by_column)
+        names, wanted = [*self.columns, *self.described], replace(wanted, by_column=by_column)
+        sheet.tell_of_empty_rows()
+        if (
+            self.weights
+            and inputs.surveyed(sheet, [self.weights], Wanted(ANY))[0].fields[0].kind != "number"
+        ):
+            raise ValueError(f"--weights needs numbers, and {self.weights!r} holds text")
+        schema, self._notices = inputs.surveyed(sheet, names, wanted, self.weights)
+        if self.is_explicit:
+            for field in schema.select(self.columns).fields:
+                if not field.is_read:
+                    self.leave_out(field.name, field.reason)
+        if not schema.select(self.columns).used:
+            raise nothing_usable([(name, schema[name].reason) for name in self.columns], None)
+        kept = np.arange(sheet.n_rows)
+        self._is_sampled = not is_whole and sheet.n_rows * len(names) > _MOST_CELLS
+        if self._is_sampled:
+            kept = np.unique(golden_positions(sheet.n_rows, _MOST_CELLS // 10 // len(names)))
+        values, weights, numbers = zip(*self._parts(schema, kept), strict=True)
+        self.values, self.numbers = Values.joined(values), np.concatenate(numbers)
+        self.sample_weight = None if self.weights is None else np.concatenate(weights)
+        if not (
+            is_whole or self._is_sampled or sheet.file.is_typed_by_hand or sheet.dialect.keep_totals
+        ):
+            self.values, self.sample_weight = training.without_totals(
+                self.values, self.sample_weight
+            )
+
+    def load_numbers(self) -> None:
+        """Load the columns that are numbers, and leave out the rest and the identifiers."""
+        for field in inputs.surveyed(self.sheet, self.columns, Wanted(ANY))[0].fields:
+            if field.kind != "number" and not (self.is_explicit and field.levels == (False, True)):
+                self.leave_out(field.name, "not numeric")
+        self.load(Wanted(NUMBER))
+        self.leave_out_identifiers()
+
+    def leave_out_identifiers(self) -> None:
+        for field in self.values.schema.select(self.columns).fields:
+            if not field.is_read:
+                self.leave_out(field.name, field.reason)
+            elif np.isnan(x := self.values[field.name]).all():
+                self.leave_out(field.name, "empty")
+            elif not self.is_explicit and (what := self.what_it_names(field.name, x)):
+                self.leave_out(field.name, what)
+
+    def what_it_names(self, name: str, x: Array) -> str | None:
+        is_number = self.values.schema[name].kind == "number"
+        return what_it_names(name, x, self.sample_weight) if is_number else None
+
+    def leave_out(self, name: str, reason: str) -> None:
+        if self.is_explicit:
+            raise ValueError(f"--columns names {name!r}, which cannot be used: it is {reason}")
+        self.columns.remove(name)
+        self.left_out[name] = reason
+        if not self.columns:
+            raise ValueError(
+                f"no column of {self.sheet.name} is left: {self._reasons()}; name some with "
+                f"--columns"
+            )
+
+    def tell(self, of_left_out: bool = True) -> None:
+        """Pass on what the user should know of the columns that are in use."""
+        notices.tell(notice for notice in self._notices if notice.column not in self.left_out)
+        if self.left_out and of_left_out:
+            messages.notify(f"left out {self._reasons()}")
+
+    def rows(self, client: Any) -> tuple[Any, Any]:
+        """What to fit to, and its weights."""
+        values = self.values.select(self.columns)
+        if client is None and not self._is_sampled:
+            return values, self.sample_weight
+        source = inputs.source_of(self.sheet, self.columns, self.weights)
+        if client is not None:
+            from dualflat.engine.sources.partitions import Partitions
+
+            source = Partitions.of_sheet(self.sheet, self.columns, self.weights, client)
+        return training.through(values.schema, source, self.sheet.file.is_typed_by_hand), None
+
+    def located(self, client: Any = None) -> AbstractContextManager[None]:
+        """Errors in the block count rows as the table does, with its empty ones."""
+        return located(None, 0 if client is not None or self._is_sampled else self.numbers)
+
+    def pieces(self, schema: Schema) -> Iterator[tuple[Piece, Values, Array | None]]:
+        """Every row that is not empty, with its values and its weight."""
+        names = [*schema.names, *filter(None, [self.weights])]
+        for piece in self.sheet.filled_pieces(names):
+            with located(piece.file, piece.rows):
+                weights = None if self.weights is None else numbers_in(piece.table, len(names) - 1)
+                values = schema.values(piece.table.select(range(len(schema.names))), gather)
+            yield piece, values, weights
+
+    def _parts(self, schema: Schema, kept: Array) -> Iterator[tuple[Values, Any, Array]]:
+        start = 0
+        for piece, values, weights in self.pieces(schema):
+            n = len(values)
+            own: Any = kept[slice(*kept.searchsorted([start, start + n]))] - start
+            first = start if self.sheet.file.parts else piece.rows  # each part counts its own
+            numbers: Any = first if np.ndim(first) else np.arange(first, first + n)
+            start, own = start + n, slice(None) if len(own) == n else own
+            yield values.take(own), None if weights is None else weights[own], numbers[own]
+
+    def _reasons(self) -> str:
+        return ", ".join(f"{name!r} ({reason})" for name, reason in self.left_out.items())
+
+    def _listed(self, given: Sequence[str] | None) -> list[str]:
+        """Commas part names, unless a column has that whole name."""
+        parts = ([text] if self.sheet.find(text) else text.split(",") for text in given or ())
+        return list(dict.fromkeys(self.sheet.named([name for part in parts for name in part])))

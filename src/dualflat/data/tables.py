@@ -1,0 +1,174 @@
+"""Arrays, data frames of any library and pieces of files, as one kind of table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from dualflat.data.cells import Cells, Listed, Stored, Typed
+from dualflat.data.dialect import Dialect
+from dualflat.data.tally import Tally
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, is_tensor
+
+
+class Survey(NamedTuple):
+    """What is known of the whole file that a table is a piece of."""
+
+    tallies: Mapping[Any, Tally]  # of its columns of text
+    separator: str | None
+    mark: str | None  # the decimal mark of its measurements, if they show one
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    columns: list[Any]  # their names, or for an array their positions
+    n_rows: int
+    native: Any  # the user's own table, or a file's record batch
+    backend: Any  # its library; None for an array
+    make: Callable[[int], Cells]
+    is_numeric: bool  # whether its types say that all of it is numbers
+    dialect: Dialect = field(default_factory=Dialect)
+    survey: Survey | None = None
+    made: dict[int, Cells] = field(default_factory=dict)
+    is_whole: bool = True  # whether it has just the columns of `native`
+
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, len(self.columns)
+
+    def cells(self, place: int) -> Cells:
+        if place not in self.made:
+            self.made[place] = self.make(place)
+        return self.made[place]
+
+    def select(self, places: Sequence[int]) -> Self:
+        if (places := list(places)) == list(range(len(self.columns))):
+            return self
+        names, make = [self.columns[place] for place in places], partial(_among, self, places)
+        return replace(self, columns=names, make=make, made={}, is_whole=False)
+
+    def matrix(self) -> Array | None:
+        """All of it at once, if it is numbers that its library keeps in one block."""
+        is_block = self.backend is None or self.backend.is_pandas_like()
+        if is_block and self.is_numeric and self.is_whole:
+            return checks.as_numbers(self.native, "X")
+        return None
+
+
+def unwrapped(X: Any, takes_sparse: bool = True) -> Any:
+    """A lazy frame collected, and the array inside one of xarray's or a sparse tensor."""
+    if type(X) is np.ndarray:
+        return X
+    if hasattr(X, "collect_schema") and hasattr(X, "collect"):
+        return X.collect()
+    if hasattr(X, "dims") and hasattr(X, "to_array"):
+        return X.to_dataframe()
+    if hasattr(X, "dims") and hasattr(X, "data"):
+        return X.data
+    if is_tensor(X) and "sparse" in str(X.layout):
+        if not takes_sparse or X.ndim != 2:
+            return X.to_dense()
+        entries = X.detach().cpu().to_sparse().coalesce()
+        values, places = entries.values().double().numpy(), tuple(entries.indices().numpy())
+        return sparse.csr_array((values, places), tuple(X.shape))
+    return X
+
+
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "columns")
+
+
+def as_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
+    if sparse.issparse(X):
+        raise ValueError(
+            "family='auto' and missing_values need dense rows, and X is sparse; pass X.toarray()"
+        )
+    if hasattr(X, "num_columns"):
+        checks.check_shape(X.shape, "X")
+        return of_arrow(X)
+    if is_frame(X) and (table := _of_frame(X)) is not None:
+        checks.check_shape(table.shape, "X")
+        return table
+    is_mixed = not is_tensor(X) and np.asarray(X).dtype.kind in "OU"
+    array = np.asarray(X, dtype=object) if is_mixed else checks.as_numbers(X, "X")
+    checks.check_shape(array.shape, "X")
+    places = list(range(array.shape[1]))
+    return Table(places, len(array), array, None, partial(_of_array, array), not is_mixed)
+
+
+def of_arrow(cells: Any) -> Table:
+    from dualflat.data import text
+
+    is_numeric = all(map(text.is_numeric, cells.schema.types))
+    make = partial(_of_arrow, cells)
+    return Table(cells.schema.names, len(cells), cells, nw.Implementation.PYARROW, make, is_numeric)
+
+
+def _among(table: Table, places: list[int], place: int) -> Cells:
+    return table.cells(places[place])
+
+
+def _of_array(array: Array, place: int) -> Cells:
+    column = array[:, place]
+    if column.dtype == object:
+        return Listed.of(column.tolist())
+    return Stored(column.astype(float) if column.dtype == bool else column)
+
+
+def _of_arrow(table: Any, place: int) -> Cells:
+    from dualflat.data.text import cells_of
+
+    return cells_of(table.column(place))
+
+
+def _of_frame(X: Any) -> Table | None:
+    if hasattr(X, "iloc"):  # narwhals takes a while over each column of a wide table
+        kinds = {getattr(dtype, "kind", "O") for dtype in set(X.dtypes.tolist())}
+        backend, is_numeric = nw.Implementation.PANDAS, kinds <= set("fiub")
+    elif isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
+        backend = frame.implementation
+        is_numeric = all(dtype.is_numeric() for dtype in frame.schema.values())
+    else:
+        return None
+    names = X.columns.tolist() if hasattr(X, "iloc") else list(X.columns)
+    return Table(names, len(X), X, backend, partial(_of_series, X), is_numeric)
+
+
+def _of_series(X: Any, place: int) -> Cells:
+    native = X.iloc[:, place] if hasattr(X, "iloc") else X[X.columns[place]]
+    if hasattr(native, "sparse"):
+        native = native.sparse.to_dense()
+    series = nw.from_native(native, series_only=True)
+    dtype, holds_objects = (
+        series.dtype,
+        native.dtype == np.dtype(object) if hasattr(X, "iloc") else False,
+    )
+
+    def values() -> list[Any]:
+        objects = np.fromiter(series.to_list(), object, len(series))
+        objects[series.is_null().to_numpy()] = None
+        return objects.tolist()
+
+    if holds_objects:
+        return Listed.of(values())
+    if dtype == nw.String or (dtype in (nw.Int64, nw.UInt64) and series.null_count()):
+        from dualflat.data.text import cells_of
+
+        return cells_of(series.to_arrow())
+    if dtype.is_numeric():
+        is_native = dtype.is_float() or dtype in (nw.Int64, nw.UInt64)
+        return Stored((series if is_native else series.cast(nw.Float64)).to_numpy())
+    if dtype.is_temporal():
+        return Typed("date", len(series), values)
+    if dtype in (nw.Categorical, nw.Enum):
+        return Typed("declared", len(series), values, dtype.categories if dtype == nw.Enum else ())
+    return Listed.of(values())

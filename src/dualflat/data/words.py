@@ -1,0 +1,49 @@
+"""Cells that are not numbers: which mean no value, and which mean the same."""
+
+import math
+import unicodedata
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+# These could also be a name or a code, such as North America's. Among categories they count as
+# missing, but are never overwritten.
+DOUBTFUL_GAPS = frozenset(["NA", "na", "N.A.", "n.a.", "NAN", "Null"])
+_ERRORS = "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"  # of spreadsheets
+GAPS = DOUBTFUL_GAPS | {"N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "?", *_ERRORS}
+DASHES = frozenset(["-", "--", "–", "—", "."])  # missing among numbers, and values among words
+TRUTHS = {"false": 0.0, "true": 1.0}
+
+MOST_LEVELS = 200  # of a column of categories
+RATING = 11  # whole numbers with so few levels are categories
+
+
+def spelled(label: Any) -> str:
+    """As a file would have it, with each accent joined to its letter."""
+    text = str(label).removesuffix(".0") if isinstance(label, float) else str(label)
+    return unicodedata.normalize("NFC", text)
+
+
+def loosely(label: Any, keeps_case: bool = False) -> float | str:
+    """What 1, "1.0" and "TRUE" have in common, or "Yes" and "yes"."""
+    if isinstance(label, Real):
+        return float(label)
+    text = spelled(label).strip()
+    try:
+        if math.isfinite(number := float(text)):
+            return number
+    except ValueError:
+        pass
+    return TRUTHS.get(text.casefold(), text if keeps_case else text.casefold())
+
+
+def are_truths(labels: Iterable[Any]) -> bool:
+    return {str(label).casefold() for label in labels} <= TRUTHS.keys()
+
+
+def find_name(name: Any, names: list[Any]) -> int | None:
+    """The place of this name, or else of the only one that differs from it in case or spacing."""
+    if name in names:
+        return names.index(name)
+    key, *keys = (" ".join(spelled(own).casefold().split()) for own in (name, *names))
+    return keys.index(key) if keys.count(key) == 1 else None
