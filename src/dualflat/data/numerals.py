@@ -24,6 +24,7 @@ _UNDRESSING = (
     (rf"^([-+]){_CURRENCY}", r"\1"),
     (f"^{_CURRENCY}{_SPACE}?|{_SPACE}?(?:%|{_CURRENCY})$", ""),
 )
+_PERHAPS = "^[^A-Za-z]*[0-9０-９][^A-Za-z]*([eEKkMmBb]n?[^A-Za-z]*)?$"
 _CODE = "^0[0-9]+$|^-?[0-9]{17,}$"  # a float would lose the zeros of one, or the last digits
 
 
@@ -43,7 +44,15 @@ def tidied(cells: pa.Array) -> pa.Array:
 
 
 def numerals_of(cells: pa.Array) -> Numerals:
-    """For cells that have been tidied."""
+    """For cells that have been tidied. One look sets aside those that are plainly words."""
+    found, may_be = Numerals.none(len(cells)), matches(cells, _PERHAPS)
+    if may_be.any():
+        for whole, part in zip(found, _parsed(cells.filter(may_be)), strict=True):
+            whole[may_be] = part
+    return found
+
+
+def _parsed(cells: pa.Array) -> Numerals:
     found, powers = Numerals.none(len(cells)), np.zeros(len(cells), int)
     found.is_code[:] = matches(cells, _CODE)
     if matches(cells, "[^-+0-9.,eE]|[-+]$").any():

@@ -8,6 +8,16 @@ _STEPS = np.array([1.0, 2, 5, 10])
 _FEW = 65  # rows whose median shows whether all of them need a look
 
 
+def extremes(columns: Array | list[Array]) -> Array:
+    """The least and the greatest value of each, passing over NaN."""
+    if isinstance(columns, list):
+        return np.hstack([extremes(x[None]) for x in columns])
+    found = np.array([columns.min(axis=1), columns.max(axis=1)], float)
+    for place in np.flatnonzero(np.isnan(found[0])):
+        found[:, place] = np.fmin.reduce(columns[place]), np.fmax.reduce(columns[place])
+    return found
+
+
 def rounded_outwards(low: Array, high: Array) -> tuple[Array, Array]:
     """Round numbers strictly beyond these extremes, by at most a quarter of the range.
 

@@ -69,15 +69,7 @@ class Schema:
 
     def covering(self, columns: Array | list[Array]) -> Self:
         """With ranges that hold these values of the columns that are read, and the old ranges."""
-        low, high = (
-            np.array(
-                [f.reduce(x) for x in columns]
-                if isinstance(columns, list)
-                else f.reduce(columns, 1),
-                float,
-            )
-            for f in (np.fmin, np.fmax)
-        )
+        low, high = ranges.extremes(columns)
         is_new = ~np.isfinite(old := self.ranges)
         if not (is_new.any() or (low < old[0]).any() or (high > old[1]).any()):
             return self

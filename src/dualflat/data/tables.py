@@ -55,9 +55,8 @@ class Table:
         return replace(self, columns=names, make=make, made={}, is_whole=False)
 
     def matrix(self) -> Array | None:
-        """All of it at once, if it is numbers that its library keeps in one block."""
-        is_block = self.backend is None or self.backend.is_pandas_like()
-        if is_block and self.is_numeric and self.is_whole:
+        """All of it at once, if it is numbers. Arrow's are as quick a column at a time."""
+        if self.is_numeric and self.is_whole and not hasattr(self.native, "num_columns"):
             return checks.as_numbers(self.native, "X")
         return None
 
@@ -131,27 +130,31 @@ def _of_arrow(table: Any, place: int) -> Cells:
 
 
 def _of_frame(X: Any) -> Table | None:
-    if hasattr(X, "iloc"):  # narwhals takes a while over each column of a wide table
+    """pandas and Polars are asked directly, as narwhals takes a while over each column."""
+    if hasattr(X, "iloc"):
         kinds = {getattr(dtype, "kind", "O") for dtype in set(X.dtypes.tolist())}
-        backend, is_numeric = nw.Implementation.PANDAS, kinds <= set("fiub")
-    elif isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
-        backend = frame.implementation
-        is_numeric = all(dtype.is_numeric() for dtype in frame.schema.values())
-    else:
-        return None
-    names = X.columns.tolist() if hasattr(X, "iloc") else list(X.columns)
-    return Table(names, len(X), X, backend, partial(_of_series, X), is_numeric)
+        names, backend = X.columns.tolist(), nw.Implementation.PANDAS
+        return Table(names, len(X), X, backend, partial(_of_pandas, X), kinds <= set("fiub"))
+    if hasattr(X, "to_series"):
+        is_numeric = all(dtype.is_float() or dtype.is_integer() for dtype in set(X.dtypes))
+        backend = nw.Implementation.POLARS
+        return Table(X.columns, len(X), X, backend, partial(_of_polars, X), is_numeric)
+    return None
 
 
-def _of_series(X: Any, place: int) -> Cells:
-    native = X.iloc[:, place] if hasattr(X, "iloc") else X[X.columns[place]]
-    if hasattr(native, "sparse"):
-        native = native.sparse.to_dense()
+def _of_pandas(X: Any, place: int) -> Cells:
+    native = X.iloc[:, place]
+    native = native.sparse.to_dense() if hasattr(native, "sparse") else native
+    return _of_series(native, holds_objects=native.dtype == np.dtype(object))
+
+
+def _of_polars(X: Any, place: int) -> Cells:
+    return _of_series(X.to_series(place), holds_objects=False)
+
+
+def _of_series(native: Any, holds_objects: bool) -> Cells:
     series = nw.from_native(native, series_only=True)
-    dtype, holds_objects = (
-        series.dtype,
-        native.dtype == np.dtype(object) if hasattr(X, "iloc") else False,
-    )
+    dtype = series.dtype
 
     def values() -> list[Any]:
         objects = np.fromiter(series.to_list(), object, len(series))

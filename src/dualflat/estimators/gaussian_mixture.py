@@ -133,7 +133,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         rows, rng = journalled(rows, self.checkpoint, self.random_state)
         learner = self._learner_maker()(family, rows)
         fit = fit_mixture(learner, self._learner_plan(learner), rng, bar)
-        shell.record_columns(self, training.schema, rows.columns, rows.exact.table)
+        shell.record_columns(self, training.schema, rows.columns, training.seen(rows))
         self.mixture_, self.lower_bounds_ = fit.mixture, fit.trace
         self.lower_bound_ = fit.trace[-1] if fit.trace else -np.inf
         return fit, rows

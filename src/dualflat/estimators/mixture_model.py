@@ -378,7 +378,9 @@ class MixtureModel(MixtureEstimator):
         layout, groups = found.layout, found.groups
         tails = Tails.of(groups, found.evidence, layout.worded) if layout else None
         width = len(layout.columns) if layout else groups.mixture.n_columns
-        shell.record_columns(self, found.schema, width, None if layout else found.rows.exact.table)
+        shell.record_columns(
+            self, found.schema, width, None if layout else training.seen(found.rows)
+        )
         self._groups, self._layout, self._evidence, self._tails = (
             groups,
             layout,

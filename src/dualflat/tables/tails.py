@@ -86,7 +86,10 @@ def _given_gaps(mixture: Mixture, rows: Rows) -> Array:
     draws = np.asarray(mixture.sample(_DRAWS, 0), dtype=float).reshape(_DRAWS, -1)
     patterns, places = np.zeros((1, rows.columns), dtype=bool), np.zeros(len(rows), dtype=np.intp)
     if rows.has_gaps:
-        patterns, places = np.unique(np.isnan(rows.exact.table), axis=0, return_inverse=True)
+        gaps = np.isnan(rows.exact.table)
+        keys = np.ascontiguousarray(np.packbits(gaps, axis=1))  # far quicker to sort than rows
+        _, firsts, places = np.unique(keys.view(f"S{keys.shape[1]}").ravel(), True, True)
+        patterns = gaps[firsts]
     moments, count = [], min(len(patterns), 1 + patterns.size * _DRAWS // (1 << 20))
     for part in np.array_split(patterns, count):
         table = np.tile(draws, (len(part), 1))

@@ -9,6 +9,7 @@ from dualflat.data.notices import Notice
 from dualflat.data.schema import Schema, Values
 from dualflat.data.tables import Table, as_table, is_frame
 from dualflat.data.tally import Tally
+from dualflat.engine.rows import Rows
 from dualflat.engine.sources.source import Chunk, Source
 from dualflat.engine.sources.whole import weights_of
 from dualflat.engine.threads import gather
@@ -23,6 +24,10 @@ class Training(NamedTuple):
     schema: Schema
     X: Any  # a plain array as it was given; or else Values, or a Source of them
     weights: Any
+
+    def seen(self, rows: Rows) -> Any:
+        """Values that have each column's extremes, as a source's sample does."""
+        return rows.exact.table if isinstance(self.X, Source) else self.X
 
 
 def read(X: Any, weights: Any = None, wanted: Wanted = _NUMBERS) -> Training:
