@@ -1,10 +1,8 @@
-"""Every estimator and family on hostile rows. Each run ends in a sound result or a ValueError of
-ours."""
+"""Every estimator and family on hostile rows. Each run ends in a sound result, or in the one
+refusal that is expected of it."""
 
 import os
-import traceback
-import warnings
-from contextlib import contextmanager
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -14,6 +12,7 @@ from scipy import sparse
 
 import dualflat as df
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # of collapse and the like
 SEEDS = range(int(os.environ.get("DUALFLAT_STRESS", 1)))
 
 
@@ -71,31 +70,30 @@ def troubled(trouble, seed):
     return x, None if seed % 2 else (np.arange(len(x)) % 3 < 2) * rng.lognormal(size=len(x))
 
 
-@contextmanager
-def sound_or_refused():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # of collapse and convergence; not NumPy's
-        try:
-            yield
-        except ValueError as error:
-            last = traceback.extract_tb(error.__traceback__)[-1]
-            if "dualflat" not in last.filename or not last.line.startswith("raise"):
-                raise
+def outcome(refusal=None):
+    """A block that must raise this refusal, or with none must finish."""
+    return nullcontext() if refusal is None else pytest.raises(ValueError, match=refusal)
 
 
-def check_mixture(model, x, weights):
+def refusal_of(trouble, is_automatic=False, is_in_units=True):
+    if trouble == "below the limit" and is_in_units:
+        return "1e-100"
+    return "no column" if trouble == "one distinct row" and is_automatic else None
+
+
+def check_mixture(model, x, weights, samples=True):
     counted = x if weights is None else x[weights > 0]
     assert np.isfinite(model.score_samples(counted)).all()
     assert_allclose(model.predict_proba(counted).sum(axis=1), 1)
     left_out = [column.name for column in getattr(model, "columns_", ()) if column.family is None]
-    assert np.isfinite(np.delete(model.sample(5)[0], left_out, axis=1)).all()
+    assert not samples or np.isfinite(np.delete(model.sample(5)[0], left_out, axis=1)).all()
 
 
 @each_trouble
 @pytest.mark.parametrize("name", MIXTURES)
 def test_gaussian_and_automatic_mixtures(name, trouble, seed):
     x, weights = troubled(trouble, seed)
-    with sound_or_refused():
+    with outcome(refusal_of(trouble, name == "automatic")):
         model = MIXTURES[name].set_params(random_state=seed).fit(x, sample_weight=weights)
         check_mixture(model, x, weights)
         if name != "automatic":  # any fit keeps the mean
@@ -107,7 +105,7 @@ def test_gaussian_and_automatic_mixtures(name, trouble, seed):
 @pytest.mark.parametrize("kind", [df.GaussianMixture, df.BregmanKMeans])
 def test_streams(kind, trouble, seed):
     x, model = troubled(trouble, seed)[0], kind(2, random_state=seed)
-    with sound_or_refused():
+    with outcome(refusal_of(trouble)):
         assert np.isfinite(
             model.partial_fit(x[: len(x) // 2]).partial_fit(x[len(x) // 2 :]).score(x)
         )
@@ -124,16 +122,24 @@ def test_every_family(family, seed):
         weights = (
             None if seed % 2 else (np.arange(len(table)) != 1) * rng.lognormal(size=len(table))
         )
-        with sound_or_refused():
-            model = df.MixtureModel(3, family, n_init=2, max_iter=30, random_state=seed)
-            check_mixture(model.fit(table, sample_weight=weights), table, weights)
+        model = df.MixtureModel(3, family, n_init=2, max_iter=30, random_state=seed)
+        counted = table if weights is None else table[weights > 0]
+        is_possible = family.row_support.admits(counted.reshape(len(counted), -1), 1).all()
+        refusal = "needs" if not is_possible else "too few" if len(counted) < 3 else None
+        with outcome(refusal):
+            model.fit(table, sample_weight=weights)
+        if refusal is None:
+            has_counts = family.row_support.whole or isinstance(family, df.families.Product)
+            # Draws of such counts would not fit in 64 bits, and are refused if any is made.
+            is_huge = has_counts and model.mixture_.components.mean().max() > 1e11
+            check_mixture(model, table, weights, samples=not is_huge)
 
 
 @each_trouble
 @pytest.mark.parametrize("name", DIVERGENCES)
 def test_clusters_neighbours_and_tables(name, trouble, seed):
     x, weights = troubled(trouble, seed)
-    with sound_or_refused():
+    with outcome(refusal_of(trouble, is_in_units=name == "squared_euclidean")):
         exact = df.divergence(x[:, None], x, name)
         assert_allclose(df.pairwise(x, name), exact, rtol=1e-7, atol=1e-300)
         assert_allclose(
@@ -158,17 +164,16 @@ def test_clusters_neighbours_and_tables(name, trouble, seed):
 def test_classifiers(name, trouble, seed):
     x = troubled(trouble, seed)[0]
     y = np.arange(len(x)) % 3
-    with sound_or_refused():
-        shares = getattr(df, name)().fit(x, y).predict_proba(x)
-        assert_allclose(shares.sum(axis=1), 1)
-        if trouble in ("huge", "tiny", "mixed units", "constant column", "collinear"):
-            assert (shares.argmax(axis=1) == y).mean() > 0.85
+    shares = getattr(df, name)().fit(x, y).predict_proba(x)
+    assert_allclose(shares.sum(axis=1), 1)
+    if trouble in ("huge", "tiny", "mixed units", "constant column", "collinear"):
+        assert (shares.argmax(axis=1) == y).mean() > 0.85
 
 
 @each_trouble
 def test_outliers(trouble, seed):
     x = troubled(trouble, seed)[0]
-    with sound_or_refused():
+    with outcome(refusal_of(trouble, is_automatic=True)):
         scores = df.MixtureOutlierDetector(n_components=1).fit(x).score_samples(x)
         assert (-np.inf < scores).all()
         assert (scores <= 0).all()
@@ -179,7 +184,7 @@ def test_outliers(trouble, seed):
 def test_sparse_rows_give_what_dense_ones_do(name, zeros, rng):
     x = rng.uniform(0.05, 0.95, (300, 40)) * (rng.random((300, 40)) >= zeros)
     stored = sparse.csr_array(x)
-    with sound_or_refused():
+    with outcome("needs values" if zeros and name in ("itakura_saito", "jeffreys") else None):
         exact = df.divergence(x[:, None], x[:50], name)
         assert_allclose(df.pairwise(stored, stored[:50], name), exact, rtol=1e-9)
         model = df.BregmanKMeans(3, name, random_state=0).fit(stored)

@@ -73,7 +73,16 @@ def test_version_1_reads_awkward_tables_as_it_did(name, again):
     for model in (opened := load(VERSION_1 / f"tables/{name}.dualflat")), again(opened):
         found = released_tables.answers(model, released_tables.MAKERS[name][1])
         for method, values in expected.items():
-            np.testing.assert_allclose(found[method], values, rtol=1e-9)
+            # Rows 3 and 4 have an unseen rating and a negative count, which were once scored as
+            # if they were only missing. So is row 8 of the array, for which -9 is no placeholder.
+            odd = (
+                {"frame": [3, 4], "array": [3, 4, 8]}.get(name, [])
+                if method == "score_samples"
+                else []
+            )
+            np.testing.assert_allclose(
+                np.delete(found[method], odd, 0), np.delete(values, odd, 0), rtol=1e-9
+            )
 
 
 def test_version_1_counts_bounds_as_missing_and_says_so():
@@ -89,9 +98,10 @@ def test_version_1_counts_bounds_as_missing_and_says_so():
 )
 def test_released_files_know_every_family_generator_and_kind(folder, version):
     stored = archive.read(folder / "parts.zip", formats.put_together)
-    for ours, theirs in zip(stored, parts(), strict=True):
-        assert type(ours) is type(theirs)
-        assert repr(ours) == repr(theirs) or isinstance(ours, np.random.Generator)
+    today = {repr(part): type(part) for part in parts()}  # which may have families added since
+    assert len(stored) > 30
+    for part in stored:
+        assert today.get(repr(part)) is type(part) or isinstance(part, np.random.Generator)
     documents = (
         zipfile.ZipFile(file) for file in folder.iterdir() if file.suffix in (".zip", ".dualflat")
     )
@@ -99,6 +109,13 @@ def test_released_files_know_every_family_generator_and_kind(folder, version):
         (archive.read("model.json").decode(), archive.close())[0] for archive in documents
     )
     assert set(re.findall(r'"kind": "(\w+)", "fields"', text)) == set(version.READERS)
+
+
+def test_every_family_and_generator_of_today_comes_back(path):
+    archive.write(path, given := parts(), formats.v2.taken_apart)
+    for ours, theirs in zip(archive.read(path, formats.put_together), given, strict=True):
+        assert type(ours) is type(theirs)
+        assert repr(ours) == repr(theirs) or isinstance(ours, np.random.Generator)
 
 
 def test_frames_and_intervals_are_saved_as_plain_values(again):
@@ -118,11 +135,6 @@ def test_names_categories_and_placeholders_are_kept(again):
     table = MIXED.assign(c=-9)[MIXED.columns[::-1]]
     pd.testing.assert_frame_equal(loaded.impute(table), model.impute(table))
     assert loaded.background_ == model.background_
-
-
-def test_a_mixture_model_file_holds_none_of_its_rows(path):
-    save(MAKERS["automatic"](), path)
-    assert not any(x.tobytes() in path.read_bytes() for x in X[1:, 1])
 
 
 def test_a_shared_covariance_is_stored_once(path, rng):

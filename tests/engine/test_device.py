@@ -7,6 +7,8 @@ from dualflat import BregmanNeighbors, GaussianMixture, MixtureModel, divergence
 
 torch = pytest.importorskip("torch")
 device = pytest.importorskip("dualflat.engine.device")
+# Of three methods, how many run on the device. The others need a carrier or a check of the host's.
+EVALUATED = {"poisson": 2, "negative binomial": 0, "product": 0}
 
 
 @pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()])
@@ -29,12 +31,13 @@ def calls(monkeypatch):
 def test_a_tensor_gives_the_fit_and_answers_of_an_array(name, has_gaps, tensor, calls):
     model, X, weights = case(name, has_gaps, True)
     assert_same(fitted(model, tensor(X), tensor(weights)), fitted(model, X, weights))
-    assert calls.count("sums") >= 5 or has_gaps or name == "negative binomial"
+    is_on_device = not has_gaps and name != "negative binomial"
+    assert (calls.count("sums") >= 5) if is_on_device else not calls
     for method in model.predict, model.predict_proba, model.score_samples:
         answer = method(tensor(X))
         assert answer.device == tensor(X).device
         assert_allclose(answer.cpu(), method(X), rtol=1e-9, atol=1e-12)
-    assert "evaluated" in calls or name != "full" or has_gaps
+    assert calls.count("evaluated") == (EVALUATED.get(name, 3) if not has_gaps else 0)
 
 
 @pytest.mark.parametrize("name", ["squared_euclidean", "kl", "jeffreys", "cosine"])

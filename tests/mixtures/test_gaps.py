@@ -37,11 +37,10 @@ def test_the_cases():
     )
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
-@given(
-    st.integers(0, 999), st.integers(2, 12), st.sampled_from(["full", "tied", "diag", "spherical"])
-)
-def test_a_gaussian_step_is_the_textbook_one(seed, d, form):
+@pytest.mark.parametrize("form", ["full", "tied", "diag", "spherical"])
+@settings(max_examples=5)
+@given(st.integers(0, 999), st.integers(2, 12))
+def test_a_gaussian_step_is_the_textbook_one(form, seed, d):
     rng = np.random.default_rng(seed)
     whole = rng.normal(size=(300, d)) @ rng.normal(size=(d, d)) + 3 * rng.integers(2, size=(300, 1))
     start = (
@@ -74,10 +73,14 @@ def test_a_gaussian_step_is_the_textbook_one(seed, d, form):
     with pytest.warns(match="converge"):
         found = model.set_params(tol=0).fit(X, sample_weight=w).mixture_.components
     assert found.mean() == pytest.approx(mean)
-    if form == "full":
-        assert found.cov() == pytest.approx(cov)
-    if form == "diag":
-        assert found.var() == pytest.approx(cov.diagonal(0, 1, 2))
+    variances = cov.diagonal(0, 1, 2)
+    expected = {
+        "full": cov,
+        "tied": [np.tensordot(w @ r / w.sum(), cov, 1)] * 2,
+        "diag": variances[:, None] * np.eye(d),
+        "spherical": variances.mean(axis=1)[:, None, None] * np.eye(d),
+    }
+    assert found.cov() == pytest.approx(np.array(expected[form]))
     model.mixture_ = start
     assert model.impute(X) == pytest.approx(np.einsum("ij,ija->ia", r, filled))
 

@@ -180,8 +180,8 @@ def test_nothing_usable(rng):
     X = np.column_stack([rng.normal(size=40), np.full(40, np.nan)])
     X[0] = np.nan
     model = auto().fit(X)
-    assert model.score_samples(X[:1]) == pytest.approx(0, abs=1e-12)
-    assert model.tail_probability(X[:1]) == pytest.approx(1)
+    assert model.score(X[:1]) == pytest.approx(0, abs=1e-12)
+    assert model.tail_probability(X[:1]) == 0.5
 
 
 def test_clean_data_have_no_strays():

@@ -47,7 +47,8 @@ class KMeansStream(Stream[Array]):
     def go_on_from(self, centres: Array, counts: Array, first: Rows) -> None:
         """The centres stand for the rows that they were fitted to."""
         self.adopt(first)
-        self.resume(centres, Summary(counts, self.loss.statistic(centres)), Rows(centres, counts))
+        rows = Rows(centres, counts)
+        self.resume(centres, Summary(counts, self.loss.statistic(centres)), None, lambda _: rows)
 
     def form(self, model: Array, rows: Rows) -> Form:
         return nearest_form(self.loss, model, rows.is_sparse)

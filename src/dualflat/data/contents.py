@@ -13,7 +13,12 @@ from dualflat.data.fields import Field
 from dualflat.data.tally import Tally
 from dualflat.data.words import DASHES, GAPS, RATING, are_truths, spelled
 
-_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d\d?/\d\d?/\d\d$")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d\d?/\d\d?/\d\d$"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d\d|{_MONTH} \d\d?, \d{{4}}",
+    re.IGNORECASE,
+)
 _LIST = re.compile(r"[1-9]\d?(, ?[1-9]\d?)*")
 _CLEARLY = 10  # times as many cells as speak for the other decimal mark
 

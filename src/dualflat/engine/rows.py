@@ -104,6 +104,11 @@ class Rows:
     def has_gaps(self) -> bool:
         return self.actual is not None and bool(np.isnan(self.actual).any())
 
+    @property
+    def are_empty(self) -> Array | np.bool_:
+        """For each row, whether all of it is missing; or one False if none has a gap."""
+        return np.isnan(self.exact.table).all(axis=1) if self.has_gaps else np.False_
+
     def part(self, columns: slice) -> Self:
         actual = None if self.actual is None else self.actual[:, columns]
         whole = self.whole and self.whole.part(columns)

@@ -6,6 +6,7 @@ rows is kept too. Whenever the rows have multiplied or changed, a fresh fit to i
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Generic, TypeVar
@@ -85,6 +86,8 @@ class Stream(ABC, Generic[Model]):
         self._summary: Summary | None = None
         self._wait = self._since = self._shift = 0.0
         self._recent = np.zeros(1)  # untested rows: their number, total score and counts
+        self._stand_ins: Callable[[int], Rows] | None = None
+        self._faded = 1.0  # what is left of the weight of the rows that they stand for
         self._is_real = True  # whether the reservoir has only rows that were seen
 
     @property
@@ -107,13 +110,23 @@ class Stream(ABC, Generic[Model]):
         """A model that suits the sample better: by more than chance, unless it is all the rows."""
 
     def sample(self) -> Rows:
+        if self._stand_ins is not None:
+            rows, self._stand_ins = self._stand_ins(self._reservoir.capacity), None
+            self._reservoir.add(replace(rows, weights=self._faded * rows.block_weights()))
         return self.adopt(self._reservoir.rows())
 
-    def resume(self, model: Model, summary: Summary, stand_ins: Rows) -> None:
-        """Go on from a fit whose rows are gone."""
+    def resume(
+        self, model: Model, summary: Summary, typical: Rows | None, stand_ins: Callable[[int], Rows]
+    ) -> None:
+        """Go on from a fit whose rows are gone. `stand_ins(n)` gives up to n rows in their place.
+
+        They are not asked for until a review needs them. With no `typical` rows by which to notice
+        a change, that is once there are as many new rows as components.
+        """
         self.model, self._summary, self._is_real = model, summary, False
-        self._reservoir.add(stand_ins)
-        self._wait = 0.0  # what had built up towards a review is gone too
+        self._stand_ins, self._wait = stand_ins, 0.0
+        if typical is not None:
+            self._calibrate(typical)
 
     def add(self, rows: Rows, half_life: float | None) -> None:
         if half_life is not None:
@@ -127,7 +140,8 @@ class Stream(ABC, Generic[Model]):
         self._summary = self._summary.merge(fresh)
         self.model, self._since = self.estimate(self._summary), self._since + rows.total_weight
         self._recent = self._recent + np.append([len(rows), total], fresh.count)
-        if self._since >= self._wait or (self._recent[0] >= _TESTED and self._has_changed()):
+        n, k = self._recent[0], len(fresh)  # fewer rows than components can show no better fit
+        if n >= k and (self._since >= self._wait or (n >= _TESTED and self._has_changed())):
             self._review()
 
     def _has_changed(self) -> bool:
@@ -157,6 +171,7 @@ class Stream(ABC, Generic[Model]):
         if self._summary is not None:
             self._summary = self._summary.with_count(self._summary.count * factor)
             self._reservoir.fade(factor)
+            self._faded *= factor
         return replace(
             rows,
             weights=weights * 0.5 ** ((rows.total_weight - weights.cumsum()).clip(0) / half_life),

@@ -46,6 +46,7 @@ from dualflat.numeric.arrays import Array, Seed, as_rng
 
 T = TypeVar("T")
 _MAX_ITER = 1000
+_DRAWS = 255  # that show how likely a typical row is
 
 
 class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
@@ -145,8 +146,21 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
     @by_chunk(lambda _: Shape(), "totals")
     def score_samples(self, X: Any) -> Array:
-        """Each row's log-density: −inf outside the family's support."""
-        return self._ask(lambda rows: self._density.log_densities(rows), X)
+        """Each row's log-density: −inf outside the family's support.
+
+        A row with no value at all has no density, and gets that of a typical row.
+        """
+        return self._log_densities(X)
+
+    def _log_densities(self, X: Any) -> Array:
+        def answer(rows: Rows) -> Array:
+            logs = self._density.log_densities(rows)
+            if (is_empty := rows.are_empty).any():
+                draws = np.reshape(self.mixture_.sample(_DRAWS, 0), (_DRAWS, -1))
+                logs[is_empty] = np.median(self._density.log_densities(Rows(draws)))
+            return logs
+
+        return self._ask(answer, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""

@@ -30,7 +30,9 @@ class GaussianAttributes:
     _parts: dict[str, Array]
     _mixture: Mixture | None
     _parts_type: str  # the covariance type that the parts are in
-    _last_view: str | None  # which of the three views of the covariances was last assigned
+    # The views of the covariances that are being assigned in turn, and the covariances before that.
+    _assigned_views: frozenset[str] = frozenset()
+    _before_views: Array | None = None
 
     @property
     def mixture_(self) -> Mixture:
@@ -44,7 +46,8 @@ class GaussianAttributes:
         if not isinstance(mixture, Mixture) or not isinstance(mixture.family, Gaussian):
             raise ValueError(f"mixture_ must be a Mixture of Gaussians, not {mixture!r}")
         self._parts = parts_of(mixture)
-        self._mixture, self._parts_type, self._last_view = mixture, mixture.family.covariance, None
+        self._mixture, self._parts_type = mixture, mixture.family.covariance
+        self._assigned_views = frozenset()
 
     @property
     def weights_(self) -> Array:
@@ -68,7 +71,7 @@ class GaussianAttributes:
 
     @covariances_.setter
     def covariances_(self, value: Any) -> None:
-        self._assign("covariances", self._checked_view(value, "covariances_"))
+        self._assign_view("covariances_", self._checked_view(value, "covariances_"))
 
     @property
     def precisions_(self) -> Array:
@@ -78,7 +81,7 @@ class GaussianAttributes:
     @precisions_.setter
     def precisions_(self, value: Any) -> None:
         precisions = self._checked_view(value, "precisions_")
-        self._assign("covariances", self._structure_now().inverse(precisions))
+        self._assign_view("precisions_", self._structure_now().inverse(precisions))
 
     @property
     def precisions_cholesky_(self) -> Array:
@@ -90,7 +93,8 @@ class GaussianAttributes:
     def precisions_cholesky_(self, value: Any) -> None:
         s, root = self._structure_now(), checks.as_floats(value, "precisions_cholesky_")
         square = root @ root.mT if s.ndim == 2 and root.ndim >= 2 else root * np.abs(root)
-        self._assign("covariances", s.inverse(self._checked_view(square, "precisions_cholesky_")))
+        precisions = self._checked_view(square, "precisions_cholesky_")
+        self._assign_view("precisions_cholesky_", s.inverse(precisions))
 
     def __sklearn_is_fitted__(self) -> bool:
         return len(getattr(self, "_parts", ())) == 3
@@ -122,22 +126,33 @@ class GaussianAttributes:
 
     def _checked_view(self, value: Any, name: str) -> Array:
         s = self._structure_now()
-        array = self._checked(value, name, s.domain, s.ndim, s.ndim + (not s.shared))
-        last = getattr(self, "_last_view", None)
-        # In scikit-learn these views are separate arrays, and programs reorder each in turn.
-        if last not in (None, name) and not s.shared:
-            now = self.covariances_ if name == "covariances_" else self.precisions_
-            if _is_reordering(array, now):
+        return self._checked(value, name, s.domain, s.ndim, s.ndim + (not s.shared))
+
+    def _assign_view(self, name: str, covariances: Array) -> None:
+        """In scikit-learn the three views are separate arrays, and programs change each in turn.
+        Here the later ones have already followed the first, so the same change counts once."""
+        now, before = getattr(self, "_parts", {}).get("covariances"), self._before_views
+        if not self._assigned_views or name in self._assigned_views:
+            self._assigned_views, self._before_views = frozenset(), now
+        elif (
+            now is not None
+            and before is not None
+            and before.shape == now.shape == covariances.shape
+        ):
+            if not self._structure_now().shared and _is_reordering(covariances, now):
                 raise ValueError(
-                    f"{name} already follows the {last} that was assigned, so reordering it too "
-                    f"would reorder twice. Assign only one of them, or use mixture_.reordered"
+                    f"{name} already follows the {min(self._assigned_views)} that was assigned, so "
+                    f"reordering it too would reorder twice. Assign only one of them, or use "
+                    f"mixture_.reordered"
                 )
-        self._last_view = name
-        return array
+            covariances = now if _are_same(covariances * before, now * now) else covariances
+        self._assigned_views |= {name}
+        self._assign("covariances", covariances)
+
+
+def _are_same(a: Array, b: Array) -> bool:
+    return bool(np.allclose(a, b, rtol=1e-6, atol=1e-9 * np.abs(b).max()))
 
 
 def _is_reordering(a: Array, b: Array) -> bool:
-    def same(x: Array, y: Array) -> bool:
-        return bool(np.allclose(x, y, rtol=1e-6, atol=1e-9 * np.abs(y).max()))
-
-    return a.shape == b.shape and not same(a, b) and same(np.sort(a, axis=0), np.sort(b, axis=0))
+    return not _are_same(a, b) and _are_same(np.sort(a, axis=0), np.sort(b, axis=0))

@@ -22,6 +22,7 @@ from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.sources import by_chunk
 from dualflat.families import Family, Gaussian
+from dualflat.families.counts import LEAST_COUNT
 from dualflat.families.learner import Learner
 from dualflat.families.registry import as_family
 from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan
@@ -32,6 +33,7 @@ from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.messages import Message, Setting
 from dualflat.tables.columns import Column
 from dualflat.tables.contrasts import described
+from dualflat.tables.encoded import EncodedMixture
 from dualflat.tables.fitting import Request, fit_table
 from dualflat.tables.groups import Groups, Model
 from dualflat.tables.inference import wanted_for
@@ -49,7 +51,8 @@ class MixtureModel(MixtureEstimator):
     ----------
     n_components : int or "auto", optional
         By default 1, or as many as `init` has. "auto" picks it, up to `max_components`, by
-        `criterion` ("bic" or "icl"), and for "gaussian" and "auto" the covariance form too.
+        `criterion` ("bic" or "icl"), and for "auto" and "gaussian" or `Gaussian()` the covariance
+        form too.
     family : Family or str, optional
         By default "gaussian", or that of `init`. A scalar family is applied to each column
         independently. "auto" reads each column's family from an array or a data frame.
@@ -217,6 +220,13 @@ class MixtureModel(MixtureEstimator):
             values = self._values(X)
             return self._calibrated()(self._rows(values), layout.novelties(values))
 
+    def _log_densities(self, X: Any) -> Array:
+        """A value that the model has no place for is left out of a row, and must not flatter it."""
+        if self._layout is None:
+            return super()._log_densities(X)
+        values = self._values(X)
+        return super()._log_densities(values) + self._layout.novelties(values) * np.log(LEAST_COUNT)
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows, which need never be given again."""
         super().partial_fit(X, y, sample_weight)
@@ -227,7 +237,7 @@ class MixtureModel(MixtureEstimator):
         return self
 
     def calibrate(self) -> Self:
-        """Prepare `tail_probability` now, so that it outlives pickling, which drops the rows."""
+        """Prepare `tail_probability` now, and not at its first call or when the model is saved."""
         check_is_fitted(self)
         self._calibrated()
         return self
@@ -278,6 +288,25 @@ class MixtureModel(MixtureEstimator):
             groups, model=replace(groups.model, family=mixture.family), mixture=mixture
         )
         self.mixture_, self.n_components_, self._rivals = mixture, len(mixture), []
+        self._guard_mixture()
+
+    def _guard_mixture(self) -> None:
+        if self._layout is not None and self._layout.changes_columns:
+            self.mixture_ = EncodedMixture.unchecked(
+                self.mixture_.weights, self.mixture_.components
+            )
+
+    _after_loading = _guard_mixture
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._tails_if_possible()  # now, since the pickle will hold no rows
+        return super().__getstate__()
+
+    def __copy__(self) -> Self:
+        """As a pickle is, but with no fits made for it."""
+        light = object.__new__(type(self))
+        light.__dict__.update(shell.without_rows(self.__dict__))
+        return light
 
     def _to_save(self) -> dict[str, Any]:
         """The settings. Tail probabilities are prepared now, as the file will hold no rows."""
@@ -363,11 +392,11 @@ class MixtureModel(MixtureEstimator):
 
     def _fit(self, training: Training, bar: Progress) -> tuple[Fit, Rows]:
         reads, searches = self.family == "auto", self.n_components == "auto"
-        plan = self._plan()
+        plan, family = self._plan(), self._family()
         request = Request(
-            None if reads else self._family(),
+            None if reads else family,
             range(plan.k, (self.max_components if searches else plan.k) + 1),
-            reads or (searches and self.family in (None, "gaussian")),
+            reads or (searches and isinstance(family, Gaussian) and not family.names_its_form),
             self.criterion,
             (reads or searches) and "auto" if self.background == "auto" else bool(self.background),
             self.column_families,
@@ -388,6 +417,7 @@ class MixtureModel(MixtureEstimator):
             tails,
         )
         self.mixture_, self.n_components_ = groups.mixture, len(groups.mixture)
+        self._guard_mixture()
         self.background_, self.objective_trace_ = groups.stray, np.array(found.fit.trace)
         self.candidates_, self.at_limit_ = found.candidates, found.at_limit
         self._rivals = found.rivals
@@ -412,7 +442,7 @@ class MixtureModel(MixtureEstimator):
         if self._evidence is None:
             raise ValueError(
                 "a loaded, pickled, copied or simplified model keeps none of the rows that this "
-                "needs. Take the summary() of the fitted one, and calibrate() it before pickling"
+                "needs. Ask the fitted one"
             )
         return self._evidence
 

@@ -18,6 +18,10 @@ from dualflat.numeric.arrays import Array, concat
 from dualflat.numeric.domains import REAL
 
 
+class _Unsaid(str):
+    """A default that can be told from the same word, given."""
+
+
 @register(*({"covariance": form} for form in STRUCTURES))
 @dataclass(frozen=True)
 class Gaussian(Family):
@@ -28,13 +32,18 @@ class Gaussian(Family):
     of a fitted mixture share one matrix.
     """
 
-    covariance: str = "full"
+    covariance: str = _Unsaid("full")
 
     event_ndim, location = 1, "mean"
     learner_type = GaussianLearner
 
     def __post_init__(self) -> None:
         checks.check_choice(self.covariance, "covariance", STRUCTURES)
+
+    @property
+    def names_its_form(self) -> bool:
+        """False for `Gaussian()` and "gaussian", whose form an automatic search may choose."""
+        return not isinstance(self.covariance, _Unsaid)
 
     @property
     def structure(self) -> Structure:

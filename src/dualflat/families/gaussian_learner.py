@@ -115,6 +115,13 @@ class GaussianLearner(Learner):
     def summary_of(self, members: Distribution) -> Summary:
         return Summary(np.ones(len(members)), *self.moments(members))
 
+    def unpenalised(self, members: Distribution) -> Distribution:
+        if not self.ridge:
+            return members
+        s, (mean, spread) = self.structure, self.moments(members)
+        ridge = self.ridge * s.identity(self.rows.columns)
+        return self.members(mean, s.floored(spread - ridge, FLOOR * ridge))
+
     def check_scale(self) -> None:
         faint = self.pooled.variances[0] < 1e-200
         if faint.any() and (np.ptp(self._sample[:, faint], axis=0) > 0).any():

@@ -172,6 +172,10 @@ class Learner:
         """What one observation from each member would add, on average."""
         return Summary(np.ones(len(members)), members.expectation.reshape(len(members), -1))
 
+    def unpenalised(self, members: Distribution) -> Distribution:
+        """Fitted members as their rows alone would give them, with nothing added to those."""
+        return members
+
     def summarise(self, rows: Rows, k: int, shares: sweep.Shares) -> Summary:
         return sweep.summarise(rows, self.lift(k), shares, self.resolution)
 

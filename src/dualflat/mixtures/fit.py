@@ -13,6 +13,7 @@ from dualflat.families import Gaussian
 from dualflat.families.learner import DegenerateComponent, Learner
 from dualflat.mixtures import em, kmle
 from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.piles import start_without_piles
 from dualflat.mixtures.problem import Problem
 from dualflat.mixtures.progress import Progress
 from dualflat.mixtures.run import Algorithm, Run
@@ -69,7 +70,11 @@ def best_run(learner: Learner, plan: Plan, rng: np.random.Generator, progress: P
         return finish(Run(problem, plan.start, plan.algorithm, plan.previous))
     if plan.k == 1 and plan.start is None:
         return finish(Run(problem, problem.maximise(learner.pooled), plan.algorithm))
-    return _best_finished(problem, plan, _search(problem, plan, rng, progress), finish)
+    run = _best_finished(problem, plan, _search(problem, plan, rng, progress), finish)
+    if plan.start is None and plan.n_init is None and (start := start_without_piles(run, rng)):
+        other = finish(Run(problem, start, plan.algorithm))
+        return run if other.collapsed().any() else other
+    return run
 
 
 def concluded(

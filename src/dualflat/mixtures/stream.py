@@ -21,6 +21,7 @@ from dualflat.mixtures.run import Run
 from dualflat.numeric.arrays import Array
 
 _ROWS_A_PARAMETER = 200  # a fit to m rows falls about P / 2m nats a row short
+_FEW_DRAWS = 500  # that show the scale of the rows, and their usual score
 _TOL, _STEPS = 1e-5, 100
 
 
@@ -47,12 +48,16 @@ class MixtureStream(Stream[Mixture]):
 
     def go_on_from(self, mixture: Mixture, weight: float) -> None:
         """Draws stand for the rows that it was fitted to."""
-        n = self._reservoir.capacity
-        draws = self.adopt(
-            Rows(np.reshape(mixture.sample(n, self._rng), (n, -1)) * 1.0, np.full(n, weight / n))
-        )
-        summary = self._problem.learner.summary_of(mixture.components)
-        self.resume(mixture, summary.with_count(mixture.weights * weight), draws)
+        bare = Mixture(mixture.weights, self._problem.learner.unpenalised(mixture.components))
+
+        def draws(n: int) -> Rows:
+            return Rows(
+                np.reshape(bare.sample(n, self._rng), (n, -1)) * 1.0, np.full(n, weight / n)
+            )
+
+        few = self.adopt(draws(_FEW_DRAWS))
+        summary = self._problem.learner.summary_of(bare.components)
+        self.resume(mixture, summary.with_count(mixture.weights * weight), few, draws)
 
     @property
     def resolution(self) -> object:

@@ -73,6 +73,12 @@ class Layout:
     def logged(self) -> Array:
         return np.array([column.family == "log_gaussian" for column in self.used])
 
+    @property
+    def changes_columns(self) -> bool:
+        """Whether the mixture's columns differ from the user's, in their values or their order."""
+        is_coded = any(column.family in ("log_gaussian", "categorical") for column in self.used)
+        return is_coded or self.used != list(self.columns)
+
     def family(self) -> Family:
         factors = [(family, len(own)) for family, own in self._blocks.items()]
         return Product(factors) if len(factors) > 1 else factors[0][0]

@@ -51,7 +51,8 @@ class Tails:
             rarer += beyond[known.searchsorted(own - 1e-9)]
             mean += own.clip(0, 1e100) / len(self.mixtures)
         # The row's own share breaks ties, above all among those beyond every known one.
-        return (rarer + 1 / (1 + mean**2)) / (sum(beyond[0] for beyond in self.beyond) + 1)
+        shares = (rarer + 1 / (1 + mean**2)) / (sum(beyond[0] for beyond in self.beyond) + 1)
+        return np.where(rows.are_empty & (novelties == 0), 0.5, shares)  # which show nothing
 
 
 def _familiar(mixture: Mixture, rows: Rows, columns: tuple[int, ...]) -> Rows:
@@ -77,7 +78,7 @@ def _surprises(mixture: Mixture, rows: Rows, novelties: Array | int = 0) -> Arra
     shape = np.maximum(variance, 0.1)
     result = 3 * np.sqrt(shape) * (np.cbrt(1 + (mean - logs) / shape) - 1 + 1 / (9 * shape))
     if rows.has_gaps:
-        result[np.isnan(rows.exact.table).all(axis=1) & (novelties == 0)] = -np.inf
+        result[rows.are_empty & (novelties == 0)] = -np.inf
     return result
 
 

@@ -80,6 +80,12 @@ class Estimator(Part):
             settings["checkpoint"] = None
         return {"settings": settings} | super().write(x)
 
+    def read(self, /, **fields: Any) -> Any:
+        x = super().read(**fields)
+        if hasattr(x, "_after_loading"):
+            x._after_loading()
+        return x
+
     def _blank(self, fields: dict[str, Any]) -> Any:
         return self.cls(**fields["settings"])
 
