@@ -128,3 +128,14 @@ def test_a_stream_keeps_no_cell(kind, numbers, tmp_path):
     model = kind(2, random_state=0).partial_fit(numbers[:200]).partial_fit(numbers[200:])
     for kept in both(model, tmp_path):
         assert leaks(kept, numbers) == []
+
+
+@pytest.mark.parametrize("weight_type", ["auto", "frequency"])
+def test_a_weight_makes_a_category_recur_only_if_it_is_said_to_be_a_count(
+    weight_type, numbers, tmp_path
+):
+    table = numbers[:150].assign(job=["Mayor of Zork", *["nurse", "cook"] * 74, "cook"])
+    table["name"] = [f"Quux {i}" for i in range(150)]
+    model = df.MixtureModel(1, "auto", weight_type=weight_type)
+    for kept in both(model.fit(table, sample_weight=np.full(150, 900)), tmp_path):
+        assert ["Zork" in kept[0], "Quux" in kept[0]] == [weight_type == "frequency"] * 2

@@ -20,6 +20,7 @@ import pytest
 from reading import told, values
 
 import dualflat as df
+from dualflat.data.files import delimited
 
 
 def write(lines, name="t.csv", encoding="utf-8"):
@@ -173,6 +174,46 @@ def test_totals_are_skipped_by_their_arithmetic(last, run, people):
     assert shares == pytest.approx([1 / 3, 2 / 3])
     assert f"skipped the last {len(last)} row(s)" in err
     assert fitted(run, "cluster t.csv -k 2 --keep-totals")["rows"] == 300 + len(last)
+
+
+@pytest.mark.parametrize("places", [(150, 300, 300), (0,)])
+def test_subtotals_are_skipped_and_come_back(places, run, people):
+    table = people[["era", "height", "score"]]
+    parts = [table[:150], table[150:], table] if len(places) > 1 else [table]
+    lines = table.to_csv(index=False).splitlines()
+    for place, part in reversed(list(zip(places, parts, strict=True))):
+        lines.insert(1 + place, f"Some total,{part.height.sum():.1f},{part.score.sum():.2f}")
+    found = fitted(run, f"cluster {write(lines)} -k 2 -o out.csv")
+    assert sorted(own["share"] for own in found["clusters"]) == pytest.approx([1 / 3, 2 / 3])
+    assert pd.read_csv("out.csv").cluster.isna().sum() == len(places)
+
+
+def test_constant_columns_make_no_row_a_total(run):
+    write(["lat,lon,k,t", *(f"47.37,8.54,1.2,{t}" for t in (3, 9, 4, 90, 2, 5))])
+    assert len(values("t.csv")["t"]) == 6
+
+
+def test_totals_that_straddle_two_blocks(run, monkeypatch):
+    lines = ["who,a,b", *["x,1.5,2", "y,2.5,4"] * 30, "Total,120,180", "Average,2,3"]
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", len("\n".join(lines[:-1])) + 3)
+    assert len(values(write(lines))["a"]) == 60
+
+
+def test_rows_of_excuses_and_of_one_number_are_rows(run):
+    body = [f"{'abc'[i % 3]},{i}.5,{i % 7}" for i in range(60)]
+    head = ["# a, b, c", "# made today", "name,x,y", "Ann,ND,ND", "Bob,refused,unknown"]
+    found = values(write([*head, *body, ",,", ",15.2,"]))
+    assert (list(found), len(found["x"])) == (["name", "x", "y"], 63)
+
+
+def test_fill_leaves_whole_numbers_whole(run, people):
+    table = people[["score"]].assign(
+        n=2**53 + 1001 * people.id**2, age=pd.array([None, *range(299)])
+    )
+    table.to_parquet("t.parquet")
+    run("fit t.parquet -k 1 --family normal --columns score,n,age --model m")
+    assert run("predict m t.parquet --fill -o out.parquet").code == 0
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[table.columns], table.fillna(149))
 
 
 def test_totals_end_a_long_file_too(run):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import unicodedata
 import warnings
+from decimal import Decimal
 
 import dask.dataframe as dd
 import numpy as np
@@ -325,3 +326,62 @@ def test_one_table_in_every_form_has_one_schema_and_one_set_of_labels(
         assert model.columns_ == first.columns_
         for own in model, first:
             assert_array_equal(np.hstack(list(own.predict(X))), first.predict(table))
+
+
+def test_accounting_and_other_notations():
+    cells = ["$(512.57)", "$ (1,000.50)", "USD 5.25", "R$ 5.25", "5.25 zł", "5.25 kr", "5,126E+02"]
+    found = read(pd.DataFrame({"x": cells}))[1][0]
+    assert_array_equal(found, [-512.57, -1000.5, 5.25, 5.25, 5.25, 5.25, 512.6])
+    assert read(pd.DataFrame({"seat": ["12B", "7B", "9B"] * 9}))[0]["seat"].kind == "category"
+
+
+def test_bare_hundreds_show_that_a_point_groups_digits():
+    _, (x,), told = read(pd.DataFrame({"price": ["718", "1.034", "2.150", "1.490"]}))
+    assert (x.tolist(), "decimal comma" in told) == ([718, 1034, 2150, 1490], True)
+    model = df.GaussianMixture().fit(pd.DataFrame({"price": x}))
+    with pytest.raises(df.InputError, match=r"could be 1\.034 or 1034"):
+        model.predict(pd.DataFrame({"price": ["1.034"]}))
+
+
+def test_units_that_shrink_are_noticed(rng):
+    table = pd.DataFrame({"amount": rng.uniform(150, 4000, 200)})
+    with pytest.warns(df.DataWarning, match="'amount' has 200 cell"):
+        df.GaussianMixture().fit(table).predict(table / 1000)
+
+
+@pytest.mark.filterwarnings("ignore::dualflat.DataWarning")
+def test_answers_do_not_depend_on_the_rows_that_come_with_a_stray_word(shops):
+    table = shops.assign(sales=shops.sales.astype(str).mask(shops.index == 5, "refused"))
+    model = ESTIMATORS["gaussian"]().fit(table)
+    found = np.hstack(list(model.score_samples([table[:5], table[5:6], table[6:]])))
+    assert_allclose(found, model.score_samples(table))
+
+
+def test_names_that_repeat_are_refused_and_others_that_are_no_text_go_by_position(shops, tmp_path):
+    with pytest.raises(df.InputError, match="2 of column 'a'"):
+        ESTIMATORS["auto"]().fit(shops.set_axis(["a", "a"], axis=1))
+    model = df.GaussianMixture().fit(table := shops.set_axis([0, 1], axis=1))
+    assert model.score(table.set_axis([1, 0], axis=1)) == model.score(table)
+    with pytest.raises(ValueError, match="3 features"):
+        model.predict(table.assign(more=1))
+    table = shops.set_axis(pd.period_range("2020-01", periods=2, freq="M"), axis=1)
+    for name in "auto", "k-means":
+        df.save(model := ESTIMATORS[name]().fit(table), tmp_path / "m")
+        assert_array_equal(df.load(tmp_path / "m").predict(table), model.predict(table))
+
+
+def test_a_later_chunk_may_be_the_first_to_show_a_decimal_mark():
+    model = df.BregmanKMeans(1)
+    for cell in "1", "1,5", "1,125":
+        model.partial_fit(pd.DataFrame({"x": [cell]}))
+    assert model.cluster_centers_.item() == pytest.approx(3.625 / 3)
+
+
+@pytest.mark.parametrize(
+    "library", [pl.from_arrow, lambda t: t.to_pandas(types_mapper=pd.ArrowDtype)]
+)
+def test_imputing_keeps_decimals_exact(library, rng):
+    cells = [None, *(Decimal(int(x)) + Decimal("0.01") for x in rng.normal(1e15, 1e12, 50))]
+    table = library(pa.table({"x": pa.array(cells, pa.decimal128(20, 2))}))
+    found = df.MixtureModel(1, "auto", column_families={"x": "gaussian"}).fit(table).impute(table)
+    assert (found["x"].dtype, found["x"].to_list()[1:]) == (table["x"].dtype, cells[1:])

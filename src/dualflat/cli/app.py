@@ -47,7 +47,7 @@ def _options(
 @app.command()
 @o.reads_tables
 def fit(
-    reading: o.Reading,
+    reading: o.ReadingOptions,
     table: o.Table,
     k: Annotated[
         int | None, Option("-k", min=1, metavar="N", help="Groups.", show_default="chosen by BIC")
@@ -98,6 +98,8 @@ def fit(
     inputs.check_outputs([model, report], [table])
     if resamples is not None and 0 < resamples < 20:
         raise typer.BadParameter("it must be 0, or 20 or more", param_hint="--resamples")
+    if weight_type != "auto" and weights is None:
+        raise typer.BadParameter("it needs --weights", param_hint="--weight-type")
     if show_rows and report is None:
         raise typer.BadParameter("it needs --report", param_hint="--show-rows")
     chosen = Chosen(table, reading, columns, ignore, weights, describe)
@@ -113,7 +115,7 @@ def fit(
 @app.command()
 @o.reads_tables
 def predict(
-    reading: o.Reading,
+    reading: o.ReadingOptions,
     model: o.Model,
     table: o.Table,
     output: o.Output = None,
@@ -173,7 +175,7 @@ def compare(first: o.Model, second: o.Model, seed: o.Seed = 0, json: o.Json = Fa
 @app.command()
 @o.reads_tables
 def cluster(
-    reading: o.Reading,
+    reading: o.ReadingOptions,
     table: o.Table,
     k: Annotated[int, Option("-k", min=1, metavar="N", help="Clusters.")],
     divergence: Annotated[
@@ -211,7 +213,7 @@ def cluster(
 @app.command()
 @o.reads_tables
 def classify(
-    reading: o.Reading,
+    reading: o.ReadingOptions,
     table: o.Table,
     label: Annotated[str, Option(metavar="COLUMN", help="The column of classes.")],
     new: Annotated[

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualflat.cli import inputs, messages
-from dualflat.cli.options import Reading
+from dualflat.cli.options import ReadingOptions
 from dualflat.data import notices
 from dualflat.data.files.sheets import Piece
 from dualflat.data.identifiers import what_it_names
@@ -43,7 +43,7 @@ class Chosen:
     def __init__(
         self,
         table: str,
-        reading: Reading,
+        reading: ReadingOptions,
         columns: list[str] | None,
         ignore: list[str] | None,
         weights: str | None = None,
@@ -90,12 +90,6 @@ class Chosen:
         values, weights, numbers = zip(*self._parts(schema, kept), strict=True)
         self.values, self.numbers = Values.joined(values), np.concatenate(numbers)
         self.sample_weight = None if self.weights is None else np.concatenate(weights)
-        if not (
-            is_whole or self._is_sampled or sheet.file.is_typed_by_hand or sheet.dialect.keep_totals
-        ):
-            self.values, self.sample_weight = training.without_totals(
-                self.values, self.sample_weight
-            )
 
     def load_numbers(self) -> None:
         """Load the columns that are numbers, and leave out the rest and the identifiers."""
@@ -137,15 +131,20 @@ class Chosen:
 
     def rows(self, client: Any) -> tuple[Any, Any]:
         """What to fit to, and its weights."""
-        values = self.values.select(self.columns)
         if client is None and not self._is_sampled:
-            return values, self.sample_weight
+            if not (self.sheet.file.is_typed_by_hand or self.sheet.dialect.keep_totals):
+                self.values, self.sample_weight = training.without_totals(
+                    self.values, self.sample_weight
+                )
+            return self.values.select(self.columns), self.sample_weight
         source = inputs.source_of(self.sheet, self.columns, self.weights)
         if client is not None:
             from dualflat.engine.sources.partitions import Partitions
 
             source = Partitions.of_sheet(self.sheet, self.columns, self.weights, client)
-        return training.through(values.schema, source, self.sheet.file.is_typed_by_hand), None
+        return training.through(
+            self.values.schema.select(self.columns), source, self.sheet.file.is_typed_by_hand
+        ), None
 
     def located(self, client: Any = None) -> AbstractContextManager[None]:
         """Errors in the block count rows as the table does, with its empty ones."""

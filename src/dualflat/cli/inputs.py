@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from dualflat.cli import messages
-from dualflat.cli.options import Reading
+from dualflat.cli.options import ReadingOptions
 from dualflat.data.dialect import Dialect
 from dualflat.data.files.sheets import Piece, Sheet
 from dualflat.data.learning import Wanted
 from dualflat.data.notices import Notice
-from dualflat.data.reading import Reading as NewReading
+from dualflat.data.reading import Reading
 from dualflat.data.schema import Schema
 from dualflat.engine.sources import reading as training
 from dualflat.engine.sources.chunks import Chunks
@@ -49,7 +49,7 @@ def check_outputs(
         output.check_name(table)
 
 
-def opened(table: str, reading: Reading) -> Sheet:
+def opened(table: str, reading: ReadingOptions) -> Sheet:
     missing: dict[str | None, list[str]] = {}
     for name, value in map(assignment, reading.missing or ()):
         missing.setdefault(name, []).append(value)
@@ -104,7 +104,7 @@ def surveyed(
     sheet: Sheet, names: Sequence[str], wanted: Wanted, weights: str | None = None
 ) -> tuple[Schema, list[Notice]]:
     source = source_of(sheet, names, weights)
-    return training.schema_of(source, source.first(), wanted)
+    return training.surveyed_schema(source, source.first(), wanted)
 
 
 class NewRows:
@@ -116,10 +116,10 @@ class NewRows:
         self._schema, self.notices = schema, list[Notice]()
 
     @contextmanager
-    def read(self, piece: Piece) -> Iterator[NewReading]:
+    def read(self, piece: Piece) -> Iterator[Reading]:
         """Errors in the block say where the piece lies."""
         with located(piece.file, piece.rows):
-            reading = NewReading(self._schema, piece.table.select(self._places), gather)
+            reading = Reading(self._schema, piece.table.select(self._places), gather)
             self.notices += reading.notices()
             yield reading
 

@@ -48,7 +48,7 @@ def _reading(metavar: str | None, text: str, *names: str, **more: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadingOptions:
     missing: Annotated[
         list[str] | None, _reading("[COLUMN=]VALUE", "A value that stands for a gap. Repeatable.")
     ] = None
@@ -76,11 +76,11 @@ class Reading:
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command an option for each field of its `reading` argument."""
-    fields, signature = inspect.signature(Reading).parameters, inspect.signature(command)
+    fields, signature = inspect.signature(ReadingOptions).parameters, inspect.signature(command)
 
     @functools.wraps(command)
     def call(**given: Any) -> None:
-        command(reading=Reading(**{name: given.pop(name) for name in fields}), **given)
+        command(reading=ReadingOptions(**{name: given.pop(name) for name in fields}), **given)
 
     parameters = [
         p for p in (*signature.parameters.values(), *fields.values()) if p.name != "reading"

@@ -1,7 +1,7 @@
 """Rows given back to the user, in which a cell that we do not compute is as it was."""
 
-import json
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from dualflat.data.files import header
 from dualflat.data.files.sheets import Piece, Sheet
 from dualflat.data.filling import Fill
 from dualflat.data.reading import Reading
+from dualflat.data.tally import Tally
 from dualflat.data.text import MIXED
+from dualflat.engine.threads import gather
 from dualflat.io import output
 
 _WHOLE = "^(0|-?[1-9][0-9]*)?$"
@@ -36,9 +38,8 @@ class Output:
         for place, field in zip(reading.places, reading.fields, strict=True):
             if field.kind != "category":
                 self._decimals[reading.table.columns[place]] = field.decimal or "."
-        self._fractional = {
-            self.sheet.names[own.place] for own in fills if own.values.dtype.kind == "f"
-        }
+        filled = (self.sheet.names[own.place] for own in fills if own.values.dtype.kind == "f")
+        self._fractional = {name for name in filled if self._may_have_gaps(name, reading)}
 
     def extended(
         self, piece: Piece, new: Mapping[str, Any], cells: pa.RecordBatch | None = None
@@ -52,7 +53,7 @@ class Output:
         names, metadata = header.names_of([*sheet.names, *new]), None
         if output.is_parquet(self._path):
             columns = list(map(self._typed, sheet.names, columns))
-            metadata = _for_pandas(sheet, columns)
+            metadata = sheet.file.metadata.metadata if sheet.file.parts else None
         if sheet.file.parts or (any(sheet.file.titles) and not output.is_parquet(self._path)):
             names[: len(sheet.names)] = sheet.file.titles
         answers = [_spread(x, piece) for x in new.values()]
@@ -72,25 +73,35 @@ class Output:
 
     def _typed(self, name: str, cells: pa.Array) -> pa.Array:
         """In Parquet, text that is plain numbers belongs as numbers."""
-        if self._types is None:
-            untyped = [self.sheet.names[place] for place in self.sheet.file.untyped]
-            self._types = {own: kind for own in untyped if (kind := self._lossless_type(own))}
+        self._types = self._lossless_types() if self._types is None else self._types
         return _cast(cells, self._types[name]) if name in self._types else cells
 
-    def _lossless_type(self, name: str) -> pa.DataType | None:
-        if not self.sheet.survey.tallies[name].n_numbers:
-            return None
-        patterns = {} if name in self._fractional else {pa.int64(): _WHOLE}
-        if name in self._decimals:
-            patterns[pa.float64()] = _DIGITS.format(self._decimals[name])
-        for kind, pattern in patterns.items():
-            if all(_suit(own, kind, pattern) for own in self._columns(name)):
-                return kind
-        return None
+    def _lossless_types(self) -> dict[str, pa.DataType]:
+        """In one pass, each column keeps those of its types that every piece suits."""
+        sheet, candidates = self.sheet, {}
+        for name in (sheet.names[place] for place in sheet.file.untyped):
+            patterns = {} if name in self._fractional else {pa.int64(): _WHOLE}
+            if name in self._decimals:
+                patterns[pa.float64()] = _DIGITS.format(self._decimals[name])
+            if sheet.survey.tallies[name].n_numbers:
+                candidates[name] = patterns
 
-    def _columns(self, name: str) -> Iterable[pa.Array]:
-        pieces = self.sheet.pieces([name])
-        return (piece.table.native[name] for piece in pieces)
+        def suited(cells: pa.RecordBatch, name: str) -> dict[pa.DataType, str]:
+            return {
+                kind: own for kind, own in candidates[name].items() if _suit(cells[name], kind, own)
+            }
+
+        for piece in sheet.pieces(names := list(candidates)) if candidates else ():
+            candidates = dict(
+                zip(names, gather(partial(suited, piece.table.native), names), strict=True)
+            )
+        return {name: next(iter(kinds)) for name, kinds in candidates.items() if kinds}
+
+    def _may_have_gaps(self, name: str, reading: Reading) -> bool:
+        counts = self.sheet.survey.tallies.get(name, Tally()).counts
+        return bool(counts["blank"] or counts["word"]) or any(
+            f.placeholders for f in reading.fields
+        )
 
 
 def write(pieces: Iterable[pa.Table], path: Path | None, style: output.Style) -> None:
@@ -122,13 +133,3 @@ def _spread(answers: pa.Array, piece: Piece) -> pa.Array:
     places = np.full(piece.table.n_rows, -1)
     places[piece.kept] = np.arange(len(answers))
     return answers.take(pa.array(places, mask=places < 0))
-
-
-def _for_pandas(sheet: Sheet, columns: list[pa.Array]) -> dict[str, str] | None:
-    """The input's notes of its index and its types, less those of types that have changed."""
-    if not sheet.file.parts or (notes := sheet.file.metadata.pandas_metadata) is None:
-        return None
-    pairs = zip(sheet.file.metadata, columns, strict=True)
-    changed = {field.name for field, column in pairs if field.type != column.type}
-    kept = [own for own in notes["columns"] if own["field_name"] not in changed]
-    return {"pandas": json.dumps(notes | {"columns": kept})}

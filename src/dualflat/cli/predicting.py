@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dualflat.api.saving import load
 from dualflat.cli import inputs, messages
-from dualflat.cli.options import Reading
+from dualflat.cli.options import ReadingOptions
 from dualflat.cli.outputs import Output
 from dualflat.data import filling, notices
 from dualflat.data.files.sheets import Sheet
@@ -23,7 +23,7 @@ from dualflat.numeric.arrays import Array
 
 
 def predict(
-    path: Path, table: str, reading: Reading, output: Path | None, fill: bool, verbatim: bool
+    path: Path, table: str, reading: ReadingOptions, output: Path | None, fill: bool, verbatim: bool
 ) -> None:
     model = load(path)
     model = getattr(model, "model_", model)

@@ -10,7 +10,7 @@ from dualflat.cluster.points import Points
 from dualflat.cluster.scores import nearest_form
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.engine import sweep
-from dualflat.engine.groups import Groups, Tally, Which
+from dualflat.engine.groups import Groups, GroupSums, Which
 from dualflat.engine.journal import Journal
 from dualflat.geometry.centroids import PRECISE
 from dualflat.geometry.losses import Divergence
@@ -97,7 +97,7 @@ class _Averaged:
             resolution = np.abs(loss.statistic(smooth.last * smooth.target))
         elif not is_sparse and loss.domain is REAL and (gaps := np.abs(sample - sample[0])).any():
             resolution = 0.01 * gaps[gaps > 0].min()
-        self._tally = Tally(groups, features, origin, is_sparse or len(rows) < 500, resolution)
+        self._tally = GroupSums(groups, features, origin, is_sparse or len(rows) < 500, resolution)
         self.totals, self.note = self._tally.totals, self._tally.update
 
     def centroids(self, start: Array, filled: Which, is_precise: bool) -> Array:

@@ -13,7 +13,7 @@ from dualflat.data.tally import MOST_NUMERALS, MOST_WORDS, Tally
 from dualflat.data.words import TRUTHS
 from dualflat.numeric.arrays import Array
 
-UNITS = "", "%", "$", "€", "£", "¥", "₹"
+UNITS = ("", "%", *"$€£¥₹₩₽₺", "US$", "R$", "A$", "C$", "USD", "EUR", "GBP", "CHF", "zł", "kr")
 HEAD = 2000  # rows that show whether a column has many different numbers
 _LONG = 1e16  # from here on, a float cannot tell whole numbers apart
 
@@ -114,6 +114,9 @@ class Listed(Cells):
             "code": found.is_code,
             ".": point & ~comma,
             ",": comma & ~point,
+            "hundreds": (found.point == found.comma)
+            & (np.abs(found.point) // 1000 == 0)
+            & (np.abs(found.point) >= 100),
             "doubt": point & comma & (found.point != found.comma),
         }
         sorts |= {unit: is_number & (found.unit == i) for i, unit in enumerate(UNITS) if unit}

@@ -73,7 +73,7 @@ class Contents:
         words, numbers = self.n_strays, self.tally.n_numbers
         if words <= max(min(1, numbers - 1), (words + numbers) / 10):
             return True
-        return len(self.strays) <= 3 and self._n_different > RATING
+        return self.has_few_words and self._n_different > RATING
 
     def are_numbers(self, mark: str | None) -> bool:
         """`mark` is the decimal mark that the user or the table's measurements give, if any."""
@@ -89,6 +89,16 @@ class Contents:
         """Whether whole numbers are labels, such as postcodes. One "07" among many is a slip."""
         counts, numbers = self.tally.counts, self.tally.n_numbers
         return not counts["."] + counts[","] and counts["code"] > max(numbers > 9, numbers / 50)
+
+    @property
+    def are_grouped(self) -> bool:
+        """Whether 718 stands beside 1.034 and 2.150, as it would not if those were decimals."""
+        counts = self.tally.counts
+        return counts["doubt"] > 2 and bool(counts["hundreds"]) and not counts["."] + counts[","]
+
+    @property
+    def has_few_words(self) -> bool:
+        return len(self.strays) <= 3
 
     @property
     def own_mark(self) -> str | None:

@@ -114,10 +114,10 @@ class Field:
 
     def _code(self, label: Any) -> float:
         exact, loose = self._codes
+        if label in exact and label not in self.placeholders:
+            return exact[label]
         if self.is_placeholder(label):
             return math.nan
-        if label in exact:
-            return exact[label]
         if label == BLANK or label in GAPS:
             return exact.get(BLANK, math.nan)
         text = spelled(label)

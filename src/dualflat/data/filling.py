@@ -1,6 +1,7 @@
 """Values written back into a user's table, whose other cells stay as they were."""
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -52,7 +53,7 @@ def filled(reading: Reading, completed: Mapping[Any, Array]) -> Any:
 
 
 def filled_arrow(cells: Any, changes: list[Fill]) -> Any:
-    """A column keeps its type, unless that is whole numbers and the new ones are not."""
+    """A column keeps its type, so one of whole numbers gets whole numbers."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -69,7 +70,7 @@ def filled_arrow(cells: Any, changes: list[Fill]) -> Any:
             new = pa.array(list(map(field.written, values.tolist())), pa.string())
         else:
             if pa.types.is_integer(old.type) and values.dtype.kind == "f":
-                old = old.cast(kind := pa.float64(), safe=False)
+                values = values.round()
             new = pa.array(values.tolist(), None if len(rows) else old.type)
         merged = pc.replace_with_mask(old, mask, new.cast(old.type, safe=False))
         merged = merged if kind == pa.null() else merged.cast(kind)
@@ -104,6 +105,8 @@ def _scattered(series: Any, fill: Fill) -> Any:
         new = list(map(fill.field.written, new))
     elif dtype.is_numeric() and values.dtype == object and any(isinstance(x, str) for x in new):
         series = series.cast(nw.String)  # pandas makes floats of an empty column
+    elif dtype == nw.Decimal:
+        new = [Decimal(f"{x:.{dtype.scale}f}") for x in new]
     elif dtype.is_numeric() and not dtype.is_float():
         is_whole = dtype.is_integer() and (values == values.astype(np.int64)).all()
         series, new = (series, list(map(int, new))) if is_whole else (series.cast(nw.Float64), new)

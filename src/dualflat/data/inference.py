@@ -22,7 +22,8 @@ def field_of(column: Contents, wanted: str | None, survey: Survey, is_named: boo
     if wanted is None:
         return unread(field, "unused", "as given")
     if wanted == NUMBER:
-        return _of_numbers(checked_for_numbers(column, column), survey)
+        check_numbers(column, column, is_text=not column.could_be_numbers)
+        return _of_numbers(column, survey)
     if column.are_dates and (wanted != CATEGORY or tally.counts["date"]):
         if wanted == CATEGORY:
             raise InputError(Place(column=field.name), " holds dates; make them text to fit them")
@@ -44,18 +45,21 @@ def unread(field: Field, kind: str, reason: str) -> Field:
     return Field(field.name, kind, reason=reason)
 
 
-def checked_for_numbers(whole: Contents, piece: Contents) -> Contents:
+def check_numbers(whole: Contents, piece: Contents, is_text: bool) -> None:
     """Refuse a column that is not numbers, at a cell of `piece`, which is some or all of it."""
     name, said = whole.field.name, whole.strays.keys() & whole.dialect.not_missing
     if whole.tally.counts["date"]:
         raise InputError(Place(column=name), " holds dates or durations, and must hold numbers")
-    if piece.strays and not whole.are_truths and (said or not whole.could_be_numbers):
-        word = min(
-            piece.strays.keys() & said or piece.strays, key=piece.tally.word_rows.__getitem__
+    if piece.strays and not whole.are_truths and (said or is_text):
+        rows = piece.tally.word_rows
+        word = min(piece.strays.keys() & said or piece.strays, key=rows.__getitem__)
+        raise InputError(
+            Place(),
+            " must hold numbers; ",
+            Place(row=rows[word], column=name),
+            f" is {word!r:.40}",
+            value=word,
         )
-        cell = Place(row=piece.tally.word_rows[word], column=name)
-        raise InputError(Place(), " must hold numbers; ", cell, f" is {word!r:.40}", value=word)
-    return whole
 
 
 def decimal_of(column: Contents, usual: str | None, separator: str | None) -> str:
@@ -72,12 +76,18 @@ def decimal_of(column: Contents, usual: str | None, separator: str | None) -> st
     if column.own_mark or not tally.counts["doubt"]:
         return column.own_mark or usual or "."
     cell = tally.examples["doubt"][1]
+    if column.are_grouped:
+        return "," if "." in cell else "."
     # Semicolons hint at decimal commas. Elsewhere a point is usual, and so is a quoted "3,500".
     is_usual = separator != ";" and ("." in cell or separator in (None, ","))
     if not tally.counts["."] + tally.counts[","] and (usual or is_usual):
         return usual or "."
+    raise doubt(name, cell)
+
+
+def doubt(name: Any, cell: str) -> InputError:
     small, large = cell.replace(",", "."), cell.replace(",", "").replace(".", "")
-    raise InputError(
+    return InputError(
         f"{cell!r} in ",
         Place(None, column=name),
         f" could be {small} or {large}; pass ",
@@ -163,11 +173,12 @@ def _of_categories(column: Contents, counts: Counter[Any], wanted: str) -> Field
         )
     if is_listed and m < 1 + (wanted == AUTO):
         return unread(field, "unused", "constant" if m else "empty")
-    most = n / 2 if m <= RATING or wanted == ANY else n / 5
+    # The rows of a table of counts are few for its categories.
+    most = n / 2 if m <= RATING or wanted == ANY or tally.counts["weighted"] else n / 5
     if wanted != CATEGORY and (not is_listed or m > min(MOST_LEVELS, max(2, most))):
         is_prose = 2 * sum(str(label).count(" ") for label in counts) > 3 * m
         what = "free text" if is_prose else "an identifier or other text"
-        rows = n if is_listed else tally.n_numbers + tally.counts["word"]
+        rows = tally.n_numbers + tally.counts["word"]
         return unread(field, "text", f"{what}, with {many} in {rows:,} rows")
     if len(levels) < 1 + (wanted == AUTO):
         return unread(field, "unused", "constant, but for categories that occur once")

@@ -60,25 +60,23 @@ def needs_tallies(table: Table, wanted: Wanted) -> bool:
 def tallies_of(
     table: Table, weights: Array | None, wanted: Wanted, mapper: Mapper = map
 ) -> list[Tally]:
-    """Of one chunk. Whole-number weights are repeats, and so make a category recur."""
-    if weights is not None:
-        is_counted = (weights == np.floor(weights)).all() and wanted.weight_type != "sampling"
-        weights = (
-            weights if is_counted or wanted.weight_type == "frequency" else 1.0 * (weights > 0)
-        )
+    """Of one chunk. A category recurs by its rows, as a survey's weights are whole numbers too,
+    unless the user says that the weights are frequencies."""
 
     def tally_of(place: int) -> Tally:
         if wanted.of(table.columns[place]) is None:
             return Tally()
         tally = (cells := table.cells(place)).tally()
         if weights is not None and not wanted.is_numbers:
-            tally.weights = cells.listed.weighed(weights) if tally.labels else tally.labels
+            repeats = weights if wanted.weight_type == "frequency" else 1.0 * (weights > 0)
+            tally.weights = cells.listed.weighed(repeats) if tally.labels else tally.labels
+            tally.counts["weighted"] = int(np.count_nonzero((weights > 1) & (weights % 1 == 0)))
         return tally
 
     return list(shared(mapper, table.n_rows)(tally_of, range(len(table.columns))))
 
 
-def schema_of(
+def inferred(
     table: Table, tallies: list[Tally] | None, wanted: Wanted
 ) -> tuple[Schema, list[Notice]]:
     """`table` is any chunk, and `tallies` are of all the rows; None if types settle everything."""

@@ -1,5 +1,6 @@
 """Numbers as people write them: with either decimal mark, grouped digits, a unit or a bound."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -11,35 +12,37 @@ from dualflat.numeric.arrays import Array
 
 _SPACE = "[ \u00a0\u202f\u2009]"
 _GROUPERS = " \u00a0\u202f\u2009'’"
-_CURRENCY = f"[{''.join(UNITS[2:])}]"
+_CURRENCY = f"(?:{'|'.join(map(re.escape, UNITS[2:]))})"
 _BELOW, _ABOVE = "^[<≤]", r"^[>≥]|[0-9]\+$"
-# A small letter is more often a unit, such as metres, so it needs a currency sign to be a multiple.
-_MULTIPLES = {3: ("[Kk]", "[Kk]"), 6: ("M", "[Mm]n?"), 9: ("B", "[Bb]n?")}
+# With no currency sign, 4m is more likely metres, and 12B a seat.
+_MULTIPLES = {3: ("[Kk]", "[Kk]"), 6: ("M", "[Mm]n?"), 9: ("[.,][0-9]+B", "[Bb]n?")}
 _UNDRESSING = (
     (rf"^(?:[<>]=?|[≤≥]){_SPACE}*", ""),
     (r"([0-9])\+$", r"\1"),
     ("−", "-"),
-    (r"^\((.+)\)$", r"-\1"),  # an accountant's minus
+    (rf"^(?:{_CURRENCY}{_SPACE}*)?\((.+)\)$", r"-\1"),  # an accountant's minus
     (r"^([0-9][0-9.,]*)-$", r"-\1"),
     (rf"^([-+]){_CURRENCY}", r"\1"),
-    (f"^{_CURRENCY}{_SPACE}?|{_SPACE}?(?:%|{_CURRENCY})$", ""),
+    (f"^{_CURRENCY}{_SPACE}*|{_SPACE}?(?:%|{_CURRENCY})$", ""),
 )
-_PERHAPS = "^[^A-Za-z]*[0-9０-９][^A-Za-z]*([eEKkMmBb]n?[^A-Za-z]*)?$"
+_SIGNS = f"(?:[^A-Za-z]|{_CURRENCY})*"
+_PERHAPS = f"^{_SIGNS}[0-9０-９][^A-Za-z]*(?:[eEKkMmBb]n?)?{_SIGNS}$"
 _CODE = "^0[0-9]+$|^-?[0-9]{17,}$"  # a float would lose the zeros of one, or the last digits
 
 
 def _pattern(decimal: str, group: str) -> str:
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{group}{_GROUPERS}][0-9]{{3}})+"
     indian = rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"
-    whole = f"(?:[0-9]+|{grouped}|{indian})"
-    return rf"^[-+]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
+    fraction = f"(?:[{decimal}][0-9]*)?"
+    plain = f"(?:[0-9]+{fraction}|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    return f"^[-+]?(?:{plain}|(?:{grouped}|{indian}){fraction})$"
 
 
 def tidied(cells: pa.Array) -> pa.Array:
     """Trimmed, and without the apostrophe by which a spreadsheet keeps a cell as text."""
     cells = pc.utf8_trim_whitespace(cells)
     if pc.any(pc.starts_with(cells, "'")).as_py():
-        return pc.replace_substring_regex(cells, "^'([-=+@0-9])", r"\1")
+        return pc.replace_substring_regex(cells, "(?s)^'([-=+@].*|[0-9][-0-9.,/:%eE ]*)$", r"\1")
     return cells
 
 
@@ -58,8 +61,8 @@ def _parsed(cells: pa.Array) -> Numerals:
     if matches(cells, "[^-+0-9.,eE]|[-+]$").any():
         cells = pc.if_else(matches(cells, "[０-９]"), pc.utf8_normalize(cells, "NFKC"), cells)
         found.side[matches(cells, _BELOW)], found.side[matches(cells, _ABOVE)] = -1, 1
-        for place, unit in enumerate(UNITS[1:], 1):
-            found.unit[_flags(pc.match_substring(cells, unit))] = place
+        units = pc.struct_field(pc.extract_regex(cells, f"(?P<unit>%|{_CURRENCY})"), 0)
+        found.unit[:] = pc.index_in(units, pa.array(UNITS)).fill_null(0).to_numpy()
         for pattern, replacement in _UNDRESSING:
             cells = pc.replace_substring_regex(cells, pattern, replacement)
         cells, powers = _without_multiples(cells, found.unit > 1)

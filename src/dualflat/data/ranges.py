@@ -5,6 +5,7 @@ import numpy as np
 from dualflat.numeric.arrays import Array
 
 _STEPS = np.array([1.0, 2, 5, 10])
+_SHRUNK = 3
 _FEW = 65  # rows whose median shows whether all of them need a look
 
 
@@ -40,9 +41,13 @@ def blurred_outwards(low: Array, high: Array, mean: Array, sd: Array) -> tuple[A
 
 
 def is_outside(middle: Array, low: Array, high: Array) -> Array:
-    """Whether typical values lie over half the range beyond it."""
+    """Whether typical values lie over half the range beyond it, or far nearer to 0 than any in it,
+    as they do when dollars become thousands."""
     reach = (high - low) / 2
-    return (middle < low - reach) | (middle > high + reach)
+    is_shrunk = (np.sign(low) == np.sign(high)) & (
+        _SHRUNK * np.abs(middle) < np.minimum(np.abs(low), np.abs(high))
+    )
+    return (middle < low - reach) | (middle > high + reach) | (is_shrunk & (middle != 0))
 
 
 def rough_medians(columns: Array | list[Array]) -> Array:

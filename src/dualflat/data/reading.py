@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dualflat.data import notices, ranges
 from dualflat.data.contents import Contents, usual_mark
 from dualflat.data.fields import Field
-from dualflat.data.inference import checked_for_numbers, decimal_of, unit_of
+from dualflat.data.inference import check_numbers, decimal_of, doubt, unit_of
 from dualflat.data.learning import given_field
 from dualflat.data.notices import Notice
 from dualflat.data.schema import Mapper, Schema, Values, shared
@@ -30,18 +31,27 @@ class Reading:
     """
 
     def __init__(
-        self, schema: Schema, table: Table, mapper: Mapper = map, owner: str = "the model"
+        self,
+        schema: Schema,
+        table: Table,
+        mapper: Mapper = map,
+        owner: str = "the model",
+        by_position: bool = False,
     ) -> None:
         if not schema.fields:  # the model is of a plain array, and any numbers will do
             schema = Schema(tuple(Field(name, decimal=None, unit=None) for name in table.columns))
         self._schema, self.table = schema, table
-        self.places, self._found = schema.places(table, owner), list[Notice]()
+        self._in_doubt: dict[Any, str] = {}  # a cell of each column whose mark is a guess
+        self.places, self._found = schema.places(table, owner, by_position), list[Notice]()
         is_plain = schema.is_plain and table.is_numeric and not table.dialect.missing
         self.fields = schema.used if is_plain else self._suited(shared(mapper, table.n_rows))
         own = schema if is_plain else schema.changed(self.fields)
-        self.values = Values(schema, own.values(table, mapper, self.places).arrays)
+        pairs = () if is_plain else zip(self.fields, schema.used, strict=True)
+        marks = {new.name: new.decimal for new, old in pairs if new.decimal != old.decimal}
+        self.values = Values(schema, own.values(table, mapper, self.places).arrays, marks)
         if schema.is_named or table.backend is not None:
             self._check_units(is_plain)
+        self._check_marks()
 
     def notices(self, of_shifts: bool = True) -> list[Notice]:
         found = list(self._found)
@@ -87,15 +97,29 @@ class Reading:
         field = whole.field
         if field.kind != "category" or all(type(level) is float for level in field.levels):
             if field.kind != "category":
-                checked_for_numbers(whole, piece)
+                # A few rows may all say "refused", so only many different words make text.
+                is_text = not (whole.could_be_numbers or whole.has_few_words)
+                check_numbers(whole, piece, is_text)
             decimal = decimal_of(whole, new_mark or field.decimal or usual, separator)
             is_guess = not (whole.dialect.decimal or whole.own_mark or decimal == field.decimal)
             unit = unit_of(whole) if whole.tally.n_numbers else field.unit
             if (decimal, unit) != (field.decimal, field.unit):
                 field = replace(field, decimal=decimal, unit=unit)
+            if piece.tally.counts["doubt"] and not (whole.dialect.decimal or whole.own_mark):
+                self._in_doubt[field.name] = piece.tally.examples["doubt"][1]
             self._found += notices.of_mark(field, piece, is_guess)
         self._found += notices.of_cells(field, piece)
         return field
+
+    def _check_marks(self) -> None:
+        """Refuse a guess at a decimal mark if the other would suit the training range better."""
+        for field, place in zip(self.fields, self.places, strict=True) if self._in_doubt else ():
+            if field.name in self._in_doubt:
+                marks = sorted(".,", key=str(field.decimal).__ne__)
+                own, other = (self.table.cells(place).numbers(mark) for mark in marks)
+                own, other = (((x >= field.low) & (x <= field.high)).sum() for x in (own, other))
+                if other > own:
+                    raise doubt(field.name, self._in_doubt[field.name])
 
     def _check_units(self, is_plain: bool) -> None:
         """A workbook stores 45.2% as 0.452, so a sign may come and go if the values agree."""

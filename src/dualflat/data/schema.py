@@ -83,12 +83,18 @@ class Schema:
             fields.append(field.between(*own) if own and field.kind != "category" else field)
         return replace(self, fields=tuple(fields))
 
-    def places(self, table: Table, owner: str = "the model") -> list[int]:
+    def places(
+        self, table: Table, owner: str = "the model", by_position: bool = False
+    ) -> list[int]:
         """Where each column that is read stands in a table: by name, if both have names."""
         if table.columns == self.names:
             return [place for place, field in enumerate(self.fields) if field.is_read]
-        if self.is_named and table.backend is not None:
-            found = [find_name(field.name, table.columns) for field in self.used]
+        if self.is_named and table.backend is not None and not by_position:
+            exact = {name: place for place, name in enumerate(table.columns)}
+            found = [
+                exact[f.name] if f.name in exact else find_name(f.name, table.columns)
+                for f in self.used
+            ]
             lacking = [f.name for f, place in zip(self.used, found, strict=True) if place is None]
             if not lacking:
                 return [place or 0 for place in found]
@@ -136,6 +142,7 @@ class Values:
 
     schema: Schema
     arrays: Array | list[Array]  # one for each field that is read
+    marks: Mapping[Any, str | None] | None = None  # the decimal marks that were not the schema's
 
     ndim = 2
 

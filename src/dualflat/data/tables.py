@@ -1,5 +1,6 @@
 """Arrays, data frames of any library and pieces of files, as one kind of table."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,6 +15,7 @@ from dualflat.data.dialect import Dialect
 from dualflat.data.tally import Tally
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, is_tensor
+from dualflat.numeric.messages import InputError, Place
 
 
 class Survey(NamedTuple):
@@ -92,11 +94,9 @@ def as_table(X: Any) -> Table:
             "family='auto' and missing_values need dense rows, and X is sparse; pass X.toarray()"
         )
     if hasattr(X, "num_columns"):
-        checks.check_shape(X.shape, "X")
-        return of_arrow(X)
+        return _checked(of_arrow(X))
     if is_frame(X) and (table := _of_frame(X)) is not None:
-        checks.check_shape(table.shape, "X")
-        return table
+        return _checked(table)
     is_mixed = not is_tensor(X) and np.asarray(X).dtype.kind in "OU"
     array = np.asarray(X, dtype=object) if is_mixed else checks.as_numbers(X, "X")
     checks.check_shape(array.shape, "X")
@@ -110,6 +110,14 @@ def of_arrow(cells: Any) -> Table:
     is_numeric = all(map(text.is_numeric, cells.schema.types))
     make = partial(_of_arrow, cells)
     return Table(cells.schema.names, len(cells), cells, nw.Implementation.PYARROW, make, is_numeric)
+
+
+def _checked(table: Table) -> Table:
+    checks.check_shape(table.shape, "X")
+    if len(set(table.columns)) < len(table.columns):
+        ((name, count),) = Counter(table.columns).most_common(1)
+        raise InputError(Place(), f" has {count} of ", Place(None, column=name), "; rename them")
+    return table
 
 
 def _among(table: Table, places: list[int], place: int) -> Cells:

@@ -51,6 +51,7 @@ class Text(Cells):
         has_dot = (dots >= 0) & is_number
         in_doubt = has_dot & (lengths - dots == 4) & (sizes >= 1) & (sizes < 1000)
         sorts = {"number": is_number, ".": has_dot & ~in_doubt, "doubt": in_doubt}
+        sorts["hundreds"] = ~has_dot & (sizes >= 100) & (sizes < 1000)
         if not has_dot.any():
             has_zero = pc.starts_with(cells, "0").to_numpy(zero_copy_only=False)
             sorts["code"] = (has_zero & (lengths > 1)) | ((sizes >= 1e16) & (lengths > 16))

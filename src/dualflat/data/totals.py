@@ -59,13 +59,27 @@ def count_totals(last: Array, titles: Sequence[str], above: Sums) -> int:
         telling = sums & ((np.abs(rows) > RATING) | (rows % 1 != 0))  # small counts often agree
         is_tall = (telling & (np.abs(rows) >= _TALL * before.largest)).any(axis=1)
         is_wide = (telling & (np.abs(rows) > before.largest)).sum(axis=1) > 2
-        is_exact = (means & (rows % 0.5 != 0)).sum(axis=1) > 2
         is_summary = _are(_SUMMARY, titles[first:])
-        is_sure = does_match & (is_summary | is_tall | is_wide | is_exact)
-        belongs = is_sure | is_summary | _are(_STATISTIC, titles[first:])
+        is_sure = does_match & (is_summary | is_tall | is_wide)
+        varies = np.abs(before.total) < 0.999 * before.n * before.largest  # or any row is the mean
+        is_mean = does_match & ((means & varies & (rows % 0.5 != 0)).sum(axis=1) > 1)
+        belongs = is_sure | is_mean | is_summary | _are(_STATISTIC, titles[first:])
         if is_sure.any() and belongs[0] and (belongs | does_match).all():
             return len(rows)
     return 0
+
+
+def subtotals(columns: Sequence[Array], titled: Array) -> Array:
+    """Those of some rows, which are called totals, that sum up the run of rows before them or
+    after them, or all the rows."""
+    x = np.column_stack(columns)
+    rows, x[titled] = x[titled], np.nan
+    sums = np.add.reduceat(np.nan_to_num(np.vstack([x[:1] * 0, x])), np.append(0, titled + 1))
+    does_match = np.any(
+        [np.isclose(rows, own, _CLOSE, 0) for own in (sums[:-1], sums[1:], sums.sum(axis=0))],
+        axis=0,
+    )
+    return titled[2 * does_match.sum(axis=1) > np.isfinite(rows).sum(axis=1)]
 
 
 def count_among(values: Values) -> int:

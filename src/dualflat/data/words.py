@@ -28,7 +28,7 @@ def loosely(label: Any, keeps_case: bool = False) -> float | str:
     """What 1, "1.0" and "TRUE" have in common, or "Yes" and "yes"."""
     if isinstance(label, Real):
         return float(label)
-    text = unicodedata.normalize("NFKC", spelled(label)).strip()
+    text = unicodedata.normalize("NFKC", spelled(label)).strip().removeprefix("'")
     try:
         if math.isfinite(number := float(text)):
             return number

@@ -68,7 +68,7 @@ class Groups:
         return fold(work, spans, operator.iadd)
 
 
-class Tally:
+class GroupSums:
     """The means of groups, kept up to date at the cost of the rows that change group."""
 
     def __init__(

@@ -31,6 +31,7 @@ from dualflat.estimators.sources import (
     counts_as_chunk,
     portable,
     source_of,
+    to_fit,
 )
 from dualflat.families import Family, gaps
 from dualflat.families.learner import Learner
@@ -79,8 +80,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             parallel(self.n_jobs),
             progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar,
         ):
-            X = source_of(self, X, sample_weight, True) or unwrapped(X, self._takes_sparse())
-            training = reading.read_observations(X, sample_weight, self._wanted())
+            X, weights = to_fit(self, X, sample_weight, self._takes_sparse())
+            training = reading.read_observations(X, weights, self._wanted())
             fit, rows = self._fit(training, bar)
         self._stream, self.n_samples_seen_ = None, rows.whole_weight
         self.converged_, self.collapsed_, self.n_iter_ = (

@@ -41,6 +41,7 @@ from dualflat.estimators.sources import (
     counts_as_chunk,
     portable,
     source_of,
+    to_fit,
 )
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, check_off_edge, point_ndim
@@ -141,10 +142,11 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
         self._check_settings()
-        source = source_of(self, X, sample_weight, is_fit=True)
+        given, weights = to_fit(self, X, sample_weight)
+        source = given if isinstance(given, Source) else None
         with reserved(self.checkpoint), parallel(self.n_jobs):
-            X = unwrapped(X) if source is None else X
-            schema, table, weights = reading.read_observations(source or X, sample_weight)
+            X = given if source is None else X
+            schema, table, weights = reading.read_observations(given, weights)
             loss, rows = self._rows_to_fit(table, weights)
             rows, rng = journalled(rows, self.checkpoint, self.random_state)
             points, smooth = Points(loss, rows), Smoothing.of(loss, rows, self.smoothing)

@@ -1,5 +1,6 @@
 """What all estimators share: their columns, checks of common settings, and pickling."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -75,22 +76,30 @@ def asked(estimator: BaseEstimator, X: Any, is_learning: bool = False) -> Any:
         _check_names(estimator, X)
     if schema.is_plain and not is_frame(X) and (sparse.issparse(X) or np.ndim(X) != 2):
         return X
-    return read(estimator, X, is_learning).values
+    return read(estimator, X, is_learning, not hasattr(estimator, "feature_names_in_")).values
 
 
 def chunk_to_learn(
     estimator: BaseEstimator, X: Any, is_fitted: bool, wanted: Wanted | None = None
 ) -> tuple[Schema, Any]:
-    """The schema and the numbers for `partial_fit`. The first chunk settles the schema."""
-    if is_fitted:
-        return schema_of(estimator), asked(estimator, X, is_learning=True)
-    return training.read(unwrapped(X), None, wanted or Wanted())[:2]
+    """The schema and the numbers for `partial_fit`. The first chunk settles the schema, but a
+    later one may be the first to show a decimal mark."""
+    if not is_fitted:
+        return training.read(unwrapped(X), None, wanted or Wanted())[:2]
+    schema, values = schema_of(estimator), asked(estimator, X, is_learning=True)
+    if schema.fields and isinstance(values, Values) and values.marks:
+        schema = schema.changed(
+            replace(schema[name], decimal=mark) for name, mark in values.marks.items()
+        )
+    return schema, values
 
 
-def read(estimator: BaseEstimator, X: Any, is_learning: bool = False) -> Reading:
+def read(
+    estimator: BaseEstimator, X: Any, is_learning: bool = False, by_position: bool = False
+) -> Reading:
     """New rows through the schema, whose columns may stand in any order among others."""
     table = as_table(unwrapped(X, takes_sparse=False))
-    reading = Reading(schema_of(estimator), table, gather, type(estimator).__name__)
+    reading = Reading(schema_of(estimator), table, gather, type(estimator).__name__, by_position)
     notices.tell(reading.notices(of_shifts=not is_learning))
     return reading
 

@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.data.tables import is_frame, unwrapped
+from dualflat.engine.sources.chunks import Chunks, split
 from dualflat.engine.sources.dispatch import as_source
 from dualflat.engine.sources.source import Shape, Source
 from dualflat.engine.sources.whole import weights_of
@@ -31,6 +33,14 @@ def source_of(
         columns=columns,
         every_row=every_row,
     )
+
+
+def to_fit(estimator: Any, X: Any, weights: Any, takes_sparse: bool = True) -> tuple[Any, Any]:
+    """A Source, or else one table in memory; and weights that are no longer a column of that."""
+    X = unwrapped(X, takes_sparse)
+    if isinstance(weights, str) and is_frame(X) and not hasattr(X, "__dask_graph__"):
+        X, weights = (X, weights) if isinstance(X, Chunks) else split(X, None, weights)
+    return source_of(estimator, X, weights, is_fit=True) or X, weights
 
 
 def by_chunk(shape: Callable[[Any], Shape], on_device: str | None = None) -> Callable[[F], F]:

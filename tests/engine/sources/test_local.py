@@ -74,6 +74,15 @@ def test_answers_line_up_with_the_rows_of_files(tmp_path):
         assert_allclose(found, detector.score_samples(table))
 
 
+def test_weights_line_up_with_a_file_that_has_empty_rows(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b\n1.5,2\n,\n3.5,4\n9.5,1\n")
+    with pytest.warns(match="skips 1 empty row"):
+        model = BregmanKMeans(1).fit(path, sample_weight=[1, 50, 3, 0])
+    assert_allclose(model.cluster_centers_, [[3, 3.5]])
+    with pytest.warns(match="empty row"), pytest.raises(ValueError, match="length 3, and X has 4"):
+        model.fit(path, sample_weight=[1, 3, 0])
+
+
 def test_sparse_chunks(rng):
     X = sparse.csr_array(rng.poisson(rng.gamma(0.3, size=(3, 40))[np.arange(300) % 3]))
     chunks = [X[:100], X[100:]]

@@ -20,7 +20,7 @@ from dualflat.numeric.arrays import is_tensor, on_host
 
 
 @dataclass(frozen=True)
-class Part:
+class Kind:
     """An object that is made of its attributes. A field that ends in "?" may be absent."""
 
     path: str  # of its class, which is imported only when a file has one
@@ -55,16 +55,15 @@ class Part:
         return object.__new__(self.cls)
 
 
-class Categories(Part):
-    """Levels such as pandas's intervals are kept as their text, by which they later match."""
+class Labelled(Kind):
+    """Names and levels such as pandas's intervals are kept as text, by which they later match."""
 
     def write(self, x: Any) -> dict[str, Any]:
-        plain = str | int | float | datetime.date
-        levels = tuple(level if isinstance(level, plain) else str(level) for level in x.levels)
-        return super().write(x) | {"levels": levels}
+        levels = tuple(map(_label, x.levels))
+        return super().write(x) | {"name": _label(x.name), "levels": levels}
 
 
-class Estimator(Part):
+class Estimator(Kind):
     """It also has the `settings` that it is made with."""
 
     def write(self, x: Any) -> dict[str, Any]:
@@ -78,7 +77,10 @@ class Estimator(Part):
         settings = {name: _plain(value) for name, value in given.items()}
         if "checkpoint" in settings:  # a path of the machine that fitted it
             settings["checkpoint"] = None
-        return {"settings": settings} | super().write(x)
+        fields = {"settings": settings} | super().write(x)
+        if isinstance(fields.get("mixture_columns"), list):
+            fields["mixture_columns"] = list(map(_label, fields["mixture_columns"]))
+        return fields
 
     def read(self, /, **fields: Any) -> Any:
         x = super().read(**fields)
@@ -104,7 +106,7 @@ _MIXTURE = _fitted("mixture converged? collapsed? n_iter? n_samples_seen?")
 _CLASSES = _COLUMNS | _fitted("classes class_count")
 _TRAINED, _STORED = _CLASSES | {"model": "_model"}, _CLASSES | {"stored": "_stored"}
 
-KINDS: dict[str, Part] = {
+KINDS: dict[str, Kind] = {
     "MixtureModel": Estimator(
         "estimators.mixture_model.MixtureModel",
         _COLUMNS
@@ -149,50 +151,50 @@ KINDS: dict[str, Part] = {
     "ShapeIndex": Estimator(
         "vision.shape_index.ShapeIndex", _fitted("outlines") | {"tree": "_tree"}
     ),
-    "Tree": Part("vision.shape_index.Tree", _public("centres children members")),
-    "Schema": Part("data.schema.Schema", _public("fields library")),
-    "Field": Categories(
+    "Tree": Kind("vision.shape_index.Tree", _public("centres children members")),
+    "Schema": Kind("data.schema.Schema", _public("fields library")),
+    "Field": Labelled(
         "data.fields.Field",
         _public("name kind decimal unit placeholders levels low high has_bounds keeps_case reason"),
     ),
-    "Column": Categories(
+    "Column": Labelled(
         "tables.columns.Column", _public("name family reason levels step low high whole")
     ),
-    "Layout": Part("tables.layout.Layout", _public("columns")),
-    "Groups": Part("tables.groups.Groups", _public("model mixture stray logged")),
-    "Model": Part("tables.groups.Model", _public("family background rounding most_stray")),
-    "Background": Part("tables.strays.Background", _public("supports centres scales frequencies")),
-    "Rounding": Part("families.scale.Rounding", _public("steps logged")),
-    "Tails": Part("tables.tails.Tails", _public("mixtures surprises beyond worded")),
-    "Candidate": Part(
+    "Layout": Kind("tables.layout.Layout", _public("columns")),
+    "Groups": Kind("tables.groups.Groups", _public("model mixture stray logged")),
+    "Model": Kind("tables.groups.Model", _public("family background rounding most_stray")),
+    "Background": Kind("tables.strays.Background", _public("supports centres scales frequencies")),
+    "Rounding": Kind("families.scale.Rounding", _public("steps logged")),
+    "Tails": Kind("tables.tails.Tails", _public("mixtures surprises beyond worded")),
+    "Candidate": Kind(
         "tables.selection.Candidate",
         _public("n_components covariance log_likelihood n_parameters bic icl sound"),
     ),
-    "Scaler": Part(
+    "Scaler": Kind(
         "classify.scaling.Scaler",
         {"kind": "_kind", "exact": "_exact", "log_jacobian": "log_jacobian", "kept?": "_kept"}
         | {"middle?": "_middle", "extent?": "_extent", "reach?": "_reach", "factor?": "_factor"},
     ),
-    "Spectrum": Part("classify.spectrum.Spectrum", _public("values vectors")),
-    "Pooled": Part(
+    "Spectrum": Kind("classify.spectrum.Spectrum", _public("values vectors")),
+    "Pooled": Kind(
         "classify.spectrum.Pooled",
         {"spectrum": "_spectrum", "ridge": "_ridge", "scale": "_scale"} | _public("log_jacobian"),
     ),
-    "Prior": Part("classify.qda.Prior", _public("matrix scale q")),
-    "Shape": Part(
+    "Prior": Kind("classify.qda.Prior", _public("matrix scale q")),
+    "Shape": Kind(
         "classify.qda._Shape",
         {"map": "_map", "counts": "counts", "means": "_means", "units": "_units"}
         | {"log_dets": "_log_dets", "spectra": "_spectra"},
     ),
-    "Students": Part(
+    "Students": Kind(
         "classify.qda._Students",
         {"scaler": "_scaler", "shape": "_shape", "prior": "prior", "estimate": "_estimate"},
     ),
-    "Gaussians": Part(
+    "Gaussians": Kind(
         "classify.rda._Gaussians",
         {"means": "_means", "counts": "_counts", "floor": "_floor", "spectra": "_spectra"},
     ),
-    "Chosen": Part(
+    "Chosen": Kind(
         "classify.rda._Chosen",
         {
             "scaler": "_scaler",
@@ -201,8 +203,8 @@ KINDS: dict[str, Part] = {
             "prior": "_prior",
         },
     ),
-    "Predictive": Part("classify.mixtures._Predictive", {"parts": "_parts"}),
-    "Densities": Part(
+    "Predictive": Kind("classify.mixtures._Predictive", {"parts": "_parts"}),
+    "Densities": Kind(
         "classify.mixtures._Densities",
         {"scaler": "_scaler", "densities": "_densities", "prior": "_prior"},
     ),
@@ -233,6 +235,12 @@ def taken_apart(x: Any) -> Any:
 
 def _name_of(x: Any) -> str:
     return _NAMES.get(f"{type(x).__module__}.{type(x).__name__}", "")
+
+
+def _label(label: Any) -> Any:
+    if isinstance(label, tuple):
+        return tuple(map(_label, label))
+    return label if isinstance(label, str | int | float | datetime.date | None) else str(label)
 
 
 def _plain(setting: Any) -> Any:

@@ -50,7 +50,7 @@ def find(rows: list[Row], lines: list[int], given: int | None) -> Header:
     if body.is_data(rows[first], lines[first], bool(rest)):
         notices.append(Message("found no header; if there is one, pass ", Option("header_row")))
         return Header(None, first, body.width, tuple(notices))
-    names, under = rows[first], rest[: _count_under(body, [rows[i] for i in rest])]
+    names, under = rows[first], rest[: _count_under(body, rows[first], [rows[i] for i in rest])]
     keeps = Message("; ", Option("header_row", lines[first]), " keeps them as rows")
     if under and _are_one_header(names, rows[under[0]]):
         names = _joined(names, rows[under[0]])
@@ -63,10 +63,12 @@ def find(rows: list[Row], lines: list[int], given: int | None) -> Header:
 
 
 def count_footers(last: list[Row]) -> int:
-    """How many of the last rows of a wide table are lone cells that an empty row sets apart."""
+    """How many of the last rows are lone cells of text that an empty row sets apart."""
     counts, found = [sum(map(bool, map(str.strip, row))) for row in last], 0
     for place in reversed(range(len(last))):
         if counts[place] > 1:
+            return found
+        if counts[place] and numbers_among(map(str.strip, last[place]))[0]:
             return found
         if not counts[place] and any(counts[place:]):
             found = len(last) - place
@@ -136,6 +138,11 @@ class _Body:
         is_an_answer = len({cells[c] for c in judged}) == 1  # such as "refused" all along
         return len(judged) > 1 and all(judged.values()) and not is_an_answer
 
+    def has_captions(self, row: Row) -> bool:
+        """Whether it is foreign, and has phrases where a row of excuses would have "refused"."""
+        phrases = {cell for cell in row if " " in cell or cell.endswith("?")}
+        return len(phrases) > 1 and 3 * len(phrases) >= sum(map(bool, row)) and self.is_foreign(row)
+
     def has_units(self, row: Row) -> bool:
         cells = {c: cell for c, cell in enumerate(row) if cell}
         is_short = all(len(cell) <= 5 or cell[0] in "([" or "/" in cell for cell in cells.values())
@@ -194,12 +201,17 @@ class _Body:
 
 def _first_wide(body: _Body, rows: list[Row], filled: list[int]) -> int:
     """The place among the filled rows of the first that is no title."""
-    place = next((place for place, i in enumerate(filled) if not body.is_title(rows[i])), 0)
+    start = next((place for place, i in enumerate(filled) if not rows[i][0].startswith("# ")), 0)
+    start = start if body.is_wordy(rows[filled[start]]) else 0  # or the last comment has the names
+    wide = (
+        place for place, i in enumerate(filled) if place >= start and not body.is_title(rows[i])
+    )
+    place = next(wide, 0)
     above, own = filled[place - 1], filled[place]
     return place - (place > 0 and above == own - 1 and _are_one_header(rows[above], rows[own]))
 
 
-def _count_under(body: _Body, rows: list[Row]) -> int:
+def _count_under(body: _Body, names: Row, rows: list[Row]) -> int:
     """How many of the rows below the names belong to the header, as a survey's questions do."""
     first = rows[: min(_MOST_UNDER, len(rows) - 1)]
     codes = [
@@ -208,7 +220,9 @@ def _count_under(body: _Body, rows: list[Row]) -> int:
         if row[0].startswith('{"') and body.is_foreign(row)
     ]
     count = codes[0] if len(codes) == 1 else 0
-    while count < len(first) and (body.is_foreign(first[count]) or body.has_units(first[count])):
+    if first and not count and _are_one_header(names, first[0]) and body.is_foreign(first[0]):
+        count = 1
+    while count < len(first) and (body.has_captions(first[count]) or body.has_units(first[count])):
         count += 1
     return count
 

@@ -19,7 +19,7 @@ _TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-class Part(NamedTuple):
+class File(NamedTuple):
     """One file. Any process that sees it can read it."""
 
     path: str
@@ -30,7 +30,8 @@ class Part(NamedTuple):
     def batches(self, schema: pa.Schema, group: int | None = None) -> Iterator[pa.RecordBatch]:
         """With the columns and types of the whole table. `group` picks one row group."""
         with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file:
-            stored = [name for name in schema.names if name in file.schema_arrow.names]
+            own = set(file.schema_arrow.names)
+            stored = [name for name in schema.names if name in own]
             size, start = (
                 max(1000, PIECE_CELLS // max(1, len(schema))),
                 sum(self.group_sizes[: group or 0]),
@@ -41,7 +42,7 @@ class Part(NamedTuple):
                 start += len(batch)
 
     def _column(self, batch: pa.RecordBatch, field: pa.Field, start: int) -> pa.Array:
-        if field.name in batch.schema.names:
+        if batch.schema.get_field_index(field.name) >= 0:
             column = batch[field.name]
         elif field.name in self.ranges:
             first, step = self.ranges[field.name]
@@ -71,7 +72,7 @@ def opened(path: Path) -> Opened:
         pandas = pandas or schema.pandas_metadata
         labels, ranges = _index_of(schema)
         index |= dict.fromkeys(labels)
-        parts.append(Part(file, _keys_of(Path(file), path), ranges, sizes))
+        parts.append(File(file, _keys_of(Path(file), path), ranges, sizes))
         for field in *schema, *(pa.field(name, pa.int64()) for name in ranges):
             fields.setdefault(field.name, field)
             types.setdefault(field.name, []).append(field.type)

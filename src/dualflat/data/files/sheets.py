@@ -43,7 +43,9 @@ class Piece(NamedTuple):
     table: Table
     file: str
     rows: Any  # the number of its first row in that file, or an array of each row's
-    kept: Array | None = None  # the positions of the rows that are not empty, unless that is all
+    kept: Array | None = (
+        None  # those of the rows that are not empty or subtotals, unless that is all
+    )
     filled: Table | None = None  # those rows
 
     def without_empty_rows(self) -> "Piece":
@@ -150,7 +152,8 @@ class Sheet:
         is_narrow = places is not None and bool(self.file.parts)
         names = [self.names[place] for place in places or ()] if is_narrow else self.names
         start, last = 0, None
-        for batch, file in self.file.batches(places) if is_narrow else self.file.batches():
+        batches: Any = self.file.batches(places) if is_narrow else self.file.batches()
+        for batch, file in endings.long_last(batches) if self.file.is_typed_by_hand else batches:
             start, last = start if file == last else 0, file
             if len(batch):
                 batch = batch.rename_columns(names) if names else batch
@@ -215,13 +218,20 @@ class Sheet:
             return piece
         earlier = (own.without_empty_rows().table for own in self._spool)
         table = piece.without_empty_rows().table
-        if not (count := endings.count_totals(table, earlier, self.dialect.decimal)):
+        keeps = Message("; ", Option("keep_totals", True), " keeps them")
+        if count := endings.count_totals(table, earlier, self.dialect.decimal):
+            skipped = f"skipped the last {count} row(s), which sum up the others"
+            self.file.notices.append(Message(skipped, keeps))
+            end = table.n_rows - count
+            end = end if piece.kept is None else piece.kept[end - 1] + 1 if end else 0
+            piece = self._piece(piece.table.native[:end], piece.file, piece.rows)
+            table = piece.without_empty_rows().table
+        if piece.rows or not len(found := endings.subtotals(table, self.dialect.decimal)):
             return piece
-        skipped = f"skipped the last {count} row(s), which sum up the others; "
-        self.file.notices.append(Message(skipped, Option("keep_totals", True), " keeps them"))
-        end = table.n_rows - count
-        end = end if piece.kept is None else piece.kept[end - 1] + 1 if end else 0
-        return self._piece(piece.table.native[:end], piece.file, piece.rows)
+        self.file.notices.append(Message(f"the fit skips {len(found)} row(s) of totals", keeps))
+        self.n_empty -= len(found)
+        kept = np.delete(np.arange(table.n_rows) if piece.kept is None else piece.kept, found)
+        return piece._replace(kept=kept, filled=_table(piece.table.native.take(kept), self.dialect))
 
     def _seekable(self, path: PathLike) -> Path:
         """A pipe is copied to a file, since every format is looked at before it is read."""

@@ -14,7 +14,7 @@ from dualflat.data.tables import Table, as_table, is_frame
 from dualflat.engine.sources.source import Chunk
 from dualflat.engine.threads import gather
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import is_tensor, on_host
+from dualflat.numeric.arrays import Array, is_tensor, on_host
 from dualflat.numeric.messages import located
 
 if TYPE_CHECKING:
@@ -65,6 +65,10 @@ class Chunks:
     def is_file(self) -> bool:
         return self._sheet is not None or isinstance(self.source, str | os.PathLike)
 
+    @property
+    def _is_sheet(self) -> bool:
+        return self.is_file and not str(self.source).lower().endswith(".npy")
+
     def read(
         self, weights: Any = None, columns: Sequence[str] | None = None, every_row: bool = True
     ) -> Iterator[Chunk]:
@@ -73,7 +77,9 @@ class Chunks:
         name, start = weights if isinstance(weights, str) else None, 0
         if isinstance(weights, list | tuple) and len(weights) and np.ndim(weights[0]):
             weights = np.concatenate(weights)
-        every_row = every_row or bool(np.ndim(weights))
+        if self._is_sheet and np.ndim(weights):
+            yield from self._weighted_file(np.asarray(weights), self.columns or columns, every_row)
+            return
         for data, own, place, offset in self._pieces(name, self.columns or columns, every_row):
             if own is not None and weights is not None and name is None:
                 raise ValueError("the chunks have their own weights, so give no sample_weight")
@@ -84,18 +90,31 @@ class Chunks:
                     own = weights[start : start + n] if np.ndim(weights) else weights
                 yield Chunk(data, own, start, place, start if offset is None else offset)
             start += n
-        if name is None and np.ndim(weights) and len(weights) != start:
-            raise ValueError(f"sample_weight has length {len(weights)}, and X has {start} rows")
+        if name is None and np.ndim(weights):
+            _check_length(weights, start)
+
+    def _weighted_file(self, weights: Array, columns: Any, every_row: bool) -> Iterator[Chunk]:
+        """There is a weight for each row of the file, even for one that the fit skips."""
+        sheet, start, used = self._opened(every_row), 0, 0
+        for piece in sheet.pieces(sheet.named(columns or sheet.features)):
+            own, start = weights[start : start + piece.table.n_rows], start + piece.table.n_rows
+            if len(own) < piece.table.n_rows:
+                continue
+            if not every_row and piece.kept is not None:
+                piece, own = piece.without_empty_rows(), own[piece.kept]
+            if len(own):
+                yield Chunk(piece.table, own, used, piece.file, piece.rows)
+            used += len(own)
+        _check_length(weights, start)
 
     def _pieces(
         self, weights: str | None, columns: Any, every_row: bool
     ) -> Iterator[tuple[Any, ...]]:
         source = self.source
-        if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".npy"):
-            source = np.load(source, mmap_mode="r")
-        if self._sheet is not None or isinstance(source, str | os.PathLike):
+        if self._is_sheet:
             yield from self._of_file(weights, columns, every_row)
             return
+        source = np.load(source, mmap_mode="r") if self.is_file else source
         place = os.fspath(self.source) if source is not self.source else None
         for chunk in _sliced(source) if hasattr(source, "shape") else _iterated(source):
             is_batch = isinstance(chunk, list | tuple) and len(chunk) and np.ndim(chunk[0]) > 1
@@ -111,16 +130,20 @@ class Chunks:
                 data = replace(as_table(data), dialect=self._dialect)
             yield data, own, place, None
 
-    def _of_file(
-        self, weights: str | None, columns: Any, every_row: bool
-    ) -> Iterator[tuple[Any, ...]]:
+    def _opened(self, every_row: bool) -> "Sheet":
         from dualflat.data.files.sheets import Sheet
 
         if self._sheet is None:
             self._sheet = Sheet(self.source, self._dialect, gather)
             if not every_row:
                 self._sheet.tell_of_empty_rows()
-        sheet, extra = self._sheet, self._sheet.named([] if weights is None else [weights])
+        return self._sheet
+
+    def _of_file(
+        self, weights: str | None, columns: Any, every_row: bool
+    ) -> Iterator[tuple[Any, ...]]:
+        sheet = self._opened(every_row)
+        extra = sheet.named([] if weights is None else [weights])
         names = [name for name in sheet.named(columns or sheet.features) if name not in extra]
         for table, file, rows, *_ in (sheet.pieces if every_row else sheet.filled_pieces)(
             names + extra
@@ -144,6 +167,11 @@ def split(
         places = {name: place for place, name in enumerate(names)}
         return data.select([places[name] for name in kept]), own
     return nw.from_native(data, eager_only=True).select(kept).to_native(), own
+
+
+def _check_length(weights: Any, n_rows: int) -> None:
+    if len(weights) != n_rows:
+        raise ValueError(f"sample_weight has length {len(weights)}, and X has {n_rows} rows")
 
 
 def _sliced(table: Any) -> Iterator[Any]:

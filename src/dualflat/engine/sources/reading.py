@@ -40,7 +40,7 @@ def read(X: Any, weights: Any = None, wanted: Wanted = _NUMBERS) -> Training:
     table = as_table(first)
     wanted.check(set(table.columns))
     if isinstance(X, Source):
-        schema, found = schema_of(X, table, wanted)
+        schema, found = surveyed_schema(X, table, wanted)
         _conclude(schema, found)
         return Training(
             schema,
@@ -52,7 +52,7 @@ def read(X: Any, weights: Any = None, wanted: Wanted = _NUMBERS) -> Training:
         tallies = learning.tallies_of(
             table, checks.as_weights(weights, table.n_rows), wanted, gather
         )
-    schema, found = learning.schema_of(table, tallies, wanted)
+    schema, found = learning.inferred(table, tallies, wanted)
     _conclude(schema, found, table.n_rows)
     return Training(schema, schema.values(table, gather), weights)
 
@@ -65,7 +65,7 @@ def read_observations(X: Any, weights: Any = None, wanted: Wanted = _NUMBERS) ->
     )
 
 
-def schema_of(source: Source, first: Table, wanted: Wanted) -> tuple[Schema, list[Notice]]:
+def surveyed_schema(source: Source, first: Table, wanted: Wanted) -> tuple[Schema, list[Notice]]:
     """It takes a pass, unless types settle it or the file has been tallied already."""
     known = first.survey.tallies if first.survey else {}
     if source.has_fixed_types and not learning.needs_tallies(first, wanted):
@@ -74,7 +74,7 @@ def schema_of(source: Source, first: Table, wanted: Wanted) -> tuple[Schema, lis
         tallies = [known[name] for name in first.columns]
     else:
         tallies = source.fold(partial(_tallies, wanted), _summed)
-    return learning.schema_of(first, tallies, wanted)
+    return learning.inferred(first, tallies, wanted)
 
 
 def through(schema: Schema, source: Source, is_costly: bool = True) -> Source:
