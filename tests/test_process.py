@@ -30,7 +30,7 @@ def blas_threads():
 
 def test_the_user_can_limit_blas_after_dask_has_predicted(rng):
     X, before = rng.normal(size=(4000, 2)), blas_threads()
-    df.GaussianMixture(2, n_init=1).fit(X).predict(da.from_array(X, (500, 2))).compute()
+    df.GaussianMixture(2, n_init=1).fit(X).predict(da.from_array(X, X.shape)).compute()
     assert blas_threads() == before
     for limit in 1, 2:
         with threadpool_limits(limit):
