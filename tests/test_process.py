@@ -30,9 +30,10 @@ def blas_threads():
 
 def test_the_user_can_limit_blas_after_dask_has_predicted(rng):
     X, before = rng.normal(size=(4000, 2)), blas_threads()
-    df.GaussianMixture(2, n_init=1).fit(X).predict(da.from_array(X, X.shape)).compute()
-    assert blas_threads() == before
-    for limit in 1, 2:
+    model = df.GaussianMixture(2, n_init=1).fit(X)
+    for limit in 1, 2, 1:  # leaving a limit frees BLAS for the next thread to take
+        model.predict(da.from_array(X, X.shape)).compute()
+        assert blas_threads() == before
         with threadpool_limits(limit):
             assert blas_threads() == {limit}
 
