@@ -30,6 +30,11 @@ from dualflat.numeric.messages import InputError, Place
 from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column, check_size
 
 _TRIAL_ROWS, _TRIAL_GROUPS, _CLEARLY = 3000, 6, 6.0  # the last is a gain in BIC
+_FEW_GROUPS = 3
+_OF_COUNTS = {
+    "poisson": "counts for which Poisson will do",
+    "negative_binomial": "counts that vary more than Poisson's",
+}
 _UNITS = {"age", "year", "g", "gram", "grams", "kg", "mm", "cm", "weight", "mass", "height"}
 
 
@@ -115,29 +120,34 @@ def _best_family(column: Column, x: Array, weights: Array, has_unit: bool) -> tu
     rows = Rows(values[:, None], shares, observations=min(float(shares.sum()), _TRIAL_ROWS))
     if len(values) < 3:
         return plain
-    scores = {plain: _bic("normal", rows, Rounding(column.step))}
+    scores = {plain: _best_mixture("normal", rows, Rounding(column.step))[0]}
     if column.low > 0:
         logged = "log_gaussian", "a measurement that fits better on a log scale"
-        scores[logged] = _bic("log_normal", rows, Rounding(np.diff(values).min(), True)) + _CLEARLY
-    if can_count:  # with a unit in its name, or never near 0, it is more likely a measurement
-        doubt = _CLEARLY if has_unit or x.min() > 3 else -_CLEARLY
-        scores["poisson", "counts for which Poisson will do"] = _bic("poisson", rows) + doubt
-        spread = "negative_binomial", "counts that vary more than Poisson's"
-        scores[spread] = _bic("negative_binomial", rows) + doubt
+        rounding = Rounding(np.diff(values).min(), True)
+        scores[logged] = _best_mixture("log_normal", rows, rounding)[0] + _CLEARLY
+    # One that never comes near 0 is more likely a rounded measurement.
+    doubt = _CLEARLY if x.min() > 3 else -_CLEARLY
+    for family, reason in _OF_COUNTS.items() if can_count else ():
+        score, needed = _best_mixture(family, rows)
+        # Many narrow components can mimic any shape, such as that of ages. That is a tie, which
+        # a unit in the name breaks.
+        if not (has_unit and needed > _FEW_GROUPS):
+            scores[family, reason] = score + doubt
     return min(scores, key=scores.__getitem__)
 
 
-def _bic(family: str, rows: Rows, rounding: Rounding | None = None) -> float:
-    learner, best = as_family(family).learner(rows), math.inf
+def _best_mixture(family: str, rows: Rows, rounding: Rounding | None = None) -> tuple[float, int]:
+    """The lowest BIC, and the number of components that has it."""
+    learner, best = as_family(family).learner(rows), (math.inf, 0)
     if isinstance(learner, GaussianLearner):
         learner.rounding = rounding
     for k in range(1, min(_TRIAL_GROUPS, len(rows) // 2) + 1):
         plan = Plan(k, accelerated_em, 30, 0.1 / rows.size, n_init=1)
         run = best_run(learner, plan, np.random.default_rng(0), Progress())
         score = bic(run.objective, rows.size, run.mixture.n_parameters)
-        if score >= best:
+        if score >= best[0]:
             break
-        best = score
+        best = score, k
     return best
 
 
