@@ -27,8 +27,8 @@ def in_file(path):
 
 def in_pickle(model):
     content, arrays = pickle.dumps(model, 4), []
-    for _, value, _ in pickletools.genops(content):
-        if isinstance(value, float | int):
+    for operation, value, _ in pickletools.genops(content):
+        if operation.name.startswith(("BININT", "BINFLOAT", "LONG1")):
             arrays.append([float(value)])
         elif isinstance(value, bytes) and len(value) % 8 == 0:
             arrays.append(np.frombuffer(value))

@@ -106,7 +106,8 @@ def _scattered(series: Any, fill: Fill) -> Any:
     elif dtype.is_numeric() and values.dtype == object and any(isinstance(x, str) for x in new):
         series = series.cast(nw.String)  # pandas makes floats of an empty column
     elif dtype == nw.Decimal:
-        new = [Decimal(f"{x:.{dtype.scale}f}") for x in new]
+        places = series.to_arrow().type.scale
+        new = [Decimal(f"{x:.{places}f}") for x in new]
     elif dtype.is_numeric() and not dtype.is_float():
         is_whole = dtype.is_integer() and (values == values.astype(np.int64)).all()
         series, new = (series, list(map(int, new))) if is_whole else (series.cast(nw.Float64), new)
