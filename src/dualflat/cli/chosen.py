@@ -83,10 +83,11 @@ class Chosen:
                     self.leave_out(field.name, field.reason)
         if not schema.select(self.columns).used:
             raise nothing_usable([(name, schema[name].reason) for name in self.columns], None)
-        kept = np.arange(sheet.n_rows)
         self._is_sampled = not is_whole and sheet.n_rows * len(names) > _MOST_CELLS
         if self._is_sampled:
             kept = np.unique(golden_positions(sheet.n_rows, _MOST_CELLS // 10 // len(names)))
+        else:
+            kept = np.arange(sheet.n_rows)
         values, weights, numbers = zip(*self._parts(schema, kept), strict=True)
         self.values, self.numbers = Values.joined(values), np.concatenate(numbers)
         self.sample_weight = None if self.weights is None else np.concatenate(weights)
@@ -103,14 +104,14 @@ class Chosen:
         for field in self.values.schema.select(self.columns).fields:
             if not field.is_read:
                 self.leave_out(field.name, field.reason)
-            elif np.isnan(x := self.values[field.name]).all():
+            elif np.isnan(self.values[field.name]).all():
                 self.leave_out(field.name, "empty")
-            elif not self.is_explicit and (what := self.what_it_names(field.name, x)):
+            elif not self.is_explicit and (what := self.what_it_names(field.name)):
                 self.leave_out(field.name, what)
 
-    def what_it_names(self, name: str, x: Array) -> str | None:
+    def what_it_names(self, name: str) -> str | None:
         is_number = self.values.schema[name].kind == "number"
-        return what_it_names(name, x, self.sample_weight) if is_number else None
+        return what_it_names(name, self.values[name], self.sample_weight) if is_number else None
 
     def leave_out(self, name: str, reason: str) -> None:
         if self.is_explicit:

@@ -75,7 +75,7 @@ def _with_categories(chosen: Chosen) -> list[str]:
 def _against_identifiers(chosen: Chosen) -> dict[str, Any]:
     """A column that --columns names is fitted, even if it looks like an identifier."""
     names = chosen.columns if chosen.is_explicit else ()
-    return {name: "gaussian" for name in names if chosen.what_it_names(name, chosen.values[name])}
+    return {name: "gaussian" for name in names if chosen.what_it_names(name)}
 
 
 def conclude(

@@ -15,7 +15,7 @@ from dualflat.numeric.arrays import Array
 
 UNITS = ("", "%", *"$€£¥₹₩₽₺", "US$", "R$", "A$", "C$", "USD", "EUR", "GBP", "CHF", "zł", "kr")
 HEAD = 2000  # rows that show whether a column has many different numbers
-_LONG = 1e16  # from here on, a float cannot tell whole numbers apart
+LONG = 1e16  # from here on, a float cannot tell whole numbers apart
 
 
 class Numerals(NamedTuple):
@@ -85,7 +85,7 @@ class Listed(Cells):
         for place, label in enumerate(labels):
             if type(label) in (int, float):
                 numerals.point[place] = numerals.comma[place] = label
-                numerals.is_code[place] = type(label) is int and abs(label) >= _LONG
+                numerals.is_code[place] = type(label) is int and abs(label) >= LONG
         if text := [place for place, x in enumerate(labels) if isinstance(x, str) and x]:
             from dualflat.data.text import read_strings
 
@@ -185,7 +185,7 @@ class Stored(Cells):
         tally = Tally(+Counter(blank=blanks, number=len(x) - blanks), numerals=None)
         tally.counts["stored"] = len(x) - blanks
         if x.dtype.kind in "iu" and x.itemsize == 8:
-            tally.counts += Counter(code=int((np.abs(x) >= _LONG).sum()))
+            tally.counts += Counter(code=int((np.abs(x) >= LONG).sum()))
         if len(np.unique(x[:HEAD])) <= MOST_NUMERALS:
             distinct, counts = np.unique(x[x == x] if blanks else x, return_counts=True)
             if len(distinct) <= MOST_NUMERALS:

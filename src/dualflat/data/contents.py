@@ -85,16 +85,21 @@ class Contents:
         )
 
     @property
+    def shows_a_mark(self) -> bool:
+        """Whether some cell is a number under one decimal mark alone."""
+        return bool(self.tally.counts["."] or self.tally.counts[","])
+
+    @property
     def are_codes(self) -> bool:
         """Whether whole numbers are labels, such as postcodes. One "07" among many is a slip."""
         counts, numbers = self.tally.counts, self.tally.n_numbers
-        return not counts["."] + counts[","] and counts["code"] > max(numbers > 9, numbers / 50)
+        return not self.shows_a_mark and counts["code"] > max(numbers > 9, numbers / 50)
 
     @property
     def are_grouped(self) -> bool:
         """Whether 718 stands beside 1.034 and 2.150, as it would not if those were decimals."""
         counts = self.tally.counts
-        return counts["doubt"] > 2 and bool(counts["hundreds"]) and not counts["."] + counts[","]
+        return counts["doubt"] > 2 and bool(counts["hundreds"]) and not self.shows_a_mark
 
     @property
     def has_few_words(self) -> bool:
@@ -150,7 +155,7 @@ class Contents:
 def usual_mark(columns: Iterable[Contents], separator: str | None) -> str | None:
     """The decimal mark that a table's measurements show, if they do."""
     guess = "," if separator == ";" else None
-    marked = (c for c in columns if c.tally.counts["."] or c.tally.counts[","])
+    marked = (c for c in columns if c.shows_a_mark)
     return _clear_mark(
         sum((c.tally.counts for c in marked if c.are_numbers(guess)), Counter[str]())
     )

@@ -1,6 +1,7 @@
 """How one column's cells become values."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -64,7 +65,7 @@ class Field:
         """Numbers, or the codes of categories; NaN for a cell that counts as missing."""
         if self.kind != "category":
             return self._numbers(cells)
-        if all(type(level) is float for level in self.levels):
+        if are_floats(self.levels):
             return codes_among(self.levels, self._numbers(cells))
         listed = cells.listed
         codes = np.fromiter(map(self._code, listed.labels), float)[listed.places]
@@ -141,6 +142,11 @@ class Field:
         listed = Listed.of(self.placeholders)
         x = np.where(listed.numerals.side, np.nan, listed.numerals.chosen(self.decimal or "."))
         return x[~np.isnan(x)].tolist()
+
+
+def are_floats(levels: Iterable[Any]) -> bool:
+    """Whether cells are matched with these levels as numbers, and not by their spelling."""
+    return all(type(level) is float for level in levels)
 
 
 def codes_among(levels: tuple[float, ...], x: Array) -> Array:

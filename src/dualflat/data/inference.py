@@ -7,7 +7,7 @@ from typing import Any
 
 from dualflat.data.cells import UNITS, Listed
 from dualflat.data.contents import Contents
-from dualflat.data.fields import BLANK, Field
+from dualflat.data.fields import BLANK, Field, are_floats
 from dualflat.data.tables import Survey
 from dualflat.data.words import DASHES, MOST_LEVELS, RATING, spelled
 from dualflat.numeric.messages import InputError, Option, Place
@@ -80,7 +80,7 @@ def decimal_of(column: Contents, usual: str | None, separator: str | None) -> st
         return "," if "." in cell else "."
     # Semicolons hint at decimal commas. Elsewhere a point is usual, and so is a quoted "3,500".
     is_usual = separator != ";" and ("." in cell or separator in (None, ","))
-    if not tally.counts["."] + tally.counts[","] and (usual or is_usual):
+    if not column.shows_a_mark and (usual or is_usual):
         return usual or "."
     raise doubt(name, cell)
 
@@ -182,8 +182,7 @@ def _of_categories(column: Contents, counts: Counter[Any], wanted: str) -> Field
         return unread(field, "text", f"{what}, with {many} in {rows:,} rows")
     if len(levels) < 1 + (wanted == AUTO):
         return unread(field, "unused", "constant, but for categories that occur once")
-    is_numeric = all(type(level) is float for level in levels)
-    decimal = column.dialect.decimal or column.own_mark if is_numeric else None
+    decimal = column.dialect.decimal or column.own_mark if are_floats(levels) else None
     return replace(field, kind="category", levels=tuple(levels), decimal=decimal or ".")
 
 

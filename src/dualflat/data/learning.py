@@ -1,7 +1,7 @@
 """The schema of a training table."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -62,15 +62,18 @@ def tallies_of(
 ) -> list[Tally]:
     """Of one chunk. A category recurs by its rows, as a survey's weights are whole numbers too,
     unless the user says that the weights are frequencies."""
+    repeats, n_weighted = None, 0
+    if weights is not None and not wanted.is_numbers:
+        repeats = weights if wanted.weight_type == "frequency" else 1.0 * (weights > 0)
+        n_weighted = int(np.count_nonzero((weights > 1) & (weights % 1 == 0)))
 
     def tally_of(place: int) -> Tally:
         if wanted.of(table.columns[place]) is None:
             return Tally()
         tally = (cells := table.cells(place)).tally()
-        if weights is not None and not wanted.is_numbers:
-            repeats = weights if wanted.weight_type == "frequency" else 1.0 * (weights > 0)
+        if repeats is not None:
             tally.weights = cells.listed.weighed(repeats) if tally.labels else tally.labels
-            tally.counts["weighted"] = int(np.count_nonzero((weights > 1) & (weights % 1 == 0)))
+            tally.counts["weighted"] = n_weighted
         return tally
 
     return list(shared(mapper, table.n_rows)(tally_of, range(len(table.columns))))
@@ -99,7 +102,7 @@ def given_field(table: Table, own: Any, name: Any, missing: Any = None) -> Field
         return Field(name)
     words = *dialect.missing.get(None, ()), *dialect.missing.get(own, ())
     placeholders = tuple(dict.fromkeys([*placeholders_of(missing, name), *words]))
-    return replace(Field(name), placeholders=placeholders, keeps_case=dialect.keep_case)
+    return Field(name, placeholders=placeholders, keeps_case=dialect.keep_case)
 
 
 def nothing_usable(reasons: list[tuple[Any, str]], n_rows: int | None) -> InputError:

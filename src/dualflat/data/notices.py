@@ -52,8 +52,9 @@ def tell(notices: Iterable[Notice]) -> None:
         )
         found[notice.what][notice.column] = first._replace(count=first.count + notice.count)
     for what, columns in found.items():
-        for notice in list(columns.values())[: 1 if len(columns) > _MOST_ALIKE else None]:
-            others = list(columns.values())[1:] if len(columns) > _MOST_ALIKE else []
+        alike = list(columns.values())
+        told, others = (alike[:1], alike[1:]) if len(alike) > _MOST_ALIKE else (alike, [])
+        for notice in told:
             warn(
                 DataWarning(
                     f"{notice.file}: " if notice.file else "",
@@ -90,7 +91,7 @@ def of_guesses(field: Field, column: Contents) -> Iterator[Notice]:
         what = "with words among its numbers, so it is read as text"
         yield _of_words(field, column, words, what, advice)._replace(count=column.n_strays)
     if field.kind == "category" and not field.keeps_case:
-        levels = {level.casefold(): level for level in field.levels if isinstance(level, str)}
+        levels = {level.casefold() for level in field.levels if isinstance(level, str)}
         variants = Counter(
             {
                 word: n

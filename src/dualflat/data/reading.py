@@ -8,7 +8,7 @@ import numpy as np
 
 from dualflat.data import notices, ranges
 from dualflat.data.contents import Contents, usual_mark
-from dualflat.data.fields import Field
+from dualflat.data.fields import Field, are_floats
 from dualflat.data.inference import check_numbers, decimal_of, doubt, unit_of
 from dualflat.data.learning import given_field
 from dualflat.data.notices import Notice
@@ -95,7 +95,7 @@ class Reading:
         separator: str | None,
     ) -> Field:
         field = whole.field
-        if field.kind != "category" or all(type(level) is float for level in field.levels):
+        if field.kind != "category" or are_floats(field.levels):
             if field.kind != "category":
                 # A few rows may all say "refused", so only many different words make text.
                 is_text = not (whole.could_be_numbers or whole.has_few_words)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflat.data.cells import HEAD, Cells, Listed, Numerals, Stored, Typed
+from dualflat.data.cells import HEAD, LONG, Cells, Listed, Numerals, Stored, Typed
 from dualflat.data.numerals import numerals_of, tidied
 from dualflat.data.tally import MOST_NUMERALS, Tally
 from dualflat.data.words import DASHES, GAPS, RATING
@@ -54,7 +54,7 @@ class Text(Cells):
         sorts["hundreds"] = ~has_dot & (sizes >= 100) & (sizes < 1000)
         if not has_dot.any():
             has_zero = pc.starts_with(cells, "0").to_numpy(zero_copy_only=False)
-            sorts["code"] = (has_zero & (lengths > 1)) | ((sizes >= 1e16) & (lengths > 16))
+            sorts["code"] = (has_zero & (lengths > 1)) | ((sizes >= LONG) & (lengths > 16))
         for sort, is_so in sorts.items():
             if count := np.count_nonzero(is_so):
                 tally.counts[sort], row = int(count), int(is_so.argmax())
@@ -123,7 +123,7 @@ def _stored(column: pa.Array) -> Stored:
 
 def _has_long(column: pa.Array) -> bool:
     """Whether it has whole numbers that floats would run together."""
-    return any(abs(x or 0) >= 1e16 for x in pc.min_max(column).as_py().values())
+    return any(abs(x or 0) >= LONG for x in pc.min_max(column).as_py().values())
 
 
 def _without_gaps(cells: pa.Array) -> tuple[pa.Array, Array]:

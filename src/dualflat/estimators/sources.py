@@ -38,8 +38,9 @@ def source_of(
 def to_fit(estimator: Any, X: Any, weights: Any, takes_sparse: bool = True) -> tuple[Any, Any]:
     """A Source, or else one table in memory; and weights that are no longer a column of that."""
     X = unwrapped(X, takes_sparse)
-    if isinstance(weights, str) and is_frame(X) and not hasattr(X, "__dask_graph__"):
-        X, weights = (X, weights) if isinstance(X, Chunks) else split(X, None, weights)
+    is_lazy = isinstance(X, Chunks) or hasattr(X, "__dask_graph__")
+    if isinstance(weights, str) and is_frame(X) and not is_lazy:
+        X, weights = split(X, None, weights)
     return source_of(estimator, X, weights, is_fit=True) or X, weights
 
 
