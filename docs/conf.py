@@ -12,7 +12,7 @@ autodoc_member_order, autodoc_typehints = "bysource", "none"
 autodoc_inherit_docstrings, autodoc_preserve_defaults = False, True
 
 _NOT_FORMULAS = "Family", "Distribution", "CustomFamily", "Product"
-_INTERNAL = re.compile(r"\b(Rows|Form|Learner|Params|Chunk|Source)\b")
+_INTERNAL = re.compile(r"\b(Rows|Params|Chunk|Source)\b")
 _MARKUP = re.compile(r"(`[^`]*`)|\||(?<=[a-z])_\b")
 
 
@@ -24,7 +24,7 @@ def _is_skipped(app, what, name, member, skip, options):
         return True
     owner, _, _ = str(getattr(function, "__qualname__", "")).rpartition(".")
     is_formula = owner and ".families." in module and owner not in _NOT_FORMULAS
-    if is_formula or name in ("learner_type", "offset"):
+    if is_formula or name == "offset":
         return True
     types = "" if isinstance(member, type) else str(getattr(function, "__annotations__", ""))
     return skip or bool(_INTERNAL.search(types))

@@ -8,7 +8,7 @@ from members import blobs
 from numpy.testing import assert_allclose
 
 from dualflat import BregmanKMeans, MixtureModel, families
-from dualflat.engine.sources import whole
+from dualflat.engine.sources import full_data
 
 N = 900
 CASES = {
@@ -51,7 +51,7 @@ def k_means(divergence="squared_euclidean"):
 
 def fitted(model, X, weights=None):
     small = mock.patch.multiple(
-        whole, _FEWEST=200, _ROWS=200
+        full_data, _FEWEST=200, _ROWS=200
     )  # or the sample would be all the rows
     with small, warnings.catch_warnings(action="ignore"):  # so few steps do not converge
         model.fit(X, sample_weight=weights)

@@ -14,7 +14,7 @@ from PIL import Image
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import dualflat as df
-from dualflat.engine.journal import Journal
+from dualflat.io.journal import Journal
 from dualflat.numeric import memory
 
 

@@ -5,7 +5,7 @@ from sklearn.base import clone
 from source_cases import assert_same, fitted
 
 from dualflat import BregmanKMeans, GaussianMixture, MixtureModel
-from dualflat.engine.journal import Journal
+from dualflat.io.journal import Journal
 
 MODELS = [
     MixtureModel(3, n_init=1, random_state=0),

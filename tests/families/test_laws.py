@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special
 
 from dualflat import Distribution, MixtureModel, divergence, geodesic, load, pairwise, save
+from dualflat.emissions.dispatch import emission_for
 from dualflat.engine.rows import Rows
 from dualflat.families import Independent, Product, VonMises
 
@@ -152,10 +153,11 @@ def test_whole_weights_equal_repeated_rows(family, algorithm, rng):
 def test_chunks_equal_one_batch(family, rng):
     _, rows = mixture_and_rows(family, rng)
     first, second, whole = (
-        family.learner(Rows(part.reshape(len(part), -1))) for part in (rows[:70], rows[70:], rows)
+        emission_for(family, Rows(part.reshape(len(part), -1)))
+        for part in (rows[:70], rows[70:], rows)
     )
-    merged = whole.estimate(first.pooled.merge(second.pooled))
-    assert_allclose(merged.expectation, whole.estimate(whole.pooled).expectation, rtol=1e-11)
+    merged = whole.update(first.pooled.merge(second.pooled))
+    assert_allclose(merged.expectation, whole.update(whole.pooled).expectation, rtol=1e-11)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

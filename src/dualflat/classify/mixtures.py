@@ -9,11 +9,14 @@ from dualflat.bayes import student
 from dualflat.classify.base import Classifier, Model, as_dense, log_frequencies
 from dualflat.classify.scaling import Scaler
 from dualflat.classify.spectrum import Spectrum
+from dualflat.emissions.dispatch import emission_for
+from dualflat.emissions.observations import family_and_rows
 from dualflat.engine.rows import Rows
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.families import Family, Gaussian
 from dualflat.families.gaussian_forms import is_gaussian
 from dualflat.families.registry import as_family
+from dualflat.fitting.sizes import search_sizes
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix, Seed, as_rng
@@ -82,7 +85,7 @@ class MixtureClassifier(Classifier):
             raise ValueError(f"predictive=True needs family='gaussian', not {family!r}")
         x = as_dense(table) if self._is_scaled() else table
         scaler = Scaler(x, "standard" if self._is_scaled() else None)
-        family, rows = family.rows_to_fit(scaler(x), None, "X", None)
+        family, rows = family_and_rows(family, Rows(scaler(x)), None, "X", None)
         parts = [rows.table[codes == code] for code in range(codes.max() + 1)]
         with muted(CollapseWarning) if predictive else muted():  # its prior acts as a floor
             self.mixtures_ = [self._mixture(family, part, rng) for part in parts]
@@ -93,17 +96,19 @@ class MixtureClassifier(Classifier):
         def fitted(k: int) -> MixtureModel:
             return MixtureModel(k, family, n_init=1 if k == 1 else 3, random_state=rng).fit(rows)
 
-        most = max(1, rows.shape[0] // max(2, family.learner(Rows(rows)).least_rows))
+        most = max(1, rows.shape[0] // max(2, emission_for(family, Rows(rows)).least_rows))
         if not isinstance(self.n_components, str):
             return fitted(min(self.n_components, most)).mixture_
-        best = fitted(1)
-        for k in range(2, min(most, _MOST_COMPONENTS) + 1):
-            with muted(Warning):  # about a fit that may not be kept
-                other = fitted(k)
-            if other.bic(rows) >= best.bic(rows) or other.collapsed_.any():
-                break
-            best = other
-        return best.mixture_
+        models = {1: fitted(1)}
+
+        def attempt(k: int, _: None) -> float:
+            if k > 1:
+                with muted(Warning):  # about a fit that may not be kept
+                    models[k] = fitted(k)
+            return np.inf if k > 1 and models[k].collapsed_.any() else models[k].bic(rows)
+
+        sizes = range(1, min(most, _MOST_COMPONENTS) + 1)
+        return models[search_sizes(sizes, attempt, [None])[1]].mixture_
 
 
 class _Predictive:

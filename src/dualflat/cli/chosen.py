@@ -17,7 +17,7 @@ from dualflat.data.learning import Wanted, nothing_usable
 from dualflat.data.notices import Notice
 from dualflat.data.reading import numbers_in
 from dualflat.data.schema import Schema, Values
-from dualflat.engine.rows import golden_positions
+from dualflat.engine.sampling import even_positions
 from dualflat.engine.sources import reading as training
 from dualflat.engine.threads import gather
 from dualflat.numeric.arrays import Array
@@ -85,7 +85,7 @@ class Chosen:
             raise nothing_usable([(name, schema[name].reason) for name in self.columns], None)
         self._is_sampled = not is_whole and sheet.n_rows * len(names) > _MOST_CELLS
         if self._is_sampled:
-            kept = np.unique(golden_positions(sheet.n_rows, _MOST_CELLS // 10 // len(names)))
+            kept = np.unique(even_positions(sheet.n_rows, _MOST_CELLS // 10 // len(names)))
         else:
             kept = np.arange(sheet.n_rows)
         values, weights, numbers = zip(*self._parts(schema, kept), strict=True)

@@ -16,8 +16,9 @@ from dualflat.data.files.sheets import Sheet
 from dualflat.data.inference import ANY
 from dualflat.data.learning import Wanted
 from dualflat.data.schema import Values
+from dualflat.emissions import observations
 from dualflat.estimators import shell
-from dualflat.families import Distribution, gaps
+from dualflat.families import Distribution
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 
@@ -44,13 +45,13 @@ def label(model: Any, output: Output, fill: bool = False, is_new: bool = True) -
         sheet.named([f.name for f in schema.used]) if schema.is_named else _unnamed(model, sheet)
     )
     rows, mixture = inputs.NewRows(sheet, schema, names), getattr(model, "mixture_", model)
-    takes_gaps = isinstance(mixture, Mixture) and gaps.takes_gaps(mixture.family)
+    takes_missing = isinstance(mixture, Mixture) and observations.takes_missing(mixture.family)
     n_filled = 0
 
     def pieces() -> Iterator[pa.Table]:
         nonlocal n_filled
         for piece in sheet.pieces():
-            asked = piece if takes_gaps else piece.without_empty_rows()
+            asked = piece if takes_missing else piece.without_empty_rows()
             if not asked.table.n_rows:
                 yield output.extended(piece, {})
                 continue

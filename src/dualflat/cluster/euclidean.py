@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from dualflat.cluster.lloyd import lloyd
+from dualflat.cluster.lloyd import Settled
 from dualflat.cluster.points import Points
 from dualflat.engine.rows import Rows
 from dualflat.geometry.losses import Bregman
@@ -28,11 +28,11 @@ def without_units(coordinates: Array) -> Array:
     return np.rint((coordinates / scale * 2.0**32).clip(-1e100, 1e100))
 
 
-def labels_from(points: Points, centres: Array, max_iter: int, tol: float) -> Array:
-    """The labels once the centres move by under `tol` of the least squared gap between them."""
+def settled(tol: float) -> Settled:
+    """Whether the centres have moved by under `tol` of the least squared gap between them."""
 
-    def settled(before: Array, after: Array, _: Array) -> bool:
+    def test(before: Array, after: Array, _: Array) -> bool:
         gaps = pdist(after, "sqeuclidean")
         return bool(_LOSS.between(after, before).max() <= tol * gaps[gaps > 0].min(initial=np.inf))
 
-    return lloyd(points, centres, max_iter, settled).labels
+    return test

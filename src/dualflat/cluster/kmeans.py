@@ -13,7 +13,7 @@ from dualflat.cluster.labels import nearest_losses
 from dualflat.cluster.lloyd import Clustering, Settled, lloyd
 from dualflat.cluster.points import Points
 from dualflat.cluster.smoothing import Smoothing
-from dualflat.engine import sweep
+from dualflat.engine import effort, sweep
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
 from dualflat.engine.sparse import columns_in_use, narrowed
@@ -47,7 +47,7 @@ def _runs(
 ) -> Iterator[tuple[Outcome, Clustering]]:
     """Each start's outcome and clustering."""
     loss, rows = points.loss, points.rows
-    can_narrow = loss.measure.skips_zeros and rows.whole is None and not callable(plan.init)
+    can_narrow = loss.measure.skips_zeros and rows.full is None and not callable(plan.init)
     if can_narrow and (used := columns_in_use(rows.table)) is not None:
         narrow = Points(loss, replace(rows, table=narrowed(rows.table, used)))
         for _, found in _runs(narrow, plan, smooth.of_columns(used), rng):
@@ -57,7 +57,7 @@ def _runs(
             yield outcome(points, found), found
         return
     settled = stopping_rule(points, plan.tol, smooth)
-    sample = points if points.rows.whole is None else Points(points.loss, points.rows.local)
+    sample = points if points.rows.full is None else Points(points.loss, points.rows.local)
     for _ in range(plan.n_init):
         if callable(plan.init):
             centres, own = plan.init(), smooth.without_early()
@@ -113,7 +113,7 @@ def _soft_loss(
 
 
 def outcome(points: Points, found: Clustering) -> Outcome:
-    if points.rows.whole is None:
+    if points.rows.full is None:
         return _outcome(points, found.centres, found.labels)
     return points.rows.across(partial(outcome_of, points.loss, found.centres), Outcome.plus)
 
@@ -173,7 +173,7 @@ def _start(points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generat
     if not spare:
         return centres
     # A few steps show which seeds have caught few rows, or another seed's cluster.
-    found = lloyd(points, centres, 4, None, smooth.held())
+    found = lloyd(points, centres, effort.SPARE_SEED_STEPS, None, smooth.held())
     totals = np.bincount(found.labels, rows.weights, k + spare)
     return found.centres[_most_useful(points.loss.table(found.centres, found.centres), totals, k)]
 

@@ -11,9 +11,9 @@ from dualflat.cluster.scores import nearest_form
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.engine import sweep
 from dualflat.engine.groups import Groups, GroupSums, Which
-from dualflat.engine.journal import Journal
 from dualflat.geometry.centroids import PRECISE
 from dualflat.geometry.losses import Divergence
+from dualflat.io.journal import Journal
 from dualflat.neighbors.shortlist import evaluated
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import REAL
@@ -54,11 +54,11 @@ def lloyd(
             before = groups.labels[chosen]
             labeller.assign(chosen, empty)
             update.note(chosen, before)
-        is_precise = rows.whole is None and (points.loss.averages or not len(moved))
+        is_precise = rows.full is None and (points.loss.averages or not len(moved))
         last, filled = centres, slice(None) if update.totals.all() else update.totals > 0
         centres = last.copy()
         centres[filled] = smooth(update.centroids(last, filled, is_precise), step)
-        if rows.whole is not None:  # the sample has only restarted the clusters that have no rows
+        if rows.full is not None:  # the sample has only restarted the clusters that have no rows
             summary = sweep.sweep(rows, nearest_form(points.loss, last, rows.is_sparse), hard=True)[
                 1
             ]

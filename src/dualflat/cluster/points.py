@@ -77,29 +77,35 @@ class Points:
             return np.concatenate(parts)
         return evaluated(loss, rows.table, centres, labels[:, None])[:, 0]
 
-    def rough_losses(self, reference: Array) -> Callable[[Array], Array]:
-        """A function from a few centres to their (centres, rows) losses, each good to 1%.
+    def rough_losses(
+        self, reference: Array, at: Callable[[Array], Array]
+    ) -> Callable[[Array], Array]:
+        """A function from a few row numbers to the (centres, rows) losses against the centres `at`
+        them, each good to 1%.
 
         No row may be infinitely far from those centres, or from the `reference` centre.
         """
         loss, rows = self.loss, self.rows
         if len(rows) * rows.columns * 4 <= DIRECT:
-            return lambda centres: loss.between(rows.block(), centres[:, None])
+            return lambda seeds: loss.between(rows.block(), at(seeds)[:, None])
         if not loss.is_affine:
-            return lambda centres: loss.table(rows.table, centres).T
+            return lambda seeds: loss.table(rows.table, at(seeds)).T
         unit = 1.0 if self.is_sparse else self.frame.unit
         # A few centres score columns several times faster than rows.
         columns = None if self.is_sparse else np.ascontiguousarray(self.lifted[0].T)
         lower, width = self._scores(reference[None], columns)
         own = self.losses(reference[None], np.zeros(len(rows), dtype=np.intp)) / unit - lower[0]
 
-        def losses(centres: Array) -> Array:
-            table, error = self._scores(centres, columns)
+        def losses(seeds: Array) -> Array:
+            table, error = self._scores(centres := at(seeds), columns)
             table = table + own
             doubtful = np.flatnonzero(~(table > 100 * (error + width)))
             which, row = np.divmod(doubtful, len(rows))
-            exact = evaluated(loss, rows.block(row, keep_sparse=True), centres, which[:, None])
-            table[which, row] = exact[:, 0] / unit
+            if rows.is_sparse or len(row) > len(rows):  # too many to make dense at once
+                exact = evaluated(loss, rows.block(row, True), centres, which[:, None])[:, 0]
+            else:
+                exact = loss.between(rows.block(row), centres[which])
+            table[which, row] = exact / unit
             table *= unit
             return table
 

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from dualflat.cluster.labels import least_losses
 from dualflat.cluster.points import Points
 from dualflat.cluster.smoothing import Smoothing
+from dualflat.engine.rows import Rows
+from dualflat.engine.sampling import draw, positions_at
 from dualflat.numeric.arrays import Array
 
 Losses = Callable[[Array], Array]  # from c row numbers to each row's (c, rows) loss against them
@@ -28,48 +31,26 @@ def seed_rows(
     """
     rows, weights, size = points.rows, points.rows.block_weights(), pool_size(k)
 
-    def centres(which: Array) -> Array:
-        return smooth(rows.block(which), 0)
+    def centres(which: Array, among: Rows = rows) -> Array:
+        return smooth(among.block(which), 0)
 
     seeds = draw(weights, 1, rng)
     if len(rows) <= 2 * size:
-        losses = points.rough_losses(centres(seeds)[0])
-        return plus_plus(lambda which: losses(centres(which)), weights, k, rng, trials, seeds)
+        losses = points.rough_losses(centres(seeds)[0], centres)
+        nearest = losses(seeds)[0]
+        nearest[seeds] = 0
+        return np.append(seeds, plus_plus(losses, weights, k - 1, rng, trials, nearest))
     while len(seeds) < k:
         nearest = least_losses(points, centres(seeds))
         if not (weights * nearest).any():
             return np.concatenate([seeds, draw(weights, k - len(seeds), rng)])
         pool, counts = np.unique(_systematic(weights * nearest, size, rng), return_counts=True)
-        losses = Points(points.loss, rows.take(pool)).rough_losses(centres(seeds[:1])[0])
-        more = _extend(
-            lambda which, losses=losses, pool=pool: losses(centres(pool[which])),  # type: ignore[misc]
-            counts / nearest[pool],
-            nearest[pool],
-            k - len(seeds),
-            rng,
-            trials,
-            size / 8,
-        )
+        some = Points(points.loss, rows.take(pool))
+        losses = some.rough_losses(centres(seeds[:1])[0], partial(centres, among=some.rows))
+        own, left = nearest[pool], k - len(seeds)
+        more = plus_plus(losses, counts / own, left, rng, trials, own, size / 8)
         seeds = np.concatenate([seeds, pool[more]])
     return seeds
-
-
-def plus_plus(
-    losses: Losses,
-    weights: Array,
-    k: int,
-    rng: np.random.Generator,
-    trials: int,
-    first: Array | None = None,
-) -> Array:
-    """The row numbers of k seeds, each drawn in proportion to its loss against those before.
-
-    Of the `trials` rows that are drawn each time, the one that lowers the total loss most is kept.
-    """
-    first = draw(weights, 1, rng) if first is None else first
-    nearest = losses(first)[0]
-    nearest[first] = 0
-    return np.concatenate([first, _extend(losses, weights, nearest, k - 1, rng, trials, -1)])
 
 
 def pool_size(k: int) -> int:
@@ -78,18 +59,6 @@ def pool_size(k: int) -> int:
 
 def greedy_trials(k: int) -> int:
     return 2 + int(math.log(k))
-
-
-def draw(weights: Array, n: int, rng: np.random.Generator) -> Array:
-    """n positions, with replacement, in proportion to `weights`."""
-    return positions_at(weights, rng.random(n))
-
-
-def positions_at(weights: Array, shares: Array) -> Array:
-    """Where the running total of the weights passes each of these shares of the whole."""
-    cumulative = weights.cumsum()
-    marks = np.minimum(shares * cumulative[-1], np.nextafter(cumulative[-1], 0))
-    return cumulative.searchsorted(marks, side="right")
 
 
 def first_best(values: Array, rounding: float) -> int:
@@ -102,18 +71,26 @@ def _systematic(weights: Array, n: int, rng: np.random.Generator) -> Array:
     return positions_at(weights, (np.arange(n) + rng.random(n)) / n)
 
 
-def _extend(
+def plus_plus(
     losses: Losses,
     weights: Array,
-    nearest: Array,
-    count: int,
+    k: int,
     rng: np.random.Generator,
     trials: int,
-    enough: float,
+    nearest: Array | None = None,
+    enough: float = -1,
 ) -> Array:
-    """`count` more seeds, or as many as bring the total loss down to `enough`."""
+    """The row numbers of k seeds, each drawn in proportion to its loss against those before.
+
+    Of the `trials` rows that are drawn each time, the one that lowers the total loss most is kept.
+    It goes on from earlier seeds if given the `nearest` losses that they leave, and stops early
+    once the total loss is down to `enough`.
+    """
     seeds = []
-    for _ in range(count):
+    if nearest is None:
+        nearest = losses(first := draw(weights, 1, rng))[0]
+        seeds, nearest[first] = [first[0]], 0
+    while len(seeds) < k:
         chances = weights * nearest
         candidates = draw(chances if chances.any() else weights, trials, rng)
         options = np.minimum(losses(candidates), nearest)

@@ -25,7 +25,7 @@ class Smoothing:
     @classmethod
     def of(cls, loss: Divergence, rows: Rows, setting: float | str) -> "Smoothing":
         """With "auto", the shares grow with the share z of the entries that are on an edge."""
-        edges, weight = loss.centre_edges, rows.whole_weight
+        edges, weight = loss.centre_edges, rows.full_weight
         z = (
             rows.across(partial(_on_edge, edges), operator.add) / weight / rows.columns
             if edges

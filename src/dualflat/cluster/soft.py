@@ -49,7 +49,10 @@ def soften(
     settled: Settled,
     smooth: Smoothing,
 ) -> tuple[Clustering, Array]:
-    """EM from a hard clustering and its shares. Also returns the clusters' shares π."""
+    """EM from a hard clustering and its shares. Also returns the clusters' shares π.
+
+    It is no `Run`, since a loss has no likelihood to stop by, and its centres are no family's.
+    """
     journal, converged = rows.journal, False
     key = loss.recipe[1], hard.centres.astype(np.float32), temperature
     step, centres, shares = (journal and journal.recall(key)) or (0, hard.centres, shares)

@@ -11,7 +11,7 @@ from dualflat.cluster.lloyd import from_means
 from dualflat.cluster.points import Points
 from dualflat.cluster.scores import Coarse, nearest_form
 from dualflat.cluster.smoothing import Smoothing
-from dualflat.engine import sweep
+from dualflat.engine import effort, sweep
 from dualflat.engine.forms import Form
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
@@ -37,7 +37,8 @@ class KMeansStream(Stream[Array]):
         room = (1 << 23) * len(first) // max(1, first.table.size)
         super().__init__(max(10 * plan.k, min(max(4000, _ROWS_A_CLUSTER * plan.k), room)))
         self.loss, self.smooth, self._setting = loss, Smoothing(), smoothing
-        self._plan, self._rng = replace(plan, max_iter=min(plan.max_iter, 30), tol=1e-3), rng
+        steps, tol = effort.KMEANS_REVIEW.within(plan.max_iter)
+        self._plan, self._rng = replace(plan, max_iter=steps, tol=tol), rng
 
     @property
     def shares(self) -> Array:

@@ -5,41 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from numbers import Number
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
+from dualflat.data.amounts import UNITS, Numerals
 from dualflat.data.tally import MOST_NUMERALS, MOST_WORDS, Tally
 from dualflat.data.words import TRUTHS
 from dualflat.numeric.arrays import Array
 
-UNITS = ("", "%", *"$€£¥₹₩₽₺", "US$", "R$", "A$", "C$", "USD", "EUR", "GBP", "CHF", "zł", "kr")
 HEAD = 2000  # rows that show whether a column has many different numbers
 LONG = 1e16  # from here on, a float cannot tell whole numbers apart
-
-
-class Numerals(NamedTuple):
-    """What some cells are worth under each decimal mark; NaN where they are no number."""
-
-    point: Array
-    comma: Array
-    side: Array  # −1 for a bound such as <5, 1 for >5 or 5+, and 0 for an exact value
-    unit: Array  # places in UNITS
-    is_code: Array
-
-    @classmethod
-    def none(cls, n: int) -> Self:
-        nothing = np.full((2, n), np.nan)
-        return cls(nothing[0], nothing[1], np.zeros(n, int), np.zeros(n, int), np.zeros(n, bool))
-
-    @property
-    def is_number(self) -> Array:
-        return ~(np.isnan(self.point) & np.isnan(self.comma))
-
-    def chosen(self, decimal: str) -> Array:
-        """`decimal` settles only the cells that could be read both ways."""
-        first, second = (self.point, self.comma) if decimal == "." else (self.comma, self.point)
-        return np.where(np.isnan(first), second, first)
 
 
 class Cells(ABC):
@@ -87,7 +63,7 @@ class Listed(Cells):
                 numerals.point[place] = numerals.comma[place] = label
                 numerals.is_code[place] = type(label) is int and abs(label) >= LONG
         if text := [place for place, x in enumerate(labels) if isinstance(x, str) and x]:
-            from dualflat.data.text import read_strings
+            from dualflat.data.numerals import read_strings
 
             labels[text], found = read_strings(labels[text].tolist())
             for whole, part in zip(numerals, found, strict=True):

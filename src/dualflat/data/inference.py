@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from dualflat.data.cells import UNITS, Listed
+from dualflat.data.amounts import UNITS
+from dualflat.data.cells import Listed
 from dualflat.data.contents import Contents
 from dualflat.data.fields import BLANK, Field, are_floats
 from dualflat.data.tables import Survey

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualflat.data.cells import UNITS, Listed
+from dualflat.data.amounts import UNITS
+from dualflat.data.cells import Listed
 from dualflat.data.contents import Contents
 from dualflat.data.fields import BLANK, Field
 from dualflat.data.words import DOUBTFUL_GAPS, RATING, spelled

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflat.data.cells import UNITS, Numerals
+from dualflat.data.amounts import UNITS, Numerals
 from dualflat.numeric.arrays import Array
 
 _SPACE = "[ \u00a0\u202f\u2009]"
@@ -53,6 +53,12 @@ def numerals_of(cells: pa.Array) -> Numerals:
         for whole, part in zip(found, _parsed(cells.filter(may_be)), strict=True):
             whole[may_be] = part
     return found
+
+
+def read_strings(strings: list[str]) -> tuple[Array, Numerals]:
+    """Tidied, and as numbers."""
+    cells = tidied(pa.array(strings, pa.string()))
+    return cells.to_numpy(zero_copy_only=False), numerals_of(cells)
 
 
 def _parsed(cells: pa.Array) -> Numerals:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflat.data.cells import HEAD, LONG, Cells, Listed, Numerals, Stored, Typed
+from dualflat.data.cells import HEAD, LONG, Cells, Listed, Stored, Typed
 from dualflat.data.numerals import numerals_of, tidied
 from dualflat.data.tally import MOST_NUMERALS, Tally
 from dualflat.data.words import DASHES, GAPS, RATING
@@ -109,12 +109,6 @@ def is_text(kind: pa.DataType) -> bool:
 
 def is_numeric(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-
-
-def read_strings(strings: list[str]) -> tuple[Array, Numerals]:
-    """Tidied, and as numbers."""
-    cells = tidied(pa.array(strings, pa.string()))
-    return cells.to_numpy(zero_copy_only=False), numerals_of(cells)
 
 
 def _stored(column: pa.Array) -> Stored:

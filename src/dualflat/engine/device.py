@@ -1,7 +1,7 @@
 """The sweep in PyTorch, on a tensor's own device. Forms and sums are small, and stay in NumPy."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -61,6 +61,19 @@ def is_inside(x: Tensor, domain: Domain) -> bool:
     low, high = float(x.min()), float(x.max())
     fits = max(domain.low, checks.DATA.low) <= low and high <= min(domain.high, checks.DATA.high)
     return fits and not (domain.whole and x.is_floating_point() and bool((x != x.floor()).any()))
+
+
+class TensorBackend(NamedTuple):
+    """A `sweep.Backend` for rows and weights on a device."""
+
+    x: Tensor
+    weights: Tensor | None
+
+    def supports(self, form: Form) -> bool:
+        return takes(form, self.x)
+
+    def sums(self, form: Form, lift: Lift, hard: bool) -> tuple[float, Array]:
+        return sums(self.x, self.weights, form, lift, hard)
 
 
 def sums(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dualflat.engine.rows import golden_positions
+from dualflat.engine.sampling import even_positions
 from dualflat.numeric.arrays import Array
 
 _SORTED = 50_000  # rows that tell the range of all
@@ -13,7 +13,7 @@ def without_extremes(x: Array, beyond: float = 0.5) -> Array:
     are drawn back to its edge."""
     if len(x) < 20:
         return x
-    sample = x if len(x) <= _SORTED else x[golden_positions(len(x), _SORTED)]
+    sample = x if len(x) <= _SORTED else x[even_positions(len(x), _SORTED)]
     few = 2 + len(sample) // 1000
     low, high = np.sort(sample, axis=0)[[few, -1 - few]]
     reach = np.where(high > low, beyond * (high - low), np.inf)

@@ -3,6 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,17 @@ class Form(ABC):
     def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
         """The (k, rows) scores of a block whose features are `x`."""
 
+    def fuses(self, x: Matrix) -> bool:
+        """Whether `fused` can take a block with these features."""
+        return self.theta is not None and isinstance(x, np.ndarray)
+
+    def fused(self, x: Any, weights: Array, totals: Array, labels: Array, sums: Array) -> None:
+        """Score, share and sum in one kernel. Empty `labels` or `weights` leave out their part."""
+        lift, theta = self.lift, self.theta
+        assert theta is not None
+        tiles = lift.origin, lift.order, lift.tile
+        expanded.sweep(x, *tiles, theta, weights, SUM_CUTOFF, totals, labels, sums)
+
 
 class Affine(Form):
     """score_j = ⟨θ_j, t(x) − origin⟩ + b_j. Sparse rows need an origin of 0."""
@@ -41,10 +53,14 @@ class Affine(Form):
         bias: Array,
         statistic: Callable[[Array], Array] | None = None,
         origin: Array | None = None,
+        *,
+        lift: Lift | None = None,
+        includes_carrier: bool = False,
     ) -> None:
-        k, m = theta.shape
+        """A `lift` takes the place of the plain one that `statistic` and `origin` make."""
+        (k, m), self.includes_carrier = theta.shape, includes_carrier
         origin = np.zeros(m) if origin is None else origin
-        self.lift = Lift(origin[None].repeat(k, axis=0), origin, statistic=statistic)
+        self.lift = lift or Lift(origin[None].repeat(k, axis=0), origin, statistic=statistic)
         self.theta = np.empty((k, 1 + m))
         np.maximum(bias, NEVER_THIS_COMPONENT, out=self.theta[:, 0])
         np.maximum(theta, _NEVER_THIS_VALUE, out=self.theta[:, 1:])

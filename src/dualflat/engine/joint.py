@@ -94,8 +94,9 @@ class Joint(Form):
         forms: list[Form],
         columns: tuple[slice, ...],
         extras: list[Callable[[Array], Array] | None],
+        includes_carrier: bool,
     ) -> None:
-        self.parts, self.extras = forms, extras
+        self.parts, self.extras, self.includes_carrier = forms, extras, includes_carrier
         self.lift = JointLift.of([form.lift for form in forms], columns)
 
     def scores(self, rows: Rows, span: slice, x: list[tuple[Rows, Matrix]]) -> Array:

@@ -1,35 +1,51 @@
 """Weighted rows, handed out in float64 blocks and never copied whole."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from dualflat.engine.sampling import even_positions
 from dualflat.engine.sparse import some_rows
+from dualflat.engine.totals import RowTotals
+from dualflat.io.journal import Journal
 from dualflat.numeric.arrays import Array, Matrix
 
-if TYPE_CHECKING:
-    from dualflat.engine.journal import Journal
-    from dualflat.engine.sources.whole import Whole
-
 T = TypeVar("T")
-GOLDEN = 0.6180339887498949
+
+
+class FullData(Protocol):
+    """All the rows of a table that is visited a chunk at a time."""
+
+    @property
+    def totals(self) -> RowTotals: ...
+
+    @property
+    def backend(self) -> Any:
+        """A `sweep.Backend` that holds the same rows elsewhere, or None."""
+
+    def fold(self, work: Callable[["Rows"], T], merge: Callable[[T, T], T]) -> T: ...
+
+    def part(self, columns: slice) -> Self: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     table: Matrix  # dense of any real dtype and layout, or CSR
     weights: Array | None = None
-    # The true values, with NaN in their gaps, if `table` has stand-ins for gaps or for strays.
-    # Starts and floors may use stand-ins, and a likelihood never does.
+    # The true values, with NaN where one is missing, if `table` has imputed values in place of
+    # missing ones or outliers. Starts and floors may use those, and a likelihood never does.
     actual: Array | None = None
     observations: float | None = None  # overrides `size`
     # All the rows, if these are only a sample. A sweep goes over those, and all else uses these.
-    whole: "Whole | None" = None
-    journal: "Journal | None" = None  # where passes over the rows are checkpointed
+    full: FullData | None = None
+    journal: Journal | None = None  # where passes over the rows are checkpointed
+    # Other arrays with an entry for each row, such as known labels. They follow the rows about.
+    aligned: Mapping[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.table.shape[0]
@@ -57,14 +73,20 @@ class Rows:
 
     @property
     def is_counted(self) -> bool:
-        if self.whole is not None:
-            return self.whole.census.is_counted
+        if self.full is not None:
+            return self.full.totals.is_counted
         return self.weights is None or bool((self.weights == np.floor(self.weights)).all())
 
     @property
     def effective_size(self) -> float:
         shares = self.block_weights() / self.total_weight
         return float(1 / (shares @ shares))
+
+    def totals(self, mark: int = 0) -> RowTotals:
+        """Those of the rows that are here."""
+        size = len(self) if self.weights is None else self.effective_size
+        norm = self.total_weight / math.sqrt(size)
+        return RowTotals(len(self), self.total_weight, norm, self.is_counted, mark)
 
     def frequencies(self) -> Array:
         """The weights, scaled to sum to `size`."""
@@ -77,42 +99,54 @@ class Rows:
         return replace(self, observations=self._size(weight_type == "frequency"))
 
     def _size(self, is_counted: bool) -> float:
-        everyone = self if self.whole is None else self.whole.census
+        everyone = self if self.full is None else self.full.totals
         return everyone.total_weight if is_counted else everyone.effective_size
 
     @property
-    def whole_weight(self) -> float:
-        return self.total_weight if self.whole is None else self.whole.census.total_weight
+    def full_weight(self) -> float:
+        return self.total_weight if self.full is None else self.full.totals.total_weight
 
     @property
     def local(self) -> Self:
         """Only the rows that are here."""
-        return self if self.whole is None else replace(self, whole=None, journal=None)
+        return self if self.full is None else replace(self, full=None, journal=None)
 
     def across(self, work: Callable[["Rows"], T], merge: Callable[[T, T], T]) -> T:
-        """`work` of all the rows, with no stand-ins: at once, or merged over a source's chunks."""
-        return work(self.exact) if self.whole is None else self.whole.fold(work, merge)
+        """`work` of all the exact rows: at once, or merged over a source's chunks."""
+        return work(self.exact) if self.full is None else self.full.fold(work, merge)
 
     @property
     def exact(self) -> Self:
-        """The rows with no stand-ins."""
+        """The rows with their true values, and no imputed ones."""
         if self.actual is None:
             return self
-        return type(self)(self.actual, self.weights, whole=self.whole)
+        return type(self)(self.actual, self.weights, full=self.full, aligned=self.aligned)
+
+    @property
+    def for_sweeps(self) -> "Rows":
+        """The exact rows, with those that miss the same columns together."""
+        return self if self.actual is None else self.once("sorted", _sorted)
+
+    def once(self, key: Hashable, compute: Callable[["Rows"], T]) -> T:
+        """`compute(self)`, which is kept for as long as these rows are."""
+        known = vars(self).setdefault("_known", {})
+        if key not in known:
+            known[key] = compute(self)
+        return known[key]
 
     @cached_property
-    def has_gaps(self) -> bool:
+    def has_missing(self) -> bool:
         return self.actual is not None and bool(np.isnan(self.actual).any())
 
     @property
     def are_empty(self) -> Array | np.bool_:
-        """For each row, whether all of it is missing; or one False if none has a gap."""
-        return np.isnan(self.exact.table).all(axis=1) if self.has_gaps else np.False_
+        """For each row, whether all of it is missing; or one False if no value is."""
+        return np.isnan(self.exact.table).all(axis=1) if self.has_missing else np.False_
 
     def part(self, columns: slice) -> Self:
         actual = None if self.actual is None else self.actual[:, columns]
-        whole = self.whole and self.whole.part(columns)
-        return type(self)(self.table[:, columns], self.weights, actual, whole=whole)
+        full = self.full and self.full.part(columns)
+        return type(self)(self.table[:, columns], self.weights, actual, full=full)
 
     def spans(self, most: int) -> list[slice]:
         """Consecutive, nearly equal ranges of at most about `most` rows."""
@@ -144,7 +178,9 @@ class Rows:
         if weights is None and self.weights is not None:
             weights = self.weights[indices]
         actual = None if self.actual is None else self.actual[indices]
-        return type(self)(self.table[indices].astype(float, copy=False), weights, actual)
+        aligned = {name: values[indices] for name, values in self.aligned.items()}
+        table = self.table[indices].astype(float, copy=False)
+        return type(self)(table, weights, actual, aligned=aligned)
 
     def counted(self) -> Array:
         """The positions of the rows whose weight is above 0."""
@@ -156,7 +192,7 @@ class Rows:
         n = len(self) if kept is None else len(kept)
         if n <= most:
             return self.counted()
-        positions = np.sort(golden_positions(n, most))
+        positions = np.sort(even_positions(n, most))
         positions = positions[np.append(True, positions[1:] > positions[:-1])]
         return positions if kept is None else kept[positions]
 
@@ -173,11 +209,17 @@ def stacked(parts: Sequence[Rows]) -> Rows:
         if is_sparse
         else np.concatenate(tables)
     )
+    aligned = {name: np.concatenate([p.aligned[name] for p in parts]) for name in parts[0].aligned}
     if all(part.weights is None for part in parts):
-        return Rows(table)
-    return Rows(table, np.concatenate([part.block_weights() for part in parts]))
+        return Rows(table, aligned=aligned)
+    return Rows(table, np.concatenate([part.block_weights() for part in parts]), aligned=aligned)
 
 
-def golden_positions(n: int, count: int) -> Array:
-    """Multiples of the golden ratio below n: even, yet in step with no period of the rows."""
-    return (np.arange(count) * GOLDEN % 1 * n).astype(np.intp)
+def _sorted(rows: Rows) -> Rows:
+    is_sorted = rows.has_missing and rows.full is None
+    return rows.exact.take(pattern_order(rows.exact.table)) if is_sorted else rows.exact
+
+
+def pattern_order(x: Array) -> Array:
+    """An order of the rows in which those that miss the same columns are together."""
+    return np.lexsort(np.packbits(np.isnan(x), axis=1).T[::-1])

@@ -16,7 +16,8 @@ from scipy import linalg, optimize
 
 from dualflat.engine import sweep
 from dualflat.engine.forms import Form
-from dualflat.engine.rows import GOLDEN, Rows, stacked
+from dualflat.engine.rows import Rows, stacked
+from dualflat.engine.sampling import uniforms
 from dualflat.engine.summary import Summary
 from dualflat.engine.threads import parallel
 from dualflat.numeric.arrays import Array
@@ -44,8 +45,7 @@ class Reservoir:
 
     def add(self, rows: Rows) -> None:
         weights = rows.block_weights()
-        draws = np.arange(self._seen + 1, self._seen + 1 + len(rows)) * GOLDEN
-        draws -= np.floor(draws)
+        draws = uniforms(np.arange(self._seen + 1, self._seen + 1 + len(rows)))
         kept = np.flatnonzero(weights > self._bar * draws)
         self._parts.append((rows.exact.take(kept, weights[kept]), draws[kept]))
         self._seen, self._held = self._seen + len(rows), self._held + len(kept)

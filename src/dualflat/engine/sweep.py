@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,74 +15,106 @@ from dualflat.engine.threads import fold, gather
 from dualflat.numeric.arrays import Array, Matrix
 
 Shares = Callable[[slice], Array]  # a block's (k, rows) responsibilities, before sample weights
-Rival = Callable[[Rows], Array]
+# Turns a block's (k, rows) scores into weighted responsibilities, in place, and gives each row's
+# log-likelihood. The last argument asks for hard labels.
+Inference = Callable[[Rows, slice, Array, bool], Array]
 
 _POSTERIOR_CUTOFF = -700.0  # just above the denormal numbers
 
 _NO_WEIGHTS, _NO_LABELS, _NO_SUMS = np.empty(0), np.empty(0, dtype=np.int64), np.empty((0, 0))
 
 
+class Backend(Protocol):
+    """Sweeps rows that it holds elsewhere, such as on a GPU, in place of the kernels."""
+
+    def supports(self, form: Form) -> bool: ...
+
+    def sums(self, form: Form, lift: Lift, hard: bool) -> tuple[float, Array]: ...
+
+
+def softmax(rows: Rows, span: slice, table: Array, hard: bool) -> Array:
+    """The usual inference, and the only one that is fused with scoring and summing."""
+    totals = np.empty(table.shape[1])
+    expanded.share(table, rows.block_weights(span), SUM_CUTOFF, totals, _labels(span, hard))
+    return totals
+
+
 def sweep(
-    rows: Rows, form: Form, hard: bool = False, resolution: Any = 0.0, rival: Rival | None = None
+    rows: Rows, form: Form, hard: bool = False, resolution: Any = 0.0, infer: Inference = softmax
 ) -> tuple[float, Summary]:
-    """Share each row among the components, by softmax or argmax of its scores, and summarise.
+    """Share each row among the components. Gives the total log-likelihood, and their summary.
 
-    Also returns the weighted sum of the rows' log-sum-exp (or best) scores. `rival` gives each
-    row's score under one more component, which takes its share and is not summarised.
+    If the means turn out far from where they were summed, the pass is repeated about them.
     """
-
-    def run(lift: Lift) -> tuple[float, Array]:
-        if rival is None and rows.whole is not None and rows.whole.tensors is not None:
-            from dualflat.engine import device
-
-            x, weights = rows.whole.tensors
-            if device.takes(form, x):
-                return device.sums(x, weights, form, lift, hard)
-        return rows.across(partial(_sums, form, lift, hard, rival), add)
-
-    return _without_cancellation(run, form.lift, resolution)
-
-
-def _sums(
-    form: Form, lift: Lift, hard: bool, rival: Rival | None, rows: Rows
-) -> tuple[float, Array]:
-    fused = lift is form.lift and not lift.may_skip_zeros and rival is None
-    others = None if rival is None else rival(rows)
-
-    def work(span: slice) -> tuple[float, Array]:
-        x, weights = lift.features(rows, span), rows.block_weights(span)
-        totals = np.empty(len(weights))
-        labels = np.empty(len(weights), dtype=np.int64) if hard else _NO_LABELS
-        if fused and _can_fuse(form, x):
-            sums = np.zeros((len(lift.anchors), lift.width))
-            _fused(form, x, weights, totals, labels, sums)
+    lift: Any = form.lift
+    for _ in range(3):
+        work = partial(_block_sums, form, lift, hard, infer)
+        if rows.full is None:
+            total, sums = fold(partial(work, rows), spans(rows, lift), add)
+        elif backend := _backend(rows, form, infer):
+            total, sums = backend.sums(form, lift, hard)
         else:
-            table = form.scores(rows, span, x)
-            expanded.share(table, weights, SUM_CUTOFF, totals, labels)
-            if others is not None:
-                expanded.concede(table, totals, others[span])
-            sums = lift.sums(x, table)
-        return float(totals @ weights), sums
+            total, sums = rows.full.fold(partial(_chunk_sums, work, lift), add)
+        summary = lift.summary(sums)
+        if (lift := lift.recentred(summary, resolution)) is None:
+            break
+    return total, summary
 
-    return fold(work, spans(rows, lift), add)
+
+def log_likelihood(rows: Rows, form: Form, infer: Inference = softmax) -> float:
+    """The total that `sweep` gives, without the cost of its summary."""
+    if backend := _backend(rows, form, infer):
+        return backend.sums(form, form.lift, False)[0]
+    work = partial(_block_sums, form, None, False, infer)
+    return rows.across(partial(_chunk_sums, work, form.lift), add)[0]
 
 
 def summarise(
     rows: Rows, lift: Lift, shares: Shares | None = None, resolution: Any = 0.0
 ) -> Summary:
     """The summary under given responsibilities; by default one component takes every row."""
+    return sweep(rows.local, _Given(lift, shares), False, resolution, _as_given)[1]
 
-    def run(lift: Lift) -> tuple[float, Array]:
-        def work(span: slice) -> tuple[float, Array]:
-            weights = rows.block_weights(span)
-            table = (
-                weights[None] if shares is None else np.multiply(shares(span), weights, order="C")
-            )
-            return 0.0, lift.sums(lift.features(rows, span), table)
 
-        return fold(work, spans(rows, lift), add)
+class _Given(Form):
+    def __init__(self, lift: Lift, shares: Shares | None) -> None:
+        self.lift, self._shares = lift, shares
 
-    return _without_cancellation(run, lift, resolution)[1]
+    def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
+        weights, shares = rows.block_weights(span), self._shares
+        return weights[None] if shares is None else np.multiply(shares(span), weights, order="C")
+
+
+def _as_given(rows: Rows, span: slice, table: Array, hard: bool) -> Array:
+    return np.zeros(table.shape[1])
+
+
+def _backend(rows: Rows, form: Form, infer: Inference) -> Backend | None:
+    backend = rows.full.backend if rows.full and infer is softmax else None
+    return backend if backend and backend.supports(form) else None
+
+
+def _chunk_sums(work: Callable[..., Any], lift: Lift, rows: Rows) -> tuple[float, Array]:
+    return fold(partial(work, rows), spans(rows, lift), add)
+
+
+def _block_sums(
+    form: Form, lift: Lift | None, hard: bool, infer: Inference, rows: Rows, span: slice
+) -> tuple[float, Array]:
+    x, weights = form.lift.features(rows, span), rows.block_weights(span)
+    is_plain = lift is None or (lift is form.lift and not lift.may_skip_zeros)
+    if infer is softmax and is_plain and form.fuses(x):
+        totals = np.empty(len(weights))
+        sums = np.zeros((0, 0) if lift is None else (len(lift.anchors), lift.width))
+        form.fused(x, _NO_WEIGHTS if lift is None else weights, totals, _labels(span, hard), sums)
+    else:
+        totals = infer(rows, span, table := form.scores(rows, span, x), hard)
+        sums = np.zeros((0, 0)) if lift is None else lift.sums(x, table)
+    return float(totals @ weights), sums
+
+
+def _labels(span: slice, hard: bool) -> Array:
+    return np.empty(span.stop - span.start, dtype=np.int64) if hard else _NO_LABELS
 
 
 def by_label(labels: Array, k: int) -> Shares:
@@ -94,8 +126,7 @@ def log_totals(rows: Rows, form: Form, hard: bool = False) -> Array:
     totals = np.empty(len(rows))
 
     def work(span: slice) -> None:
-        labels = np.empty(span.stop - span.start, dtype=np.int64) if hard else _NO_LABELS
-        _reduce(rows, form, span, totals[span], labels)
+        _reduce(rows, form, span, totals[span], _labels(span, hard))
 
     gather(work, spans(rows, form.lift))
     return totals
@@ -157,14 +188,14 @@ def cost(rows: Rows, lift: Lift) -> float:
     if rows.is_sparse and lift.takes_sparse:
         k, m = lift.anchors.shape
         return 20.0 * (k + 4) * (rows.table.nnz + len(rows) + 4 * m)
-    return float((len(rows) if rows.whole is None else rows.whole.census.n) * lift.row_cost)
+    return float((len(rows) if rows.full is None else rows.full.totals.n) * lift.row_cost)
 
 
 def _reduce(rows: Rows, form: Form, span: slice, totals: Array, labels: Array) -> bool:
     """Fill a block's totals, and its labels if asked. Returns whether any total is −inf."""
     x = form.lift.features(rows, span)
-    if _can_fuse(form, x):
-        _fused(form, x, _NO_WEIGHTS, totals, labels, _NO_SUMS)
+    if form.fuses(x):
+        form.fused(x, _NO_WEIGHTS, totals, labels, _NO_SUMS)
     else:
         expanded.share(form.scores(rows, span, x), _NO_WEIGHTS, SUM_CUTOFF, totals, labels)
     return _restore_infinities(totals)
@@ -178,40 +209,5 @@ def _restore_infinities(totals: Array) -> bool:
     return True
 
 
-def _can_fuse(form: Form, x: Matrix) -> bool:
-    return form.theta is not None and isinstance(x, np.ndarray)
-
-
-def _fused(form: Form, x: Array, weights: Array, totals: Array, labels: Array, sums: Array) -> None:
-    lift = form.lift
-    assert form.theta is not None
-    expanded.sweep(
-        x,
-        lift.origin,
-        lift.order,
-        lift.tile,
-        form.theta,
-        weights,
-        SUM_CUTOFF,
-        totals,
-        labels,
-        sums,
-    )
-
-
 def add(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:
     return a[0] + b[0], np.add(a[1], b[1], out=a[1])
-
-
-def _without_cancellation(
-    run: Callable[[Lift], tuple[float, Array]], lift: Lift, resolution: Any
-) -> tuple[float, Summary]:
-    """Run a pass, and again about the means that it finds if those are far from its anchors."""
-    for _ in range(3):
-        total, sums = run(lift)
-        summary = lift.summary(sums)
-        closer = lift.recentred(summary, resolution)
-        if closer is None:
-            break
-        lift = closer
-    return total, summary

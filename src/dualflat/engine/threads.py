@@ -7,9 +7,10 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from itertools import takewhile
+from typing import Any, Self, TypeVar
 
 import joblib
 import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, for the controller to find)
@@ -100,69 +101,81 @@ def fold(
     merge: Callable[[Result, Result], Result],
 ) -> Result:
     """`functools.reduce(merge, map(work, items))`, with the work shared among threads."""
-    if _caller.failures:
-        raise CancelledError
-    if len(items) == 1:
+    if len(items) == 1 and not _caller.failures:
         return work(items[0])
-    with parallel():
-        threads = min(_caller.threads or 1, len(items))
-        if threads == 1:
-            return functools.reduce(merge, map(work, items))
-        return _fold_on_threads(work, items, merge, threads)
+    with parallel(), _Team(work, items, merge) as team:
+        for ticket in team.tickets():
+            team.hand_in(ticket, work(items[ticket]))
+    return team.results[0]
 
 
 def gather(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`list(map(work, items))`, with the work shared among threads."""
-    return fold(lambda item: [work(item)], items, list.__iadd__) if items else []
+    if len(items) < 2 and not _caller.failures:
+        return list(map(work, items))
+    with parallel(), _Team(work, items) as team:
+        for ticket in team.tickets():
+            team.hand_in(ticket, work(items[ticket]))
+    return team.results
 
 
-def _fold_on_threads(
-    work: Callable[[Item], Result],
-    items: Sequence[Item],
-    merge: Callable[[Result, Result], Result],
-    threads: int,
-) -> Result:
-    lock = threading.Lock()
-    tickets = iter(range(len(items)))
-    finished: dict[int, Result] = {}
-    failures: list[BaseException] = []
-    total: Any = None
-    merged = 0
+class _Team:
+    """The assistants of one fold, which take tickets as the calling thread does."""
 
-    def drain() -> None:
-        nonlocal total, merged
-        outer = _caller.threads, _caller.failures
-        try:
-            # Folds inside `work` run serially, and stop at the first failure, such as Ctrl-C.
-            _caller.threads, _caller.failures = 1, failures
-            while not failures and (ticket := next(tickets, None)) is not None:
-                result = work(items[ticket])
-                with lock:
-                    finished[ticket] = result
-                    while merged in finished:
-                        result = finished.pop(merged)
-                        total = merge(total, result) if merged else result
-                        merged += 1
-        except BaseException as failure:
-            failures.append(failure)
-        finally:
-            _caller.threads, _caller.failures = outer
+    def __init__(self, work: Any, items: Sequence[Any], merge: Any = None) -> None:
+        if _caller.failures:
+            raise CancelledError
+        self._work, self._items, self._merge = work, items, merge
+        self.results: list[Any] = []  # in order; with a `merge`, only their total
+        self._lock, self._left = threading.Lock(), iter(range(len(items)))
+        self._finished: dict[int, Any] = {}
+        self._merged = 0
+        self._failures: list[BaseException] = []
+        self._assistants: list[Future[None]] = []
+        self._outer = _caller.threads, _caller.failures
 
-    def assist() -> None:
-        with _blas()[2].limit(limits=1):
-            drain()
-
-    try:
-        assistants = []
+    def __enter__(self) -> Self:
+        threads = min(_caller.threads or 1, len(self._items))
         with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
             for _ in range(threads - 1):
-                assistants.append(_process.pool.submit(assist))
-        drain()
-        for assistant in assistants:
-            if not assistant.cancel():
-                assistant.result()
-    except BaseException as failure:
-        failures.append(failure)
-    if failures:
-        raise failures[0]
-    return total
+                self._assistants.append(_process.pool.submit(self._assist))
+        if threads > 1:  # folds inside the work run serially, and stop at a failure such as Ctrl-C
+            _caller.threads, _caller.failures = 1, self._failures
+        return self
+
+    def __exit__(self, kind: Any, failure: BaseException | None, traceback: Any) -> None:
+        _caller.threads, _caller.failures = self._outer
+        self._failures += [failure] if failure else []
+        try:
+            for assistant in self._assistants:
+                if not assistant.cancel():
+                    assistant.result()
+        except BaseException as late:
+            self._failures.append(late)
+        if self._failures and self._failures[0] is not failure:
+            raise self._failures[0]
+
+    def tickets(self) -> Iterator[int]:
+        return takewhile(lambda _: not self._failures, self._left)
+
+    def hand_in(self, ticket: int, result: Any) -> None:
+        with self._lock:
+            self._finished[ticket] = result
+            while self._merged in self._finished:
+                result = self._finished.pop(self._merged)
+                is_merged = self._merge is not None and self.results
+                self.results.append(
+                    self._merge(self.results.pop(), result) if is_merged else result
+                )
+                self._merged += 1
+
+    def _assist(self) -> None:
+        try:
+            _caller.threads, _caller.failures = 1, self._failures
+            with _blas()[2].limit(limits=1):
+                for ticket in self.tickets():
+                    self.hand_in(ticket, self._work(self._items[ticket]))
+        except BaseException as failure:
+            self._failures.append(failure)
+        finally:
+            _caller.threads, _caller.failures = None, ()

@@ -16,14 +16,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualflat.data.learning import Wanted
 from dualflat.data.tables import unwrapped
-from dualflat.engine.journal import reserved
+from dualflat.emissions import observations
+from dualflat.emissions.dispatch import emission_for
+from dualflat.engine import effort
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
-from dualflat.engine.sources.census import Census
+from dualflat.engine.sources.full_data import both, weights_of
 from dualflat.engine.sources.reading import Training
 from dualflat.engine.sources.source import Chunk, Shape
-from dualflat.engine.sources.whole import both, weights_of
 from dualflat.engine.threads import parallel
+from dualflat.engine.totals import RowTotals
 from dualflat.estimators import shell
 from dualflat.estimators.sources import (
     by_chunk,
@@ -33,20 +35,23 @@ from dualflat.estimators.sources import (
     source_of,
     to_fit,
 )
-from dualflat.families import Family, gaps
-from dualflat.families.learner import Learner
-from dualflat.mixtures import criteria, em, tensors
+from dualflat.families import Family
+from dualflat.fitting import criteria
+from dualflat.fitting.accelerate import accelerated_em
+from dualflat.fitting.em import EMStep
+from dualflat.fitting.fit import ALGORITHMS, Plan
+from dualflat.fitting.progress import progress
+from dualflat.fitting.stream import MixtureStream
+from dualflat.io.journal import reserved
+from dualflat.mixtures import tensors
 from dualflat.mixtures.draws import grouped_draws
-from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan
 from dualflat.mixtures.imputation import impute
-from dualflat.mixtures.mixture import Mixture
-from dualflat.mixtures.progress import Progress, progress
-from dualflat.mixtures.stream import MixtureStream
+from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
+from dualflat.tables.fitting import Request, Result, fit_table
 
 T = TypeVar("T")
-_MAX_ITER = 1000
 _DRAWS = 255  # that show how likely a typical row is
 
 
@@ -82,13 +87,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         ):
             X, weights = to_fit(self, X, sample_weight, self._takes_sparse())
             training = reading.read_observations(X, weights, self._wanted())
-            fit, rows = self._fit(training, bar)
-        self._stream, self.n_samples_seen_ = None, rows.whole_weight
-        self.converged_, self.collapsed_, self.n_iter_ = (
-            fit.converged,
-            fit.collapsed,
-            len(fit.trace),
-        )
+            found = fit_table(training, self._request(), self.checkpoint, self.random_state, bar)
+            self._store(found, training)  # only now, so that a failed fit leaves the last one whole
+        self._stream, self.n_samples_seen_ = None, found.rows.full_weight
+        self.converged_, self.n_iter_ = found.fit.converged, len(found.fit.trace)
+        self.collapsed_ = found.fit.collapsed
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -105,15 +108,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             schema, X = shell.chunk_to_learn(self, X, is_fitted, self._wanted())
             if is_fitted and np.ndim(X) == 2:
                 shell.check_columns(self, np.empty((0, np.shape(X)[1])), self.mixture_.n_columns)
-            rows = gaps.chunk_rows(family, None, X, sample_weight)
+            rows = observations.chunk_rows(family, None, X, sample_weight)
             if stream is None or stream.model is not self.mixture_:
-                first = self._learner_maker()(family.for_rows(rows), rows)
-                stream = MixtureStream(
-                    first,
-                    self._learner_maker(),
-                    self._learner_plan(first),
-                    as_rng(self.random_state),
-                )
+                request = self._request()
+                k = len(self.mixture_) if is_fitted else request.sizes[0]
+                emission = partial(emission_for, ridge=request.ridge)
+                first = EMStep(emission(observations.family_of(family, rows), rows), rows, k)
+                plan, rng = request.plan(rows.columns), as_rng(self.random_state)
+                stream = MixtureStream(first, emission, plan, rng)
                 if is_fitted:
                     stream.go_on_from(
                         self.mixture_, getattr(self, "n_samples_seen_", rows.total_weight)
@@ -138,12 +140,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     @by_chunk(lambda _: Shape((), np.int64), "labels")
     def predict(self, X: Any) -> Array:
         """Each row's most probable component."""
-        return self._ask(lambda rows: self.mixture_.labels(rows), X)
+        return self._ask(lambda rows: scorer(self.mixture_).labels(rows), X)
 
     @by_chunk(lambda self: Shape((len(self.mixture_),)), "posteriors")
     def predict_proba(self, X: Any) -> Array:
         """Each component's probability given each row, shape (rows, n_components)."""
-        return self._ask(lambda rows: self.mixture_.posteriors(rows), X)
+        return self._ask(lambda rows: scorer(self.mixture_).posteriors(rows), X)
 
     @by_chunk(lambda _: Shape(), "totals")
     def score_samples(self, X: Any) -> Array:
@@ -221,7 +223,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse()
-        tags.input_tags.allow_nan = gaps.takes_gaps(self._family())
+        tags.input_tags.allow_nan = observations.takes_missing(self._family())
         return tags
 
     def _hold(self, mixture: Mixture) -> None:
@@ -235,12 +237,6 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
     def _check_can_stream(self) -> None:
         pass
-
-    @abstractmethod
-    def _learner_maker(self) -> Callable[[Family, Rows], Learner]: ...
-
-    @abstractmethod
-    def _learner_plan(self, first: Learner) -> Plan: ...
 
     def _is_plain(self) -> bool:
         """Whether the mixture alone answers for rows as they are."""
@@ -257,10 +253,10 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
                 X,
                 weights,
             )
-        total, census = source.fold(
-            partial(_scored, portable(self), hard), partial(both, operator.add, Census.plus)
+        total, totals = source.fold(
+            partial(_scored, portable(self), hard), partial(both, operator.add, RowTotals.plus)
         )
-        return total / census.total_weight, census.size(getattr(self, "weight_type", "auto"))
+        return total / totals.total_weight, totals.size(getattr(self, "weight_type", "auto"))
 
     def _takes_sparse(self) -> bool:
         return False
@@ -269,12 +265,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _family(self) -> Family: ...
 
     @abstractmethod
-    def _fit(self, training: Training, bar: Progress) -> tuple[Fit, Rows]:
-        """Stores nothing until the end, so that a failed fit leaves the last one whole."""
+    def _request(self) -> Request: ...
+
+    @abstractmethod
+    def _store(self, found: Result, training: Training) -> None: ...
 
     @property
     def _density(self) -> criteria.Density:
-        return self.mixture_
+        return scorer(self.mixture_)
 
     def _check_settings(self) -> None:
         checks.check_number(self.tol, "tol", 0, auto=True)
@@ -286,15 +284,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         shell.check_n_jobs(self.n_jobs)
         shell.check_half_life(self.half_life)
 
-    def _plan_for(self, k: int, algorithm: str, **start: Any) -> Plan:
-        checks.check_number(k, "n_components", 1, whole=True)
+    def _plan_for(self, algorithm: str, **start: Any) -> Plan:
         accelerate = self.tol != 0 if self.accelerate == "auto" else self.accelerate
         return Plan(
-            k=int(k),
-            algorithm=em.accelerated_em
-            if algorithm == "em" and accelerate
-            else ALGORITHMS[algorithm],
-            max_iter=_MAX_ITER if isinstance(self.max_iter, str) else self.max_iter,
+            algorithm=accelerated_em if algorithm == "em" and accelerate else ALGORITHMS[algorithm],
+            max_iter=effort.MAX_ITER if isinstance(self.max_iter, str) else self.max_iter,
             tol=None if isinstance(self.tol, str) else self.tol,
             n_init=None if isinstance(self.n_init, str) else self.n_init,
             **start,
@@ -306,7 +300,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         X = shell.asked(self, X)
-        rows = self.mixture_.table_rows(X)
+        rows = scorer(self.mixture_).table_rows(X)
         shell.check_columns(self, rows.table, self.mixture_.n_columns)
         if sample_weight is None:
             return rows
@@ -317,10 +311,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             return question(self._rows(X, sample_weight))
 
 
-def _scored(estimator: MixtureEstimator, hard: bool, chunk: Chunk) -> tuple[float, Census] | None:
+def _scored(
+    estimator: MixtureEstimator, hard: bool, chunk: Chunk
+) -> tuple[float, RowTotals] | None:
     weights, counts = weights_of(chunk.data, chunk.weights)
     if not counts:
         return None
     rows = estimator._rows(chunk.data, weights)
     mean = criteria.mean_log_likelihood(estimator._density, rows, hard)
-    return mean * rows.total_weight, Census.of(rows)
+    return mean * rows.total_weight, rows.totals()

@@ -1,30 +1,24 @@
 """A stand-in for scikit-learn's GaussianMixture."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dualflat.engine.journal import journalled
-from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, parts_of
-from dualflat.families import Family, Gaussian, gaps
+from dualflat.families import Gaussian
 from dualflat.families.covariance import STRUCTURES
-from dualflat.families.gaussian_learner import GaussianLearner
-from dualflat.families.learner import Learner
-from dualflat.mixtures import named_starts
-from dualflat.mixtures.fit import Fit, Plan, fit_mixture
+from dualflat.fitting import named_starts
+from dualflat.fitting.em import EMStep
+from dualflat.fitting.fit import Plan
+from dualflat.fitting.starts import Seeder
 from dualflat.mixtures.mixture import Mixture
-from dualflat.mixtures.problem import Problem
-from dualflat.mixtures.progress import Progress
-from dualflat.mixtures.starts import Seeder
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed
 from dualflat.numeric.domains import REAL, SIMPLEX
+from dualflat.tables.fitting import Request, Result
 
 
 class GaussianMixture(GaussianAttributes, MixtureEstimator):
@@ -119,51 +113,41 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
     def _family(self) -> Gaussian:
         return Gaussian(self.covariance_type)
 
-    def _learner_maker(self) -> Callable[[Family, Rows], Learner]:
-        return partial(
-            GaussianLearner,
-            ridge=None if isinstance(self.reg_covar, str) else float(self.reg_covar),
-        )
+    def _request(self) -> Request:
+        checks.check_number(k := self.n_components, "n_components", 1, whole=True)
+        ridge = None if isinstance(self.reg_covar, str) else float(self.reg_covar)
+        return Request(self._family(), range(k, k + 1), self._plan, ridge)
 
-    def _fit(self, training: Training, bar: Progress) -> tuple[Fit, Rows]:
-        checks.check_number(self.n_components, "n_components", 1, whole=True)
-        family, rows = gaps.rows_to_fit(
-            self._family(), training.X, training.weights, k=self.n_components
-        )
-        rows, rng = journalled(rows, self.checkpoint, self.random_state)
-        learner = self._learner_maker()(family, rows)
-        fit = fit_mixture(learner, self._learner_plan(learner), rng, bar)
-        shell.record_columns(self, training.schema, rows.columns, training.seen(rows))
-        self.mixture_, self.lower_bounds_ = fit.mixture, fit.trace
-        self.lower_bound_ = fit.trace[-1] if fit.trace else -np.inf
-        return fit, rows
+    def _store(self, found: Result, training: Training) -> None:
+        shell.record_columns(self, found.schema, found.rows.columns, training.seen(found.rows))
+        self.mixture_, self.lower_bounds_ = found.fit.mixture, found.fit.trace
+        self.lower_bound_ = found.fit.trace[-1] if found.fit.trace else -np.inf
 
-    def _learner_plan(self, learner: Learner) -> Plan:
-        k = self.n_components
+    def _plan(self, columns: int) -> Plan:
         if self.warm_start and self.__sklearn_is_fitted__():
             previous = getattr(self, "lower_bound_", -np.inf)
-            return self._plan_for(k, "em", start=self.mixture_, keep_order=True, previous=previous)
+            return self._plan_for("em", start=self.mixture_, keep_order=True, previous=previous)
         given, named = (
-            self._given_start(learner.rows.columns),
+            self._given_start(columns),
             named_starts.NAMED_STARTS.get(self.init_params),
         )
         if not given:
-            return self._plan_for(k, "em", start=named)
+            return self._plan_for("em", start=named)
         if len(given) == 3:
             return self._plan_for(
-                k, "em", start=assemble(self.covariance_type, **given), keep_order=True
+                "em", start=assemble(self.covariance_type, **given), keep_order=True
             )
 
-        def completed(problem: Problem, rng: np.random.Generator) -> Mixture:
+        def completed(em: EMStep, rng: np.random.Generator) -> Mixture:
             if named is not None:
-                guess = named(problem, rng)
+                guess = named(em, rng)
             elif "means" in given:
-                guess = named_starts.nearest_centres(problem, given["means"])
+                guess = named_starts.nearest_centres(em, given["means"])
             else:
-                guess = Seeder(problem).start(0, rng)
+                guess = Seeder(em).start(0, rng)
             return assemble(self.covariance_type, **(parts_of(guess) | given))
 
-        return self._plan_for(k, "em", start=completed, keep_order=True)
+        return self._plan_for("em", start=completed, keep_order=True)
 
     def _given_start(self, d: int) -> dict[str, Array]:
         k, s = self.n_components, STRUCTURES[self.covariance_type]

@@ -28,11 +28,11 @@ from dualflat.cluster.stream import KMeansStream
 from dualflat.data.schema import Values
 from dualflat.data.tables import unwrapped
 from dualflat.engine import sweep
-from dualflat.engine.journal import journalled, reserved
+from dualflat.engine.checkpoint import journalled
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
+from dualflat.engine.sources.full_data import surveyed, weights_of
 from dualflat.engine.sources.source import Chunk, Shape, Source
-from dualflat.engine.sources.whole import surveyed, weights_of
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.estimators.sources import (
@@ -47,6 +47,7 @@ from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, check_off_edge, point_ndim
 from dualflat.geometry.losses import Cosine, Divergence
 from dualflat.geometry.named_losses import as_loss, with_centroid
+from dualflat.io.journal import reserved
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, dense
 from dualflat.numeric.domains import REAL, SIMPLEX
@@ -154,7 +155,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             (inertia, totals), found = kmeans.best_run(
                 points, plan, smooth, rng, bool(self.verbose)
             )
-            self._warn(found, shares := totals / rows.whole_weight)
+            self._warn(found, shares := totals / rows.full_weight)
             temperature = soft.temperature(points, found, self.temperature)
             if temperature:
                 inertia, found, shares = kmeans.softened(
@@ -165,7 +166,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         # A source's sample has its extremes, unless its rows were scaled to length 1.
         seen = table if source is None else None if isinstance(loss, Cosine) else rows.table
         shell.record_columns(self, schema, rows.columns, seen)
-        self._hold(loss, found.centres, shares, rows.whole_weight, smooth, None)
+        self._hold(loss, found.centres, shares, rows.full_weight, smooth, None)
         self.inertia_, self.temperature_ = inertia, temperature
         self.n_iter_, self.converged_ = found.n_iter, found.converged
         if source is None and not (isinstance(table, Values) and len(table) < len(X)):
@@ -319,8 +320,8 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             )
             raise ValueError(f"{loss.name} has no {lacking}")
         if is_source:
-            whole, rows = surveyed(X, partial(_rows, loss), 100 * self.n_clusters)
-            rows = replace(rows, whole=whole if isinstance(loss, Cosine) else whole.on_device(X))
+            full, rows = surveyed(X, partial(_rows, loss), 100 * self.n_clusters)
+            rows = replace(rows, full=full if isinstance(loss, Cosine) else full.on_device(X))
         else:
             rows = _rows(loss, X, sample_weight)
         if len(rows) < self.n_clusters:

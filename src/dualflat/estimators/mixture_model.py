@@ -1,6 +1,6 @@
 """A mixture of any exponential family."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -23,22 +23,20 @@ from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.sources import by_chunk
 from dualflat.families import Family, Gaussian
 from dualflat.families.counts import LEAST_COUNT
-from dualflat.families.learner import Learner
 from dualflat.families.registry import as_family
-from dualflat.mixtures.fit import ALGORITHMS, Fit, Plan
-from dualflat.mixtures.mixture import Mixture
-from dualflat.mixtures.progress import Progress
+from dualflat.fitting.fit import ALGORITHMS
+from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.messages import Message, Setting
 from dualflat.tables.columns import Column
 from dualflat.tables.contrasts import described
 from dualflat.tables.encoded import EncodedMixture
-from dualflat.tables.fitting import Request, fit_table
-from dualflat.tables.groups import Groups, Model
+from dualflat.tables.fitting import Request, Result
+from dualflat.tables.groups import FittedModel, ModelSpec
 from dualflat.tables.inference import wanted_for
 from dualflat.tables.layout import Layout
-from dualflat.tables.resampling import Evidence
+from dualflat.tables.resampling import RetainedSample
 from dualflat.tables.selection import Candidate
 from dualflat.tables.summary import Estimate, Summary, summarise
 from dualflat.tables.tails import Tails
@@ -120,7 +118,7 @@ class MixtureModel(MixtureEstimator):
     """
 
     _layout: Layout | None = None
-    _evidence: Evidence | None = None
+    _retained: RetainedSample | None = None
     _tails: Tails | None = None
     _rivals: list[Mixture]
     candidates_: list[Candidate]
@@ -205,8 +203,8 @@ class MixtureModel(MixtureEstimator):
         with parallel(self.n_jobs):
             rows = self._rows(X, sample_weight)
             others = reading.read(unwrapped(others, False), None, Wanted(ANY)).X
-            grouped = rows.frequencies() * (1 - self._density.stray_probabilities(rows))
-            return described(others, self.mixture_.posteriors(rows) * grouped[:, None])
+            grouped = rows.frequencies() * (1 - self._density.background_probabilities(rows))
+            return described(others, scorer(self.mixture_).posteriors(rows) * grouped[:, None])
 
     def tail_probability(self, X: Any) -> Array:
         """The share of held-out rows that are as unlikely as each row, in the columns it has."""
@@ -231,7 +229,7 @@ class MixtureModel(MixtureEstimator):
         """Learn from one more chunk of rows, which need never be given again."""
         super().partial_fit(X, y, sample_weight)
         if self._stream is not None:
-            self._tails, self._evidence, self.objective_trace_ = None, None, np.empty(0)
+            self._tails, self._retained, self.objective_trace_ = None, None, np.empty(0)
             self.background_, self.candidates_, self.at_limit_, self.columns_ = 0.0, [], False, []
             self.mixture_columns_ = shell.names(self) or range(self.n_features_in_)
         return self
@@ -245,7 +243,7 @@ class MixtureModel(MixtureEstimator):
     @by_chunk(lambda _: Shape())
     def background_probability(self, X: Any) -> Array:
         """The probability that each row belongs to no component."""
-        return self._ask(lambda rows: self._density.stray_probabilities(rows), X)
+        return self._ask(lambda rows: self._density.background_probabilities(rows), X)
 
     @by_chunk(lambda _: Shape(None))
     def impute(self, X: Any) -> Any:
@@ -272,17 +270,19 @@ class MixtureModel(MixtureEstimator):
         return smaller
 
     @property
-    def _density(self) -> Groups:
+    def _density(self) -> FittedModel:
         groups = vars(self).get("_groups")
         if groups is not None and (
             groups.mixture is self.mixture_ or groups.mixture == self.mixture_
         ):
             return groups
-        return Groups(Model(self.mixture_.family), self.mixture_)
+        return FittedModel(ModelSpec(self.mixture_.family), self.mixture_)
 
     def _hold(self, mixture: Mixture) -> None:
         groups = (
-            self._density if hasattr(self, "mixture_") else Groups(Model(mixture.family), mixture)
+            self._density
+            if hasattr(self, "mixture_")
+            else FittedModel(ModelSpec(mixture.family), mixture)
         )
         self._groups = replace(
             groups, model=replace(groups.model, family=mixture.family), mixture=mixture
@@ -292,8 +292,8 @@ class MixtureModel(MixtureEstimator):
 
     def _guard_mixture(self) -> None:
         if self._layout is not None and self._layout.changes_columns:
-            self.mixture_ = EncodedMixture.unchecked(
-                self.mixture_.weights, self.mixture_.components
+            self.mixture_ = unchecked_mixture(
+                self.mixture_.weights, self.mixture_.components, EncodedMixture
             )
 
     _after_loading = _guard_mixture
@@ -314,7 +314,7 @@ class MixtureModel(MixtureEstimator):
         return self.get_params(deep=False)
 
     def _tails_if_possible(self) -> Tails | None:
-        if self._evidence is not None or self._stream is not None:
+        if self._retained is not None or self._stream is not None:
             with suppress(ValueError, NotImplementedError):  # too few rows, or no way to sample
                 self._calibrated()
         return self._tails
@@ -333,10 +333,7 @@ class MixtureModel(MixtureEstimator):
         return self._layout.completed(self._rows(X), self.mixture_, self._rivals)
 
     def _is_plain(self) -> bool:
-        return self._layout is None and super()._is_plain() and not self._density.stray
-
-    def _learner_maker(self) -> Callable[[Family, Rows], Learner]:
-        return Family.learner
+        return self._layout is None and super()._is_plain() and not self._density.background
 
     def _check_can_stream(self) -> None:
         if (
@@ -348,16 +345,6 @@ class MixtureModel(MixtureEstimator):
                 "partial_fit needs a given family and size, algorithm='em' and no background. To "
                 "choose those from more rows than fit in memory, give all the chunks to fit"
             )
-
-    def _learner_plan(self, first: Learner) -> Plan:
-        return self._plan(len(self.mixture_) if hasattr(self, "mixture_") else None)
-
-    def _plan(self, k: int | None = None) -> Plan:
-        default = 1 if self.init is None else len(self.init)
-        given: Any = default if self.n_components in ("auto", None) else self.n_components
-        return self._plan_for(
-            k or given, self.algorithm, start=self.init, keep_order=self.init is not None
-        )
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -390,61 +377,63 @@ class MixtureModel(MixtureEstimator):
         family = self._family()
         return not (isinstance(family, Gaussian) and family.structure.ndim == 2)
 
-    def _fit(self, training: Training, bar: Progress) -> tuple[Fit, Rows]:
-        reads, searches = self.family == "auto", self.n_components == "auto"
-        plan, family = self._plan(), self._family()
-        request = Request(
+    def _request(self) -> Request:
+        reads, searches, family = self.family == "auto", self.n_components == "auto", self._family()
+        default = 1 if self.init is None else len(self.init)
+        k: Any = default if self.n_components in ("auto", None) else self.n_components
+        checks.check_number(k, "n_components", 1, whole=True)
+        plan = self._plan_for(self.algorithm, start=self.init, keep_order=self.init is not None)
+        has_any_form = isinstance(family, Gaussian) and not family.names_its_form
+        automatic = (reads or searches) and "auto"
+        return Request(
             None if reads else family,
-            range(plan.k, (self.max_components if searches else plan.k) + 1),
-            reads or (searches and isinstance(family, Gaussian) and not family.names_its_form),
-            self.criterion,
-            (reads or searches) and "auto" if self.background == "auto" else bool(self.background),
-            self.column_families,
-            self.weight_type,
-            self.checkpoint,
+            range(k, (self.max_components if searches else k) + 1),
+            lambda columns: plan,
+            chooses_covariance=reads or (searches and has_any_form),
+            criterion=self.criterion,
+            background=automatic if self.background == "auto" else bool(self.background),
+            column_families=self.column_families,
+            weight_type=self.weight_type,
         )
-        found = fit_table(training, request, plan, self.random_state, bar)
-        layout, groups = found.layout, found.groups
-        tails = Tails.of(groups, found.evidence, layout.worded) if layout else None
+
+    def _store(self, found: Result, training: Training) -> None:
+        layout, groups, rows = found.layout, found.groups, found.rows
+        is_counted = (
+            rows.is_counted if self.weight_type == "auto" else self.weight_type == "frequency"
+        )
+        retained = RetainedSample.of(rows, is_counted)
+        tails = Tails.of(groups, retained, layout.worded) if layout else None
         width = len(layout.columns) if layout else groups.mixture.n_columns
-        shell.record_columns(
-            self, found.schema, width, None if layout else training.seen(found.rows)
-        )
-        self._groups, self._layout, self._evidence, self._tails = (
-            groups,
-            layout,
-            found.evidence,
-            tails,
-        )
+        shell.record_columns(self, found.schema, width, None if layout else training.seen(rows))
+        self._groups, self._layout, self._rivals = groups, layout, found.rivals
+        self._retained, self._tails = retained, tails
         self.mixture_, self.n_components_ = groups.mixture, len(groups.mixture)
         self._guard_mixture()
-        self.background_, self.objective_trace_ = groups.stray, np.array(found.fit.trace)
+        self.background_, self.objective_trace_ = groups.background, np.array(found.fit.trace)
         self.candidates_, self.at_limit_ = found.candidates, found.at_limit
-        self._rivals = found.rivals
         self.columns_ = list(layout.columns) if layout else []
         names = getattr(self, "feature_names_in_", range(width))
         self.mixture_columns_ = [column.name for column in layout.used] if layout else names
-        return found.fit, found.rows
 
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         if self._layout is None:
             return super()._rows(X, sample_weight).sized(self.weight_type)
-        rows = self.mixture_.table_rows(self._layout.encode(self._values(X)))
+        rows = scorer(self.mixture_).table_rows(self._layout.encode(self._values(X)))
         return replace(rows, weights=checks.as_weights(sample_weight, len(rows))).sized(
             self.weight_type
         )
 
-    def _kept_rows(self) -> Evidence:
-        if self._evidence is None and self._stream is not None:
+    def _kept_rows(self) -> RetainedSample:
+        if self._retained is None and self._stream is not None:
             rows = self._stream.sample()
             is_even = np.ptp(rows.block_weights()) == 0
-            return Evidence.of(replace(rows, weights=None) if is_even else rows, is_even)
-        if self._evidence is None:
+            return RetainedSample.of(replace(rows, weights=None) if is_even else rows, is_even)
+        if self._retained is None:
             raise ValueError(
                 "a loaded, pickled, copied or simplified model keeps none of the rows that this "
                 "needs. Ask the fitted one"
             )
-        return self._evidence
+        return self._retained
 
     def _calibrated(self) -> Tails:
         if self._tails is None:

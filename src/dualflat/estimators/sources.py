@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from dualflat.data.tables import is_frame, unwrapped
 from dualflat.engine.sources.chunks import Chunks, split
 from dualflat.engine.sources.dispatch import as_source
+from dualflat.engine.sources.full_data import weights_of
 from dualflat.engine.sources.source import Shape, Source
-from dualflat.engine.sources.whole import weights_of
 from dualflat.estimators import shell
 from dualflat.numeric.arrays import is_tensor
 

@@ -8,9 +8,7 @@ import numpy as np
 
 from dualflat.engine.rows import Rows
 from dualflat.families.counts import LEAST_COUNT
-from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Params, Size
-from dualflat.families.learner import Learner
 from dualflat.families.registry import register
 from dualflat.families.simplex import Simplex
 from dualflat.numeric import checks
@@ -20,22 +18,12 @@ from dualflat.numeric.domains import Domain
 MOST_CATEGORIES = 10_000
 
 
-class _CategoricalLearner(Learner):
-    @classmethod
-    def n_parameters(cls, components: Distribution) -> int:
-        """Columns share one number of codes. A code that a column never takes is no parameter."""
-        is_taken = components.values[0].max(axis=0) > 10 * LEAST_COUNT
-        return len(components) * int((is_taken.sum(axis=-1) - 1).sum())
-
-
 @register({"categories": 3})
 @dataclass(frozen=True)
 class Categorical(Simplex):
     """p(x) = p_x, for codes x = 0, 1, … With no `categories`, the data or `p` set their number."""
 
     categories: int | None = None
-
-    learner_type = _CategoricalLearner
 
     def __post_init__(self) -> None:
         if self.categories is not None:
@@ -89,5 +77,4 @@ class Categorical(Simplex):
 
     def for_rows(self, rows: Rows) -> Family:
         # Rows of weight 0 count too, so that every fold of a table has the same codes.
-        sized = self if self.categories else Categorical(max(2, int(rows.table.max()) + 1))
-        return Family.for_rows(sized, rows)
+        return self if self.categories else Categorical(max(2, int(rows.table.max()) + 1))

@@ -8,38 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualflat.engine.rows import Rows
-from dualflat.engine.summary import Summary
 from dualflat.families import integration
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
-from dualflat.families.learner import DegenerateComponent, Learner
 from dualflat.numeric import legendre
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import LARGEST, REAL
 from dualflat.numeric.limits import jacobian
-
-_PULL = 1e-9  # towards the pooled fit, which keeps every η off the unknown boundary
-
-
-class CustomLearner(Learner):
-    @property
-    def seed_smoothings(self) -> tuple[float, ...]:
-        return (0.1, 0.5) if self.family.factor.scalar_statistic or self.is_wide else ()
-
-    def estimate(self, summary: Summary) -> Distribution:
-        members = self.exact(
-            Summary(summary.count, summary.mean + _PULL * (self.pooled.mean - summary.mean))
-        )
-        if not np.isfinite(members.natural).all():
-            raise DegenerateComponent(
-                f"no {self.family.name} fits a component: its rows are all alike, or "
-                f"`gradient` is not the gradient of `log_normalizer`"
-            )
-        return members
-
-    def embeddings(self, rows: Rows) -> list[Array]:
-        return super().embeddings(rows) or [rows.block() - rows.block().mean(axis=0)]
 
 
 class CustomFamily(Family):
@@ -50,7 +25,6 @@ class CustomFamily(Family):
     """
 
     inside: ClassVar[ArrayLike | None] = None  # a θ in the domain, if the usual guesses fail
-    learner_type = CustomLearner
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{n}={v!r}' for n, v in self._fixed().items())})"

@@ -2,15 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from dualflat.engine.forms import Affine
-from dualflat.engine.rows import Rows
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
-from dualflat.families.learner import Learner
 from dualflat.families.registry import register
 from dualflat.families.scale import least_relative_variance
 from dualflat.numeric import bessel
@@ -20,35 +16,12 @@ from dualflat.numeric.linalg import outer
 from dualflat.numeric.ratios import bregman_by_curvature
 
 
-class SphereLearner(Learner):
-    """Seeds share one concentration, which makes their divergence the cosine's."""
-
-    @property
-    def seed_smoothings(self) -> tuple[float, ...]:
-        return (0.5, 0.0) if self.is_wide else (0.0,)
-
-    def embeddings(self, rows: Rows) -> list[Array]:
-        return []
-
-    def seeds(self, rows: Rows, smoothing: float) -> Affine:
-        return Affine(rows.block(), np.zeros(len(rows)))
-
-    def peak_scores(self, rows: Rows, smoothing: float) -> Array:
-        return np.ones(len(rows))
-
-    @cached_property
-    def widths(self) -> Array:
-        # Rows are of length 1 only to float32 rounding, which no concentration should resolve.
-        return np.ones(1) if self.is_wide else super().widths
-
-
 @register()
 class VonMisesFisher(Family):
     """p(x) ∝ exp(κ ⟨μ, x⟩) on the unit sphere, with respect to surface area"""
 
     parameters = {"direction": Parameter(SPHERE, 1), "concentration": Parameter(NON_NEGATIVE)}
     support, event_ndim, identity_statistic = SPHERE, 1, True
-    learner_type: type[Learner] = SphereLearner
 
     def statistic(self, x: Array) -> Array:
         return x
@@ -172,7 +145,7 @@ class VonMises(VonMisesFisher):
 
     parameters = {"angle": Parameter(REAL), "concentration": Parameter(NON_NEGATIVE)}
     support, event_ndim, identity_statistic = REAL, 0, False
-    learner_type, interval = Learner, (-np.pi, np.pi)
+    interval = (-np.pi, np.pi)
 
     def statistic(self, x: Array) -> Array:
         return stack(namespace(x).cos(x), namespace(x).sin(x))

@@ -1,11 +1,9 @@
 """The interface of an exponential family: p(x) = exp(⟨t(x), θ⟩ − F(θ) + k(x))."""
 
-import operator
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,14 +13,12 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.families import integration
 from dualflat.families.distribution import Distribution
-from dualflat.families.learner import Learner
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, namespace
 from dualflat.numeric.domains import REAL, Domain
 
 Params = tuple[Array, ...]
 Size = tuple[int, ...]
-_PLAIN = 300_000  # numbers, beyond which a fit is worth threads
 
 
 @dataclass(frozen=True)
@@ -74,16 +70,9 @@ class Family(ABC):
         is the mode in θ under the conjugate prior. Data with no spread in some direction get a
         floored fit and a CollapseWarning.
         """
-        if sample_weight is None and prior is None and (plain := self._fit_plain(x)) is not None:
-            return plain
-        if prior is not None:
-            checks.check_number(prior_weight, "prior_weight", 0)
-            if not isinstance(prior, Distribution) or prior.shape or not self.is_like(prior.family):
-                raise ValueError(f"prior must be a single member of {self!r}, not {prior!r}")
-        table = self.as_table(x) if np.ndim(x) > 1 else checks.as_column(x, "x")
-        family = self if prior is None or self.event_ndim else prior.family
-        family, rows = family.rows_to_fit(table, sample_weight, "x", x)
-        return family.learner(rows).fit(prior, prior_weight)
+        from dualflat.fitting.single import fit_member
+
+        return fit_member(self, x, sample_weight, prior, prior_weight)
 
     def is_like(self, other: "Family") -> bool:
         """Whether `other` is this family, perhaps on several columns or with sizes filled in."""
@@ -284,13 +273,6 @@ class Family(ABC):
     def has_carrier(self) -> bool:
         return type(self).carrier is not Family.carrier
 
-    @property
-    def learner_type(self) -> type[Learner]:
-        return Learner
-
-    def learner(self, rows: Rows) -> Learner:
-        return self.learner_type(self, rows)
-
     def floored(self, expectation: Array, widths: Callable[[], Array]) -> Array:
         """The likeliest η that keeps clear of the boundary, where a member would degenerate.
 
@@ -299,27 +281,8 @@ class Family(ABC):
         return expectation
 
     def for_rows(self, rows: Rows) -> "Family":
-        """The family of one row of this table: a scalar family repeats over several columns."""
-        from dualflat.families.independent import Independent
-
-        return Independent(self, rows.columns) if not self.event_ndim and rows.columns > 1 else self
-
-    def rows_to_fit(
-        self, table: Any, sample_weight: Any, name: str, original: Any, actual: Array | None = None
-    ) -> tuple["Family", Rows]:
-        """Checked, weighted rows, and the family that describes one of them."""
-        rows, support = (
-            Rows(table, checks.as_weights(sample_weight, table.shape[0]), actual),
-            self.row_support,
-        )
-        if self.dimension not in (None, rows.columns):
-            raise ValueError(
-                f"{name} has {rows.columns} columns, but {self!r} needs {self.dimension}"
-            )
-        if support is not REAL and not checks.all_inside(table, support):
-            self.check_rows(rows, name, checks.names_of(original))
-            rows = rows.take(rows.counted())  # only rows of weight 0 are outside
-        return self.for_rows(rows), rows
+        """This family, with any sizes that the rows settle filled in."""
+        return self
 
     def check_rows(self, rows: Rows, name: str = "X", names: checks.Names = None) -> None:
         if self.row_support is not REAL:
@@ -331,19 +294,3 @@ class Family(ABC):
             return None
         mean = self.statistic(x).sum() / len(x)
         return self.params_from_expectation(mean) if 1e-200 < mean < 1e200 else None
-
-    def _fit_plain(self, x: Any) -> Distribution | None:
-        """A plain array is fitted in less time than it takes to set up the engine."""
-        if type(x) is not np.ndarray or x.ndim != 1 + self.event_ndim or x.dtype != float:
-            return None
-        if not x.size or (self.event_ndim and x.size > _PLAIN):
-            return None
-        check = partial(checks.is_inside, x, self.support, checks.MAX_MAGNITUDE)
-        if x.size <= _PLAIN:
-            params = self.likeliest(x) if check() else None
-        else:  # checking takes about as long as fitting, so do both at once
-            unchecked_fit = np.errstate(all="ignore")(partial(self.likeliest, x))
-            jobs: list[Callable[[], Any]] = [unchecked_fit, check]
-            params, is_valid = gather(operator.call, jobs)
-            params = params if is_valid else None
-        return None if params is None else Distribution(self, params)

@@ -10,7 +10,6 @@ from dualflat.families import gaussian_geometry
 from dualflat.families.covariance import STRUCTURES, Structure
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
-from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.normal import Normal
 from dualflat.families.registry import register
 from dualflat.numeric import checks, linalg
@@ -35,7 +34,6 @@ class Gaussian(Family):
     covariance: str = _Unsaid("full")
 
     event_ndim, location = 1, "mean"
-    learner_type = GaussianLearner
 
     def __post_init__(self) -> None:
         checks.check_choice(self.covariance, "covariance", STRUCTURES)

@@ -9,7 +9,6 @@ import numpy as np
 from dualflat.engine.rows import Rows
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
-from dualflat.families.learner import Learner
 from dualflat.families.registry import as_family
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, namespace
@@ -60,10 +59,6 @@ class Independent(Family):
     @property
     def factor(self) -> Family:
         return self.base
-
-    @property
-    def learner_type(self) -> type[Learner]:
-        return self.base.learner_type
 
     @property
     def has_carrier(self) -> bool:
@@ -145,7 +140,7 @@ class Independent(Family):
         return self.base.is_like(other)
 
     def for_rows(self, rows: Rows) -> Family:
-        return Independent(self.base.for_rows(rows).factor, self.d)
+        return Independent(self.base.for_rows(rows), self.d)
 
     def columns(self, p: Distribution) -> Distribution:
         """The members of the base family, with the columns as their last batch axis."""

@@ -6,66 +6,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import xlogy
 
+from dualflat.engine import sweep
+from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
-from dualflat.engine.summary import Summary
 from dualflat.families import integration
 from dualflat.families.categorical import Categorical
-from dualflat.families.counts import LEAST_COUNT, Binomial
+from dualflat.families.counts import Binomial
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Size
-from dualflat.families.learner import Learner
 from dualflat.families.registry import register
 from dualflat.families.simplex import Simplex, trial_covariance
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix, row_sums
 from dualflat.numeric.domains import COUNTS, Domain
 from dualflat.numeric.special import log_factorial, log_poisson, stirling_excess
-
-
-class MultinomialLearner(Learner):
-    """Scores every count against log p. Unlike θ, that suits any total and a p₀ of 0."""
-
-    @classmethod
-    def affine(cls, components: Distribution) -> tuple[Array, Array]:
-        return components.arguments[1], np.zeros(len(components))
-
-    @classmethod
-    def largest_term(cls, components: Distribution, theta: Array, offset: Array) -> float:
-        total = components.mean()[0].sum()
-        return float(total * np.log1p(total))
-
-    @classmethod
-    def carriers(cls, family: Family, block: Matrix) -> Array:
-        return family.carrier(block)
-
-    @classmethod
-    def keeps_rows(cls, family: Family) -> bool:
-        return True
-
-    def estimate(self, summary: Summary) -> Distribution:
-        return self._normalised(np.maximum(summary.mean, LEAST_COUNT))
-
-    def summary_of(self, members: Distribution) -> Summary:
-        return Summary(np.ones(len(members)), members.mean())
-
-    def exact(self, summary: Summary) -> Distribution:
-        return self._normalised(summary.mean)
-
-    def is_possible(self, summary: Summary) -> bool:
-        return True
-
-    def embeddings(self, rows: Rows) -> list[Array]:
-        return []  # distances between counts mostly measure their totals
-
-    def peak_scores(self, rows: Rows, smoothing: float) -> Array:
-        block = rows.block(keep_sparse=True)
-        totals = block.sum(axis=1)
-        return row_sums(lambda x: xlogy(x, x), block) - xlogy(totals, totals)
-
-    def _normalised(self, counts: Array) -> Distribution:
-        return Distribution(self.family, (counts / counts.sum(axis=1, keepdims=True),))
 
 
 @register({}, {"trials": 7})
@@ -82,7 +37,6 @@ class Multinomial(Simplex):
     typical_trials: int = field(default=1, compare=False, repr=False, kw_only=True)
 
     event_ndim = 1
-    learner_type = MultinomialLearner
 
     def __post_init__(self) -> None:
         if self.trials is not None:
@@ -148,7 +102,7 @@ class Multinomial(Simplex):
         return np.diff(bars, prepend=-1, append=n + m - 1) - 1
 
     def for_rows(self, rows: Rows) -> Family:
-        total = self.learner(rows).pooled.mean.sum()
+        total = sweep.summarise(rows, Lift.linear(1, rows.columns)).mean.sum()
         if total == 0:
             raise ValueError("multinomial needs at least one count above 0, but every row is empty")
         return replace(self, typical_trials=max(1, round(total)))

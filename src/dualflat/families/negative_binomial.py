@@ -9,10 +9,8 @@ from scipy.special import entr, gammaln
 
 from dualflat.families import integration
 from dualflat.families.counts import LEAST_COUNT
-from dualflat.families.dispersion import DispersionLearner
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
-from dualflat.families.learner import Learner
 from dualflat.families.registry import register
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
@@ -49,10 +47,6 @@ class NegativeBinomial(Family):
     @property
     def is_exponential(self) -> bool:
         return self.size is not None
-
-    @property
-    def learner_type(self) -> type[Learner]:
-        return Learner if self.size else DispersionLearner
 
     @property
     def has_carrier(self) -> bool:

@@ -1,15 +1,12 @@
 """The scalar Gaussian, of x or of log x."""
 
 import math
-from typing import Any, ClassVar
 
 import numpy as np
 
-from dualflat.families.covariance import STRUCTURES, Structure
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.gaussian_geometry import isotropic_rao
-from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.registry import register
 from dualflat.numeric.arrays import Array, log, matrix, stack, unstack
 from dualflat.numeric.domains import POSITIVE, REAL
@@ -17,33 +14,12 @@ from dualflat.numeric.ratios import exp_excess, log_ratio
 from dualflat.numeric.special import HALF_LOG_TWO_PI
 
 
-class NormalLearner(GaussianLearner):
-    """One normal column, or several independent ones, is a diagonal Gaussian."""
-
-    @classmethod
-    def structure_of(cls, family: Any) -> Structure:
-        return STRUCTURES["diag"]
-
-    @classmethod
-    def moments(cls, components: Distribution) -> tuple[Array, Array]:
-        mean, sd = (value.reshape(len(value), -1) for value in components.values)
-        return mean, sd * sd
-
-    def members(self, mean: Array, spread: Array) -> Distribution:
-        columns = slice(None) if self.family.event_ndim else 0
-        return Distribution(self.family, (mean[:, columns], np.sqrt(spread[:, columns])))
-
-
-class LogNormalLearner(NormalLearner):
-    transform: ClassVar[Any] = log
-
-
 @register()
 class Normal(Family):
     """N(μ, σ²), with t(x) = (x, x²)"""
 
     parameters = {"mean": Parameter(REAL), "sd": Parameter(POSITIVE)}
-    learner_type, location = NormalLearner, "mean"
+    location = "mean"
 
     def statistic(self, x: Array) -> Array:
         return stack(x, x * x)
@@ -109,7 +85,7 @@ class LogNormal(Normal):
 
     parameters = {"mu": Parameter(REAL), "sigma": Parameter(POSITIVE)}
     support = POSITIVE
-    learner_type, location = LogNormalLearner, "mu"
+    location = "mu"
 
     def statistic(self, x: Array) -> Array:
         return super().statistic(log(x))

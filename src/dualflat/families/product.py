@@ -14,7 +14,6 @@ from dualflat.families import information
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.independent import Independent
-from dualflat.families.product_learner import ProductLearner
 from dualflat.families.registry import as_family, register
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix, concat
@@ -37,7 +36,6 @@ class Product(Family):
     widths: tuple[int, ...]
 
     event_ndim = 1
-    learner_type = ProductLearner
 
     def __init__(self, factors: Sequence[Factor]) -> None:
         if isinstance(factors, str | Family) or not factors:
@@ -247,6 +245,18 @@ class Product(Family):
 
     def _each(self, function: Callable[[Family, Array], Any], flat: Array) -> list[Any]:
         return list(map(function, self.factors, self._coordinates(flat)))
+
+
+def blocks(family: Family, d: int) -> list[tuple[Family, slice]]:
+    """A product's factors with their columns; any other family is one block."""
+    if isinstance(family, Product):
+        return list(zip(family.factors, family.columns, strict=True))
+    return [(family, slice(0, d))]
+
+
+def block_members(p: Distribution) -> list[Distribution]:
+    """The member of each block."""
+    return p.family.split(p) if isinstance(p.family, Product) else [p]
 
 
 def _with_width(given: Family | str, width: int | None) -> tuple[Family, int]:

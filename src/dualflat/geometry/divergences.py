@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ _of_histograms = partial(Measure, skips_zeros=True)
 
 
 def bregman(generator: Generator) -> Measure:
-    measure = _for(generator, lambda pair: pair.bregman(generator))
+    measure = _for(generator, methodcaller("bregman", generator))
     if not isinstance(generator, Separable):
         return measure
     return measure._replace(sparse_p=True, sparse_q=generator.is_level_at_zero)

@@ -109,14 +109,14 @@ class Bregman(Divergence):
             self.chart = Chart(np.asarray, g.gradient, g.bregman_term, right, left)
 
     def of_points(self, x: Array) -> Array:
-        return self._features(x, "right", self._finite_slope)
+        return self._features(x, "right", is_finite=True)
 
     def of_centres(self, c: Array) -> Array:
-        features = self._features(c, "left", self._finite_slope)
+        features = self._features(c, "left", is_finite=True)
         return np.roll(features, c.shape[1], axis=1) if self.side == "symmetric" else features
 
     def statistic(self, x: Matrix) -> Matrix:
-        return self._features(x, "right", self._slope)
+        return self._features(x, "right", is_finite=False)
 
     def from_means(self, means: Array) -> Array:
         if self.side == "right":
@@ -144,19 +144,13 @@ class Bregman(Divergence):
         )
         return np.asarray(sum(terms)).sum(axis=-1)
 
-    def _features(self, x: Array, plain_side: str, slope: Callable[[Array], Array]) -> Array:
-        if self.side == "symmetric":
-            return np.hstack([x, slope(x)])
-        return x if self.side == plain_side else slope(x)
-
-    def _slope(self, x: Array) -> Array:
-        return self.flat(self._g.gradient(self.shaped(x)))
-
-    def _finite_slope(self, x: Array) -> Array:
-        slope = self._slope(x)
-        if self._g.edges:
+    def _features(self, x: Array, plain_side: str, is_finite: bool) -> Array:
+        if self.side == plain_side:
+            return x
+        slope = self.flat(self._g.gradient(self.shaped(x)))
+        if is_finite and self._g.edges:
             slope[np.isinf(slope)] = 0
-        return slope
+        return np.hstack([x, slope]) if self.side == "symmetric" else slope
 
 
 class Total(Divergence):

@@ -47,7 +47,7 @@ class Matched:
         return formula(self.p, self.q)
 
     def bregman(self, generator: Generator) -> Array:
-        return self.apply(generator.bregman)
+        return generator.bregman(self.p, self.q)
 
     def alpha(self, alpha: float) -> Array:
         return self.apply(lambda p, q: last_sums(ratios.alpha_term(p, q, alpha)))

@@ -11,7 +11,7 @@ from dualflat.comparison import pairs
 from dualflat.comparison.overlaps import log_overlap_table
 from dualflat.families import Distribution, Gaussian, Normal
 from dualflat.families.gaussian_forms import is_gaussian, moments
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.mixtures.operands import alike
 from dualflat.numeric import checks, domains, linalg
 from dualflat.numeric.arrays import Array, compact
@@ -56,7 +56,7 @@ def affine(m: Mixture, matrix: Any, shift: Any, noise: Any) -> Mixture:
     p, d = m.components, m.n_columns
     checks.check_values(np.append(a, b), domains.REAL, 0, "an affine map", "matrix and shift")
     if not is_gaussian(p.family):
-        return Mixture.unchecked(m.weights, _rescaled(p, a, b, noise))
+        return unchecked_mixture(m.weights, _rescaled(p, a, b, noise))
     factors = _column_factors(a, d)
     if factors is not None and factors.all() and np.ndim(noise) < 2 and b.shape in ((), (d,)):
         mean, spread = moments(p)
@@ -96,7 +96,7 @@ def affine(m: Mixture, matrix: Any, shift: Any, noise: Any) -> Mixture:
     if is_scalar:
         return Mixture(m.weights, Normal().at(mean=mean[:, 0], sd=np.sqrt(cov[:, 0, 0])))
     family = p.family if p.family == Gaussian("tied") else Gaussian()
-    return Mixture.unchecked(
+    return unchecked_mixture(
         m.weights, Distribution(family, (mean, np.broadcast_to(cov, (*mean.shape, len(a)))))
     )
 

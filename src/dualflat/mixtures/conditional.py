@@ -10,7 +10,8 @@ from dualflat.engine import sweep
 from dualflat.engine.rows import Rows
 from dualflat.families import Distribution, Gaussian, Independent, Product
 from dualflat.families.gaussian_forms import as_full, is_gaussian, moments
-from dualflat.mixtures.mixture import Mixture, check_possible
+from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
+from dualflat.mixtures.scorer import check_possible
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array, compact
 
@@ -19,7 +20,7 @@ def marginal(m: Mixture, columns: Any) -> Mixture:
     p = _selected(m.components, _checked(m, columns))
     if np.ndim(columns) == 0 and p.event_shape:
         p = p.family.split(as_full(p) if is_gaussian(p.family) else p)[0]
-    return Mixture.unchecked(m.weights, p)
+    return unchecked_mixture(m.weights, p)
 
 
 def condition(m: Mixture, columns: Any, values: Any) -> Mixture:
@@ -33,7 +34,7 @@ def condition(m: Mixture, columns: Any, values: Any) -> Mixture:
     seen = marginal(m, given)
     seen.family.check_rows(Rows(checks.as_table(x[None], "values")), "values")
     weights = seen.posterior(x[None])[0]
-    return Mixture.unchecked(weights, _given(m.components, given, x))
+    return unchecked_mixture(weights, _given(m.components, given, x))
 
 
 def conditional_moments(m: Mixture, columns: Any, X: Any, with_cov: bool) -> tuple[Array, Array]:
@@ -44,7 +45,7 @@ def conditional_moments(m: Mixture, columns: Any, X: Any, with_cov: bool) -> tup
         raise ValueError(
             f"X has {np.shape(X)[1]} column(s), but must hold the {len(given)} given alone"
         )
-    rows, shape = seen.as_rows(X)
+    rows, shape = scorer(seen).as_rows(X)
     if rows.actual is not None:
         checks.as_floats(rows.actual, "X")  # refuses its NaN
     seen.family.check_rows(rows)
@@ -65,7 +66,7 @@ def conditional_moments(m: Mixture, columns: Any, X: Any, with_cov: bool) -> tup
             gaps = ((maps @ lifted - mean) * np.sqrt(shares)[:, None]).transpose(2, 1, 0).copy()
             covs[span] = (shares.T @ spreads).reshape(-1, h, h) + gaps @ gaps.mT
 
-    check_possible(sweep.each_posterior(rows, seen.form, use))
+    check_possible(sweep.each_posterior(rows, scorer(seen).form, use))
     return means.reshape(*shape, h), covs.reshape(*shape, h, h) if with_cov else covs
 
 

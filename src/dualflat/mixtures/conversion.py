@@ -6,7 +6,7 @@ import numpy as np
 
 from dualflat.families import Distribution, Gaussian
 from dualflat.families.gaussian_forms import as_full, is_gaussian
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric import checks, domains, linalg
 from dualflat.numeric.arrays import dense
 
@@ -40,7 +40,7 @@ def from_kde(X: Any, weights: Any, bandwidth: Any) -> Mixture:
                 f"bandwidth; drop constant or repeated columns, or give a matrix as bandwidth"
             )
     shared = np.broadcast_to(linalg.symmetrised(cov), (n, d, d))
-    return Mixture.unchecked(shares, Distribution(Gaussian("tied"), (x, shared)))
+    return unchecked_mixture(shares, Distribution(Gaussian("tied"), (x, shared)))
 
 
 def from_sklearn(model: Any) -> Mixture:

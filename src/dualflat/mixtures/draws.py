@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import special
 
-from dualflat.cluster.seeding import positions_at
+from dualflat.engine.sampling import positions_at
 from dualflat.families import Distribution
 from dualflat.families.gaussian_forms import is_gaussian, placed
 from dualflat.numeric import checks

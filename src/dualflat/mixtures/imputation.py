@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from dualflat.engine.gaps import conditional_moments
+from dualflat.engine.missing import conditional_moments
 from dualflat.engine.rows import Rows
-from dualflat.families import Categorical, Distribution, Gaussian, VonMises, gaps
-from dualflat.mixtures.mixture import Mixture
+from dualflat.families import Categorical, Distribution, Gaussian, VonMises
+from dualflat.families.product import block_members, blocks
+from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
 
 
@@ -18,10 +19,10 @@ def impute(mixture: Mixture, rows: Rows, logged: Array | bool = False) -> Array:
     which, mixture = np.flatnonzero(np.isnan(result).any(axis=1)), mixture.without_zeros()
     if not len(which):
         return result
-    shares, x = mixture.posteriors(rows)[which], result[which]
+    shares, x = scorer(mixture).posteriors(rows)[which], result[which]
     logged, found = np.broadcast_to(logged, rows.columns), np.empty(x.shape)
-    places = [columns for _, columns in gaps.blocks(mixture.family, rows.columns)]
-    for p, columns in zip(gaps.members(mixture.components), places, strict=True):
+    places = [columns for _, columns in blocks(mixture.family, rows.columns)]
+    for p, columns in zip(block_members(mixture.components), places, strict=True):
         found[:, columns] = _expected(p, shares, x[:, columns], logged[columns])
     result[which] = np.where(np.isnan(x), found, x)
     return result

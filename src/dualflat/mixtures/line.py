@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dualflat.engine.rows import Rows, golden_positions
+from dualflat.engine.rows import Rows
+from dualflat.engine.sampling import even_positions
 from dualflat.engine.threads import gather
 from dualflat.families import VonMises, integration
 from dualflat.families.gaussian_forms import as_full, is_gaussian
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.quadrature import gauss_rule
@@ -26,7 +27,7 @@ def as_scalar(m: Mixture) -> Mixture | None:
         p = as_full(p)
     if p.event_shape == (1,) and (factors := p.family.split(p)):
         p = factors[0]
-    return None if p.event_shape else Mixture.unchecked(m.weights, p).without_zeros()
+    return None if p.event_shape else unchecked_mixture(m.weights, p).without_zeros()
 
 
 def fine_cuts(m: Mixture) -> Array:
@@ -45,7 +46,7 @@ def cuts(m: Mixture) -> Array:
     if is_gaussian(p.family):
         return np.unique(u)
     ends = [pick(value) for value in p.values for pick in (np.argmin, np.argmax) if value.ndim == 1]
-    some = np.unique([*ends, *golden_positions(len(p), 12)])
+    some = np.unique([*ends, *even_positions(len(p), 12)])
     return np.unique(
         np.concatenate([u[np.isfinite(u)], *(integration.line_cuts(p[j]) for j in some)])
     )
@@ -54,7 +55,7 @@ def cuts(m: Mixture) -> Array:
 def log_density(m: Mixture, u: Array) -> Array:
     """That of the coordinate on the line, which resolves mass too near an end for x itself."""
     if is_gaussian(m.family):
-        return m.log_densities(Rows(u[:, None]))
+        return scorer(m).log_densities(Rows(u[:, None]))
 
     def block(part: Array) -> Array:
         with np.errstate(all="ignore"):

@@ -6,23 +6,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from dualflat.engine import sweep
-from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
-from dualflat.engine.threads import fold, parallel
-from dualflat.families import Distribution, Family, gaps
+from dualflat.engine.threads import parallel
+from dualflat.families import Distribution, Family
 from dualflat.mixtures.draws import draw_from
+from dualflat.mixtures.scorer import MixtureScorer
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, read_only
-from dualflat.numeric.domains import REAL
-from dualflat.numeric.messages import InputError, Place
 
 if TYPE_CHECKING:
     from dualflat.mixtures.reduce.hierarchy import Hierarchy
-
-_AT_ONCE = 512  # components
 
 
 class Mixture:
@@ -39,8 +33,7 @@ class Mixture:
     components : Distribution of shape (k,)
     """
 
-    _form: Form | None = None
-    _runs: list["Mixture"] | None = None
+    _scorer: MixtureScorer | None = None
 
     def __init__(self, weights: ArrayLike, components: Distribution) -> None:
         if not isinstance(components, Distribution):
@@ -59,13 +52,6 @@ class Mixture:
         total = shares.sum()
         self._weights = shares.copy() if abs(total - 1) < 1e-14 else shares / total
         self._components = components
-
-    @classmethod
-    def unchecked(cls, weights: Array, components: Distribution) -> Self:
-        """Wrap weights that are known to be valid, for inner loops."""
-        mixture = cls.__new__(cls)
-        mixture._weights, mixture._components = weights, components
-        return mixture
 
     @property
     def weights(self) -> Array:
@@ -93,12 +79,12 @@ class Mixture:
     @property
     def n_parameters(self) -> int:
         """The number of free parameters."""
-        return len(self) - 1 + self.family.learner_type.n_parameters(self._components)
+        return scorer(self).n_parameters
 
     def logpdf(self, X: Any) -> Array:
         """The log-density of each row: −inf outside the support."""
-        rows, shape = self.as_rows(X)
-        return self.log_densities(rows).reshape(shape)[()]
+        rows, shape = self._as_rows(X)
+        return scorer(self).log_densities(rows).reshape(shape)[()]
 
     def pdf(self, X: Any) -> Array:
         """Each row's density."""
@@ -106,13 +92,13 @@ class Mixture:
 
     def posterior(self, X: Any) -> Array:
         """Each component's probability given each row, shape (rows, k)."""
-        rows, shape = self.as_rows(X)
-        return self.posteriors(rows).reshape(*shape, len(self))
+        rows, shape = self._as_rows(X)
+        return scorer(self).posteriors(rows).reshape(*shape, len(self))
 
     def predict(self, X: Any) -> Array:
         """The most probable component of each row."""
-        rows, shape = self.as_rows(X)
-        return self.labels(rows).reshape(shape)[()]
+        rows, shape = self._as_rows(X)
+        return scorer(self).labels(rows).reshape(shape)[()]
 
     def sample(self, n: int, random_state: Seed = None, *, return_labels: bool = False) -> Any:
         """n independent draws, and optionally the component that each came from."""
@@ -152,12 +138,12 @@ class Mixture:
         order = np.asarray(order)
         if not np.array_equal(np.sort(order), np.arange(len(self))):
             raise ValueError(f"order must list each of 0 to {len(self) - 1} once, not {order}")
-        return self.unchecked(self._weights[order], self._components[order])
+        return self._some(order)
 
     def without_zeros(self) -> Self:
         """The same mixture, less its components of weight 0."""
         kept = self._weights > 0
-        return self if kept.all() else self.unchecked(self._weights[kept], self._components[kept])
+        return self if kept.all() else self._some(kept)
 
     # Each method below hands over to a module that builds on this one.
 
@@ -270,7 +256,7 @@ class Mixture:
             The loss of "kmeans", which any other than the default implies. Under the default,
             KL(component : centre), every method keeps the mixture's expectation parameter.
         """
-        from dualflat.mixtures.reduce.simplify import simplify
+        from dualflat.simplification.simplify import simplify
 
         with parallel():
             return simplify(self, k, max_kl, method, divergence, side, beta, random_state)
@@ -304,98 +290,28 @@ class Mixture:
         weights = np.array2string(self._weights, precision=6, threshold=20, separator=", ")
         return f"Mixture({' '.join(weights.split())}, {self._components!r})"
 
-    # The same questions, of rows that have passed the input checks
-
-    @property
-    def form(self) -> Form:
-        """The engine's view: one score per component, log w_j + log p_j(x)."""
-        if self._form is None:  # not cached_property, whose lock in Python 3.11 serialises threads
-            self._form = self.family.learner_type.form(self._components, self.log_weights)
-        return self._form
-
-    def log_densities(self, rows: Rows, hard: bool = False) -> Array:
-        """log m(x) for each row; if `hard`, the largest term log w_j p_j(x) alone."""
-        support = self.family.row_support
-        if support is not REAL and not checks.all_inside(rows.table, support):
-            inside = np.flatnonzero(checks.rows_inside(rows.table, support))
-            result = np.full(len(rows), -np.inf)
-            if len(inside):
-                result[inside] = self.log_densities(rows.take(inside), hard)
-            return result
-        if len(self) > 2 * _AT_ONCE and not hard:  # a table of them all would leave the cache
-            return fold(lambda part: part.log_densities(rows), self._parts, np.logaddexp)
-        form = self.form_for(rows)
-        result = sweep.log_totals(rows.exact, form, hard)
-
-        def add(span: slice, carriers: Array) -> None:
-            result[span] += carriers
-
-        if not form.includes_carrier:
-            self.family.learner_type.map_carriers(self.family, rows.exact, add)
-        return result
-
-    def posteriors(self, rows: Rows) -> Array:
-        checks.check_memory(len(rows) * len(self), "this table of posteriors", "pass fewer rows")
-        self.family.check_rows(rows)
-        posteriors, totals = sweep.posteriors(rows.exact, self.form_for(rows))
-        check_possible(totals)
-        return posteriors
-
-    def labels(self, rows: Rows) -> Array:
-        self.family.check_rows(rows)
-        labels = sweep.assign(rows.exact, self.form_for(rows))
-        if labels.min() < 0:
-            raise _no_posterior(int(labels.argmin()))
-        return labels
-
-    def form_for(self, rows: Rows) -> Form:
-        if not rows.has_gaps:
-            return self.form
-        return self.family.learner_type.gap_form(self._components, self.log_weights)
-
-    @property
-    def _parts(self) -> list["Mixture"]:
-        """Runs of the components, with their own weights."""
-        if self._runs is None:
-            spans = [slice(start, start + _AT_ONCE) for start in range(0, len(self), _AT_ONCE)]
-            self._runs = [Mixture.unchecked(self._weights[s], self._components[s]) for s in spans]
-        return self._runs
-
     def _average(self, values: Array) -> Array:
         present = self._weights > 0
         return np.tensordot(self._weights[present], values[present], 1)[()]
 
-    def table_rows(self, X: Any) -> Rows:
-        """The rows of a table that may have gaps."""
-        return gaps.as_rows(self.family, X, lambda: self.sample(1, 0))
+    def _some(self, which: Array) -> Any:
+        return unchecked_mixture(self._weights[which], self._components[which], type(self))
 
-    def as_rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
-        """The rows of X, and the shape that a result per row should have."""
-        d, actual = self.n_columns, None
-        if self.family.event_ndim == 2:
-            table = self.family.as_table(X, "X")
-            shape = (
-                np.shape(X)[:-2]
-                if np.shape(X)[-2:] == self._components.event_shape
-                else table.shape[:1]
-            )
-        elif sparse.issparse(X) or np.ndim(X) == 2:
-            rows = self.table_rows(X)
-            table, actual, shape = rows.table, rows.actual, (len(rows),)
-        else:
-            x = checks.as_numbers(X, "X")
-            has_column_axis = x.ndim > 0 and (d > 1 or (x.ndim > 1 and x.shape[-1] == 1))
-            shape = x.shape[:-1] if has_column_axis else x.shape
-            table = checks.as_table(x.reshape(-1, x.shape[-1] if has_column_axis else 1))
-        if table.shape[1] != d:
-            raise ValueError(f"X has {table.shape[1]} column(s), but this mixture has {d}")
-        return Rows(table, actual=actual), shape
+    def _as_rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
+        return scorer(self).as_rows(X)
 
 
-def check_possible(log_densities: Array) -> None:
-    if log_densities.min() == -np.inf:
-        raise _no_posterior(int(log_densities.argmin()))
+def unchecked_mixture(
+    weights: Array, components: Distribution, kind: type[Mixture] = Mixture
+) -> Mixture:
+    """Wrap weights that are known to be valid, for inner loops."""
+    mixture = kind.__new__(kind)
+    mixture._weights, mixture._components = weights, components
+    return mixture
 
 
-def _no_posterior(row: int) -> ValueError:
-    return InputError(Place(row=row), " has probability 0 under every component, so no posterior")
+def scorer(m: Mixture) -> MixtureScorer:
+    """What answers for rows that have passed the input checks."""
+    if m._scorer is None:  # not cached_property, whose lock in Python 3.11 serialises threads
+        m._scorer = MixtureScorer(m.log_weights, m.components)
+    return m._scorer

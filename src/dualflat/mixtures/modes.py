@@ -9,11 +9,10 @@ from dualflat.cluster.seeding import seed_rows
 from dualflat.engine.rows import Rows
 from dualflat.families import VonMises, VonMisesFisher, integration
 from dualflat.families.gaussian_forms import as_full, has_one_spread, is_gaussian, moments
-from dualflat.families.learner import standardised
 from dualflat.mixtures import line
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import linalg
-from dualflat.numeric.arrays import Array, compact
+from dualflat.numeric.arrays import Array, compact, standardised
 from dualflat.numeric.domains import LARGEST, directions
 
 _STARTS = 300
@@ -26,7 +25,7 @@ def modes(m: Mixture) -> Array:
     elif is_gaussian(m.family) and m.n_columns > 20 and moments(m.components)[1].ndim == 2:
         found = _of_wide_diagonals(own)
     elif is_gaussian(m.family):
-        found = _of_gaussians(Mixture.unchecked(own.weights, as_full(own.components)))
+        found = _of_gaussians(unchecked_mixture(own.weights, as_full(own.components)))
     elif isinstance(m.family, VonMisesFisher):
         found = _on_sphere(own)
     else:
@@ -36,7 +35,7 @@ def modes(m: Mixture) -> Array:
         )
     found = found.reshape(len(found), -1)
     with np.errstate(all="ignore"):
-        heights = own.log_densities(Rows(found))
+        heights = scorer(own).log_densities(Rows(found))
     heights[heights == -np.inf] = np.inf  # at an open end of the support
     return found[np.argsort(-heights, kind="stable")].reshape(-1, *m.components.event_shape)
 
@@ -97,12 +96,12 @@ def _of_gaussians(m: Mixture) -> Array:
     """Climb from the means by the fixed-point step, and by Newton's wherever it does better."""
     mean, cov = m.components.values
     origin, precisions, d = m.mean(), linalg.inverse(compact(cov, 2)), mean.shape[1]
-    m = Mixture.unchecked(m.weights, m.components.shifted(-origin))
+    m = unchecked_mixture(m.weights, m.components.shifted(-origin))
     mean = m.components.values[0]
 
     def local(x: Array) -> tuple[Array, Array, Array]:
         """The gradient of log m, the mean precision, and minus the Hessian."""
-        shares = m.posteriors(Rows(x))
+        shares = scorer(m).posteriors(Rows(x))
         if has_one_spread(cov):
             pulls, metric = (mean - x[:, None]) @ precisions[0], np.tile(precisions, (len(x), 1, 1))
         else:
@@ -122,7 +121,7 @@ def _of_gaussians(m: Mixture) -> Array:
         is_peaked = linalg.has_cholesky(curvature + 1e-9 * metric)
         newton = np.where(is_peaked[:, None, None], curvature + 1e-9 * metric, metric / 4)
         moves = np.stack([np.linalg.solve(a, slope[..., None])[..., 0] for a in (newton, metric)])
-        heights = m.log_densities(Rows((x + moves).reshape(-1, d))).reshape(2, -1)
+        heights = scorer(m).log_densities(Rows((x + moves).reshape(-1, d))).reshape(2, -1)
         # A long step could leap to another hill.
         is_bold = (heights[0] >= heights[1] - 1e-13) & (_length(metric, moves[0]) < 1)
         move = np.where(is_bold[:, None], moves[0], moves[1])
@@ -141,7 +140,7 @@ def _of_wide_diagonals(m: Mixture) -> Array:
     unit, origin = np.sqrt(variance.min(axis=0)), mean[0]
 
     def step(z: Array) -> Array:
-        shares = m.posteriors(Rows(origin + z * unit))
+        shares = scorer(m).posteriors(Rows(origin + z * unit))
         return shares @ ((mean - origin) / variance) / (shares @ (1 / variance)) / unit
 
     return origin + unit * _settled(step, (_starts(m, mean) - origin) / unit, 1)
@@ -154,7 +153,7 @@ def _on_sphere(m: Mixture) -> Array:
 
     def step(x: Array) -> Array:
         return directions(
-            m.posteriors(Rows(directions(x))) @ (axes * sharpness[:, None]) + 1e-300 * x
+            scorer(m).posteriors(Rows(directions(x))) @ (axes * sharpness[:, None]) + 1e-300 * x
         )
 
     return _settled(step, _starts(m, axes), sharpness.max() + 1)

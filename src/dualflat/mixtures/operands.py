@@ -8,7 +8,7 @@ import numpy as np
 from dualflat.comparison import pairs
 from dualflat.families import Distribution
 from dualflat.families.gaussian_forms import as_full, is_gaussian, untied
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric.arrays import Array
 
 
@@ -27,12 +27,12 @@ def alike(given: Sequence[Any], keep_all: bool = False) -> list[Mixture]:
                 + "; a fitted model has its Mixture in mixture_" * hasattr(m, "fit")
             )
         m = m if keep_all else m.without_zeros()
-        mixtures.append(Mixture.unchecked(m.weights, untied(m.components)))
+        mixtures.append(unchecked_mixture(m.weights, untied(m.components)))
     if not mixtures:
         raise ValueError("there must be at least one mixture")
     kinds = {m.family for m in mixtures}
     if len(kinds) > 1 and all(map(is_gaussian, kinds)):
-        mixtures = [Mixture.unchecked(m.weights, as_full(m.components)) for m in mixtures]
+        mixtures = [unchecked_mixture(m.weights, as_full(m.components)) for m in mixtures]
     for m in mixtures[1:]:
         pairs.alike(mixtures[0].components, m.components)
     return mixtures

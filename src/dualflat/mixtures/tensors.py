@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, scorer
 
 
 def evaluated(mixture: Mixture, x: Any, what: str) -> Any:
@@ -10,7 +10,7 @@ def evaluated(mixture: Mixture, x: Any, what: str) -> Any:
     also explains any that are wrong."""
     from dualflat.engine import device
 
-    family, form = mixture.family, mixture.form
+    family, form = mixture.family, scorer(mixture).form
 
     def carriers(block: Any) -> Any:
         return family.carrier(family.events(block))

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dualflat.engine.rows import Rows, golden_positions
+from dualflat.engine.rows import Rows
+from dualflat.engine.sampling import even_positions
 from dualflat.engine.threads import gather
 from dualflat.neighbors.copies import first_copies
 from dualflat.neighbors.loss import Loss, touches
@@ -96,7 +97,7 @@ class Index:
         n = self.stored.shape[0]
         if not self.has_tree or n < 50_000:
             return False
-        return len(first_copies(self.stored[golden_positions(n, 1000)], 1)) < 950
+        return len(first_copies(self.stored[even_positions(n, 1000)], 1)) < 950
 
     def _first_try(self, queries: Matrix, k: int, radius: float | None, keep: Keep) -> Array:
         n, everyone = self.stored.shape[0], np.arange(queries.shape[0])

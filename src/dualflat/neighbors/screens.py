@@ -8,7 +8,8 @@ from scipy import sparse
 
 from dualflat.engine.kernels.shortlist import collect
 from dualflat.engine.kernels.sparse import add_sparse_products, parts_of
-from dualflat.engine.rows import Rows, golden_positions
+from dualflat.engine.rows import Rows
+from dualflat.engine.sampling import even_positions
 from dualflat.engine.threads import gather
 from dualflat.neighbors.frame import Frame, largest, sample_of
 from dualflat.neighbors.loss import Loss, on_edge, touches
@@ -194,7 +195,7 @@ def _scan(
 ) -> None:
     starts = np.arange(0, len(errors), width)
     # In their own order, sorted rows could each be the nearest so far.
-    for start in starts[golden_positions(1 << 30, len(starts)).argsort()].tolist():
+    for start in starts[even_positions(1 << 30, len(starts)).argsort()].tolist():
         block = table(slice(start, start + width))
         if start == 0:
             _guess_limits(block, norms, errors[:width], slack, lists)

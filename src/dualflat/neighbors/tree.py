@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from dualflat.engine.kernels import tree
-from dualflat.engine.rows import Rows, golden_positions
+from dualflat.engine.rows import Rows
+from dualflat.engine.sampling import even_positions
 from dualflat.engine.threads import gather
 from dualflat.neighbors.loss import Chart
 from dualflat.neighbors.shortlist import Shortlists
@@ -27,7 +28,7 @@ class Tree:
     def __init__(self, chart: Chart, stored: Array) -> None:
         self._chart, rows, (n, d) = chart, Rows(stored), stored.shape
         n_leaves = 2 ** max(0, math.ceil(math.log2(n / _LEAF)))
-        picked = golden_positions(n, _PER_LEAF * n_leaves)
+        picked = even_positions(n, _PER_LEAF * n_leaves)
         sample = chart.coordinates(rows.block(picked))
         middle = np.median(sample[:255], axis=0)
         self._origin = np.where(np.isfinite(chart.slope(middle)), middle, 0.5)

@@ -71,6 +71,12 @@ def last_sums(x: Array) -> Array:
     return np.einsum("...a->...", x) if np.shape(x)[-1] <= 128 else x.sum(axis=-1)
 
 
+def standardised(x: Array) -> Array:
+    x = x * 0.5 ** np.frexp(np.abs(x).max(axis=0))[1]  # exact, and squares stay in range
+    sd = x.std(axis=0)
+    return (x - x.mean(axis=0)) / np.where(sd > 0, sd, 1)
+
+
 def row_sums(function: Callable[[Array], Array], table: Matrix) -> Array:
     """Σ_c function(table[i, c]) for each row i; if sparse, at a cost set by the non-zeros."""
     if isinstance(table, np.ndarray):

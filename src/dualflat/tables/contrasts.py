@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from dualflat.data.schema import Values
-from dualflat.families.learner import standardised
-from dualflat.numeric.arrays import Array
+from dualflat.numeric.arrays import Array, standardised
 from dualflat.numeric.messages import InputError, Place
 from dualflat.tables.columns import Column
 from dualflat.tables.features import plain_columns, spread_out

@@ -10,11 +10,11 @@ from dualflat.mixtures.mixture import Mixture
 class EncodedMixture(Mixture):
     """It refuses a frame, which would be in the user's units and order, and get a wrong answer."""
 
-    def table_rows(self, X: Any) -> Rows:
+    def _as_rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
         if is_frame(X):
             raise ValueError(
                 "mixture_ is over mixture_columns_, as logarithms and codes of categories, so it "
                 "takes only an array of those. Give a frame to the estimator's own methods, such "
                 "as score_samples"
             )
-        return super().table_rows(X)
+        return super()._as_rows(X)

@@ -1,39 +1,43 @@
 """What is to be fitted, and what has been: a mixture, perhaps with a background."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from dualflat.assignments.background import MOST_BACKGROUND, WithBackground
+from dualflat.assignments.weights import Assignment
+from dualflat.emissions.dispatch import emission_for
 from dualflat.engine.rows import Rows
-from dualflat.families import Family, Gaussian, Product, gaps
-from dualflat.families.learner import MOST_STRAY, Learner
+from dualflat.families import Family, Gaussian, Product
+from dualflat.families.product import blocks
 from dualflat.families.scale import Rounding
-from dualflat.mixtures.mixture import Mixture
+from dualflat.fitting.em import EMStep
+from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric.arrays import Array
-from dualflat.tables.strays import Background
+from dualflat.tables.background import Background
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ModelSpec:
     family: Family
     background: Background | None = None
     rounding: Rounding | None = None  # of the first block, which is Gaussian
-    most_stray: float = MOST_STRAY  # 0 holds the background's weight at its least
+    ridge: float | None = None  # likewise
+    most_background: float = MOST_BACKGROUND  # 0 holds the background's weight at its least
 
-    def learner(self, rows: Rows) -> Learner:
-        learner = self.family.learner(rows)
-        learner.background, learner.most_stray = self.background, self.most_stray
-        if self.rounding is not None:
-            first: Any = getattr(learner, "parts", [learner])[0]
-            first.rounding = self.rounding
-        return learner
+    def em_step(self, rows: Rows, k: int) -> EMStep:
+        emission = emission_for(self.family, rows, rounding=self.rounding, ridge=self.ridge)
+        return EMStep(emission, rows, k, self.assignment(rows))
+
+    def assignment(self, rows: Rows) -> Assignment:
+        if self.background is None:
+            return Assignment()
+        return WithBackground(self.background, rows.size, self.most_background)
 
     def covariance_forms(self, d: int) -> dict[str | None, Self]:
         """This model with each form for a leading Gaussian block that does not depend on units."""
-        (first, width), *rest = (
-            (f, own.stop - own.start) for f, own in gaps.blocks(self.family, d)
-        )
+        (first, width), *rest = ((f, own.stop - own.start) for f, own in blocks(self.family, d))
         if not isinstance(first, Gaussian):
             return {None: self}
         return {
@@ -45,16 +49,16 @@ class Model:
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class FittedModel:
     """It answers as a Mixture does for the criteria, with densities in the user's units."""
 
-    model: Model
+    model: ModelSpec
     mixture: Mixture
-    stray: float = 0.0  # the background's weight
+    background: float = 0.0  # the background's weight
     logged: Array | bool = False  # the columns that are logarithms of the user's
 
     @classmethod
-    def of(cls, model: Model, fitted: Mixture, logged: Array | bool = False) -> Self:
+    def of(cls, model: ModelSpec, fitted: Mixture, logged: Array | bool = False) -> Self:
         """From a run's mixture, whose weights leave out the background's."""
         if model.background is None:
             return cls(model, fitted, 0.0, logged)
@@ -63,30 +67,39 @@ class Groups:
 
     @property
     def start(self) -> Mixture:
-        """The way back."""
-        return Mixture.unchecked(self.mixture.weights * (1 - self.stray), self.mixture.components)
+        """As a run holds it, with weights that leave out the background's."""
+        return unchecked_mixture(
+            self.mixture.weights * (1 - self.background), self.mixture.components
+        )
 
     @property
     def n_parameters(self) -> int:
-        return self.mixture.n_parameters + bool(self.model.background and self.model.most_stray)
+        return self.mixture.n_parameters + bool(
+            self.model.background and self.model.most_background
+        )
 
     def log_densities(self, rows: Rows, hard: bool = False) -> Array:
-        result = self.mixture.log_densities(rows, hard)
-        if self.stray:
-            result = np.logaddexp(result + np.log1p(-self.stray), self._strays(rows))
+        result = scorer(self.mixture).log_densities(rows, hard)
+        if self.background:
+            result = np.logaddexp(
+                result + np.log1p(-self.background), self._background_scores(rows)
+            )
         return result + log_jacobians(rows, self.logged) if np.any(self.logged) else result
 
-    def stray_probabilities(self, rows: Rows) -> Array:
-        if not self.stray:
+    def background_probabilities(self, rows: Rows) -> Array:
+        if not self.background:
             return np.zeros(len(rows))
         self.mixture.family.check_rows(rows)
-        own, other = self.mixture.log_densities(rows) + np.log1p(-self.stray), self._strays(rows)
+        own, other = (
+            scorer(self.mixture).log_densities(rows) + np.log1p(-self.background),
+            self._background_scores(rows),
+        )
         return np.exp(other - np.logaddexp(own, other))
 
-    def _strays(self, rows: Rows) -> Array:
+    def _background_scores(self, rows: Rows) -> Array:
         assert self.model.background is not None
         inside = self.mixture.family.row_support.admits(rows.block(), 1)
-        scores = self.model.background(rows.exact.block()) + np.log(self.stray)
+        scores = self.model.background(rows.exact.block()) + np.log(self.background)
         return np.where(inside, scores, -np.inf)
 
 

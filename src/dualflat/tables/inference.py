@@ -1,6 +1,5 @@
 """Which family suits a column, and why."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,22 +13,25 @@ from dualflat.data.learning import Wanted
 from dualflat.data.ranges import rounded_outwards
 from dualflat.data.schema import Values
 from dualflat.data.words import RATING
+from dualflat.emissions.dispatch import emission_for
+from dualflat.engine import effort
 from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.families import Family
-from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.families.registry import as_family
 from dualflat.families.scale import Rounding
-from dualflat.mixtures.criteria import bic
-from dualflat.mixtures.em import accelerated_em
-from dualflat.mixtures.fit import Plan, best_run
-from dualflat.mixtures.progress import Progress
+from dualflat.fitting.accelerate import accelerated_em
+from dualflat.fitting.criteria import bic
+from dualflat.fitting.em import EMStep
+from dualflat.fitting.fit import Plan, best_run
+from dualflat.fitting.progress import Progress
+from dualflat.fitting.sizes import search_sizes
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Place
 from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column, check_size
 
-_TRIAL_ROWS, _TRIAL_GROUPS, _CLEARLY = 3000, 6, 6.0  # the last is a gain in BIC
+_CLEARLY = 6.0  # a gain in BIC
 _FEW_GROUPS = 3
 _OF_COUNTS = {
     "poisson": "counts for which Poisson will do",
@@ -114,10 +116,10 @@ def _best_family(column: Column, x: Array, weights: Array, has_unit: bool) -> tu
         return plain
     if column.low == 0 and x[x > 0].min() > 3:  # zeros that stand apart say nothing of the rest
         x, weights = x[x > 0], weights[x > 0]
-    few = Rows(x[:, None]).spread(_TRIAL_ROWS)
+    few = Rows(x[:, None]).spread(effort.COLUMN_ROWS)
     values, places = np.unique(without_extremes(x[few]), return_inverse=True)
     shares = np.bincount(places, weights[few])
-    rows = Rows(values[:, None], shares, observations=min(float(shares.sum()), _TRIAL_ROWS))
+    rows = Rows(values[:, None], shares, observations=min(float(shares.sum()), effort.COLUMN_ROWS))
     if len(values) < 3:
         return plain
     scores = {plain: _best_mixture("normal", rows, Rounding(column.step))[0]}
@@ -138,17 +140,16 @@ def _best_family(column: Column, x: Array, weights: Array, has_unit: bool) -> tu
 
 def _best_mixture(family: str, rows: Rows, rounding: Rounding | None = None) -> tuple[float, int]:
     """The lowest BIC, and the number of components that has it."""
-    learner, best = as_family(family).learner(rows), (math.inf, 0)
-    if isinstance(learner, GaussianLearner):
-        learner.rounding = rounding
-    for k in range(1, min(_TRIAL_GROUPS, len(rows) // 2) + 1):
-        plan = Plan(k, accelerated_em, 30, 0.1 / rows.size, n_init=1)
-        run = best_run(learner, plan, np.random.default_rng(0), Progress())
-        score = bic(run.objective, rows.size, run.mixture.n_parameters)
-        if score >= best[0]:
-            break
-        best = score, k
-    return best
+    emission = emission_for(as_family(family), rows, rounding=rounding)
+
+    def attempt(k: int, _: None) -> float:
+        plan = Plan(accelerated_em, *effort.COLUMN_TRIAL.per_row(rows.size), n_init=1)
+        run = best_run(EMStep(emission, rows, k), plan, np.random.default_rng(0), Progress())
+        return bic(run.objective, rows.size, run.mixture.n_parameters)
+
+    return search_sizes(
+        range(1, min(effort.COLUMN_COMPONENTS, len(rows) // 2) + 1), attempt, [None]
+    )
 
 
 def _checked(given: Any, levels: Array, name: Any) -> str | Family:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from dualflat.engine.rows import Rows
-from dualflat.families import Categorical, VonMises, gaps
-from dualflat.mixtures.mixture import Mixture
+from dualflat.families import Categorical, VonMises
+from dualflat.families.product import block_members, blocks
+from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
-from dualflat.tables.groups import Groups
+from dualflat.tables.groups import FittedModel
 
 _MOST_PARAMETERS = 200
 
@@ -17,7 +18,7 @@ _MOST_PARAMETERS = 200
 def profile(mixture: Mixture, logged: Any) -> list[Array]:
     """For each column, the groups' means; for a category, (k, levels) shares."""
     k, found = len(mixture), list[Array]()
-    for p in gaps.members(mixture.components):
+    for p in block_members(mixture.components):
         if isinstance(p.family.factor, Categorical):
             found += list(p.params["p"].reshape(k, -1, p.params["p"].shape[-1]).swapaxes(0, 1))
             continue
@@ -30,14 +31,14 @@ def profile(mixture: Mixture, logged: Any) -> list[Array]:
 
 
 def resampled_errors(
-    groups: Groups, fits: Sequence[Mixture], overlaps: Array
+    groups: FittedModel, fits: Sequence[Mixture], overlaps: Array
 ) -> tuple[Array, list[Array]]:
     """Those of the weights and the profile. A resample in which a group dissolved tells of its
     stability, and not of its profile."""
     lost = overlaps < 0.5
     lost[:, (~lost).sum(axis=0) < 10] = False
-    blocks = gaps.blocks(groups.mixture.family, groups.mixture.n_columns)
-    families = [f.factor for f, columns in blocks for _ in range(columns.start, columns.stop)]
+    parts = blocks(groups.mixture.family, groups.mixture.n_columns)
+    families = [f.factor for f, columns in parts for _ in range(columns.start, columns.stop)]
     drawn = zip(*(profile(fit, groups.logged) for fit in fits), strict=True)
     errors = []
     for family, fitted, own in zip(
@@ -50,7 +51,7 @@ def resampled_errors(
     return np.std([fit.weights for fit in fits], axis=0, ddof=1), errors
 
 
-def informed_errors(groups: Groups, rows: Rows) -> tuple[Array, list[Array]] | None:
+def informed_errors(groups: FittedModel, rows: Rows) -> tuple[Array, list[Array]] | None:
     """Those of the weights and the profile, from the observed information (Louis, 1982).
 
     That is for families whose mean is their one parameter, at a maximum inside their range.
@@ -58,10 +59,10 @@ def informed_errors(groups: Groups, rows: Rows) -> tuple[Array, list[Array]] | N
     mixture, (k, d) = groups.mixture, (len(groups.mixture), rows.columns)
     family, m = mixture.family.factor, k * (d + 1)
     is_plain = family.scalar_statistic and family.identity_statistic and family.is_exponential
-    has_strays = groups.stray_probabilities(rows) @ rows.frequencies() > 1
-    if not is_plain or rows.has_gaps or has_strays or m > _MOST_PARAMETERS:
+    has_outliers = groups.background_probabilities(rows) @ rows.frequencies() > 1
+    if not is_plain or rows.has_missing or has_outliers or m > _MOST_PARAMETERS:
         return None
-    w, x, r = mixture.weights, rows.block(), mixture.posteriors(rows)
+    w, x, r = mixture.weights, rows.block(), scorer(mixture).posteriors(rows)
     counts = rows.frequencies()
     means, variances = (
         v.reshape(k, d) for v in (mixture.components.mean(), mixture.components.var())

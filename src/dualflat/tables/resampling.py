@@ -7,23 +7,23 @@ from typing import Self
 import numpy as np
 from scipy import optimize
 
+from dualflat.engine import effort
 from dualflat.engine.rows import Rows
-from dualflat.families.learner import Learner
-from dualflat.mixtures.em import accelerated_em
-from dualflat.mixtures.judge import Judge
-from dualflat.mixtures.mixture import Mixture
-from dualflat.mixtures.problem import Problem
-from dualflat.mixtures.run import Run
-from dualflat.mixtures.starts import Seeder
+from dualflat.fitting.accelerate import accelerated_em
+from dualflat.fitting.em import EMStep
+from dualflat.fitting.ranking import RunRanking
+from dualflat.fitting.run import Run
+from dualflat.fitting.starts import Seeder
+from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
-from dualflat.tables.groups import Groups
+from dualflat.tables.groups import FittedModel
 
 _ROWS, _ENTRIES = 10_000, 1 << 21  # the most that are kept
 _ENOUGH_TIES = 5  # simulated gains above the real one, after which the test has failed
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class RetainedSample:
     """A copy of the rows that a model was fitted to, or of an even sample of many."""
 
     rows: Rows
@@ -39,31 +39,29 @@ class Evidence:
         return cls(replace(sample, observations=size), rows.size, is_counted)
 
     def bootstrap(
-        self, groups: Groups, count: int, rng: np.random.Generator
+        self, groups: FittedModel, count: int, rng: np.random.Generator
     ) -> Iterator[tuple[Mixture, Array]]:
         """Fits to resampled rows, in the groups' order, and each group's Jaccard overlap with its
         match. A fresh start competes with the fit itself, so that a rival optimum can show."""
-        rows, learner, k = self.rows, groups.model.learner(self.rows), len(groups.mixture)
-        weights, labels = rows.block_weights(), groups.mixture.labels(rows)
+        rows, em = self.rows, groups.model.em_step(self.rows, k := len(groups.mixture))
+        weights, labels = rows.block_weights(), scorer(groups.mixture).labels(rows)
         for number in range(count):
             drawn = rng.poisson(weights) if self.is_counted else weights * rng.poisson(1, len(rows))
             if np.count_nonzero(drawn) < k:
                 continue
-            run = _refit(
-                _reweighted(learner, drawn, k), [groups.start], range(number, number + 1), rng
-            )
-            mixture, shared = Groups.of(groups.model, run.mixture).mixture, np.zeros((k, k))
-            np.add.at(shared, (labels, mixture.labels(rows)), weights)
+            run = _refit(_reweighted(em, drawn), [groups.start], range(number, number + 1), rng)
+            mixture, shared = FittedModel.of(groups.model, run.mixture).mixture, np.zeros((k, k))
+            np.add.at(shared, (labels, scorer(mixture).labels(rows)), weights)
             overlap = shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1e-300)
-            # Groups that claim no row are matched by their place.
+            # FittedModel that claim no row are matched by their place.
             order = optimize.linear_sum_assignment(overlap + 1e-9 * np.eye(k), maximize=True)[1]
             yield mixture.reordered(order), overlap[np.arange(k), order]
 
     def folds(
-        self, groups: Groups, count: int, rng: np.random.Generator
+        self, groups: FittedModel, count: int, rng: np.random.Generator
     ) -> Iterator[tuple[Mixture, Rows]]:
         """Fits that have each not seen some of the rows, and those rows."""
-        rows, learner = self.rows, groups.model.learner(self.rows)
+        rows, em = self.rows, groups.model.em_step(self.rows, len(groups.mixture))
         weights = rows.block_weights()
         if self.is_counted and weights.max() > 1:
             parts = rng.multinomial(weights.astype(np.int64), np.full(count, 1 / count)).T * 1.0
@@ -71,52 +69,57 @@ class Evidence:
             parts = weights * (rng.permutation(len(rows)) % count == np.arange(count)[:, None])
         for held in parts:
             if held.any() and (weights - held).any():
-                problem = _reweighted(learner, weights - held, len(groups.mixture))
-                run = Run(problem, groups.start, accelerated_em).advance(10, 1e-3)
+                run = Run(_reweighted(em, weights - held), groups.start, accelerated_em)
+                run.advance(*effort.HELD_OUT)
                 kept = np.flatnonzero(held)
-                yield Groups.of(groups.model, run.mixture).mixture, rows.take(kept, held[kept])
+                yield FittedModel.of(groups.model, run.mixture).mixture, rows.take(kept, held[kept])
 
-    def p_value(self, groups: Groups, count: int, rng: np.random.Generator) -> float:
+    def p_value(self, groups: FittedModel, count: int, rng: np.random.Generator) -> float:
         """The chance that one group fewer would yield as great a gain in likelihood.
 
         It is by simulation, which stops early once the answer is plain (Besag and Clifford, 1991).
         """
-        k, learner = len(groups.mixture), groups.model.learner(self.rows)
-        fewer = _refit(Problem(learner, self.rows, k - 1), [], range(6), rng)
-        real = _refit(Problem(learner, self.rows, k), [groups.start], range(0), rng)
+        em = groups.model.em_step(self.rows, k := len(groups.mixture))
+        fewer = _refit(em.on(self.rows, k - 1), [], range(6), rng)
+        real = _refit(em, [groups.start], range(0), rng)
         n = min(round(self.rows.size), _ROWS)
         gain = (real.objective - fewer.objective) * self.rows.size
-        null, ties = Groups.of(groups.model, fewer.mixture).mixture, 0
+        null, ties = FittedModel.of(groups.model, fewer.mixture).mixture, 0
         for done in range(1, count + 1):
-            rows = self._simulated(null, max(n, k), rng)
-            learner = groups.model.learner(rows)
-            small = _refit(Problem(learner, rows, k - 1), [fewer.mixture], range(0), rng)
-            large = _refit(Problem(learner, rows, k), [], range(2), rng)
+            em = groups.model.em_step(self._simulated(null, max(n, k), rng), k)
+            small = _refit(em.on(em.rows, k - 1), [fewer.mixture], range(0), rng)
+            large = _refit(em, [], range(2), rng)
             ties += max(large.objective - small.objective, 0) * n >= gain
             if ties == _ENOUGH_TIES:
                 return ties / done
         return (ties + 1) / (count + 1)
 
     def _simulated(self, mixture: Mixture, n: int, rng: np.random.Generator) -> Rows:
-        """Draws, with the gaps of real rows."""
+        """Draws, which miss the values that real rows do."""
         table = np.asarray(mixture.sample(n, rng), dtype=float).reshape(n, -1)
-        if not self.rows.has_gaps:
+        if not self.rows.has_missing:
             return Rows(table)
-        gaps = np.isnan(self.rows.exact.table)[np.arange(n) % len(self.rows)]
-        return Rows(table, actual=np.where(gaps, np.nan, table))
+        missing = np.isnan(self.rows.exact.table)[np.arange(n) % len(self.rows)]
+        return Rows(table, actual=np.where(missing, np.nan, table))
 
 
-def _reweighted(learner: Learner, weights: Array, k: int) -> Problem:
+def _reweighted(em: EMStep, weights: Array) -> EMStep:
     kept = np.flatnonzero(weights)
-    return Problem(learner, learner.rows.take(kept, weights[kept] * 1.0), k)
+    return em.on(em.rows.take(kept, weights[kept] * 1.0))
 
 
-def _refit(problem: Problem, starts: list[Mixture], fresh: range, rng: np.random.Generator) -> Run:
-    if problem.k == 1:
-        starts = starts or [problem.maximise(problem.learner.pooled)]
+def _refit(em: EMStep, starts: list[Mixture], fresh: range, rng: np.random.Generator) -> Run:
+    if em.k == 1:
+        starts = starts or [em.maximise(em.emission.pooled)]
     elif fresh:
-        seeder = Seeder(problem)
-        starts = [*starts, *(seeder.start(number % 6, rng) for number in fresh)]
-    tol = 0.01 / problem.learner.rows.size
-    runs = [Run(problem, start, accelerated_em).advance(20, 10 * tol) for start in starts]
-    return Judge(runs).best(runs).advance(100, tol)
+        seeder = Seeder(em)
+        starts = [
+            *starts,
+            *(em.assignment.arranged(seeder.start(number % 6, rng)) for number in fresh),
+        ]
+    size = em.emission.rows.size
+    runs = [
+        Run(em, start, accelerated_em).advance(*effort.RESAMPLE_START.per_row(size))
+        for start in starts
+    ]
+    return RunRanking(runs).best(runs).advance(*effort.RESAMPLE.per_row(size))

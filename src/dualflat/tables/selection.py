@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dualflat.engine import effort
 from dualflat.engine.rows import Rows
-from dualflat.mixtures.criteria import bic
-from dualflat.mixtures.fit import Plan, check_rows
-from dualflat.mixtures.kmle import complete_log_likelihoods
-from dualflat.mixtures.mixture import Mixture
-from dualflat.mixtures.problem import Problem
-from dualflat.mixtures.progress import Progress
-from dualflat.mixtures.run import Run
-from dualflat.mixtures.sampling import sampled
-from dualflat.mixtures.search import Search
-from dualflat.mixtures.starts import Seeder
-from dualflat.tables.groups import Groups, Model
+from dualflat.fitting.criteria import bic
+from dualflat.fitting.em import EMStep
+from dualflat.fitting.fit import Plan, check_rows
+from dualflat.fitting.kmle import complete_log_likelihoods
+from dualflat.fitting.progress import Progress
+from dualflat.fitting.run import Run
+from dualflat.fitting.sampling import sampled
+from dualflat.fitting.search import Search
+from dualflat.fitting.sizes import search_sizes
+from dualflat.fitting.starts import Seeder
+from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
+from dualflat.tables.groups import FittedModel, ModelSpec
 
-_SAMPLE, _STARTS = 2500, 3
-_PATIENCE = 2  # larger sizes that must fail to do better
 _FEW = 20  # rows; fewer may be tied by chance
 
 
@@ -40,13 +40,13 @@ class Candidate(NamedTuple):
 
 class Choice(NamedTuple):
     run: Run  # finished
-    model: Model
+    model: ModelSpec
     candidates: list[Candidate]
     rivals: list[Mixture]  # the best of each covariance form
 
 
 def select(
-    models: Mapping[str | None, Model],
+    models: Mapping[str | None, ModelSpec],
     rows: Rows,
     sizes: range,
     criterion: str,
@@ -59,56 +59,55 @@ def select(
 
     Starts meet on a sample, and the best of them is then taken to all the rows.
     """
-    learners = {form: model.learner(rows) for form, model in models.items()}
-    first = list(learners.values())[-1]  # the cheapest form
-    check_rows(first, sizes[0], plan)
-    whole = Problem(first, rows, 1)
-    sample = sampled(whole, max(_SAMPLE, 20 * rows.columns), rng)
+    steps = {form: model.em_step(rows, sizes[0]) for form, model in models.items()}
+    cheapest = list(steps)[-1]
+    check_rows(steps[cheapest], plan)
+    sample = sampled(
+        steps[cheapest].on(rows, 1), max(effort.SIZE_ROWS, 20 * rows.columns), rng
+    ).rows
     found: dict[Candidate, Run] = {}
-    smaller: dict[str | None, Groups] = {}
+    smaller: dict[str | None, FittedModel] = {}
 
     def rank(candidate: Candidate) -> tuple[bool, float]:
         return not candidate.sound, getattr(candidate, criterion)
 
-    def record(run: Run, form: str | None) -> None:
-        k = run.problem.k
-        if sample is not whole:
-            run = Run(whole.resized(learners[form], k), run.mixture, plan.algorithm)
-            slight = 1 + 0.02 * run.mixture.n_parameters / k  # nats, beside a component's penalty
-            run.advance(min(plan.max_iter, 15), slight / rows.size)
+    def record(run: Run, form: str | None) -> tuple[bool, float]:
+        k = run.em.k
+        if sample is not rows:
+            run = Run(steps[form].on(rows, k), run.mixture, plan.algorithm)
+            most, tol = effort.SIZE_ON_ALL.within(plan.max_iter)
+            run.advance(most, (1 + tol * run.mixture.n_parameters / k) / rows.size)
         new = _judged(run, form, shift)
         old = next((candidate for candidate in found if candidate[:2] == new[:2]), None)
         if old is None or rank(new) < rank(old):
             found.pop(old or new, None)
             found[new] = run
+        return rank(new)
 
-    for k in sizes:
-        for form, learner in learners.items():
-            own = [candidate for candidate in found if candidate.covariance == form]
-            if k == 1 and form == "tied":  # the same as "full"
-                continue
-            if own and k > min(own, key=rank).n_components + _PATIENCE:
-                continue
-            if learner is not first and rows.size < k * learner.least_rows:
-                continue
-            learner.check_size(k)
-            problem = sample.resized(learner, k)
-            if len(sizes) == 1 and k > 1 and plan.n_init is None:  # there is time for a full search
-                search = Search(problem, plan.algorithm, plan.max_iter, rng, progress)
-                start = min(search.explore().runs, key=_has_thin_group).mixture
-                run = Run(problem, start, plan.algorithm)
-                run.advance(*_limits(problem, plan))
-            else:
-                run = _on_sample(problem, smaller.get(form), plan, rng, progress)
-            smaller[form] = Groups.of(models[form], run.mixture)
-            record(run, form)
+    def attempt(k: int, form: str | None) -> tuple[bool, float] | None:
+        em = steps[form].on(sample, k)
+        if k == 1 and form == "tied":  # the same as "full"
+            return None
+        if form != cheapest and em.is_thin:
+            return None
+        em.emission.check(k)
+        if len(sizes) == 1 and k > 1 and plan.n_init is None:  # there is time for a full search
+            search = Search(em, plan.algorithm, plan.max_iter, rng, progress)
+            leaders = search.confirm(search.improve(search.explore()))
+            run = Run(em, min(leaders.runs, key=_has_thin_group).mixture, plan.algorithm)
+        else:
+            run = _started(em, smaller.get(form), plan, rng, progress)
+        smaller[form] = FittedModel.of(models[form], run.advance(*_limits(em, plan)).mixture)
+        return record(run, form)
+
+    search_sizes(sizes, attempt, list(steps), effort.SIZE_PATIENCE)
     best, last = min(found, key=rank), None
     while best is not last and best.n_components > sizes[0]:  # it may hold a spare component
-        problem = sample.resized(learners[best.covariance], best.n_components - 1)
-        record(_pruned(problem, found[best].mixture, plan), best.covariance)
+        em = steps[best.covariance].on(sample, best.n_components - 1)
+        record(_pruned(em, found[best].mixture, plan), best.covariance)
         best, last = min(found, key=rank), best
     run = found[best].advance(plan.max_iter, plan.tol)
-    run, model = without_needless_strays(run, models[best.covariance], plan)
+    run, model = without_needless_background(run, models[best.covariance], plan)
     final = _judged(run, best.covariance, shift)
     rivals = {c.covariance: found[c].mixture for c in sorted(found, key=rank, reverse=True)}
     tried = [final if candidate is best else candidate for candidate in found]
@@ -116,100 +115,93 @@ def select(
     return Choice(run, model, tried, list(rivals.values()))
 
 
-def without_needless_strays(run: Run, model: Model, plan: Plan) -> tuple[Run, Model]:
+def without_needless_background(run: Run, model: ModelSpec, plan: Plan) -> tuple[Run, ModelSpec]:
     """A background gains a little on any data. Unless BIC favours its weight, that is held at half
     a row's, which is still enough for a few typos."""
     if model.background is None:
         return run, model
-    fitted, size, fixed = run.mixture, run.problem.rows.size, replace(model, most_stray=0)
-    problem = run.problem.resized(fixed.learner(run.problem.rows), run.problem.k)
-    other = Run(problem, problem.step(fitted).mixture, plan.algorithm)
-    other.advance(min(plan.max_iter, 30), 0.05 / size)
+    fitted, size, fixed = run.mixture, run.em.rows.size, replace(model, most_background=0)
+    em = replace(run.em, assignment=fixed.assignment(run.em.rows))
+    other = Run(em, em.step(fitted).mixture, plan.algorithm)
+    other.advance(*effort.WITHOUT_BACKGROUND.within(plan.max_iter).per_row(size))
     if 2 * size * (run.objective - other.objective) > math.log(size):
         return run, model
     return other.advance(plan.max_iter, plan.tol), fixed
 
 
-def _on_sample(
-    problem: Problem,
-    smaller: Groups | None,
+def _started(
+    em: EMStep,
+    smaller: FittedModel | None,
     plan: Plan,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Run:
-    steps, tol = _limits(problem, plan)
-    if problem.k == 1:
-        return Run(problem, problem.maximise(problem.learner.pooled), plan.algorithm).advance(
-            steps, tol
-        )
-    search = Search(problem, plan.algorithm, min(steps, 20), rng, progress)
-    seeder, count = Seeder(problem), plan.n_init or _STARTS
+    if em.k == 1:
+        return Run(em, em.maximise(em.emission.pooled), plan.algorithm)
+    limits = effort.SIZE_START.within(plan.max_iter)
+    search = Search(em, plan.algorithm, limits.steps, rng, progress)
+    seeder, count = Seeder(em), plan.n_init or effort.SIZE_STARTS
     starts = [partial(seeder.start, number) for number in range(count)]
     if smaller is not None:
         starts += _growths(smaller, seeder)
-    found = search.restarts(lambda number, rng: starts[number](rng), len(starts), 1e-3)
-    return found.runs[0].advance(steps, tol)
+    return search.restarts(lambda number, rng: starts[number](rng), len(starts), limits.tol).runs[0]
 
 
-def _pruned(problem: Problem, larger: Mixture, plan: Plan) -> Run:
+def _pruned(em: EMStep, larger: Mixture, plan: Plan) -> Run:
     """From a fit with one more component, less the one that is missed the least."""
 
     def without(j: int) -> Run:
         kept = np.delete(np.arange(len(larger)), j)
         weights = larger.weights[kept] + larger.weights[j] / len(kept)
-        start = Mixture.unchecked(weights, larger.components[kept])
-        return Run(problem, start, plan.algorithm).advance(2, 0)
+        start = unchecked_mixture(weights, larger.components[kept])
+        return Run(em, em.assignment.arranged(start), plan.algorithm).advance(*effort.PRUNING)
 
     best = max(map(without, range(len(larger))), key=lambda run: run.objective)
-    return best.advance(*_limits(problem, plan))
+    return best.advance(*_limits(em, plan))
 
 
-def _limits(problem: Problem, plan: Plan) -> tuple[int, float]:
-    return min(plan.max_iter, 100), 0.05 / min(problem.learner.rows.size, _SAMPLE)
+def _limits(em: EMStep, plan: Plan) -> effort.Limits:
+    size = min(em.emission.rows.size, effort.SIZE_ROWS)
+    return effort.SIZE_ON_SAMPLE.within(plan.max_iter).per_row(size)
 
 
-def _growths(smaller: Groups, seeder: Seeder) -> list[Any]:
-    """Starts that build on a smaller fit: its best split, and fresh ones without its strays."""
-    problem, rows = seeder.problem, seeder.problem.rows
-    labels = smaller.mixture.labels(rows)
+def _growths(smaller: FittedModel, seeder: Seeder) -> list[Any]:
+    """Starts that build on a smaller fit: its best split, and fresh ones without its outliers."""
+    em, rows = seeder.em, seeder.em.rows
+    labels = scorer(smaller.mixture).labels(rows)
 
     def split(rng: np.random.Generator) -> Mixture:
-        summaries = [problem.summarise_labels(labels)]
+        summaries = [em.summarise_labels(labels)]
         for j in np.flatnonzero(np.bincount(labels) > 1):
             among, divided = np.flatnonzero(labels == j), labels.copy()
             sides = seeder.partition(among, rows.block_weights()[among], 2, 0, rng)
-            divided[among[sides == 1]] = problem.k - 1
-            summaries.append(problem.summarise_labels(divided))
-        return problem.maximise(
-            max(summaries, key=lambda s: complete_log_likelihoods(problem, s).sum())
-        )
+            divided[among[sides == 1]] = em.k - 1
+            summaries.append(em.summarise_labels(divided))
+        return em.maximise(max(summaries, key=lambda s: complete_log_likelihoods(em, s).sum()))
 
-    grouped = np.flatnonzero(smaller.stray_probabilities(rows) < 0.5)
-    if not problem.k <= len(grouped) < len(rows) - 1:
+    grouped = np.flatnonzero(smaller.background_probabilities(rows) < 0.5)
+    if not em.k <= len(grouped) < len(rows) - 1:
         return [split]
-    trimmed = Seeder(Problem(problem.learner, rows.take(grouped), problem.k))
+    trimmed = Seeder(em.on(rows.take(grouped)))
 
-    def without_strays(number: int, rng: np.random.Generator) -> Mixture:
+    def without_outliers(number: int, rng: np.random.Generator) -> Mixture:
         found = trimmed.start(number, rng)
-        return Mixture.unchecked(found.weights * (1 - smaller.stray), found.components)
+        return unchecked_mixture(found.weights * (1 - smaller.background), found.components)
 
-    return [split, partial(without_strays, 0), partial(without_strays, 1)]
+    return [split, partial(without_outliers, 0), partial(without_outliers, 1)]
 
 
 def _has_thin_group(run: Run) -> bool:
     """Whether a component has so few rows that it may fit them by chance."""
-    learner = run.problem.learner
-    members = run.mixture.weights * learner.rows.size
-    is_short = members < 2 * learner.least_rows - 0.5
+    emission = run.em.emission
+    members = run.mixture.weights * emission.rows.size
+    is_short = members < 2 * emission.least_rows - 0.5
     return bool((is_short | (run.collapsed() & (members < _FEW))).any())
 
 
 def _judged(run: Run, form: str | None, shift: float) -> Candidate:
-    problem, mixture = run.problem, run.mixture
-    learner, n = problem.learner, problem.learner.rows.size
-    count = mixture.n_parameters + bool(learner.background and learner.most_stray)
-    soft, hard = run.objective + shift, problem.expect(mixture, hard=True)[0] + shift
-    sound = problem.k == 1 or not _has_thin_group(run)
-    return Candidate(
-        problem.k, form, n * soft, count, bic(soft, n, count), bic(hard, n, count), sound
-    )
+    em, mixture = run.em, run.mixture
+    n, count = em.emission.rows.size, em.n_parameters(mixture)
+    soft, hard = run.objective + shift, em.expect(mixture, hard=True)[0] + shift
+    sound = em.k == 1 or not _has_thin_group(run)
+    return Candidate(em.k, form, n * soft, count, bic(soft, n, count), bic(hard, n, count), sound)

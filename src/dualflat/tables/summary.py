@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dualflat.mixtures.mixture import scorer
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import Message, Setting
 from dualflat.tables import profiles, remarks
 from dualflat.tables.columns import Column, level_title
-from dualflat.tables.groups import Groups
-from dualflat.tables.resampling import Evidence
+from dualflat.tables.groups import FittedModel
+from dualflat.tables.resampling import RetainedSample
 
 STABLE = 0.75  # Hennig's rule of thumb (2007)
 
@@ -70,22 +71,22 @@ class Summary:
 
 
 def summarise(
-    groups: Groups,
-    evidence: Evidence,
+    groups: FittedModel,
+    retained: RetainedSample,
     columns: Sequence[Column],
     count: int,
     rng: np.random.Generator,
 ) -> Summary:
     """`columns` are in the mixture's order, and `count` is the number of resamples."""
-    mixture, rows = groups.mixture, evidence.rows
+    mixture, rows = groups.mixture, retained.rows
     values, unknown = profiles.profile(mixture, groups.logged), np.full(len(mixture), np.nan)
     errors, source, overlaps = (unknown, [x * np.nan for x in values]), "", (unknown,)
     if count:
-        fits, overlaps = zip(*evidence.bootstrap(groups, count, rng), strict=True)
+        fits, overlaps = zip(*retained.bootstrap(groups, count, rng), strict=True)
         informed = profiles.informed_errors(groups, rows)
         errors = informed or profiles.resampled_errors(groups, fits, np.array(overlaps))
         source = "the observed information" if informed else f"{len(fits)} resamples"
-    shrink = (rows.size / evidence.size) ** 0.5  # errors on a sample, to those on all the rows
+    shrink = (rows.size / retained.size) ** 0.5  # errors on a sample, to those on all the rows
     profile = {
         column.name: Estimate(
             value,
@@ -94,18 +95,18 @@ def summarise(
         )
         for column, value, error in zip(columns, values, errors[1], strict=True)
     }
-    p_value = evidence.p_value(groups, count - 1, rng) if count and len(mixture) > 1 else None
+    p_value = retained.p_value(groups, count - 1, rng) if count and len(mixture) > 1 else None
     weights, stability = Estimate(mixture.weights, shrink * errors[0]), np.mean(overlaps, axis=0)
-    strays = float(np.average(groups.stray_probabilities(rows), weights=rows.weights))
-    summary = Summary(evidence.size, weights, profile, stability, p_value, strays, source)
-    summary.notes.extend(_notes(summary, groups, evidence, columns))
+    outliers = float(np.average(groups.background_probabilities(rows), weights=rows.weights))
+    summary = Summary(retained.size, weights, profile, stability, p_value, outliers, source)
+    summary.notes.extend(_notes(summary, groups, retained, columns))
     return summary
 
 
 def _notes(
-    summary: Summary, groups: Groups, evidence: Evidence, columns: Sequence[Column]
+    summary: Summary, groups: FittedModel, retained: RetainedSample, columns: Sequence[Column]
 ) -> Iterator[str]:
-    k, rows = len(groups.mixture), evidence.rows
+    k, rows = len(groups.mixture), retained.rows
     if summary.p_value is not None:
         verdict = "needed" if summary.p_value <= 0.05 else "not shown to be needed"
         yield f"Against {k - 1} group(s), {k} are {verdict}: bootstrap p = {summary.p_value:.2g}"
@@ -115,17 +116,17 @@ def _notes(
         yield f"About {summary.background * summary.size:,.0f} row(s) belong to no group"
     if rows.weights is not None:
         taken, other = "frequencies; if they are not", "sampling"
-        if not evidence.is_counted:
+        if not retained.is_counted:
             taken = (
                 f"sampling weights, of effective size {summary.size:,.0f}; if they are frequencies"
             )
             other = "frequency"
         yield Message(f"Weights are taken as {taken}, pass ", Setting("weight_type", other))
-    if rows.size < 0.99 * evidence.size:
+    if rows.size < 0.99 * retained.size:
         yield f"Stability, the test and these notes rest on {len(rows):,} of the rows"
     if not rows.is_sparse:
         labels, weights = (
-            groups.mixture.labels(rows),
+            scorer(groups.mixture).labels(rows),
             rows.frequencies(),
         )
         for column, x in zip(columns, rows.exact.table.T, strict=True):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dualflat.data.schema import Values
-from dualflat.engine.rows import GOLDEN
-from dualflat.engine.sources.census import Landmarks
+from dualflat.engine.sampling import uniforms
+from dualflat.engine.sources.full_data import sample_size, weights_of
+from dualflat.engine.sources.marks import ExtremeRows
 from dualflat.engine.sources.source import Chunk, Source
-from dualflat.engine.sources.whole import sample_size, weights_of
 from dualflat.numeric.arrays import Array
 
 
@@ -44,8 +44,6 @@ def _thinned(size: int, sample: _Sample) -> _Sample:
     """A row's claim depends on its number alone, so the cuts between chunks do not matter."""
     if len(sample.numbers) <= size:
         return sample
-    extremes = Landmarks.of(sample.table, np.arange(len(sample.numbers))).places
-    kept = np.union1d(
-        (sample.numbers * GOLDEN % 1).argpartition(size)[:size], extremes[extremes >= 0]
-    )
+    extremes = ExtremeRows.of(sample.table, np.arange(len(sample.numbers))).places
+    kept = np.union1d(uniforms(sample.numbers).argpartition(size)[:size], extremes[extremes >= 0])
     return _Sample(*(part[kept] for part in sample))

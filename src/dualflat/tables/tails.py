@@ -8,11 +8,11 @@ import numpy as np
 from dualflat.engine.rows import Rows
 from dualflat.families import Multinomial
 from dualflat.families.counts import LEAST_COUNT
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
-from dualflat.tables.groups import Groups
+from dualflat.tables.groups import FittedModel
 from dualflat.tables.profiles import profile
-from dualflat.tables.resampling import Evidence
+from dualflat.tables.resampling import RetainedSample
 
 _FOLDS, _DRAWS = 5, 256
 _GRID = 1 / 256  # of a deviation. An exact surprise could be solved for its row's value
@@ -29,9 +29,11 @@ class Tails:
     worded: tuple[int, ...]  # the columns in which an unseen category counts as missing
 
     @classmethod
-    def of(cls, groups: Groups, evidence: Evidence, worded: tuple[int, ...] = ()) -> Self:
-        tails, unit = cls([], [], [], worded), evidence.rows.size / evidence.rows.total_weight
-        for mixture, held in evidence.folds(groups, _FOLDS, np.random.default_rng(0)):
+    def of(
+        cls, groups: FittedModel, retained: RetainedSample, worded: tuple[int, ...] = ()
+    ) -> Self:
+        tails, unit = cls([], [], [], worded), retained.rows.size / retained.rows.total_weight
+        for mixture, held in retained.folds(groups, _FOLDS, np.random.default_rng(0)):
             surprises = _surprises(mixture, _familiar(mixture, held, worded))
             surprises = np.ceil(surprises / _GRID) * _GRID
             order = np.argsort(-surprises)[: np.count_nonzero(surprises > -np.inf)]
@@ -74,10 +76,10 @@ def _surprises(mixture: Mixture, rows: Rows, novelties: Array | int = 0) -> Arra
     """
     has_totals = isinstance(mixture.family, Multinomial)
     mean, variance = (_given_totals if has_totals else _given_gaps)(mixture, rows)
-    logs = mixture.log_densities(rows) + novelties * np.log(LEAST_COUNT)
+    logs = scorer(mixture).log_densities(rows) + novelties * np.log(LEAST_COUNT)
     shape = np.maximum(variance, 0.1)
     result = 3 * np.sqrt(shape) * (np.cbrt(1 + (mean - logs) / shape) - 1 + 1 / (9 * shape))
-    if rows.has_gaps:
+    if rows.has_missing:
         result[rows.are_empty & (novelties == 0)] = -np.inf
     return result
 
@@ -86,7 +88,7 @@ def _given_gaps(mixture: Mixture, rows: Rows) -> Array:
     """The mean and variance of the log-density of draws with each row's gaps."""
     draws = np.asarray(mixture.sample(_DRAWS, 0), dtype=float).reshape(_DRAWS, -1)
     patterns, places = np.zeros((1, rows.columns), dtype=bool), np.zeros(len(rows), dtype=np.intp)
-    if rows.has_gaps:
+    if rows.has_missing:
         gaps = np.isnan(rows.exact.table)
         keys = np.ascontiguousarray(np.packbits(gaps, axis=1))  # far quicker to sort than rows
         _, firsts, places = np.unique(keys.view(f"S{keys.shape[1]}").ravel(), True, True)
@@ -95,7 +97,9 @@ def _given_gaps(mixture: Mixture, rows: Rows) -> Array:
     for part in np.array_split(patterns, count):
         table = np.tile(draws, (len(part), 1))
         blanked = Rows(table, actual=np.where(part.repeat(_DRAWS, axis=0), np.nan, table))
-        logs = np.ma.masked_invalid(mixture.log_densities(blanked).reshape(len(part), _DRAWS))
+        logs = np.ma.masked_invalid(
+            scorer(mixture).log_densities(blanked).reshape(len(part), _DRAWS)
+        )
         moments.append(np.array([logs.mean(axis=1), logs.var(axis=1)]))
     return np.hstack(moments)[:, places]
 
@@ -108,7 +112,10 @@ def _given_totals(mixture: Mixture, rows: Rows) -> Array:
     p = mixture.components.params["p"][mixture.sample(_DRAWS, 0, return_labels=True)[1]]
     trials = getattr(mixture.family, "trials", None)
     knots = knots if trials is None else np.array([trials])
-    logs = [mixture.log_densities(Rows(np.random.default_rng(0).multinomial(n, p))) for n in knots]
+    logs = [
+        scorer(mixture).log_densities(Rows(np.random.default_rng(0).multinomial(n, p)))
+        for n in knots
+    ]
     return np.array(
         [np.interp(totals, knots, moment(logs, axis=1)) for moment in (np.mean, np.var)]
     )

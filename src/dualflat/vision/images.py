@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from dualflat.engine.rows import golden_positions
+from dualflat.engine.sampling import even_positions
 from dualflat.estimators.gaussian_mixture import GaussianMixture
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
@@ -64,7 +64,7 @@ class ImageMixture(BaseEstimator):
         shown = None if picture.alpha is None else np.flatnonzero(picture.alpha[::s, ::s])
         n = height * width if shown is None else len(shown)
         most = max(_FEWEST_POINTS, _POINTS_A_COMPONENT * self.n_components)
-        cells = np.arange(n) if n <= 1.5 * most else np.unique(golden_positions(n, most))
+        cells = np.arange(n) if n <= 1.5 * most else np.unique(even_positions(n, most))
         if n < self.n_components:
             what = "pixel(s)" if s == 1 else "patch(es)"
             raise ValueError(

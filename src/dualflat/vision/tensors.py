@@ -13,7 +13,7 @@ from scipy import ndimage, sparse
 
 from dualflat.cluster.spatial import potts
 from dualflat.engine.groups import Groups
-from dualflat.engine.rows import golden_positions
+from dualflat.engine.sampling import even_positions
 from dualflat.engine.threads import gather
 from dualflat.estimators.kmeans import BregmanKMeans
 from dualflat.geometry.named_losses import as_loss
@@ -55,7 +55,7 @@ class _Field:
         if not len(known := np.flatnonzero(self.inside)):
             raise ValueError("the field has no tensor with a positive trace inside its mask")
         # A background of next to nothing may fill most of a scan, and is not what is typical.
-        some = sizes[known[golden_positions(len(known), 5000)]]
+        some = sizes[known[even_positions(len(known), 5000)]]
         self.unit = float(np.median(some[some >= _BACKGROUND * np.quantile(some, 0.9)])) / self.d
         n = len(sizes)
         self.tensors, self.weights = np.empty((n, self.d, self.d)), np.empty(n)
@@ -163,7 +163,7 @@ def segment_tensors(
     own = _Field(field, mask)
     known, flat = np.flatnonzero(own.inside), _LOSS.flat(own.tensors)
     checks.check_number(n_regions, "n_regions", 1, whole=True, below=len(known) + 1)
-    some = known[np.unique(golden_positions(len(known), 20_000))] if len(known) > 20_000 else known
+    some = known[np.unique(even_positions(len(known), 20_000))] if len(known) > 20_000 else known
     model = BregmanKMeans(n_regions, "total_kl", n_init=4, random_state=random_state)
     centres = _LOSS.flat(
         model.fit(own.tensors[some], sample_weight=own.weights[some]).cluster_centers_

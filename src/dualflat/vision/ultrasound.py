@@ -9,13 +9,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dualflat.cluster.spatial import potts
+from dualflat.emissions.dispatch import emission_for
+from dualflat.engine import effort
 from dualflat.engine.rows import Rows
 from dualflat.families import Family
 from dualflat.families.registry import as_family
-from dualflat.mixtures.em import accelerated_em
+from dualflat.fitting.accelerate import accelerated_em
+from dualflat.fitting.em import EMStep
+from dualflat.fitting.run import Run
 from dualflat.mixtures.mixture import Mixture
-from dualflat.mixtures.problem import Problem
-from dualflat.mixtures.run import Run
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.warnings import CollapseWarning, warn
@@ -85,14 +87,12 @@ class SpeckleMixture(BaseEstimator):
         if (n := np.count_nonzero(valid)) < 2 * self.n_components:
             where = "" if mask is None else " in its mask"
             raise ValueError(f"the image has {n} pixel(s) above 0{where}, which is too few")
-        problem = _problem(as_family(self.family), x[valid], self.n_components)
+        em = _em(as_family(self.family), x[valid], self.n_components)
         logs = self._sums(np.log(np.where(valid, x, 1)))[valid] / self._sums(valid)[valid]
-        fits = [
-            self._refined(problem, start, x, valid) for start in _starts(logs, self.n_components)
-        ]
+        fits = [self._refined(em, start, x, valid) for start in _starts(logs, self.n_components)]
         mixture = max(fits, key=lambda fit: fit[0])[1]
         labels = self._labels(mixture, x, valid, inside)[valid]
-        mixture = problem.maximise(problem.summarise_labels(labels))
+        mixture = em.maximise(em.summarise_labels(labels))
         if not mixture.weights.all():
             warn(
                 f"only {np.count_nonzero(mixture.weights)} tissue(s) were found; the rest have "
@@ -128,11 +128,9 @@ class SpeckleMixture(BaseEstimator):
         found = np.full((*windows.shape[:2], k * (1 + len(family.parameters))), np.nan)
         for place in np.ndindex(windows.shape[:2]):
             if len(echoes := np.sort(windows[place][windows[place] > 0])) >= size * size / 2:
-                problem = _problem(family, echoes, k)
-                start = problem.maximise(
-                    problem.summarise_labels(np.arange(len(echoes)) * k // len(echoes))
-                )
-                m = Run(problem, start, accelerated_em).advance(20, 1e-3).mixture
+                em = _em(family, echoes, k)
+                start = em.maximise(em.summarise_labels(np.arange(len(echoes)) * k // len(echoes)))
+                m = Run(em, start, accelerated_em).advance(*effort.SPECKLE_WINDOW).mixture
                 found[place] = np.array([m.weights, *m.components.values])[
                     :, m.components.mean().argsort()
                 ].ravel()
@@ -140,13 +138,11 @@ class SpeckleMixture(BaseEstimator):
             np.minimum(found[..., k : 2 * k], _MOST_SHAPE, out=found[..., k : 2 * k])
         return found
 
-    def _refined(
-        self, problem: Problem, labels: Array, x: Array, valid: Array
-    ) -> tuple[float, Mixture]:
+    def _refined(self, em: EMStep, labels: Array, x: Array, valid: Array) -> tuple[float, Mixture]:
         """Tissues and their regions are fitted in turn. The score is the likelihood less the
-        borders."""
+        borders. This is no Lloyd's iteration, since a pixel's label depends on its window."""
         for _ in range(_ROUNDS):
-            mixture = problem.maximise(problem.summarise_labels(labels))
+            mixture = em.maximise(em.summarise_labels(labels))
             last, labels = labels, (everywhere := self._windowed(mixture, x, valid)[1])[valid]
             if np.count_nonzero(labels != last) <= len(labels) // 2000:
                 break
@@ -225,6 +221,6 @@ def _grey(image: Any) -> Array:
     return grey if pixels.shape[2] % 2 else grey * (pixels[..., -1] > 0)
 
 
-def _problem(family: Family, x: Array, k: int) -> Problem:
+def _em(family: Family, x: Array, k: int) -> EMStep:
     rows = Rows(x[:, None])
-    return Problem(family.learner(rows), rows, k)
+    return EMStep(emission_for(family, rows), rows, k)

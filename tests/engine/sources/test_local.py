@@ -11,14 +11,14 @@ from scipy import sparse
 from source_cases import CASES, N, assert_same, case, fitted, k_means
 
 from dualflat import BregmanKMeans, Chunks, GaussianMixture, MixtureModel, MixtureOutlierDetector
-from dualflat.engine.sources import whole
+from dualflat.engine.sources import full_data
 
 CUTS = [0, 1, 1, 250, 251, 600]
 
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr(whole, "_ROWS", 2000)
+    monkeypatch.setattr(full_data, "_ROWS", 2000)
 
 
 @pytest.mark.parametrize("name", CASES)

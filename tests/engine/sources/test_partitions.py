@@ -14,7 +14,7 @@ from source_cases import N, assert_same, case, fitted, k_means
 
 from dualflat import GaussianMixture, MixtureModel, load
 from dualflat.cli.app import app
-from dualflat.mixtures.problem import Problem
+from dualflat.fitting.em import EMStep
 
 SIZES = (1, 0, 399, N - 400)
 # Dask leaves sockets to the garbage collector when a worker dies.
@@ -95,7 +95,7 @@ def test_the_command(name, client, tmp_path, monkeypatch):
 def test_killing_a_worker_changes_nothing(client, monkeypatch):
     model, X, weights = case("full", True, True)
     spread = da.from_array(X, (100, 3))
-    expected, steps, step = fitted(model, spread, weights), [], Problem.step
+    expected, steps, step = fitted(model, spread, weights), [], EMStep.step
 
     def fatal(*arguments):
         if len(steps) == 2:
@@ -103,7 +103,7 @@ def test_killing_a_worker_changes_nothing(client, monkeypatch):
         steps.append(None)
         return step(*arguments)
 
-    monkeypatch.setattr(Problem, "step", fatal)
+    monkeypatch.setattr(EMStep, "step", fatal)
     before = set(client.run(os.getpid).values())
     np.testing.assert_equal(fitted(model, spread, weights), expected)
     assert before - set(client.run(os.getpid).values())

@@ -161,9 +161,16 @@ KINDS: dict[str, Kind] = {
         "tables.columns.Column", _public("name family reason levels step low high whole")
     ),
     "Layout": Kind("tables.layout.Layout", _public("columns")),
-    "Groups": Kind("tables.groups.Groups", _public("model mixture stray logged")),
-    "Model": Kind("tables.groups.Model", _public("family background rounding most_stray")),
-    "Background": Kind("tables.strays.Background", _public("supports centres scales frequencies")),
+    "Groups": Kind(
+        "tables.groups.FittedModel", _public("model mixture logged") | {"stray": "background"}
+    ),
+    "Model": Kind(
+        "tables.groups.ModelSpec",
+        _public("family background rounding") | {"most_stray": "most_background"},
+    ),
+    "Background": Kind(
+        "tables.background.Background", _public("supports centres scales frequencies")
+    ),
     "Rounding": Kind("families.scale.Rounding", _public("steps logged")),
     "Tails": Kind("tables.tails.Tails", _public("mixtures surprises beyond worded")),
     "Candidate": Kind(

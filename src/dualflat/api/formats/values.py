@@ -16,7 +16,7 @@ from dualflat.geometry.named_losses import as_loss
 from dualflat.geometry.registry import GENERATORS
 from dualflat.geometry.simplex import OnSimplex
 from dualflat.io.archive import Unavailable
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.neighbors.index import Index
 from dualflat.numeric.domains import Domain
 
@@ -92,7 +92,7 @@ def _sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any
 
 def _mixture(weights: Any, components: Distribution) -> Mixture:
     """The weights stay as they were: those of a fit with a background sum to less than 1."""
-    return Mixture.unchecked(weights, Mixture(weights, components).components)
+    return unchecked_mixture(weights, Mixture(weights, components).components)
 
 
 def _named(*names: str) -> Callable[[Any], dict[str, Any]]:

@@ -108,7 +108,7 @@ def share(table: Array, weights: Array, cutoff: float, totals: Array, labels: Ar
 
 
 @kernel(writes(2), writes(1), reads(1))
-def concede(table: Array, totals: Array, rival: Array) -> None:
+def add_background(table: Array, totals: Array, rival: Array) -> None:
     """After `share`, give one more score its part of each row."""
     kept = np.empty(len(totals))
     for i in range(len(totals)):

@@ -22,7 +22,7 @@ def checksum(bits: Array, numbers: Array) -> int:
 
 
 @kernel(reads(2), reads(1, types.int64), writes(2), writes(2, types.int64))
-def find_landmarks(x: Array, numbers: Array, scores: Array, places: Array) -> None:
+def find_extremes(x: Array, numbers: Array, scores: Array, places: Array) -> None:
     """For each column, the first row with its least value, with its greatest, and with a gap."""
     for i in range(len(x)):
         for c in range(x.shape[1]):

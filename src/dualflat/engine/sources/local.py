@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dualflat.engine.rows import Rows
-from dualflat.engine.sources.census import Census, check_unchanged, mark_of
 from dualflat.engine.sources.chunks import Chunks
+from dualflat.engine.sources.marks import check_unchanged, mark_of
 from dualflat.engine.sources.source import (
     Chunk,
     Merge,
@@ -19,6 +19,7 @@ from dualflat.engine.sources.source import (
     merged,
     with_data,
 )
+from dualflat.engine.totals import RowTotals
 from dualflat.io.spool import Spool
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import is_tensor, on_host
@@ -56,19 +57,17 @@ class Sequential(Source):
 
     def converted(self, function: Callable[[Any], Any], is_costly: bool) -> Source:
         convert = functools.partial(with_data, function)
-        before: Census | None = None
+        before: RowTotals | None = None
 
         def items() -> Iterator[Chunk]:
             """A costly source is spooled, after which nothing else would see it change."""
             nonlocal before
-            now = Census(0, 0, 0, True)
+            now = RowTotals(0, 0, 0, True)
             for chunk in self._items():
                 yield (chunk := in_place(convert, chunk))
                 if is_costly and not self.has_fixed_types:
                     rows = Rows(np.asarray(chunk.data))
-                    now = now.plus(
-                        Census.of(rows, mark_of(rows, chunk.start + np.arange(len(rows))))
-                    )
+                    now = now.plus(rows.totals(mark_of(rows, chunk.start + np.arange(len(rows)))))
             check_unchanged(before := before or now, now)
 
         return Sequential(items, is_costly)

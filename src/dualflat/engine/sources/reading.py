@@ -10,8 +10,8 @@ from dualflat.data.schema import Schema, Values
 from dualflat.data.tables import Table, as_table, is_frame
 from dualflat.data.tally import Tally
 from dualflat.engine.rows import Rows
+from dualflat.engine.sources.full_data import weights_of
 from dualflat.engine.sources.source import Chunk, Source
-from dualflat.engine.sources.whole import weights_of
 from dualflat.engine.threads import gather
 from dualflat.numeric import checks
 from dualflat.numeric.messages import DataWarning, Option, Place

@@ -11,7 +11,7 @@ from dualflat.families import Distribution, Family, Independent, Normal, Product
 from dualflat.families.gaussian_forms import has_one_spread, is_gaussian, moments
 from dualflat.mixtures import line
 from dualflat.mixtures.compare.overlap import log_overlaps_with, log_sums
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric import ratios
 from dualflat.numeric.arrays import Array
 
@@ -123,7 +123,7 @@ def _along(m: Mixture, axis: Array) -> Mixture:
     mean, spread = moments(m.components)
     spread = spread[:1] if has_one_spread(spread) else spread
     variance = spread @ axis**2 if spread.ndim == 2 else spread @ axis @ axis
-    return Mixture.unchecked(
+    return unchecked_mixture(
         m.weights, Normal().at(mean=mean @ axis, sd=np.sqrt(variance.clip(1e-300)))
     )
 

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dualflat.families import Product, integration
 from dualflat.mixtures import line
 from dualflat.mixtures.compare.sampling import Draws, Terms, kl_emphasis, per_draw
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric import ratios
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.quadrature import integrate
@@ -103,7 +103,7 @@ def _integrated(terms: Terms, m: Mixture, other: Mixture) -> float | None:
     if name := m.family.location:  # far from the origin, x cannot resolve a narrow component
         origin = m.components.params[name][m.weights.argmax()]
         m, other = (
-            Mixture.unchecked(own.weights, own.components.shifted(-origin)) for own in (m, other)
+            unchecked_mixture(own.weights, own.components.shifted(-origin)) for own in (m, other)
         )
 
     def function(u: Array) -> Array:

@@ -7,7 +7,7 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.families import Distribution, Gaussian
 from dualflat.families.gaussian_forms import has_one_spread, is_gaussian, moments
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric.arrays import Array, compact
 
 _SIDE = 512
@@ -20,7 +20,7 @@ def log_overlaps_with(p: Distribution, m: Mixture) -> Array:
         mean, spread = moments(m.components)
         wider = np.broadcast_to(compact(spread, spread.ndim - 1) + own[1][0], spread.shape)
         members = Distribution(Gaussian("full" if spread.ndim == 3 else "diag"), (mean, wider))
-        return Mixture.unchecked(m.weights, members).log_densities(Rows(own[0]))
+        return scorer(unchecked_mixture(m.weights, members)).log_densities(Rows(own[0]))
     return _by_mixture(p, m.components, m.log_weights, np.array([0]))[:, 0]
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualflat.cluster.seeding import positions_at
 from dualflat.engine import sweep
 from dualflat.engine.forms import Affine
 from dualflat.engine.rows import Rows
+from dualflat.engine.sampling import positions_at
 from dualflat.families import information
 from dualflat.mixtures.draws import draw_from, even_draws, even_sources
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric.arrays import Array
 
 Terms = Callable[[Array, Array], Array]  # an integrand of degree 1, from two log-masses
@@ -39,7 +39,7 @@ class Draws:
     def logs(self, m: Mixture) -> Array:
         """log m(x), but for a term that is the same for every mixture."""
         if not self._are_statistics:
-            return m.log_densities(self._rows)
+            return scorer(m).log_densities(self._rows)
         theta = m.components.natural
         bias = m.log_weights - m.family.log_normalizer(theta)
         return sweep.log_totals(self._rows, Affine(information.flat(m.components, theta), bias))
@@ -68,9 +68,9 @@ def kl_emphasis(m: Mixture, other: Mixture, rng: np.random.Generator) -> Array:
     most = max(500, 200_000_000 // len(m))
     if len(other) > most:  # a thinner one can only add emphasis
         kept = np.unique(positions_at(other.weights, (np.arange(most) + 0.5) / most))
-        other = Mixture.unchecked(other.weights[kept], other.components[kept])
+        other = unchecked_mixture(other.weights[kept], other.components[kept])
     x = draw_from(m.components, np.arange(len(m)), rng)
     with np.errstate(all="ignore"):
-        theirs = other.log_densities(Rows(x.reshape(len(m), -1)))
+        theirs = scorer(other).log_densities(Rows(x.reshape(len(m), -1)))
         sizes = np.nan_to_num(m.log_weights + m.components.logpdf(x) - theirs).clip(0, 1e30)
     return 1 + sizes / (m.weights @ sizes + 0.01)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from dualflat.cluster.seeding import plus_plus
+from dualflat.engine.effort import SHAPE_CLUSTER_STEPS
 from dualflat.mixtures.compare import overlap, turning
 from dualflat.numeric.arrays import Array
 
@@ -28,10 +29,10 @@ def losses(centres: Array, members: Array) -> tuple[Array, Array]:
 
 
 def soft_clusters(
-    members: Array, k: int, rng: np.random.Generator, steps: int = 8
+    members: Array, k: int, rng: np.random.Generator, steps: int = SHAPE_CLUSTER_STEPS
 ) -> tuple[Array, Array]:
     """The harmonics of up to k t-centres, and each member's likeliest. Members turn to suit
-    each."""
+    each, which no emission allows, so this is no `Run`."""
     seeds = plus_plus(
         lambda which: losses(members[which], members)[0], np.ones(len(members)), k, rng, 3
     )

@@ -8,13 +8,14 @@ import numpy as np
 
 from dualflat.comparison import divergences
 from dualflat.comparison.centroids import centroids
+from dualflat.emissions.dispatch import scoring_for
+from dualflat.emissions.gaussian_scoring import GaussianScoring
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
 from dualflat.families import Distribution, Gaussian, information
-from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.geometry.divergences import Measure
 from dualflat.geometry.losses import Divergence
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.domains import REAL
@@ -33,7 +34,7 @@ def centre_kind(divergence: str, side: str) -> str | float:
 def grouped(m: Mixture, labels: Array, how: str | float = "right") -> Mixture:
     """One component for each label, of which none is unused."""
     groups = Groups(labels, m.weights, int(labels.max()) + 1)
-    return Mixture.unchecked(groups.totals(), centres_of(m.components, groups, how))
+    return unchecked_mixture(groups.totals(), centres_of(m.components, groups, how))
 
 
 def centres_of(p: Distribution, groups: Groups, how: str | float) -> Distribution:
@@ -55,7 +56,7 @@ class MemberLoss(Divergence):
         self._like, self._how, self.is_sided = like, how, how in ("left", "right")
         self._edges = [0, *itertools.accumulate(value[0].size for value in like.values)]
         # A screen averages rows, which for Gaussians gives members again.
-        self.is_affine = how == "right" and issubclass(like.family.learner_type, GaussianLearner)
+        self.is_affine = how == "right" and isinstance(scoring_for(like.family), GaussianScoring)
         if how == "model":
             _widths(like)
 
@@ -103,9 +104,9 @@ class MemberLoss(Divergence):
 
 def _widths(p: Distribution) -> tuple[Array, Array, bool]:
     """Means and standard deviations by column, and whether the columns share theirs."""
-    learner = p.family.learner_type
-    if not issubclass(learner, GaussianLearner) or (
-        (ndim := learner.structure_of(p.family).ndim) == 2 and p.event_shape != (1,)
+    scoring = scoring_for(p.family)
+    if not isinstance(scoring, GaussianScoring) or (
+        (ndim := scoring.structure(p.family).ndim) == 2 and p.event_shape != (1,)
     ):
         raise ValueError(
             f"Fisher-Rao model centroids need normal, diagonal or spherical Gaussian components, "

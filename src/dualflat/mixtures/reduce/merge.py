@@ -10,6 +10,8 @@ import numpy as np
 from dualflat.comparison.centroids import centroids
 from dualflat.comparison.overlaps import packed
 from dualflat.comparison.pairs import member_size
+from dualflat.emissions.dispatch import scoring_for
+from dualflat.emissions.gaussian_scoring import GaussianScoring
 from dualflat.engine.groups import Groups
 from dualflat.engine.kernels.agglomerate import (
     COST,
@@ -25,7 +27,6 @@ from dualflat.engine.kernels.agglomerate import (
 )
 from dualflat.engine.kernels.gaussian_pairs import merge_gaussians
 from dualflat.families import Distribution
-from dualflat.families.gaussian_learner import GaussianLearner
 from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array
 
@@ -63,17 +64,17 @@ def most_to_merge(p: Distribution) -> int:
 
 
 def _has_kernel(p: Distribution) -> bool:
-    learner = p.family.learner_type
-    return issubclass(learner, GaussianLearner) and learner.structure_of(p.family).ndim > 0
+    scoring = scoring_for(p.family)
+    return isinstance(scoring, GaussianScoring) and scoring.structure(p.family).ndim > 0
 
 
 def greedy_merges(weights: Array, p: Distribution, k: int = 1) -> Merges:
     """The merges that leave k of these components, none of which has weight 0."""
-    n, learner = len(p), p.family.learner_type
+    n = len(p)
     bounds, links = np.full((3, n), -np.inf), np.full((3, n), -1)
     request = np.array([0 if n > k else DONE, -1, 1, 0, n - k])
     if _has_kernel(p):
-        mean, spread = learner.moments(p)  # type: ignore[attr-defined]
+        mean, spread = scoring_for(p.family).moments(p)  # type: ignore[attr-defined]
         logs = linalg.log_det(spread) if spread.ndim == 3 else np.log(spread).sum(axis=1)
         state = np.ascontiguousarray(np.vstack([weights, logs, packed(mean, spread).T]))
         _merge_gaussians(state, mean.shape[1], bounds, links, request)

@@ -1,7 +1,7 @@
 """What simplifying and hierarchies both ask of their arguments."""
 
 from dualflat.families.gaussian_forms import untied
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric import checks
 
 MOST_MERGED = 50_000  # components, past which quadratic time is refused
@@ -20,7 +20,7 @@ def weighty(m: Mixture) -> Mixture:
     """The components of weight above 0, in a family that holds their projections."""
     if not m.family.is_exponential:
         raise ValueError(f"{m.family!r} is no exponential family, so its members cannot be merged")
-    return Mixture.unchecked(m.weights, untied(m.components)).without_zeros()
+    return unchecked_mixture(m.weights, untied(m.components)).without_zeros()
 
 
 def check_mergeable(m: Mixture, job: str) -> None:

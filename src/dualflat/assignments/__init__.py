@@ -1,0 +1,1 @@
+"""p(component | all else): how scores become responsibilities, and those become weights."""

@@ -1,0 +1,34 @@
+"""Free mixing weights, which every other assignment varies."""
+
+import numpy as np
+
+from dualflat.engine import sweep
+from dualflat.engine.forms import Form
+from dualflat.engine.rows import Rows
+from dualflat.engine.summary import Summary
+from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric.arrays import Array
+
+
+class Assignment:
+    """A softmax of the scores, whose bias is the logarithm of the weights."""
+
+    def inference(self, mixture: Mixture, form: Form, rows: Rows) -> sweep.Inference:
+        """The E-step of one block. It may be sent to other processes."""
+        return sweep.softmax
+
+    def update(self, summary: Summary, rows: Rows) -> Array:
+        """The likeliest weights."""
+        total = summary.count.sum()
+        return summary.count / total if total else np.full(len(summary), 1 / len(summary))
+
+    def n_parameters(self, k: int) -> int:
+        return k - 1
+
+    def arranged(self, start: Mixture) -> Mixture:
+        """A start whose components are in no particular order, in the one that suits best."""
+        return start
+
+    def required(self, rows: Rows) -> Array:
+        """The positions of the rows that a sample must have."""
+        return np.empty(0, dtype=np.intp)

@@ -1,0 +1,110 @@
+"""Exponential families that need a little more than the general emission."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import xlogy
+
+from dualflat.emissions.emission import DegenerateComponent
+from dualflat.emissions.exponential import ExponentialEmission
+from dualflat.emissions.scoring import Scoring
+from dualflat.engine.forms import Affine
+from dualflat.engine.rows import Rows
+from dualflat.engine.summary import Summary
+from dualflat.families import Distribution, Family
+from dualflat.families.counts import LEAST_COUNT
+from dualflat.numeric.arrays import Array, Matrix, row_sums
+
+_PULL = 1e-9  # towards the pooled fit, which keeps every η off the unknown boundary
+
+
+class CategoricalScoring(Scoring):
+    def n_parameters(self, components: Distribution) -> int:
+        """Columns share one number of codes. A code that a column never takes is no parameter."""
+        is_taken = components.values[0].max(axis=0) > 10 * LEAST_COUNT
+        return len(components) * int((is_taken.sum(axis=-1) - 1).sum())
+
+
+class CategoricalEmission(ExponentialEmission):
+    scoring = CategoricalScoring()
+
+
+class MultinomialScoring(Scoring):
+    """Scores every count against log p. Unlike θ, that suits any total and a p₀ of 0."""
+
+    def affine(self, components: Distribution) -> tuple[Array, Array]:
+        return components.arguments[1], np.zeros(len(components))
+
+    def largest_term(self, components: Distribution, theta: Array, offset: Array) -> float:
+        total = components.mean()[0].sum()
+        return float(total * np.log1p(total))
+
+    def carriers(self, family: Family, block: Matrix) -> Array:
+        return family.carrier(block)
+
+    def keeps_rows(self, family: Family) -> bool:
+        return True
+
+
+class MultinomialEmission(ExponentialEmission):
+    scoring = MultinomialScoring()
+
+    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
+        return self.exact(Summary(summary.count, np.maximum(summary.mean, LEAST_COUNT)))
+
+    def summary_of(self, members: Distribution) -> Summary:
+        return Summary(np.ones(len(members)), members.mean())
+
+    def exact(self, summary: Summary) -> Distribution:
+        return Distribution(self.family, (summary.mean / summary.mean.sum(axis=1, keepdims=True),))
+
+    def is_possible(self, summary: Summary) -> bool:
+        return True
+
+    def _embeddings(self, rows: Rows) -> list[Array]:
+        return []  # distances between counts mostly measure their totals
+
+    def _peaks(self, smoothing: float, rows: Rows) -> Array:
+        totals = (block := rows.block(keep_sparse=True)).sum(axis=1)
+        return row_sums(lambda x: xlogy(x, x), block) - xlogy(totals, totals)
+
+
+class SphereEmission(ExponentialEmission):
+    """Seeds share one concentration, which makes their divergence the cosine's."""
+
+    @property
+    def _seed_smoothings(self) -> tuple[float, ...]:
+        return (0.5, 0.0) if self._is_wide else (0.0,)
+
+    def _embeddings(self, rows: Rows) -> list[Array]:
+        return []
+
+    def _seeds(self, smoothing: float, rows: Rows) -> Affine:
+        return Affine(rows.block(), np.zeros(len(rows)))
+
+    def _peaks(self, smoothing: float, rows: Rows) -> Array:
+        return np.ones(len(rows))
+
+    @cached_property
+    def _widths(self) -> Array:
+        # Rows are of length 1 only to float32 rounding, which no concentration should resolve.
+        return np.ones(1) if self._is_wide else super()._widths
+
+
+class CustomEmission(ExponentialEmission):
+    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
+        mean = summary.mean + _PULL * (self.pooled.mean - summary.mean)
+        members = self.exact(Summary(summary.count, mean))
+        if not np.isfinite(members.natural).all():
+            raise DegenerateComponent(
+                f"no {self.family.name} fits a component: its rows are all alike, or "
+                f"`gradient` is not the gradient of `log_normalizer`"
+            )
+        return members
+
+    @property
+    def _seed_smoothings(self) -> tuple[float, ...]:
+        return (0.1, 0.5) if self.family.factor.scalar_statistic or self._is_wide else ()
+
+    def _embeddings(self, rows: Rows) -> list[Array]:
+        return super()._embeddings(rows) or [rows.block() - rows.block().mean(axis=0)]

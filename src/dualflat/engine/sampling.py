@@ -1,0 +1,49 @@
+"""Choosing rows: evenly, with no random state, or at random by weight.
+
+Every even sample comes from one sequence, the fractional parts of the multiples of the golden
+ratio. It is in step with no period of the rows, and a row's number alone gives its draw, so a
+sample does not depend on how a table is cut into chunks.
+"""
+
+import numpy as np
+
+from dualflat.numeric.arrays import Array
+
+_GOLDEN = 0.6180339887498949
+
+
+def uniforms(numbers: Array) -> Array:
+    """For each row's number, a stand-in for a uniform draw from [0, 1)."""
+    draws = numbers * _GOLDEN
+    return np.subtract(draws, np.floor(draws), out=draws)
+
+
+def even_positions(n: int, count: int) -> Array:
+    """`count` positions below n, of which a few may repeat."""
+    return (uniforms(np.arange(count)) * n).astype(np.intp)
+
+
+def picked(numbers: Array, chances: Array | float, required: Array) -> Array:
+    """The positions of the rows whose draw is below their chance, or whose number is required."""
+    chosen = np.flatnonzero((uniforms(numbers) < chances) | np.isin(numbers, required))
+    return chosen[numbers[chosen].argsort()]
+
+
+def some_of_each(codes: Array, most: int = 100) -> Array:
+    """The positions of up to `most` rows with each code, spread evenly among that code's rows."""
+    order = codes.argsort(kind="stable")
+    runs = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+    some = [run if len(run) <= most else run[even_positions(len(run), most)] for run in runs]
+    return np.unique(np.concatenate(some))
+
+
+def draw(weights: Array, n: int, rng: np.random.Generator) -> Array:
+    """n positions, with replacement, in proportion to `weights`."""
+    return positions_at(weights, rng.random(n))
+
+
+def positions_at(weights: Array, shares: Array) -> Array:
+    """Where the running total of the weights passes each of these shares of the whole."""
+    cumulative = weights.cumsum()
+    marks = np.minimum(shares * cumulative[-1], np.nextafter(cumulative[-1], 0))
+    return cumulative.searchsorted(marks, side="right")

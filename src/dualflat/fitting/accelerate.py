@@ -1,0 +1,64 @@
+"""SQUAREM (Varadhan and Roland 2008) on the summaries, keeping only leaps that gain."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dualflat.engine.summary import Summary
+from dualflat.fitting.em import EMStep, Step
+from dualflat.mixtures.mixture import Mixture
+
+
+def accelerated_em(em: EMStep, mixture: Mixture) -> Iterator[Step]:
+    first = em.step(mixture)
+    yield first
+    reach = 4.0
+    while True:
+        yield (second := em.step(first.mixture))
+        yield (third := em.step(second.mixture))
+        path = [em.filled(step.summary) for step in (first, second, third)]
+        stride = min(_stride(em, path), reach)
+        ahead = _ahead(em, path, stride)
+        leap = None if ahead is None else em.step(em.maximise(ahead, third.mixture.components))
+        if leap is not None and leap.objective < third.objective:
+            leap = em.step(leap.mixture)  # a long leap often needs one step to recover
+        if leap is not None and leap.objective >= third.objective:
+            first = leap
+            reach *= 4 if stride == reach else 1
+            yield leap
+        else:
+            first = third
+            reach = max(4.0, stride / 4)
+
+
+def _stride(em: EMStep, path: list[Summary]) -> float:
+    """‖first difference‖ / ‖second difference‖, in Fisher's metric so that units do not matter."""
+    weights = [summary.count / (summary.count.sum() or 1) for summary in path]
+    primal, dual = zip(*(em.emission.tangent(summary, path[2]) for summary in path), strict=True)
+
+    def squared_length(a: float, b: float, c: float) -> float:
+        w, p, d = (a * x[0] + b * x[1] + c * x[2] for x in (weights, primal, dual))
+        return float(w @ (w / (weights[2] + 1e-100)) + weights[2] @ np.abs(np.vecdot(p, d)))
+
+    bend = squared_length(1, -2, 1)
+    return (squared_length(-1, 1, 0) / bend) ** 0.5 if bend > 0 else 0.0
+
+
+def _ahead(em: EMStep, path: list[Summary], stride: float) -> Summary | None:
+    """The furthest valid point of the parabola through the path, if there is one."""
+    for _ in range(5):
+        if stride < 1.1:  # a stride of 1 lands on the end of the path
+            break
+        summary = _along(path, stride)
+        alive = path[2].count > 0
+        if np.array_equal(summary.count > 0, alive) and em.emission.is_possible(summary):
+            return summary.with_count(summary.count * alive)
+        stride = (stride + 1) / 2
+    return None
+
+
+def _along(path: list[Summary], stride: float) -> Summary:
+    def point(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return x + 2 * stride * (y - x) + stride**2 * ((z - y) - (y - x))
+
+    return path[0].combine(point, *path[1:])

@@ -1,0 +1,109 @@
+"""A mixture that learns from one chunk after another.
+
+A chunk is seen once, so it gets one step and no loop. The reviews of its sample are ordinary runs.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dualflat.emissions import observations
+from dualflat.emissions.emission import Emission
+from dualflat.engine.effort import STREAM_FIRST, STREAM_REVIEW
+from dualflat.engine.forms import Form
+from dualflat.engine.rows import Rows
+from dualflat.engine.stream import Stream
+from dualflat.engine.summary import Summary
+from dualflat.families import Family
+from dualflat.fitting.criteria import mean_log_likelihood
+from dualflat.fitting.em import EMStep
+from dualflat.fitting.fit import Plan, best_run, concluded
+from dualflat.fitting.progress import Progress
+from dualflat.fitting.ranking import RunRanking
+from dualflat.fitting.run import Run
+from dualflat.mixtures.mixture import Mixture, scorer
+from dualflat.numeric.arrays import Array
+
+_ROWS_A_PARAMETER = 200  # a fit to m rows falls about P / 2m nats a row short
+_FEW_DRAWS = 500  # that show the scale of the rows, and their usual score
+
+
+class MixtureStream(Stream[Mixture]):
+    def __init__(
+        self,
+        first: EMStep,
+        emission: Callable[[Family, Rows], Emission],
+        plan: Plan,
+        rng: np.random.Generator,
+    ) -> None:
+        if not first.emission.has_fixed_width:
+            raise ValueError(
+                f"{first.emission.family!r} has no summary of fixed size, which partial_fit needs; "
+                f"fix its size parameter, or give all the chunks to fit"
+            )
+        wanted = _ROWS_A_PARAMETER * first.k * first.emission.lift(1).width
+        super().__init__(
+            max(20 * first.k, min(max(20_000, wanted), (1 << 23) // first.rows.columns))
+        )
+        self._emission, self._rng = emission, rng
+        self._plan = replace(plan, tol=STREAM_REVIEW.tol, max_iter=STREAM_REVIEW.steps)
+        self._em = first
+
+    def go_on_from(self, mixture: Mixture, weight: float) -> None:
+        """Draws stand for the rows that it was fitted to."""
+        bare = Mixture(mixture.weights, self._em.emission.unpenalised(mixture.components))
+
+        def draws(n: int) -> Rows:
+            return Rows(
+                np.reshape(bare.sample(n, self._rng), (n, -1)) * 1.0, np.full(n, weight / n)
+            )
+
+        few = self.adopt(draws(_FEW_DRAWS))
+        summary = self._em.emission.summary_of(bare.components)
+        self.resume(mixture, summary.with_count(mixture.weights * weight), few, draws)
+
+    @property
+    def resolution(self) -> object:
+        return self._em.emission.resolution
+
+    def collapsed(self) -> Array:
+        emission = self._em.emission
+        assert self._summary is not None
+        return (
+            emission.collapsed_directions(self._em.filled(self._summary)) > emission.flat_directions
+        )
+
+    def form(self, model: Mixture, rows: Rows) -> Form:
+        return scorer(model).form_for(rows)
+
+    def estimate(self, summary: Summary) -> Mixture:
+        return self._em.maximise(summary)
+
+    def adopt(self, sample: Rows) -> Rows:
+        family = self._em.emission.family
+        rows = replace(
+            observations.as_rows(family, observations.of_table(family, sample.table)),
+            weights=sample.weights,
+        )
+        rows = replace(rows, observations=self.weight or rows.size)
+        self._em = EMStep(self._emission(family, rows), rows, self._em.k)
+        return rows
+
+    def refit(self, sample: Rows, is_first: bool, is_exact: bool) -> Mixture | None:
+        em, plan = self._em, self._plan
+        if is_first:
+            run = best_run(em, plan, self._rng, Progress()).advance(*STREAM_FIRST)
+            return concluded(run, plan, is_quiet=True).mixture
+        if em.k == 1 and not em.emission.is_iterative:  # merged summaries are exact
+            return None
+        runs = [Run(em, self.model, plan.algorithm).advance(*STREAM_REVIEW)]
+        if len(sample) >= em.k:
+            runs.append(best_run(em, replace(plan, start=None), self._rng, Progress()))
+        best = RunRanking(runs).best(runs)
+        chance = 0 if is_exact else best.mixture.n_parameters / sample.effective_size
+        return (
+            best.mixture
+            if best.objective - mean_log_likelihood(scorer(self.model), sample) > chance
+            else None
+        )

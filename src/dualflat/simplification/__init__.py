@@ -1,0 +1,1 @@
+"""Fitting a smaller mixture to a larger one."""
