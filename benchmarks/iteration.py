@@ -83,6 +83,23 @@ def measure(name, n, d, k, form):
     return times
 
 
+def heavy_tails(n, d, k, form):
+    """A Gaussian iteration and a t one, timed in turns so that both meet the same machine."""
+    from dualflat import Mixture, MixtureModel, families
+
+    X = data.photograph() if n is None else data.clusters(n, d, k)
+    weights, mean, cov = data.start(X, k, form)
+    starts = (
+        Mixture(weights, families.Gaussian(form).at(mean=mean, cov=cov)),
+        Mixture(weights, families.StudentT(form).at(mean=mean, scale=cov, df=10)),
+    )
+
+    def step(start):
+        return per_step(lambda steps: MixtureModel(init=start, max_iter=steps, tol=0).fit(X))
+
+    return np.median([list(map(step, starts)) for _ in range(3)], axis=0)
+
+
 def product_rate():
     """Float64 operations a second, in a large matrix product on all cores."""
     a = np.random.default_rng(0).random((3000, 3000))
@@ -123,3 +140,7 @@ def main() -> None:
             *(ratio(other[0], ours[0]) for other in others),
             *(ratio(sklearn[i], ours[i]) for i in (1, 2)),
         )
+    header("An iteration of Student's t", "rows × columns, k", "time", "over the Gaussian's")
+    for n, d, k, form, _ in [*CASES, (500_000, 2, 8, "full", 0), (300, 4, 3, "full", 0)]:
+        gaussian, t = isolated(heavy_tails, n, d, k, form)
+        row(f"{n or 273_280:,} × {d}, {k}, {form}", duration(t), f"{t / gaussian:.2f}")

@@ -28,8 +28,9 @@ def member(family, rng, batch=(), d=3):
 
 def mixture_and_rows(family, rng, k=2, n=300):
     components = member(family, rng, (k,))
-    if family == families.Gaussian("tied"):
-        components = family.at(mean=components.mean(), cov=components.cov()[0])
+    if getattr(family, "covariance", None) == "tied":
+        name, matrices = list(components.params.items())[1]
+        components = family.at(**components.params | {name: matrices[0]})
     mixture = Mixture(np.ones(k), components)
     return mixture, np.c_[mixture.sample(n, rng)]
 

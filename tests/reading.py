@@ -14,7 +14,7 @@ def read(X, wanted="any"):
     """Its schema, its columns of numbers and codes, and the warnings."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         source = as_source(Chunks(X) if hasattr(X, "filled_pieces") else X)
-        schema, found, _ = reading.read(source or X, None, Wanted(wanted))
+        schema, found, _ = reading.read(source or X, None, Wanted(wanted))[:3]
         if source:
             found = np.vstack(found.fold(lambda chunk: [np.asarray(chunk.data)], list.__add__))
     return schema, np.asarray(found).T, "\n".join(str(warning.message) for warning in caught)

@@ -20,6 +20,8 @@ CASES = {
         "gaussian",
         lambda x: np.hstack([x, np.random.default_rng(1).normal(size=(N, 30))]),
     ),
+    "t": ("student_t", lambda x: x * np.abs(x) ** 0.5),
+    "diagonal t": (families.StudentT("diag", 4), lambda x: x),
     "log-normal": ("log_normal", lambda x: np.exp(x / 3)),
     "gamma": ("gamma", lambda x: np.exp(x / 3)),
     "poisson": ("poisson", lambda x: np.abs(3 * x).round()),

@@ -50,6 +50,7 @@ MIXTURES = {
     "searched": df.GaussianMixture(3),
     "k-MLE": df.MixtureModel(3, algorithm="kmle", n_init=2),
     "Hartigan": df.MixtureModel(3, algorithm="hartigan", n_init=1),
+    "t": df.MixtureModel(3, "student_t", n_init=2, max_iter=50),
     "automatic": df.MixtureModel("auto", "auto", max_components=3),
 }
 CLASSIFIERS = (
@@ -96,7 +97,7 @@ def test_gaussian_and_automatic_mixtures(name, trouble, seed):
     with outcome(refusal_of(trouble, name == "automatic")):
         model = MIXTURES[name].set_params(random_state=seed).fit(x, sample_weight=weights)
         check_mixture(model, x, weights)
-        if name != "automatic":  # any fit keeps the mean
+        if name not in ("automatic", "t"):  # a Gaussian fit keeps the mean
             mean = np.average(x.astype(float), 0, weights)
             assert_allclose(model.mixture_.mean(), mean, rtol=1e-6)
 

@@ -253,3 +253,29 @@ def test_a_files_categories_meet_a_frames_booleans_and_numbers(run, rng):
     assert load("a").impute(asked).iloc[0].tolist() == [0, False, 2]
     save(MixtureModel(2, "auto", random_state=0).fit(table), "b")
     assert json.loads(run("compare a b --json").out)["jensen_shannon"] < 0.01
+
+
+@pytest.mark.parametrize(
+    ("old", "young", "options", "groups"),
+    [
+        ("old", "young", "", ["old", "young"]),
+        (1, 0, "--family student_t:diag:4", ["0", "1"]),
+        (2, 1, "-k 2", ["1", "2"]),
+        (2, -1, "-k 3 --family gaussian", [None, None, "2"]),
+    ],
+)
+@pytest.mark.parametrize("most_cells", [500, 10**6])
+def test_known_labels(old, young, options, groups, most_cells, run, people, monkeypatch):
+    monkeypatch.setattr(chosen, "_MOST_CELLS", most_cells)
+    known = pd.Series(np.where(people.era == "old", old, young)).where(people.id < 12)
+    lines = people[["height", "score"]].assign(known=known).to_csv(index=False).splitlines()
+    Path("known.csv").write_text("\n".join([*lines[:3], ",,", *lines[3:]]))
+    found = json.loads(run(f"fit known.csv --labels Known {options} --json").out)
+    assert [g["label"] and g["label"].removesuffix(".0") for g in found["groups"]] == groups
+    assert found["groups"][groups.index(str(old))]["profile"]["height"] == pytest.approx(190, abs=1)
+    assert found["columns"][2]["family"] == "labels"
+
+
+def test_more_classes_than_groups(run, people):
+    result = run("fit people.csv --labels era -k 1")
+    assert "--labels finds 2 class(es) in 'era', and -k 1" in " ".join(result.err.split())

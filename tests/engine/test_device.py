@@ -8,7 +8,7 @@ from dualflat import BregmanNeighbors, GaussianMixture, MixtureModel, divergence
 torch = pytest.importorskip("torch")
 device = pytest.importorskip("dualflat.engine.device")
 # Of three methods, how many run on the device. The others need a carrier or a check of the host's.
-EVALUATED = {"poisson": 2, "negative binomial": 0, "product": 0}
+EVALUATED = {"t": 0, "diagonal t": 0, "poisson": 2, "negative binomial": 0, "product": 0}
 
 
 @pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()])
@@ -31,7 +31,7 @@ def calls(monkeypatch):
 def test_a_tensor_gives_the_fit_and_answers_of_an_array(name, has_gaps, tensor, calls):
     model, X, weights = case(name, has_gaps, True)
     assert_same(fitted(model, tensor(X), tensor(weights)), fitted(model, X, weights))
-    is_on_device = not has_gaps and name != "negative binomial"
+    is_on_device = not has_gaps and name not in ("negative binomial", "t", "diagonal t")
     assert (calls.count("sums") >= 5) if is_on_device else not calls
     for method in model.predict, model.predict_proba, model.score_samples:
         answer = method(tensor(X))

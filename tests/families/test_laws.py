@@ -15,11 +15,19 @@ from dualflat.emissions.dispatch import emission_for
 from dualflat.engine.rows import Rows
 from dualflat.families import Independent, Product, VonMises
 
-pytestmark = pytest.mark.parametrize("family", FAMILIES, ids=repr)
+each_family = pytest.mark.parametrize("family", FAMILIES, ids=repr)
+each_exponential_family = pytest.mark.parametrize(
+    "family", [family for family in FAMILIES if family.is_exponential], ids=repr
+)
 
 
 def inner(family, a, b):
     return a * b if family.scalar_statistic else np.vecdot(a, b)
+
+
+def assert_same_members(p, q, rtol):
+    for ours, theirs in zip(p.values, q.values, strict=True):
+        assert_allclose(ours, theirs, rtol=rtol, atol=rtol * 1e-3)
 
 
 def average(p, function):
@@ -42,6 +50,7 @@ def average(p, function):
     return sum(integrate.quad(integrand, a, b, epsabs=1e-11)[0] for a, b in pieces), 1e-7
 
 
+@each_exponential_family
 def test_expectation_is_the_gradient_of_the_log_normalizer(family, rng):
     p = member(family, rng)
     steps = 1e-5 * np.eye(p.natural.size).reshape(-1, *p.natural.shape)
@@ -49,12 +58,14 @@ def test_expectation_is_the_gradient_of_the_log_normalizer(family, rng):
     assert_allclose(rise / 2e-5, np.ravel(p.expectation), rtol=1e-5, atol=1e-7)
 
 
+@each_exponential_family
 def test_coordinate_maps_invert_each_other(family, rng):
     p = member(family, rng, (2, 4))
     assert_allclose(family.from_natural(p.natural).expectation, p.expectation, rtol=1e-9)
     assert_allclose(family.from_expectation(p.expectation).natural, p.natural, rtol=1e-8)
 
 
+@each_exponential_family
 def test_density_has_the_exponential_form(family, rng):
     p = member(family, rng)
     x = p.sample(20, 0).astype(float)
@@ -62,6 +73,7 @@ def test_density_has_the_exponential_form(family, rng):
     assert_allclose(p.logpdf(x), score + family.carrier(x), rtol=1e-10, atol=1e-10)
 
 
+@each_family
 def test_density_matches_scipy(family, rng):
     p = member(family, rng)
     x = p.sample(20, 0)
@@ -75,6 +87,7 @@ def test_density_matches_scipy(family, rng):
     assert_allclose(p.logpdf(x), expected)
 
 
+@each_family
 def test_scipy_gives_the_member_back(family, rng):
     p = member(family, rng)
     p = family.split(p)[-1] if isinstance(family, Product | Independent) else p
@@ -82,6 +95,7 @@ def test_scipy_gives_the_member_back(family, rng):
     assert_allclose(Distribution.from_scipy(p.to_scipy()).logpdf(x), p.logpdf(x))
 
 
+@each_exponential_family
 def test_density_integrates_to_one(family, rng):
     p = member(family, rng)
     q = family.from_expectation(0.8 * p.expectation + 0.2 * member(family, rng).expectation)
@@ -90,6 +104,7 @@ def test_density_integrates_to_one(family, rng):
     assert total == pytest.approx(1, abs=tolerance)
 
 
+@each_exponential_family
 def test_samples_fit_back_and_have_the_stated_moments(family, rng):
     p = member(family, rng)
     x = p.sample(100_000, 0)
@@ -105,6 +120,7 @@ def test_samples_fit_back_and_have_the_stated_moments(family, rng):
         assert_allclose(np.cov(x.T), p.cov(), atol=0.1 * np.max(p.var()))
 
 
+@each_exponential_family
 def test_kl_matches_its_integral_and_its_bregman_form(family, rng):
     p, q = member(family, rng), member(family, rng)
     expected, tolerance = average(p, lambda x: p.logpdf(x) - q.logpdf(x))
@@ -115,12 +131,14 @@ def test_kl_matches_its_integral_and_its_bregman_form(family, rng):
     )
 
 
+@each_exponential_family
 def test_kl_is_never_negative_and_vanishes_on_equal_members(family, rng):
     p = member(family, rng, (30,))
     assert (family.kl(p, family.from_natural(p.natural * (1 + 1e-12))) >= 0).all()
     assert_allclose(family.kl(p, p), 0, atol=1e-28)
 
 
+@each_family
 def test_batches_index_broadcast_and_pickle(family, rng):
     p = member(family, rng, (4,))
     x = p.sample(5, 0)
@@ -130,6 +148,7 @@ def test_batches_index_broadcast_and_pickle(family, rng):
     assert pickle.loads(pickle.dumps(p)) == p
 
 
+@each_family
 def test_mixture_density_is_the_sum_of_its_parts(family, rng):
     mixture, rows = mixture_and_rows(family, rng, k=3)
     parts = mixture.components.logpdf(rows.reshape(-1, 1, *mixture.components.event_shape))
@@ -140,6 +159,7 @@ def test_mixture_density_is_the_sum_of_its_parts(family, rng):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
 @pytest.mark.parametrize("algorithm", ["em", "kmle"])
+@each_family
 def test_whole_weights_equal_repeated_rows(family, algorithm, rng):
     start, rows = mixture_and_rows(family, rng)
     weights = rng.integers(0, 4, len(rows))
@@ -147,9 +167,10 @@ def test_whole_weights_equal_repeated_rows(family, algorithm, rng):
     weighted = model.fit(rows, sample_weight=weights).mixture_
     repeated = model.fit(rows.repeat(weights, axis=0)).mixture_
     assert_allclose(weighted.weights, repeated.weights, rtol=1e-9)
-    assert_allclose(weighted.components.expectation, repeated.components.expectation, rtol=1e-9)
+    assert_same_members(weighted.components, repeated.components, 1e-9)
 
 
+@each_family
 def test_chunks_equal_one_batch(family, rng):
     _, rows = mixture_and_rows(family, rng)
     first, second, whole = (
@@ -157,15 +178,20 @@ def test_chunks_equal_one_batch(family, rng):
         for part in (rows[:70], rows[70:], rows)
     )
     merged = whole.update(first.pooled.merge(second.pooled))
-    assert_allclose(merged.expectation, whole.update(whole.pooled).expectation, rtol=1e-11)
+    assert_same_members(merged, whole.update(whole.pooled), 1e-10)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
 @pytest.mark.parametrize("algorithm", ["em", "kmle", "hartigan"])
+@each_family
 def test_objective_never_gets_worse(family, algorithm, rng):
     _, rows = mixture_and_rows(family, rng, k=3)
     model = MixtureModel(3, family, algorithm=algorithm, n_init=1, max_iter=60, random_state=0)
+    if algorithm == "hartigan" and not family.is_exponential:
+        with pytest.raises(ValueError, match="hartigan"):
+            model.fit(rows)
+        return
     trace = model.fit(rows).objective_trace_
     assert (np.diff(trace) > -1e-9).all()
     assert model.score(rows) >= trace[-1] - 1e-9
@@ -173,12 +199,14 @@ def test_objective_never_gets_worse(family, algorithm, rng):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
+@each_family
 def test_default_fit_is_as_likely_as_the_truth(family, rng):
     truth, rows = mixture_and_rows(family, rng, n=600)
     model = MixtureModel(2, family, random_state=0).fit(rows)
     assert model.score(rows) >= truth.logpdf(rows).mean() - 1e-6
 
 
+@each_exponential_family
 def test_fit_matches_the_mean_statistic_and_a_prior_adds_observations(family, rng):
     p, prior = member(family, rng), member(family, rng)
     x, w = p.sample(40, 0).astype(float), rng.random(40)
@@ -188,6 +216,7 @@ def test_fit_matches_the_mean_statistic_and_a_prior_adds_observations(family, rn
     assert_allclose(smoothed, (w @ t + 3 * prior.expectation) / (w.sum() + 3), rtol=1e-9)
 
 
+@each_family
 def test_entropies_match_their_integrals(family, rng):
     p = member(family, rng)
     expected, tolerance = average(p, lambda x: -p.logpdf(x))
@@ -198,6 +227,7 @@ def test_entropies_match_their_integrals(family, rng):
     assert p.entropy(1 + 1e-9) == pytest.approx(p.entropy(), abs=1e-7)
 
 
+@each_exponential_family
 def test_divergences_match_their_integrals(family, rng):
     p = member(family, rng)
     q = family.from_natural(0.7 * p.natural + 0.3 * member(family, rng).natural)
@@ -228,6 +258,7 @@ def test_divergences_match_their_integrals(family, rng):
 
 
 @pytest.mark.parametrize("name", ["kl", "jeffreys", "bhattacharyya", "chernoff", "cauchy_schwarz"])
+@each_exponential_family
 def test_tables_match_single_pairs_and_vanish_on_the_diagonal(family, name, rng):
     p = member(family, rng, (3,))
     table = pairwise(p, p, name)
@@ -235,6 +266,7 @@ def test_tables_match_single_pairs_and_vanish_on_the_diagonal(family, name, rng)
     assert (table.diagonal() == 0).all()
 
 
+@each_exponential_family
 def test_fisher_information_and_skewness_are_derivatives_of_the_expectation(family, rng):
     p = member(family, rng)
     direction = 0.3 * (member(family, rng).natural - p.natural)
@@ -250,12 +282,14 @@ def test_fisher_information_and_skewness_are_derivatives_of_the_expectation(fami
     )
 
 
+@each_exponential_family
 def test_cramer_rao_inverts_the_information(family, rng):
     p = member(family, rng)
     product = np.atleast_2d(np.dot(p.fisher_information("params"), 10 * p.cramer_rao(10)))
     assert np.trace(product) == pytest.approx(p.natural.size)
 
 
+@each_exponential_family
 def test_fisher_rao_distance_is_the_length_of_the_geodesic(family, rng):
     p, q = member(family, rng), member(family, rng)
     path = geodesic(p, q, np.linspace(0, 1, 201))
@@ -264,6 +298,7 @@ def test_fisher_rao_distance_is_the_length_of_the_geodesic(family, rng):
     assert divergence(p, p, "fisher_rao") == 0
 
 
+@each_family
 def test_members_and_fits_come_back_from_a_file(family, rng, tmp_path):
     members, (_, rows) = member(family, rng, (2, 1)), mixture_and_rows(family, rng, n=40)
     save(members, tmp_path / "members")

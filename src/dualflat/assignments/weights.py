@@ -13,6 +13,9 @@ from dualflat.numeric.arrays import Array
 class Assignment:
     """A softmax of the scores, whose bias is the logarithm of the weights."""
 
+    # Whether the components' numbers mean nothing, so that a search may merge, split and sort them.
+    is_exchangeable = True
+
     def inference(self, mixture: Mixture, form: Form, rows: Rows) -> sweep.Inference:
         """The E-step of one block. It may be sent to other processes."""
         return sweep.softmax
@@ -24,6 +27,10 @@ class Assignment:
 
     def n_parameters(self, k: int) -> int:
         return k - 1
+
+    def guided(self, partition: Array, k: int, rows: Rows, coordinates: Array | None) -> Array:
+        """A start's partition of the rows, with what is known of them. −1 leaves a row out."""
+        return partition
 
     def arranged(self, start: Mixture) -> Mixture:
         """A start whose components are in no particular order, in the one that suits best."""

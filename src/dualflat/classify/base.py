@@ -34,7 +34,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from rows and their labels."""
-        schema, X, _ = reading.read(unwrapped(X))
+        schema, X, _ = reading.read(unwrapped(X))[:3]
         return self._fit(schema, *self._labelled(X, y))
 
     def _fit(self, schema: Schema, table: Matrix, classes: Array, codes: Array) -> Self:

@@ -39,7 +39,7 @@ class LazyClassifier(Classifier, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Store the rows and their labels, and prepare to classify."""
-        schema, X, _ = reading.read(unwrapped(X))
+        schema, X, _ = reading.read(unwrapped(X))[:3]
         self._fit(schema, *(chunk := self._chunk(X, y)))
         self._stored = [chunk]
         return self

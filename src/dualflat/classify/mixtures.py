@@ -44,7 +44,13 @@ class MixtureClassifier(Classifier):
     ----------
     mixtures_ : list of Mixture
         Gaussian ones are of the standardised columns that vary.
+    weights_ : list of arrays
+        Each class's mixing weights.
+    log_likelihood_, n_parameters_
+        The totals of those mixtures, for the training rows given their classes.
     """
+
+    log_likelihood_ = np.nan  # until it is fitted, and in a file that lacks it
 
     def __init__(
         self,
@@ -64,6 +70,14 @@ class MixtureClassifier(Classifier):
         self.cost = cost
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    @property
+    def weights_(self) -> list[Array]:
+        return [mixture.weights for mixture in self.mixtures_]
+
+    @property
+    def n_parameters_(self) -> int:
+        return sum(mixture.n_parameters for mixture in self.mixtures_)
 
     def _check_rows(self, rows: Rows) -> None:
         if not self._is_scaled():
@@ -88,17 +102,21 @@ class MixtureClassifier(Classifier):
         family, rows = family_and_rows(family, Rows(scaler(x)), None, "X", None)
         parts = [rows.table[codes == code] for code in range(codes.max() + 1)]
         with muted(CollapseWarning) if predictive else muted():  # its prior acts as a floor
-            self.mixtures_ = [self._mixture(family, part, rng) for part in parts]
+            models = [self._mixture(family, part, rng) for part in parts]
+        self.mixtures_ = [model.mixture_ for model in models]
+        self.log_likelihood_ = (
+            sum(m.log_likelihood_ for m in models) + len(rows) * scaler.log_jacobian
+        )
         densities = list(map(_Predictive, self.mixtures_, parts)) if predictive else self.mixtures_
         return _Densities(scaler, densities, log_frequencies(np.bincount(codes)))
 
-    def _mixture(self, family: Family, rows: Matrix, rng: np.random.Generator) -> Mixture:
+    def _mixture(self, family: Family, rows: Matrix, rng: np.random.Generator) -> MixtureModel:
         def fitted(k: int) -> MixtureModel:
             return MixtureModel(k, family, n_init=1 if k == 1 else 3, random_state=rng).fit(rows)
 
         most = max(1, rows.shape[0] // max(2, emission_for(family, Rows(rows)).least_rows))
         if not isinstance(self.n_components, str):
-            return fitted(min(self.n_components, most)).mixture_
+            return fitted(min(self.n_components, most))
         models = {1: fitted(1)}
 
         def attempt(k: int, _: None) -> float:
@@ -108,7 +126,7 @@ class MixtureClassifier(Classifier):
             return np.inf if k > 1 and models[k].collapsed_.any() else models[k].bic(rows)
 
         sizes = range(1, min(most, _MOST_COMPONENTS) + 1)
-        return models[search_sizes(sizes, attempt, [None])[1]].mixture_
+        return models[search_sizes(sizes, attempt, [None])[1]]
 
 
 class _Predictive:

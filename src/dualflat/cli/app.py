@@ -66,6 +66,10 @@ def fit(
     describe: Annotated[
         list[str] | None, Option(metavar="A,B,…", help="Columns to profile without fitting them.")
     ] = None,
+    labels: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Each row's group, and blank where it is unknown."),
+    ] = None,
     weights: o.Weights = None,
     weight_type: Annotated[
         str,
@@ -94,6 +98,7 @@ def fit(
     """Find the groups in a table, and print the size and profile of each."""
     from dualflat.cli import fitting, inputs
     from dualflat.cli.chosen import Chosen
+    from dualflat.cli.labels import KnownGroups
 
     inputs.check_outputs([model, report], [table])
     if resamples is not None and 0 < resamples < 20:
@@ -102,14 +107,15 @@ def fit(
         raise typer.BadParameter("it needs --weights", param_hint="--weight-type")
     if show_rows and report is None:
         raise typer.BadParameter("it needs --report", param_hint="--show-rows")
-    chosen = Chosen(table, reading, columns, ignore, weights, describe)
+    chosen = Chosen(table, reading, columns, ignore, weights, describe, labels)
+    known = None if chosen.labels is None else KnownGroups.of(chosen.sheet, chosen.labels, k)
     settings = {"max_components": max_k, "weight_type": weight_type, "random_state": seed}
     with inputs.connected(scheduler) as client:
         estimator = fitting.fitted(
-            chosen, k or "auto", family or [], settings | {"checkpoint": checkpoint}, client
+            chosen, k or "auto", family or [], known, settings | {"checkpoint": checkpoint}, client
         )
     count = 50 * (report is not None) if resamples is None else resamples
-    fitting.conclude(chosen, estimator, count, model, report, show_rows, json)
+    fitting.conclude(chosen, estimator, known, count, model, report, show_rows, json)
 
 
 @app.command()

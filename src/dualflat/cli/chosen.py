@@ -48,21 +48,25 @@ class Chosen:
         ignore: list[str] | None,
         weights: str | None = None,
         describe: list[str] | None = None,
+        labels: str | None = None,
     ) -> None:
         self.sheet = sheet = inputs.opened(table, reading)
         self.weights = None if weights is None else sheet.named([weights])[0]
+        self.labels = None if labels is None else sheet.named([labels])[0]
         self.described, self.is_explicit = self._listed(describe), bool(columns)
         self.ignored = self._listed(ignore)
-        others = {self.weights, *self.described, *self.ignored}
+        others = {self.weights, self.labels, *self.described, *self.ignored}
         self.columns = [
             name for name in self._listed(columns) or sheet.features if name not in others
         ]
         self.left_out: dict[str, str] = {}
         self._notices: list[Notice] = []
-        if twice := set(self.ignored) & {self.weights, *self.described}:
+        if twice := set(self.ignored) & {self.weights, self.labels, *self.described}:
             raise ValueError(f"--ignore names {twice.pop()!r}, which another option uses")
         if self.weights in self.described:
             raise ValueError(f"--describe names {self.weights!r}, which holds the weights")
+        if self.labels is not None and self.labels == self.weights:
+            raise ValueError(f"--labels names {self.labels!r}, which holds the weights")
         if not self.columns:
             raise ValueError("no column is left to fit")
 

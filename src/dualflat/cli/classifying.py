@@ -1,8 +1,6 @@
 """dualflat classify"""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +12,15 @@ from dualflat.classify.base import LEAST
 from dualflat.classify.validation import stratified_folds
 from dualflat.cli import inputs, messages, outputs
 from dualflat.cli.chosen import Chosen
+from dualflat.cli.labels import MOST_CLASSES, classes_in, codes_of
 from dualflat.data import notices
-from dualflat.data.cells import Cells
-from dualflat.data.contents import Contents
-from dualflat.data.dialect import Dialect
-from dualflat.data.fields import Field
 from dualflat.data.files.sheets import Sheet
-from dualflat.data.inference import ANY, in_order, spellings
-from dualflat.data.learning import Wanted, given_field
-from dualflat.data.tally import Tally
+from dualflat.data.inference import ANY
+from dualflat.data.learning import Wanted
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.tables.features import Features, plain_columns
 
-_MOST_CLASSES = 1000
 _METHODS = {
     "local-bda": "LocalBDA",
     "qda": "BayesianQDA",
@@ -57,20 +50,17 @@ class Lesson:
         values = chosen.values.select(chosen.columns)
         self.schema = values.schema.covering(values.arrays)
         self.features = Features.of(plain_columns(values), values)
-        pieces = [piece.table.cells(0) for piece in self.sheet.filled_pieces([label])]
-        self.label = _classes(
-            given_field(next(self.sheet.pieces([label])).table, label, label),
-            pieces,
-            self.sheet.dialect,
-        )
-        self.x, self.codes = self.features(values), np.concatenate(list(map(self.coded, pieces)))
+        self.x, (self.label, self.codes) = self.features(values), classes_in(self.sheet, label)
+        count, known = len(self.label.levels), np.count_nonzero(self.codes >= 0)
+        if not 2 <= count <= min(MOST_CLASSES, max(2, known / 2)):
+            raise ValueError(
+                f"--label needs 2 to {MOST_CLASSES:,} classes that recur, and {label!r} has "
+                f"{count:,} values in {known:,} rows"
+            )
         if gaps := sum(np.count_nonzero(np.isnan(x)) for x in values.arrays):
             messages.notify(f"{gaps:,} gap(s) take their column's usual value")
         if unlabelled := np.count_nonzero(self.codes < 0):
             messages.notify(f"{unlabelled:,} row(s) have no {label!r}, and are not learnt from")
-
-    def coded(self, cells: Cells) -> Array:
-        return np.nan_to_num(self.label.values(cells), nan=-1).astype(np.intp)
 
     def trained(self, rows: Array) -> Any:
         """A function from rows to the probabilities of all the classes."""
@@ -100,7 +90,7 @@ def label(lesson: Lesson, sheet: Sheet, output: Path | None, verbatim: bool) -> 
                 shares = predict(lesson.features(read.values))
             if truth is not None:
                 cells = asked.table.cells(sheet.names.index(truth))
-                right += int((lesson.coded(cells) == shares.argmax(axis=1)).sum())
+                right += int((codes_of(lesson.label, cells) == shares.argmax(axis=1)).sum())
                 known += int((~lesson.label.is_surely_missing(cells)).sum())
             out.learn(read)
             yield out.extended(piece, lesson.answers(shares))
@@ -153,18 +143,3 @@ def _write(lesson: Lesson, shares: Array, output: outputs.Output) -> None:
 
     sheet = output.sheet
     output.write(pieces())
-
-
-def _classes(field: Field, pieces: list[Cells], dialect: Dialect) -> Field:
-    """As they are written, be they words or numbers. No model keeps them, so one row is enough."""
-    counts = Counter[Any]()
-    for cells in pieces:
-        counts += cells.listed.weighed(np.ones(len(cells.listed.places)))
-    column = Contents(Tally(words=counts), field, dialect)
-    levels = sorted(spellings(column), key=in_order)
-    if not 2 <= len(levels) <= min(_MOST_CLASSES, max(2, counts.total() / 2)):
-        raise ValueError(
-            f"--label needs 2 to {_MOST_CLASSES:,} classes that recur, and {field.name!r} has "
-            f"{len(levels):,} values in {counts.total():,.0f} rows"
-        )
-    return replace(field, kind="category", levels=tuple(levels))

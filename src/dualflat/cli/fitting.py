@@ -9,8 +9,10 @@ import numpy as np
 from dualflat.cli import messages
 from dualflat.cli.chosen import Chosen
 from dualflat.cli.inputs import assignment, surveyed, value
+from dualflat.cli.labels import KnownGroups
 from dualflat.data.inference import ANY
 from dualflat.data.learning import Wanted
+from dualflat.data.schema import Values
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.families import Family, registry
 from dualflat.io.atomic import replacing
@@ -22,7 +24,12 @@ MOST_AUTOMATIC = 1000  # columns
 
 
 def fitted(
-    chosen: Chosen, k: int | str, families: list[str], settings: dict[str, Any], client: Any
+    chosen: Chosen,
+    k: int | str,
+    families: list[str],
+    known: KnownGroups | None,
+    settings: dict[str, Any],
+    client: Any,
 ) -> MixtureModel:
     sheet, given = chosen.sheet, dict(map(assignment, families))
     family = _family(given.pop(None, "auto"))
@@ -58,8 +65,10 @@ def fitted(
         **settings,
     )
     X, weights = chosen.rows(client)
+    # In memory, rows of totals may have been dropped from the end.
+    labels = known and known.labels[: len(X) if isinstance(X, Values) else None]
     with chosen.located(client):
-        model.fit(X, sample_weight=weights)
+        model.fit(X, sample_weight=weights, labels=labels)
     for column in model.columns_ if chosen.is_explicit else ():
         if column.family is None:
             chosen.leave_out(column.name, column.reason)
@@ -81,6 +90,7 @@ def _against_identifiers(chosen: Chosen) -> dict[str, Any]:
 def conclude(
     chosen: Chosen,
     model: MixtureModel,
+    known: KnownGroups | None,
     resamples: int,
     model_path: Path | None,
     report_path: Path | None,
@@ -90,6 +100,7 @@ def conclude(
     with messages.working("resampling"):
         summary = model.summary(resamples)
     summary.notes[:] = [messages.worded(n) for n in summary.notes if not n.startswith("Left out")]
+    summary.notes.extend([known.note] if known else [])
     described, columns = _described(chosen, model), _columns(chosen, model)
     if described and len(chosen.values) < chosen.sheet.n_rows:
         summary.notes.append(f"Described columns rest on {len(chosen.values):,} of the rows")
@@ -105,7 +116,7 @@ def conclude(
         with replacing(report_path) as file:
             file.write(page.encode(errors="replace"))
     if as_json:
-        return messages.show_json(_document(model, summary, described, columns))
+        return messages.show_json(_document(model, summary, described, columns, known))
     messages.show("Columns", [["name", "read as", "why"], *columns], left=3)
     messages.show(summary.title, summary.table())
     if described:
@@ -114,7 +125,7 @@ def conclude(
 
 
 def _family(text: str) -> Family | str:
-    """A name, and after a colon what the family is called with: binomial:12, gaussian:diag."""
+    """A name, and after colons what the family is called with: binomial:12, student_t:diag:4."""
     name, _, argument = text.lower().replace("-", "_").partition(":")
     kind = registry.class_named(name)
     if name != "auto" and kind is None:
@@ -122,7 +133,7 @@ def _family(text: str) -> Family | str:
     if kind is None:
         return name
     try:
-        return kind(value(argument)) if argument else registry.as_family(name).name  # type: ignore[call-arg]
+        return kind(*map(value, argument.split(":"))) if argument else registry.as_family(name).name
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"--family {text} is incomplete or wrong; a setting follows a colon, as in binomial:12 "
@@ -145,8 +156,8 @@ def _columns(chosen: Chosen, model: MixtureModel) -> list[list[str]]:
     found |= {column.name: column for column in model.columns_}
     found |= {name: Column(name, None, reason) for name, reason in chosen.left_out.items()}
     found |= {name: Column(name, "described", "as given") for name in chosen.described}
-    if chosen.weights is not None:
-        found[chosen.weights] = Column(chosen.weights, "weights", "as given")
+    for name, role in (chosen.weights, "weights"), (chosen.labels, "labels"):
+        found |= {} if name is None else {name: Column(name, role, "as given")}
     for name in set(chosen.sheet.names) - found.keys():
         found[name] = Column(
             name, None, "not chosen" if name in chosen.sheet.features else "an index"
@@ -163,7 +174,7 @@ def _columns(chosen: Chosen, model: MixtureModel) -> list[list[str]]:
 
 
 def _gaps(chosen: Chosen, column: Column) -> str:
-    if column.family is None or column.name == chosen.weights:
+    if column.family is None or column.name in (chosen.weights, chosen.labels):
         return ""
     count = np.count_nonzero(np.isnan(chosen.values[column.name]))
     of_all = f" of a sample of {len(chosen.values):,}" * (len(chosen.values) < chosen.sheet.n_rows)
@@ -171,7 +182,11 @@ def _gaps(chosen: Chosen, column: Column) -> str:
 
 
 def _document(
-    model: MixtureModel, summary: Summary, described: dict[Any, Estimate], columns: list[list[str]]
+    model: MixtureModel,
+    summary: Summary,
+    described: dict[Any, Estimate],
+    columns: list[list[str]],
+    known: KnownGroups | None,
 ) -> dict[str, Any]:
     def of_group(j: int, profile: dict[Any, Estimate], part: int) -> dict[Any, Any]:
         return {
@@ -187,6 +202,7 @@ def _document(
         "groups": [
             {
                 "component": j,
+                "label": known and known.names.get(j),
                 "share": summary.weights.value[j],
                 "share_stderr": summary.weights.stderr[j],
                 "rows": summary.counts[j],
@@ -197,6 +213,8 @@ def _document(
             for j in range(model.n_components_)
         ],
         "background": summary.background,
+        "log_likelihood": model.log_likelihood_,
+        "n_parameters": model.n_parameters_,
         "p_value": summary.p_value,
         "converged": model.converged_,
         "candidates": [candidate._asdict() for candidate in model.candidates_],

@@ -10,8 +10,10 @@ from dualflat.emissions.exponential import ExponentialEmission
 from dualflat.emissions.missing import Missing
 from dualflat.emissions.product import ProductEmission, ProductScoring
 from dualflat.emissions.scoring import Scoring
+from dualflat.emissions.student import StudentEmission, StudentScoring
 from dualflat.engine.rows import Rows
-from dualflat.families import Family, Product
+from dualflat.families import Family, Product, StudentT
+from dualflat.families.student import core_family
 
 # A family takes that of its nearest base class.
 _EMISSIONS: dict[type, type[ExponentialEmission]] = {
@@ -35,14 +37,17 @@ def emission_for(family: Family, rows: Rows, **options: Any) -> Emission:
         parts = [emission_for(*pair, **({} if number else options)) for number, pair in pairs]
         return ProductEmission(family, rows, parts)
     given = {name: value for name, value in options.items() if value is not None}
-    emission = _emission_type(family)(family, rows, **given)
+    core = core_family(family)
+    emission: Emission = _emission_type(core)(core, rows, **given)
+    emission = StudentEmission(family, emission) if isinstance(family, StudentT) else emission
     return Missing(emission) if rows.has_missing else emission
 
 
 def scoring_for(family: Family) -> Scoring:
     if isinstance(family, Product):
         return ProductScoring(list(map(scoring_for, family.factors)))
-    return _emission_type(family).scoring
+    scoring = _emission_type(core_family(family)).scoring
+    return StudentScoring(scoring) if isinstance(family, StudentT) else scoring
 
 
 def _emission_type(family: Family) -> type[ExponentialEmission]:

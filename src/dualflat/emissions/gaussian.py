@@ -134,6 +134,15 @@ class GaussianEmission(ExponentialEmission):
         raised = self.structure.below(self.structure.likeliest(summary), self._floors(summary))
         return np.broadcast_to(raised, len(summary))
 
+    def rests_on_floor(self, summary: Summary) -> bool:
+        """Whether any component has collapsed, at less cost than counting directions."""
+        s = self.structure
+        return not s.is_positive(s.likeliest(summary) - self._floors(summary)).all()
+
+    @property
+    def shares_volume(self) -> bool:
+        return self.structure.shared
+
     def is_possible(self, summary: Summary) -> bool:
         s = self.structure
         slack = self.floor if self.ridge is None else self.ridge * s.identity(self.rows.columns)

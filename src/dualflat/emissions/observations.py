@@ -15,6 +15,7 @@ from dualflat.families.family import Family
 from dualflat.families.gaussian import Gaussian
 from dualflat.families.independent import Independent
 from dualflat.families.product import Product, blocks
+from dualflat.families.student import core_family
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.domains import REAL
@@ -131,4 +132,4 @@ def chunk_rows(family: Family, encode: Callable[[Any], Any] | None, X: Any, weig
 
 def _is_divisible(family: Family) -> bool:
     """Whether any subset of its columns has a marginal."""
-    return isinstance(family, Gaussian) or not family.factor.event_ndim
+    return isinstance(core_family(family), Gaussian) or not family.factor.event_ndim

@@ -1,4 +1,4 @@
-"""Forms for rows with gaps. They score what is seen, and summarise as for whole rows."""
+"""Forms for rows with missing values. They score what is seen, and summarise as for whole rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,11 +24,12 @@ class Completing(Lift):
     def features(self, rows: Rows, span: slice) -> Array:
         return np.ascontiguousarray(super().features(rows, span).T)
 
-    def sums(self, x: Array, table: Array) -> Array:
+    def sums(self, x: Array, table: Array, shares: Array | None = None) -> Array:
+        """The hidden entries' covariances are summed by `shares`, if those differ."""
         is_full, (k, d) = self.order == PRODUCTS, self.anchors.shape
         sums = np.zeros((k, d, d + 1 if is_full else 2))
         kernel = incomplete.sum_full if is_full else incomplete.sum_diagonal
-        kernel(x, self.anchors, self.precisions, table, sums)
+        kernel(x, self.anchors, self.precisions, table if shares is None else shares, table, sums)
         second = pack(sums[..., :-1]) if is_full else sums[..., 0]
         return np.column_stack([table.sum(axis=1), sums[..., -1], second])
 
@@ -55,20 +56,22 @@ class Marginal(Form):
         self.lift = Completing(centres, centres[0], order, None, statistic, precisions=precisions)
 
     def scores(self, rows: Rows, span: slice, x: Array) -> Array:
-        lift, table = self.lift, np.empty((len(self._bias), x.shape[1]))
-        if lift.order == SQUARES:
-            incomplete.score_diagonal(x, lift.anchors, lift.precisions, self._bias, table)
-        else:
-            incomplete.score_full(
-                x, lift.anchors, lift.precisions, self._whiteners, self._bias, table
-            )
+        self.score_into(x, table := np.empty((len(self._bias), x.shape[1])), table)
         return table
+
+    def score_into(self, x: Array, peaks: Array, table: Array) -> None:
+        """Set `peaks` to each row's score at the centres, and take ½‖W(x − c)‖² from `table`."""
+        members = self.lift.anchors, self.lift.precisions
+        if self.lift.order == SQUARES:
+            incomplete.score_diagonal(x, *members, self._bias, peaks, table)
+        else:
+            incomplete.score_full(x, *members, self._whiteners, self._bias, peaks, table)
 
 
 @dataclass(frozen=True, eq=False)
 class Observed(Lift):
-    """For independent units, such as columns. The features are t(x), with 0 in the gaps, and then a
-    1 for each unit that is missing. A unit is averaged over the rows that have it."""
+    """For independent units, such as columns. The features are t(x), with 0 where it is missing,
+    and then a 1 for each missing unit. A unit is averaged over the rows that have it."""
 
     units: int = field(kw_only=True)
 

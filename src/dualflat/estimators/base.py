@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.assignments.labelled import LABELS, as_labels
 from dualflat.data.learning import Wanted
 from dualflat.data.tables import unwrapped
 from dualflat.emissions import observations
@@ -23,10 +24,11 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
 from dualflat.engine.sources.full_data import both, weights_of
 from dualflat.engine.sources.reading import Training
-from dualflat.engine.sources.source import Chunk, Shape
+from dualflat.engine.sources.source import Chunk, Shape, Source
 from dualflat.engine.threads import parallel
 from dualflat.engine.totals import RowTotals
 from dualflat.estimators import shell
+from dualflat.estimators.attributes import MixtureAttributes
 from dualflat.estimators.sources import (
     by_chunk,
     check_same_size,
@@ -49,13 +51,14 @@ from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
+from dualflat.numeric.messages import InputError, Setting
 from dualflat.tables.fitting import Request, Result, fit_table
 
 T = TypeVar("T")
 _DRAWS = 255  # that show how likely a typical row is
 
 
-class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
+class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
     n_components: Any
     tol: float | str
     max_iter: int | str
@@ -66,13 +69,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     verbose: int
     half_life: float | None
     checkpoint: Any
-    mixture_: Mixture
     _stream: MixtureStream | None = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Self:
         """Fit the mixture to the rows of X, each counted `sample_weight` times. `y` is ignored.
 
         A NaN is a value that is missing at random. X may be too large for memory: see `Chunks`.
+
+        `labels` has each row's component where that is known, and −1 or NaN elsewhere.
         """
         self._check_settings()
         if sparse.issparse(X) and not self._takes_sparse():
@@ -87,11 +91,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         ):
             X, weights = to_fit(self, X, sample_weight, self._takes_sparse())
             training = reading.read_observations(X, weights, self._wanted())
-            found = fit_table(training, self._request(), self.checkpoint, self.random_state, bar)
+            if labels is not None:
+                training = _with_labels(training, X, labels)
+            request = self._request(1 + int(np.max(training.aligned.get(LABELS, 0), initial=0)))
+            found = fit_table(training, request, self.checkpoint, self.random_state, bar)
             self._store(found, training)  # only now, so that a failed fit leaves the last one whole
         self._stream, self.n_samples_seen_ = None, found.rows.full_weight
         self.converged_, self.n_iter_ = found.fit.converged, len(found.fit.trace)
-        self.collapsed_ = found.fit.collapsed
+        self.collapsed_, self.log_likelihood_ = found.fit.collapsed, found.log_likelihood
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -123,6 +130,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             stream.add(rows, self.half_life)
         shell.record_columns(self, schema, rows.columns, X)
         self._hold(stream.model)
+        self.log_likelihood_ = np.nan
         for name in "lower_bound_", "lower_bounds_":
             self.__dict__.pop(name, None)
         self._stream, self.n_samples_seen_, self.collapsed_ = (
@@ -133,9 +141,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
         self.converged_, self.n_iter_ = False, getattr(self, "n_iter_", 0) + 1
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        """Fit, and give each row's most probable component."""
-        return self.fit(X, y, sample_weight).predict(X)
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None
+    ) -> Array:
+        """Fit, and give each row's most probable component. In an array, known labels stay."""
+        found = self.fit(X, y, sample_weight, labels=labels).predict(X)
+        if labels is None or not isinstance(found, np.ndarray):
+            return found
+        return np.where((known := as_labels(labels, len(found))) >= 0, known, found)
 
     @by_chunk(lambda _: Shape((), np.int64), "labels")
     def predict(self, X: Any) -> Array:
@@ -171,15 +184,15 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion, −2L + 2P. Lower is better."""
-        return criteria.aic(*self._likelihood(X, sample_weight), self._density.n_parameters)
+        return criteria.aic(*self._likelihood(X, sample_weight), self.n_parameters_)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion, −2L + P log n. Lower is better."""
-        return criteria.bic(*self._likelihood(X, sample_weight), self._density.n_parameters)
+        return criteria.bic(*self._likelihood(X, sample_weight), self.n_parameters_)
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """BIC plus a penalty for rows whose component is in doubt. Lower is better."""
-        return criteria.bic(*self._likelihood(X, sample_weight, True), self._density.n_parameters)
+        return criteria.bic(*self._likelihood(X, sample_weight, True), self.n_parameters_)
 
     @by_chunk(lambda _: Shape(None))
     def impute(self, X: Any) -> Any:
@@ -265,7 +278,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _family(self) -> Family: ...
 
     @abstractmethod
-    def _request(self) -> Request: ...
+    def _request(self, least: int = 1) -> Request:
+        """`least` is the number of components that the labels need."""
 
     @abstractmethod
     def _store(self, found: Result, training: Training) -> None: ...
@@ -283,6 +297,13 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             checks.check_number(self.verbose, "verbose", 0, whole=True)
         shell.check_n_jobs(self.n_jobs)
         shell.check_half_life(self.half_life)
+
+    def _size(self, k: Any, least: int) -> int:
+        checks.check_number(k, "n_components", 1, whole=True)
+        if k < least:
+            needed = f"the labels go up to {least - 1}, so they need {least} components, not "
+            raise InputError(needed, Setting("n_components", k))
+        return int(k)
 
     def _plan_for(self, algorithm: str, **start: Any) -> Plan:
         accelerate = self.tol != 0 if self.accelerate == "auto" else self.accelerate
@@ -309,6 +330,17 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def _ask(self, question: Callable[[Rows], T], X: Any, sample_weight: Any = None) -> T:
         with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
             return question(self._rows(X, sample_weight))
+
+
+def _with_labels(training: Training, X: Any, labels: Any) -> Training:
+    if isinstance(X, Source):
+        return training._replace(aligned={LABELS: as_labels(labels, X.fold(_size, operator.add))})
+    known = as_labels(labels, np.shape(X)[0])[: np.shape(training.X)[0]]  # less any rows of totals
+    return training._replace(aligned={LABELS: known})
+
+
+def _size(chunk: Chunk) -> int:
+    return int(np.shape(chunk.data)[0])
 
 
 def _scored(

@@ -53,7 +53,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         Assigning one changes the model.
     converged_, n_iter_, lower_bound_, lower_bounds_, n_features_in_, feature_names_in_
         As in scikit-learn.
-    mixture_, collapsed_
+    mixture_, collapsed_, log_likelihood_, n_parameters_
         As in `MixtureModel`.
     """
 
@@ -113,8 +113,8 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
     def _family(self) -> Gaussian:
         return Gaussian(self.covariance_type)
 
-    def _request(self) -> Request:
-        checks.check_number(k := self.n_components, "n_components", 1, whole=True)
+    def _request(self, least: int = 1) -> Request:
+        k = self._size(self.n_components, least)
         ridge = None if isinstance(self.reg_covar, str) else float(self.reg_covar)
         return Request(self._family(), range(k, k + 1), self._plan, ridge)
 

@@ -147,7 +147,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         source = given if isinstance(given, Source) else None
         with reserved(self.checkpoint), parallel(self.n_jobs):
             X = given if source is None else X
-            schema, table, weights = reading.read_observations(given, weights)
+            schema, table, weights, _ = reading.read_observations(given, weights)
             loss, rows = self._rows_to_fit(table, weights)
             rows, rng = journalled(rows, self.checkpoint, self.random_state)
             points, smooth = Points(loss, rows), Smoothing.of(loss, rows, self.smoothing)

@@ -1,4 +1,4 @@
-"""A mixture of any exponential family."""
+"""A mixture of any family."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +13,7 @@ from dualflat.data.inference import ANY
 from dualflat.data.learning import Wanted
 from dualflat.data.schema import Values
 from dualflat.data.tables import unwrapped
+from dualflat.emissions.fixed import Held
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
 from dualflat.engine.sources.reading import Training
@@ -24,6 +25,7 @@ from dualflat.estimators.sources import by_chunk
 from dualflat.families import Family, Gaussian
 from dualflat.families.counts import LEAST_COUNT
 from dualflat.families.registry import as_family
+from dualflat.families.student import core_family
 from dualflat.fitting.fit import ALGORITHMS
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks
@@ -43,14 +45,14 @@ from dualflat.tables.tails import Tails
 
 
 class MixtureModel(MixtureEstimator):
-    """A mixture of any exponential family, fitted by EM or k-MLE.
+    """A mixture of any family, fitted by EM or k-MLE.
 
     Parameters
     ----------
     n_components : int or "auto", optional
-        By default 1, or as many as `init` has. "auto" picks it, up to `max_components`, by
-        `criterion` ("bic" or "icl"), and for "auto" and "gaussian" or `Gaussian()` the covariance
-        form too.
+        By default 1, or as many as `init` or the `labels` of `fit` have. "auto" picks it, up to
+        `max_components`, by `criterion` ("bic" or "icl"). It picks the covariance form too, for
+        "auto", "gaussian" and "student_t", unless the family names one.
     family : Family or str, optional
         By default "gaussian", or that of `init`. A scalar family is applied to each column
         independently. "auto" reads each column's family from an array or a data frame.
@@ -69,6 +71,10 @@ class MixtureModel(MixtureEstimator):
         likelihood of the rows together with hard labels.
     init : Mixture, optional
         The one start to fit from, in place of `n_init` others. Its components keep their order.
+    fixed : str, int, list or dict, optional
+        What keeps the value that it has in `init`: "weights", a parameter's name, a component's
+        number for all of its parameters, a list of those, or a dict from a component's number to
+        names, which may include "weight".
     n_init : int or "auto"
         The number of independent k-MLE++ starts. "auto" searches: short runs from many starts,
         then split-and-merge moves.
@@ -96,6 +102,11 @@ class MixtureModel(MixtureEstimator):
     mixture_ : Mixture
         With no `init`, components are ordered by mean in one dimension, else heaviest first.
     n_components_ : int
+    weights_ : array of shape (n_components,)
+    log_likelihood_ : float
+        The total over the rows of the fit, and their known labels; NaN after `partial_fit`.
+    n_parameters_ : int
+        Those that were estimated, which is what `aic`, `bic` and `icl` count.
     background_ : float
         The share of the rows that belong to no component.
     schema_ : Schema
@@ -138,6 +149,7 @@ class MixtureModel(MixtureEstimator):
         weight_type: str = "auto",
         algorithm: str = "em",
         init: Mixture | None = None,
+        fixed: Any = None,
         n_init: int | str = "auto",
         max_iter: int | str = "auto",
         tol: float | str = "auto",
@@ -158,6 +170,7 @@ class MixtureModel(MixtureEstimator):
         self.weight_type = weight_type
         self.algorithm = algorithm
         self.init = init
+        self.fixed = fixed
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
@@ -266,8 +279,12 @@ class MixtureModel(MixtureEstimator):
         """A copy that holds `mixture_.simplify(k, **options)`. Tail probabilities are about the
         rows, and so stay those of the finer model."""
         smaller = super().simplify(k, **options)
-        smaller.init, smaller._tails = None, self._tails_if_possible()
+        smaller.init, smaller.fixed, smaller._tails = None, None, self._tails_if_possible()
         return smaller
+
+    @property
+    def n_parameters_(self) -> int:
+        return self._density.n_parameters
 
     @property
     def _density(self) -> FittedModel:
@@ -284,9 +301,8 @@ class MixtureModel(MixtureEstimator):
             if hasattr(self, "mixture_")
             else FittedModel(ModelSpec(mixture.family), mixture)
         )
-        self._groups = replace(
-            groups, model=replace(groups.model, family=mixture.family), mixture=mixture
-        )
+        model = replace(groups.model, family=mixture.family, held=None)
+        self._groups = replace(groups, model=model, mixture=mixture, n_held=0)
         self.mixture_, self.n_components_, self._rivals = mixture, len(mixture), []
         self._guard_mixture()
 
@@ -336,6 +352,8 @@ class MixtureModel(MixtureEstimator):
         return self._layout is None and super()._is_plain() and not self._density.background
 
     def _check_can_stream(self) -> None:
+        if self.fixed is not None:
+            raise ValueError("partial_fit cannot hold parameters fixed; give all the chunks to fit")
         if (
             "auto" in (self.family, self.n_components)
             or self.background is True
@@ -355,6 +373,8 @@ class MixtureModel(MixtureEstimator):
         checks.check_number(self.max_components, "max_components", 1, whole=True)
         if not isinstance(self.init, Mixture | None):
             raise ValueError(f"init must be a Mixture or None, not {self.init!r}")
+        if self.fixed is not None and self.init is None:
+            raise ValueError("fixed needs init, the Mixture whose values are to be held")
         if not isinstance(self.column_families, Mapping | None):
             raise ValueError(f"column_families must be a dict, not {self.column_families!r}")
         if self.family != "auto" and self.column_families:
@@ -374,26 +394,26 @@ class MixtureModel(MixtureEstimator):
     def _takes_sparse(self) -> bool:
         # scikit-learn's checks fail any sparse estimator with predict_proba that is no
         # classifier, so the default family, which gains nothing from sparsity, declines it.
-        family = self._family()
+        family = core_family(self._family())
         return not (isinstance(family, Gaussian) and family.structure.ndim == 2)
 
-    def _request(self) -> Request:
+    def _request(self, least: int = 1) -> Request:
         reads, searches, family = self.family == "auto", self.n_components == "auto", self._family()
-        default = 1 if self.init is None else len(self.init)
-        k: Any = default if self.n_components in ("auto", None) else self.n_components
-        checks.check_number(k, "n_components", 1, whole=True)
+        default = least if self.init is None else len(self.init)
+        k = self._size(default if self.n_components in ("auto", None) else self.n_components, least)
         plan = self._plan_for(self.algorithm, start=self.init, keep_order=self.init is not None)
-        has_any_form = isinstance(family, Gaussian) and not family.names_its_form
+        has_any_form = isinstance(core := core_family(family), Gaussian) and not core.names_its_form
         automatic = (reads or searches) and "auto"
         return Request(
             None if reads else family,
-            range(k, (self.max_components if searches else k) + 1),
+            range(k, max(k, self.max_components * searches) + 1),
             lambda columns: plan,
             chooses_covariance=reads or (searches and has_any_form),
             criterion=self.criterion,
             background=automatic if self.background == "auto" else bool(self.background),
             column_families=self.column_families,
             weight_type=self.weight_type,
+            held=None if self.fixed is None else Held.of(self.fixed, self.init),
         )
 
     def _store(self, found: Result, training: Training) -> None:

@@ -75,7 +75,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         checks.check_number(self.n_neighbors, "n_neighbors", 1, whole=True)
         checks.check_choice(self.algorithm, "algorithm", _TREES)
         shell.check_n_jobs(self.n_jobs)
-        schema, X, _ = reading.read(unwrapped(X))
+        schema, X, _ = reading.read(unwrapped(X))[:3]
         loss = as_loss(self.divergence, self.side, self.divergence_params, point_ndim(X))
         searched = loss.inner if isinstance(loss, Monotone) else loss
         with parallel(self.n_jobs):

@@ -1,5 +1,6 @@
 """Outliers as the rows that a mixture finds rare."""
 
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,8 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
     Attributes
     ----------
     model_ : MixtureModel
+    weights_, log_likelihood_, n_parameters_
+        Those of `model_`.
     offset_ : float
         The logarithm of `contamination`.
     """
@@ -76,6 +79,10 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """−1 for an outlier, and 1 for any other row."""
         return np.where(self.decision_function(X) < 0, -1, 1)
+
+    weights_ = property(attrgetter("model_.weights_"))
+    log_likelihood_ = property(attrgetter("model_.log_likelihood_"))
+    n_parameters_ = property(attrgetter("model_.n_parameters_"))
 
     def _takes_matrices(self) -> bool:
         return MixtureModel(family=self.family)._takes_matrices()

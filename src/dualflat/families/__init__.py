@@ -1,4 +1,4 @@
-"""Exponential families, and their members."""
+"""Families of distributions, and their members."""
 
 from dualflat.families.categorical import Categorical
 from dualflat.families.counts import Bernoulli, Binomial, Poisson
@@ -19,6 +19,7 @@ from dualflat.families.normal import LogNormal, Normal
 from dualflat.families.product import Product
 from dualflat.families.registry import register
 from dualflat.families.scatter import Wishart, ZeroMeanGaussian
+from dualflat.families.student import StudentT
 from dualflat.numeric import domains
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "Poisson",
     "Product",
     "Rayleigh",
+    "StudentT",
     "VonMises",
     "VonMisesFisher",
     "Weibull",

@@ -228,6 +228,11 @@ class Family(ABC):
         return True
 
     @property
+    def has_exact_kl(self) -> bool:
+        """False if `kl` is sampled, so that nothing certain can rest on it."""
+        return True
+
+    @property
     def interval(self) -> tuple[float, float]:
         """What a scalar density is integrated over."""
         return self.support.low, self.support.high

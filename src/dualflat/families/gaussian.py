@@ -21,6 +21,9 @@ class _Unsaid(str):
     """A default that can be told from the same word, given."""
 
 
+UNSAID_FULL = _Unsaid("full")
+
+
 @register(*({"covariance": form} for form in STRUCTURES))
 @dataclass(frozen=True)
 class Gaussian(Family):
@@ -31,7 +34,7 @@ class Gaussian(Family):
     of a fitted mixture share one matrix.
     """
 
-    covariance: str = _Unsaid("full")
+    covariance: str = UNSAID_FULL
 
     event_ndim, location = 1, "mean"
 
@@ -81,15 +84,22 @@ class Gaussian(Family):
         return self.density(mean, cov)(x)
 
     def density(self, mean: Array, cov: Array) -> Callable[[Array], Array]:
+        distances, peak = self._whitened(mean, cov)
+        return lambda x: peak - 0.5 * distances(x)
+
+    def squared_distances(self, mean: Array, cov: Array) -> Callable[[Array], Array]:
+        """Mahalanobis's, from the mean."""
+        return self._whitened(mean, cov)[0]
+
+    def _whitened(self, mean: Array, cov: Array) -> tuple[Callable[[Array], Array], Array]:
         s = self.structure
         whitener = s.whitener(s.spread(cov, mean.shape[-1]))
-        peak = s.log_peak(whitener)
 
-        def log_density(x: Array) -> Array:
+        def distances(x: Array) -> Array:
             z = s.apply(whitener, x - mean)
-            return peak - 0.5 * np.einsum("...a,...a->...", z, z)
+            return np.einsum("...a,...a->...", z, z)
 
-        return log_density
+        return distances, s.log_peak(whitener)
 
     def sample(self, rng: np.random.Generator, size: Size, mean: Array, cov: Array) -> Array:
         s = self.structure
@@ -110,10 +120,10 @@ class Gaussian(Family):
         return 0.5 * (s.log_det_divergence(a, b) + np.vecdot(z, z))
 
     def entropy(self, p: Distribution) -> Array:
-        return p.event_shape[0] / 2 - self._log_peak(p)
+        return p.event_shape[0] / 2 - self.log_peak(p)
 
     def log_power_integral(self, p: Distribution, s: float) -> Array:
-        return (s - 1) * self._log_peak(p) - p.event_shape[0] / 2 * np.log(s)
+        return (s - 1) * self.log_peak(p) - p.event_shape[0] / 2 * np.log(s)
 
     def fisher(self, mean: Array, cov: Array) -> Array:
         d = mean.shape[-1]
@@ -159,7 +169,7 @@ class Gaussian(Family):
     def _spread(self, p: Distribution) -> Array:
         return self.structure.spread(p.values[1], *p.event_shape)
 
-    def _log_peak(self, p: Distribution) -> Array:
+    def log_peak(self, p: Distribution) -> Array:
         return self.structure.log_peak(self.structure.whitener(self._spread(p)))
 
     def _parts(self, flat: Array) -> tuple[Array, Array, int]:

@@ -8,6 +8,7 @@ from dualflat.families.fixed_covariance import FixedCovarianceGaussian
 from dualflat.families.gaussian import Gaussian
 from dualflat.families.normal import Normal
 from dualflat.families.scatter import ZeroMeanGaussian
+from dualflat.families.student import StudentT, cores_of
 from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array, compact
 
@@ -42,6 +43,8 @@ def as_full(p: Distribution) -> Distribution:
 
 def untied(p: Distribution) -> Distribution:
     """Members that need no longer share their covariance."""
+    if isinstance(p.family, StudentT):
+        return p.family.around(untied(cores_of(p)), p.arguments[1])
     return Distribution(Gaussian(), p.values, p.source) if p.family == Gaussian("tied") else p
 
 

@@ -12,6 +12,7 @@ from scipy.special import expit, log_expit
 from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.domains import LARGEST
 from dualflat.numeric.quadrature import integrate
+from dualflat.numeric.ratios import exp_excess
 
 if TYPE_CHECKING:
     from dualflat.families.distribution import Distribution
@@ -74,6 +75,16 @@ def for_each(function: Callable[..., float], *batches: Distribution) -> Array:
 def expected(p: Distribution, function: Callable[[Array], Array]) -> float:
     """E[function(x)] under a single member."""
     return integral([p], lambda x, logs, log_dx: _weighted(logs[0] + log_dx, function(x)))
+
+
+def kl(p: Distribution, q: Distribution) -> float:
+    """KL(p : q) for single members, from an integrand that is never negative."""
+
+    def terms(x: Array, logs: Array, log_dx: Array) -> Array:
+        (own, other), gap = np.exp(logs + log_dx), logs[1] - logs[0]
+        return np.where(gap < 40, own * exp_excess(gap), other)
+
+    return 0.0 if p == q else integral([p, q], terms)
 
 
 def entropy(p: Distribution) -> Array:

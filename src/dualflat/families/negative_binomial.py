@@ -15,7 +15,7 @@ from dualflat.families.registry import register
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import COUNTS, POSITIVE, SMALLEST, Domain
-from dualflat.numeric.ratios import binary_kl, exp_excess
+from dualflat.numeric.ratios import binary_kl
 from dualflat.numeric.special import log_binomial, log_factorial
 
 _CHANCE = Parameter(Domain("values above 0 and up to 1", low=SMALLEST, high=1))
@@ -103,7 +103,9 @@ class NegativeBinomial(Family):
         (r, a, not_a), (s, b, not_b) = p.arguments, q.arguments
         result = r * binary_kl(a, not_a, b, not_b) / a
         return (
-            result if np.all(r == s) else np.where(r == s, result, integration.for_each(_kl, p, q))
+            result
+            if np.all(r == s)
+            else np.where(r == s, result, integration.for_each(integration.kl, p, q))
         )
 
     def entropy(self, p: Distribution) -> Array:
@@ -138,11 +140,3 @@ class Geometric(NegativeBinomial):
     """p(x) = p (1−p)ˣ: the failures before the first success"""
 
     size: float = field(default=1, init=False, repr=False)
-
-
-def _kl(p: Distribution, q: Distribution) -> float:
-    def terms(x: Array, logs: Array, log_dx: Array) -> Array:
-        gap = logs[1] - logs[0]
-        return np.where(gap < 40, np.exp(logs[0]) * exp_excess(gap), np.exp(logs[1]))
-
-    return integration.integral([p, q], terms)

@@ -97,6 +97,10 @@ class Product(Family):
     def is_exponential(self) -> bool:
         return all(family.is_exponential for family in self.factors)
 
+    @property
+    def has_exact_kl(self) -> bool:
+        return all(family.has_exact_kl for family in self.factors)
+
     def statistic(self, x: Array) -> Array:
         return self._joined([f.statistic(part) for f, part in self._observations(x)])
 

@@ -30,6 +30,9 @@ _TO: dict[str, Callable[..., Any]] = {
     "pareto": lambda family, a: stats.pareto(a, scale=family.minimum),
     "poisson": lambda _, rate: stats.poisson(rate),
     "rayleigh": lambda _, scale: stats.rayleigh(scale=scale),
+    "student_t": lambda family, mean, scale, df=None: stats.multivariate_t(
+        mean, family.gaussian.covariance_matrix(mean, scale), family.df or float(df)
+    ),
     "von_mises": lambda _, angle, kappa: stats.vonmises(kappa, loc=angle),
     "von_mises_fisher": lambda _, mu, kappa: stats.vonmises_fisher(mu, float(kappa)),
     "weibull": lambda family, scale: stats.weibull_min(family.shape, scale=scale),
@@ -57,6 +60,9 @@ _FROM: dict[str, Callable[..., Distribution]] = {
     "pareto": lambda b, scale: f.Pareto(_fixed(scale)).at(shape=b),
     "poisson": lambda mu: f.Poisson().at(rate=mu),
     "rayleigh": lambda scale: f.Rayleigh().at(scale=scale),
+    "t": lambda df, loc, scale: f.StudentT("spherical").at(
+        mean=loc[..., None], scale=scale**2, df=df
+    ),
     "vonmises": lambda kappa, loc: f.VonMises().at(angle=loc, concentration=kappa),
     "weibull_min": lambda c, scale: f.Weibull(_fixed(c)).at(scale=scale),
 }
@@ -65,6 +71,7 @@ _FROM_MULTIVARIATE: dict[str, Callable[[Any], Distribution]] = {
     "dirichlet_frozen": lambda s: f.Dirichlet().at(concentration=s.alpha),
     "multinomial_frozen": lambda s: f.Multinomial(int(_fixed(s.n))).at(p=s.p),
     "multivariate_normal_frozen": lambda s: f.Gaussian().at(mean=s.mean, cov=s.cov),
+    "multivariate_t_frozen": lambda s: f.StudentT().at(mean=s.loc, scale=s.shape, df=s.df),
     "vonmises_fisher_frozen": lambda s: f.VonMisesFisher().at(
         direction=s.mu, concentration=s.kappa
     ),

@@ -8,9 +8,6 @@ from dualflat.numeric.arrays import Array
 
 
 class Density(Protocol):
-    @property
-    def n_parameters(self) -> int: ...
-
     def log_densities(self, rows: Rows, hard: bool = False) -> Array: ...
 
 

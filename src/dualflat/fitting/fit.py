@@ -71,7 +71,8 @@ def best_run(em: EMStep, plan: Plan, rng: np.random.Generator, progress: Progres
 def concluded(
     run: Run, plan: Plan, floors_are_expected: bool = False, is_quiet: bool = False
 ) -> Fit:
-    order = np.arange(run.em.k) if plan.keep_order else _stable_order(run.mixture)
+    is_ordered = plan.keep_order or not run.em.assignment.is_exchangeable
+    order = np.arange(run.em.k) if is_ordered else _stable_order(run.mixture)
     fit = Fit(run.mixture.reordered(order), run.trace, run.converged, run.collapsed()[order])
     if not is_quiet:
         _report(fit, run, plan, floors_are_expected)

@@ -20,12 +20,11 @@ _FEWEST, _MOST = 2.5, 0.1  # a pile has more rows than chance ties, and less tha
 def start_without_piles(run: Run, rng: np.random.Generator) -> Mixture | None:
     """A start that gives all the components to the other rows, if those have so many groups.
 
-    Rows that bring more than their values, such as labels, are left as they are. ICL decides,
-    since it rewards groups that are apart and not a closer fit to one.
+    ICL decides, since it rewards groups that are apart and not a closer fit to one.
     """
     em, weights, emission = run.em, run.mixture.weights, run.em.emission
     is_pile = run.collapsed() & (weights * emission.rows.size > _FEWEST) & (weights < _MOST)
-    if run.summary is None or em.rows.aligned or not is_pile.any():
+    if run.summary is None or not em.assignment.is_exchangeable or not is_pile.any():
         return None
     is_pile &= emission.stands_apart(em.filled(run.summary), is_pile)
     if not is_pile.any():

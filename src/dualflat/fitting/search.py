@@ -65,7 +65,7 @@ class Search:
 
     def improve(self, leaders: Leaders) -> Leaders:
         """Split-and-merge moves from the best run so far, until they stop gaining."""
-        if (seeder := leaders.seeder) is None:
+        if (seeder := leaders.seeder) is None or not self.em.assignment.is_exchangeable:
             return leaders
         best = (ranking := leaders.ranking).best(leaders.runs)
         em, moves, tried, failures = best.em, Moves(best, seeder), list[Run](), 0

@@ -30,8 +30,12 @@ class Seeder:
     def start(self, number: int, rng: np.random.Generator) -> Mixture:
         em, metric = self.em, self._metrics[number % len(self._metrics)]
         labels = self.partition(slice(None), em.rows.block_weights(), em.k, number, rng)
-        summary = em.summarise_labels(labels)
-        if isinstance(metric, Seeds) and metric.smoothing >= _SHRINKAGE[0] and em.rows.columns > 1:
+        coordinates = None if isinstance(metric, Seeds) else metric
+        summary = em.summarise_labels(
+            labels := em.assignment.guided(labels, em.k, em.rows, coordinates)
+        )
+        is_smoothed = isinstance(metric, Seeds) and metric.smoothing >= _SHRINKAGE[0]
+        if (is_smoothed and em.rows.columns > 1) or labels.min() < 0:
             for share in _SHRINKAGE:
                 summary = em.expect(em.maximise(self._shrunk(summary, share)))[1]
         return em.maximise(summary)

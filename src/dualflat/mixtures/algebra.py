@@ -9,8 +9,9 @@ import numpy as np
 from dualflat import families
 from dualflat.comparison import pairs
 from dualflat.comparison.overlaps import log_overlap_table
-from dualflat.families import Distribution, Gaussian, Normal
-from dualflat.families.gaussian_forms import is_gaussian, moments
+from dualflat.families import Distribution, Gaussian, Normal, StudentT
+from dualflat.families.gaussian_forms import as_full, is_gaussian, moments
+from dualflat.families.student import cores_of
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.mixtures.operands import alike
 from dualflat.numeric import checks, domains, linalg
@@ -55,6 +56,10 @@ def affine(m: Mixture, matrix: Any, shift: Any, noise: Any) -> Mixture:
     a, b = checks.as_floats(matrix, "matrix"), checks.as_floats(shift, "shift")
     p, d = m.components, m.n_columns
     checks.check_values(np.append(a, b), domains.REAL, 0, "an affine map", "matrix and shift")
+    if isinstance(p.family, StudentT) and noise is None:
+        cores = affine(unchecked_mixture(m.weights, cores_of(p)), a, b, None).components
+        cores = cores if cores.event_shape else as_full(cores)
+        return unchecked_mixture(m.weights, p.family.around(cores, p.arguments[1]))
     if not is_gaussian(p.family):
         return unchecked_mixture(m.weights, _rescaled(p, a, b, noise))
     factors = _column_factors(a, d)
@@ -127,8 +132,9 @@ def _rescaled(p: Distribution, a: Array, b: Array, noise: Any) -> Distribution:
         ):
             return family.at(**p.params | {"direction": p.params["direction"] @ a.T})
     raise ValueError(
-        f"this map takes {name} components out of their family. Gaussians take any map, "
-        f"log_normal, {', '.join(_SCALINGS)} factors above 0, and von_mises_fisher a rotation"
+        f"this map takes {name} components out of their family. Gaussians take any map, student_t "
+        f"any with no noise, log_normal, {', '.join(_SCALINGS)} factors above 0, and "
+        f"von_mises_fisher a rotation"
     )
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from dualflat import families
 from dualflat.engine import sweep
 from dualflat.engine.rows import Rows
-from dualflat.families import Distribution, Gaussian, Independent, Product
-from dualflat.families.gaussian_forms import as_full, is_gaussian, moments
+from dualflat.families import Distribution, Gaussian, Independent, Product, StudentT
+from dualflat.families.gaussian_forms import as_full, is_gaussian, moments, untied
+from dualflat.families.student import cores_of
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.mixtures.scorer import check_possible
 from dualflat.numeric import checks, linalg
@@ -18,7 +19,7 @@ from dualflat.numeric.arrays import Array, compact
 
 def marginal(m: Mixture, columns: Any) -> Mixture:
     p = _selected(m.components, _checked(m, columns))
-    if np.ndim(columns) == 0 and p.event_shape:
+    if np.ndim(columns) == 0 and p.event_shape and not isinstance(p.family, StudentT):
         p = p.family.split(as_full(p) if is_gaussian(p.family) else p)[0]
     return unchecked_mixture(m.weights, p)
 
@@ -40,7 +41,9 @@ def condition(m: Mixture, columns: Any, values: Any) -> Mixture:
 def conditional_moments(m: Mixture, columns: Any, X: Any, with_cov: bool) -> tuple[Array, Array]:
     """The mean of the other columns for each row, and if wanted their covariance."""
     given = _checked(m, columns, all_but_one=True)
-    seen = marginal(m, given)
+    seen, factors = marginal(m, given), getattr(m.family, "factors", ())
+    if with_cov and any(isinstance(factor, StudentT) for factor in factors):
+        raise ValueError("return_cov is not built for a product with a student_t; use condition")
     if np.ndim(X) == 2 and np.shape(X)[1] != len(given):
         raise ValueError(
             f"X has {np.shape(X)[1]} column(s), but must hold the {len(given)} given alone"
@@ -64,6 +67,9 @@ def conditional_moments(m: Mixture, columns: Any, X: Any, with_cov: bool) -> tup
         means[span] = (mean := np.einsum("hgn,gn->hn", averaged, lifted)).T
         if with_cov:
             gaps = ((maps @ lifted - mean) * np.sqrt(shares)[:, None]).transpose(2, 1, 0).copy()
+            if isinstance(m.family, StudentT):
+                widening = _widening(m.components, given, np.vstack([origin, rows.block(span)]))
+                shares = shares * widening[:, 1:] / widening[:, :1]
             covs[span] = (shares.T @ spreads).reshape(-1, h, h) + gaps @ gaps.mT
 
     check_possible(sweep.each_posterior(rows, scorer(seen).form, use))
@@ -86,6 +92,8 @@ def _selected(p: Distribution, columns: Array) -> Distribution:
     family, d = p.family, int(np.prod(p.event_shape))
     if np.array_equal(columns, np.arange(d)):
         return p
+    if isinstance(family, StudentT):
+        return family.around(_selected(cores_of(p), columns), p.arguments[1])
     if isinstance(family, Independent):
         some = family.columns(p)[:, columns]
         source = some.source and (
@@ -134,6 +142,10 @@ def _given(p: Distribution, columns: Array, x: Array) -> Distribution:
                     _given(factor, columns[own] - span.start, x[own]) if own.any() else factor
                 )
         return Product.of(*parts)
+    if isinstance(family, StudentT):
+        hidden, df = untied(_given(cores_of(p), columns, x)), p.arguments[1]
+        scale = (hidden.values[1].T * _widening(p, columns, x[None])[:, 0] / (df + len(x))).T
+        return family.around(Distribution(hidden.family, (hidden.values[0], scale)), df + len(x))
     if not (is_gaussian(family) or isinstance(family, Independent)):
         raise ValueError(f"a {family.name} given some of its columns is in no family here")
     hidden = _selected(p, rest)
@@ -153,11 +165,17 @@ def _slopes(p: Distribution, columns: Array) -> Array:
     spans = family.columns if isinstance(family, Product) else [slice(0, p.event_shape[0])]
     for factor, span in zip(family.split(p) if is_product else [p], spans, strict=True):
         a, b = (np.flatnonzero((v >= span.start) & (v < span.stop)) for v in (rest, columns))
-        if len(a) and len(b) and _is_correlated(factor):
+        if len(a) and len(b) and _is_correlated(cores_of(factor)):
             slopes[:, a[:, None], b] = _regression(
-                factor, columns[b] - span.start, rest[a] - span.start
+                cores_of(factor), columns[b] - span.start, rest[a] - span.start
             )[0]
     return slopes
+
+
+def _widening(p: Distribution, columns: Array, x: Array) -> Array:
+    """A t's conditional scale goes as this (k, rows) table: df plus the squared distance."""
+    seen: Any = _selected(cores_of(p), columns)[:, None]
+    return p.arguments[1][:, None] + seen.family.squared_distances(*seen.arguments)(x)
 
 
 def _is_correlated(p: Distribution) -> bool:

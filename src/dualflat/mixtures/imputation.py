@@ -1,4 +1,4 @@
-"""Filling gaps with what a mixture expects of them."""
+"""Filling missing values with what a mixture expects of them."""
 
 import numpy as np
 
@@ -6,12 +6,13 @@ from dualflat.engine.missing import conditional_moments
 from dualflat.engine.rows import Rows
 from dualflat.families import Categorical, Distribution, Gaussian, VonMises
 from dualflat.families.product import block_members, blocks
+from dualflat.families.student import cores_of
 from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
 
 
 def impute(mixture: Mixture, rows: Rows, logged: Array | bool = False) -> Array:
-    """The rows, with each gap's conditional mean: rounded for a count, and the mode for a category.
+    """The rows, with each NaN's conditional mean: rounded for a count, and the mode for a category.
 
     Where a Gaussian column is `logged`, it is the logarithm of the mean of its exponential.
     """
@@ -23,7 +24,7 @@ def impute(mixture: Mixture, rows: Rows, logged: Array | bool = False) -> Array:
     logged, found = np.broadcast_to(logged, rows.columns), np.empty(x.shape)
     places = [columns for _, columns in blocks(mixture.family, rows.columns)]
     for p, columns in zip(block_members(mixture.components), places, strict=True):
-        found[:, columns] = _expected(p, shares, x[:, columns], logged[columns])
+        found[:, columns] = _expected(cores_of(p), shares, x[:, columns], logged[columns])
     result[which] = np.where(np.isnan(x), found, x)
     return result
 

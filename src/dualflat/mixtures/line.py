@@ -8,8 +8,9 @@ import numpy as np
 from dualflat.engine.rows import Rows
 from dualflat.engine.sampling import even_positions
 from dualflat.engine.threads import gather
-from dualflat.families import VonMises, integration
+from dualflat.families import Distribution, StudentT, VonMises, integration
 from dualflat.families.gaussian_forms import as_full, is_gaussian
+from dualflat.families.student import cores_of
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
@@ -95,7 +96,7 @@ def quantile(m: Mixture, q: Any) -> Array:
     """The least x with F(x) ≥ q, by bisection on the bits of x."""
     levels = checks.as_floats(q, "q")
     checks.check_values(levels, domains.PROBABILITY, 0, "quantile", "q")
-    tails, family, q = _tails(m, "quantile"), as_scalar(m).family, levels.ravel()  # type: ignore[union-attr]
+    tails, family, q = _tails(m, "quantile"), (as_scalar(m) or m).family, levels.ravel()
     ends = np.array(family.interval, dtype=float)
     low, high = (np.full(len(q), _ordered(end.view(np.int64))) for end in ends)
     low -= family.support.whole
@@ -132,7 +133,8 @@ def _ordered(bits: Any) -> Any:
 
 def _tails(m: Mixture, job: str) -> Callable[[Array, bool], Array]:
     """A function that gives the mass up to each x, or if asked that above it."""
-    scalar = as_scalar(m)
+    is_student = isinstance(m.family, StudentT) and m.n_columns == 1
+    scalar = m if is_student else as_scalar(m)
     if scalar is None:
         raise ValueError(
             f"{job} needs one column, and this mixture has {m.n_columns}; take a marginal"
@@ -141,7 +143,7 @@ def _tails(m: Mixture, job: str) -> Callable[[Array, bool], Array]:
     if isinstance(p.family, VonMises):  # SciPy's counts whole turns
         return _tabulated(scalar)
     try:
-        frozen = p.to_scipy()
+        frozen = _scalar_student(p) if is_student else p.to_scipy()
     except ValueError:
         return _tabulated(scalar)
 
@@ -157,6 +159,12 @@ def _tails(m: Mixture, job: str) -> Callable[[Array, bool], Array]:
         return np.minimum(np.concatenate(parts), 1).reshape(x.shape)
 
     return tails
+
+
+def _scalar_student(p: Distribution) -> Any:
+    from scipy import stats
+
+    return stats.t(p.arguments[1], p.mean()[:, 0], np.sqrt(cores_of(p).var()[:, 0]))
 
 
 def _tabulated(m: Mixture) -> Callable[[Array, bool], Array]:

@@ -30,8 +30,8 @@ def modes(m: Mixture) -> Array:
         found = _on_sphere(own)
     else:
         raise ValueError(
-            f"modes are found in one dimension, and for Gaussians and von_mises_fisher, not for "
-            f"{m.family!r}; take a marginal"
+            f"modes are found for Gaussians, von_mises_fisher and families of one number, not for "
+            f"{m.family!r}"
         )
     found = found.reshape(len(found), -1)
     with np.errstate(all="ignore"):

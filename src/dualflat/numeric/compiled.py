@@ -35,6 +35,12 @@ def helper(function: Callable[P, R]) -> Callable[P, R]:
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
+def summing(function: Callable[P, R]) -> Callable[P, R]:
+    """A helper whose sums may be regrouped, without which they cannot vectorise."""
+    options = OPTIONS | {"fastmath": {"contract", "reassoc"}}
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
+
+
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
     """A helper that must become part of its caller's loop, for that to vectorise."""
     build = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)

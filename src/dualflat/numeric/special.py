@@ -63,7 +63,7 @@ def log_binomial(x: float, rest: float, p: float, not_p: float) -> float:
 
 
 @helper
-def _digamma_gap(a: float) -> float:
+def scalar_digamma_gap(a: float) -> float:
     x, total = max(a, 0.0), 0.0
     while x < _ASYMPTOTIC:
         total += 1 / x
@@ -74,7 +74,7 @@ def _digamma_gap(a: float) -> float:
 
 
 @helper
-def _trigamma_gap(a: float) -> float:
+def scalar_trigamma_gap(a: float) -> float:
     x, total = max(a, 0.0), 0.0
     while x < _ASYMPTOTIC:
         total += 1 / (x * x * (x + 1))
@@ -87,13 +87,13 @@ def _trigamma_gap(a: float) -> float:
 @elementwise
 def digamma_gap(a: float) -> float:
     """log a − ψ(a), for a > 0."""
-    return _digamma_gap(a)
+    return scalar_digamma_gap(a)
 
 
 @elementwise
 def trigamma_gap(a: float) -> float:
     """ψ'(a) − 1/a, for a > 0."""
-    return _trigamma_gap(a)
+    return scalar_trigamma_gap(a)
 
 
 @elementwise
@@ -104,7 +104,7 @@ def inverse_digamma_gap(s: float) -> float:
     root = math.sqrt((s - 3) ** 2 + 24 * s)
     a = (3 - s + root) / (12 * s) if s < 3 else 2 / (root + s - 3)
     for _ in range(4):
-        a = 1 / (1 / a - (_digamma_gap(a) - s) / (a * a * _trigamma_gap(a)))
+        a = 1 / (1 / a - (scalar_digamma_gap(a) - s) / (a * a * scalar_trigamma_gap(a)))
     return a
 
 
@@ -123,12 +123,12 @@ def solve_dirichlet(expectations: Array, result: Array) -> None:
             # The Hessian is diagonal plus rank one. In `slack`, which is Σ 1/ψ'(a_j) − 1/ψ'(Σa),
             # the a_j that dominate each term are cancelled by hand.
             total = a.sum()
-            level, gap = _digamma_gap(total), _trigamma_gap(total)
+            level, gap = scalar_digamma_gap(total), scalar_trigamma_gap(total)
             slack, pull = total * gap / (gap + 1 / total), 0.0
             for j in range(d):
-                gap = _trigamma_gap(a[j])
+                gap = scalar_trigamma_gap(a[j])
                 curvature[j] = gap + 1 / a[j]
-                error[j] = math.log(a[j] / total) - eta[j] - _digamma_gap(a[j]) + level
+                error[j] = math.log(a[j] / total) - eta[j] - scalar_digamma_gap(a[j]) + level
                 slack, pull = slack - a[j] * gap / curvature[j], pull + error[j] / curvature[j]
             fall = change = 0.0
             for j in range(d):

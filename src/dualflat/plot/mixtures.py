@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from dualflat.engine.rows import Rows
 from dualflat.families import Dirichlet
 from dualflat.families.gaussian_forms import as_full, is_gaussian
+from dualflat.families.student import StudentT, core_family, cores_of
 from dualflat.mixtures import line
 from dualflat.mixtures.compare import divergences
 from dualflat.mixtures.mixture import Mixture
@@ -74,17 +75,17 @@ def ellipses(
     mass: float = 0.95,
     **style: Any,
 ) -> Axes:
-    """The ellipse that holds `mass` of each Gaussian component. Heavier ones are bolder."""
+    """The ellipse that holds `mass` of each Gaussian or t component. Heavier ones are bolder."""
     checks.check_number(mass, "mass", 0, exclusive=True, below=1)
-    if not is_gaussian(m.family) or m.n_columns < 2 or np.shape(columns) != (2,):
-        raise ValueError("ellipses are drawn for two columns of a Gaussian mixture")
-    ax, (mean, cov) = (
-        plt.gca() if ax is None else ax,
-        as_full(m.marginal(columns).components).values,
-    )
+    if not is_gaussian(core_family(m.family)) or m.n_columns < 2 or np.shape(columns) != (2,):
+        raise ValueError("ellipses are drawn for two columns of a mixture of Gaussians or of t")
+    ax, p = plt.gca() if ax is None else ax, m.marginal(columns).components
+    (mean, cov), squares = as_full(cores_of(p)).values, np.full(len(m), -2 * np.log1p(-mass))
+    if isinstance(p.family, StudentT):
+        squares = p.arguments[1] * np.expm1(squares / p.arguments[1])
     angles = np.linspace(0, 2 * np.pi, 100)
-    circle = np.sqrt(-2 * np.log1p(-mass)) * np.column_stack([np.cos(angles), np.sin(angles)])
-    outlines = mean[:, None] + circle @ np.linalg.cholesky(cov).mT
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    outlines = mean[:, None] + circle @ np.linalg.cholesky(squares[:, None, None] * cov).mT
     widths = 2 * np.sqrt(m.weights / m.weights.max())
     drawn = LineCollection(list(outlines), color="C3", linewidths=widths)
     drawn.set(**style)

@@ -11,6 +11,7 @@ from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.families import Family, Gaussian
 from dualflat.families.product import blocks
+from dualflat.families.student import core_family
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import kernel, reads, writes
 from dualflat.numeric.domains import Domain
@@ -32,7 +33,7 @@ class Background:
         """None where no value can be far out, or columns cannot be taken one at a time."""
         supports: list[Domain] = []
         for factor, columns in blocks(family, rows.columns):
-            if factor.factor.event_ndim and not isinstance(factor, Gaussian):
+            if factor.factor.event_ndim and not isinstance(core_family(factor), Gaussian):
                 return None
             supports += [factor.support] * (columns.stop - columns.start)
         is_open = [_is_open(support) for support in supports]

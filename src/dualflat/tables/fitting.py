@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dualflat.data.schema import Schema
 from dualflat.emissions import observations
+from dualflat.emissions.fixed import Held
 from dualflat.engine.checkpoint import journalled
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
@@ -40,6 +41,7 @@ class Request:
     background: bool | str = False  # "auto" has one wherever the family allows
     column_families: Any = None
     weight_type: str = "auto"
+    held: Held | None = None
 
 
 class Result(NamedTuple):
@@ -51,6 +53,7 @@ class Result(NamedTuple):
     at_limit: bool
     rivals: list[Mixture]
     rows: Rows
+    log_likelihood: float
 
 
 def fit_table(
@@ -79,13 +82,15 @@ def fit_table(
         warn(Message(reached, Setting("max_components")), ConvergenceWarning)
     fit = concluded(run, plan, floors_are_expected=layout is not None)
     groups = FittedModel.of(model, fit.mixture, logged)
-    return Result(fit, groups, schema, layout, candidates, at_limit, rivals, rows)
+    groups = replace(groups, n_held=groups.n_parameters - run.em.n_parameters(run.mixture))
+    total = rows.size * (run.log_likelihood() + shift)
+    return Result(fit, groups, schema, layout, candidates, at_limit, rivals, rows, total)
 
 
 def _prepared(
     training: Training, request: Request
 ) -> tuple[Schema, Layout | None, ModelSpec, Rows]:
-    schema, X, weights = training[:3]
+    schema, X, weights, aligned = training
     layout, rounding, family, encode = None, None, request.family, None
     if family is None:
         is_source = isinstance(X, Source)
@@ -93,7 +98,7 @@ def _prepared(
         layout = Layout.of(values, own, request.weight_type, request.column_families or {})
         family, rounding, schema = layout.family(), layout.rounding(), layout.refined(values)
         X, encode = (X, layout.encode) if is_source else (layout.encode(values), None)
-    family, rows = observations.rows_to_fit(family, X, weights, encode, request.sizes[-1])
+    family, rows = observations.rows_to_fit(family, X, weights, encode, request.sizes[-1], aligned)
     rows = rows.sized(request.weight_type)
     background = Background.of(family, rows) if request.background else None
     if background is not None:
@@ -102,7 +107,12 @@ def _prepared(
         raise ValueError(
             "a background needs dense, unbounded columns of scalar families or Gaussians"
         )
-    return schema, layout, ModelSpec(family, background, rounding, request.ridge), rows
+    return (
+        schema,
+        layout,
+        ModelSpec(family, background, rounding, request.ridge, request.held),
+        rows,
+    )
 
 
 def _total_log_jacobian(logged: Any, rows: Rows) -> float:

@@ -6,10 +6,13 @@ from typing import Self
 import numpy as np
 
 from dualflat.assignments.background import MOST_BACKGROUND, WithBackground
+from dualflat.assignments.fixed import FixedWeights
+from dualflat.assignments.labelled import LABELS, Labelled
 from dualflat.assignments.weights import Assignment
 from dualflat.emissions.dispatch import emission_for
+from dualflat.emissions.fixed import Held, holding
 from dualflat.engine.rows import Rows
-from dualflat.families import Family, Gaussian, Product
+from dualflat.families import Family, Gaussian, Product, StudentT
 from dualflat.families.product import blocks
 from dualflat.families.scale import Rounding
 from dualflat.fitting.em import EMStep
@@ -24,27 +27,35 @@ class ModelSpec:
     background: Background | None = None
     rounding: Rounding | None = None  # of the first block, which is Gaussian
     ridge: float | None = None  # likewise
+    held: Held | None = None
     most_background: float = MOST_BACKGROUND  # 0 holds the background's weight at its least
 
     def em_step(self, rows: Rows, k: int) -> EMStep:
         emission = emission_for(self.family, rows, rounding=self.rounding, ridge=self.ridge)
+        if self.held is not None:
+            emission = holding(emission, self.held.start.components, self.held.parameters)
         return EMStep(emission, rows, k, self.assignment(rows))
 
     def assignment(self, rows: Rows) -> Assignment:
-        if self.background is None:
-            return Assignment()
-        return WithBackground(self.background, rows.size, self.most_background)
+        assignment = Assignment()
+        if self.background is not None:
+            assignment = WithBackground(self.background, rows.size, self.most_background)
+        elif self.held is not None and self.held.weights.any():
+            assignment = FixedWeights(self.held.start.weights, self.held.weights)
+        return Labelled(assignment, rows) if LABELS in rows.aligned else assignment
 
     def covariance_forms(self, d: int) -> dict[str | None, Self]:
         """This model with each form for a leading Gaussian block that does not depend on units."""
         (first, width), *rest = ((f, own.stop - own.start) for f, own in blocks(self.family, d))
-        if not isinstance(first, Gaussian):
+        if not isinstance(first, Gaussian | StudentT):
             return {None: self}
-        return {
-            form: replace(
-                self, family=Product([(Gaussian(form), width), *rest]) if rest else Gaussian(form)
-            )
+        forms = {
+            form: replace(first, covariance=form)
             for form in ("full", "tied", "diag")[: 2 + (width > 1)]
+        }
+        return {
+            form: replace(self, family=Product([(own, width), *rest]) if rest else own)
+            for form, own in forms.items()
         }
 
 
@@ -56,6 +67,7 @@ class FittedModel:
     mixture: Mixture
     background: float = 0.0  # the background's weight
     logged: Array | bool = False  # the columns that are logarithms of the user's
+    n_held: int = 0  # the parameters that were not estimated
 
     @classmethod
     def of(cls, model: ModelSpec, fitted: Mixture, logged: Array | bool = False) -> Self:
@@ -74,9 +86,12 @@ class FittedModel:
 
     @property
     def n_parameters(self) -> int:
-        return self.mixture.n_parameters + bool(
-            self.model.background and self.model.most_background
-        )
+        has_weight = bool(self.model.background and self.model.most_background)
+        return self.mixture.n_parameters + has_weight - self.n_held
+
+    def is_constrained(self, rows: Rows) -> bool:
+        """Whether the fit to these rows was told more than their values."""
+        return self.model.held is not None or LABELS in rows.aligned
 
     def log_densities(self, rows: Rows, hard: bool = False) -> Array:
         result = scorer(self.mixture).log_densities(rows, hard)

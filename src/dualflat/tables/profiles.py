@@ -60,7 +60,13 @@ def informed_errors(groups: FittedModel, rows: Rows) -> tuple[Array, list[Array]
     family, m = mixture.family.factor, k * (d + 1)
     is_plain = family.scalar_statistic and family.identity_statistic and family.is_exponential
     has_outliers = groups.background_probabilities(rows) @ rows.frequencies() > 1
-    if not is_plain or rows.has_missing or has_outliers or m > _MOST_PARAMETERS:
+    if (
+        not is_plain
+        or groups.is_constrained(rows)
+        or rows.has_missing
+        or has_outliers
+        or m > _MOST_PARAMETERS
+    ):
         return None
     w, x, r = mixture.weights, rows.block(), scorer(mixture).posteriors(rows)
     counts = rows.frequencies()

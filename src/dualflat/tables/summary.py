@@ -95,7 +95,8 @@ def summarise(
         )
         for column, value, error in zip(columns, values, errors[1], strict=True)
     }
-    p_value = retained.p_value(groups, count - 1, rng) if count and len(mixture) > 1 else None
+    could_be_fewer = len(mixture) > 1 and not groups.is_constrained(rows)
+    p_value = retained.p_value(groups, count - 1, rng) if count and could_be_fewer else None
     weights, stability = Estimate(mixture.weights, shrink * errors[0]), np.mean(overlaps, axis=0)
     outliers = float(np.average(groups.background_probabilities(rows), weights=rows.weights))
     summary = Summary(retained.size, weights, profile, stability, p_value, outliers, source)

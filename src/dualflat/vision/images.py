@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dualflat.engine.sampling import even_positions
+from dualflat.estimators.attributes import MixtureAttributes
 from dualflat.estimators.gaussian_mixture import GaussianMixture
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
@@ -30,7 +31,7 @@ class Level(NamedTuple):
     image: Array
 
 
-class ImageMixture(BaseEstimator):
+class ImageMixture(MixtureAttributes, BaseEstimator):
     """Gaussians over each pixel's (x, y, R, G, B), or (x, y, grey).
 
     An image is a path, a Pillow image or an array. Wholly transparent pixels are not fitted.
@@ -46,6 +47,8 @@ class ImageMixture(BaseEstimator):
     ----------
     mixture_ : Mixture
         In pixels from the top left, and in levels from 0 to 255.
+    weights_, log_likelihood_, n_parameters_
+        As in `MixtureModel`, for the pixels that were fitted, which of a large image are a sample.
     shape_ : tuple
         The picture's rows, columns and channels.
     """
@@ -80,6 +83,7 @@ class ImageMixture(BaseEstimator):
                 model.fit(points).mixture_.without_zeros(),
                 picture.colours.shape,
             )
+        self.log_likelihood_ = model.log_likelihood_
         return self
 
     def segment(self, image: Any) -> Array:

@@ -12,6 +12,7 @@ from dualflat.cluster.spatial import potts
 from dualflat.emissions.dispatch import emission_for
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
+from dualflat.estimators.attributes import MixtureAttributes
 from dualflat.families import Family
 from dualflat.families.registry import as_family
 from dualflat.fitting.accelerate import accelerated_em
@@ -41,7 +42,7 @@ def decompress(image: Any, dynamic_range: float = _USUAL_RANGE) -> Array:
     return np.where(grey > 0, 10 ** ((grey / top - 1) * (dynamic_range / 20)), 0)
 
 
-class SpeckleMixture(BaseEstimator):
+class SpeckleMixture(MixtureAttributes, BaseEstimator):
     """A Rayleigh or Nakagami mixture of echo amplitudes, with its tissues from darkest to
     brightest.
 
@@ -61,6 +62,8 @@ class SpeckleMixture(BaseEstimator):
     ----------
     mixture_ : Mixture
         Each component is fitted to its own region, and weighs its share of the pixels.
+    weights_, log_likelihood_, n_parameters_
+        As in `MixtureModel`.
     dynamic_range_ : float or None
         What was undone, as it is for later images.
     labels_ : array
@@ -102,6 +105,7 @@ class SpeckleMixture(BaseEstimator):
         self.mixture_ = mixture.reordered(
             np.lexsort([mixture.components.mean(), mixture.weights == 0])
         )
+        self.log_likelihood_ = len(em.rows) * em.log_likelihood(self.mixture_)
         self.dynamic_range_, self.labels_ = decibels, self._labels(self.mixture_, x, valid, inside)
         return self
 

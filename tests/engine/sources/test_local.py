@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from source_cases import CASES, N, assert_same, case, fitted, k_means
 
+import dualflat as df
 from dualflat import BregmanKMeans, Chunks, GaussianMixture, MixtureModel, MixtureOutlierDetector
 from dualflat.engine.sources import full_data
 
@@ -188,3 +189,13 @@ def test_what_cannot_be_read_alike_twice_is_an_error(rng):
         GaussianMixture(2).fit([(X, np.ones(100))], sample_weight=np.ones(100))
     with pytest.raises(ValueError, match="in memory"):
         MixtureModel(2, algorithm="kmle").fit([X])
+
+
+def test_chunks_of_matrices(rng):
+    family = df.families.Wishart(5)
+    X = family.at(scale=np.eye(2)).sample(300, rng)
+    for model in (
+        df.MixtureModel(1, family).fit(np.split(X, 3)),
+        df.MixtureModel(1, family).partial_fit(X[:100]).partial_fit(X[100:]),
+    ):
+        np.testing.assert_allclose(model.mixture_.mean(), X.mean(axis=0))

@@ -102,7 +102,7 @@ def _fitted(fields: str) -> dict[str, str]:
 
 
 _COLUMNS = _fitted("schema n_features_in feature_names_in?")
-_MIXTURE = _fitted("mixture converged? collapsed? n_iter? n_samples_seen?")
+_MIXTURE = _fitted("mixture converged? collapsed? n_iter? n_samples_seen? log_likelihood?")
 _CLASSES = _COLUMNS | _fitted("classes class_count")
 _TRAINED, _STORED = _CLASSES | {"model": "_model"}, _CLASSES | {"stored": "_stored"}
 
@@ -136,7 +136,7 @@ KINDS: dict[str, Kind] = {
     "BayesianQDA": Estimator("classify.qda.BayesianQDA", _TRAINED),
     "RDA": Estimator("classify.rda.RDA", _TRAINED | _fitted("pooling shrinkage")),
     "MixtureClassifier": Estimator(
-        "classify.mixtures.MixtureClassifier", _TRAINED | _fitted("mixtures")
+        "classify.mixtures.MixtureClassifier", _TRAINED | _fitted("mixtures log_likelihood?")
     ),
     "LocalBDA": Estimator("classify.local_bda.LocalBDA", _STORED),
     "LocalNearestMeans": Estimator("classify.hulls.LocalNearestMeans", _STORED),
@@ -144,9 +144,11 @@ KINDS: dict[str, Kind] = {
     "DANN": Estimator("classify.votes.DANN", _STORED),
     "SVMKNN": Estimator("classify.votes.SVMKNN", _STORED),
     "MinimumRiskKNN": Estimator("classify.votes.MinimumRiskKNN", _STORED),
-    "ImageMixture": Estimator("vision.images.ImageMixture", _fitted("mixture shape")),
+    "ImageMixture": Estimator(
+        "vision.images.ImageMixture", _fitted("mixture shape log_likelihood?")
+    ),
     "SpeckleMixture": Estimator(
-        "vision.ultrasound.SpeckleMixture", _fitted("mixture dynamic_range labels")
+        "vision.ultrasound.SpeckleMixture", _fitted("mixture dynamic_range labels log_likelihood?")
     ),
     "ShapeIndex": Estimator(
         "vision.shape_index.ShapeIndex", _fitted("outlines") | {"tree": "_tree"}
@@ -162,7 +164,8 @@ KINDS: dict[str, Kind] = {
     ),
     "Layout": Kind("tables.layout.Layout", _public("columns")),
     "Groups": Kind(
-        "tables.groups.FittedModel", _public("model mixture logged") | {"stray": "background"}
+        "tables.groups.FittedModel",
+        _public("model mixture logged") | {"stray": "background", "held?": "n_held"},
     ),
     "Model": Kind(
         "tables.groups.ModelSpec",

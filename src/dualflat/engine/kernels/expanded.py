@@ -17,7 +17,7 @@ _int, _float = types.int64, types.float64
 
 
 @helper
-def _lift(x: Array, origin: Array, order: int, lifted: Array) -> None:
+def lift_tile(x: Array, origin: Array, order: int, lifted: Array) -> None:
     n, d = x.shape
     for i in range(n):
         lifted[0, i] = 1.0
@@ -42,7 +42,7 @@ def _lift(x: Array, origin: Array, order: int, lifted: Array) -> None:
 
 
 @helper
-def _soften(table: Array, weights: Array, cutoff: float, best: Array, scale: Array) -> None:
+def soften(table: Array, weights: Array, cutoff: float, best: Array, scale: Array) -> None:
     k, n = table.shape
     for i in range(n):
         best[i], scale[i] = table[0, i], 0.0
@@ -64,7 +64,7 @@ def _soften(table: Array, weights: Array, cutoff: float, best: Array, scale: Arr
 
 
 @helper
-def _harden(table: Array, weights: Array, best: Array, labels: Array) -> None:
+def harden(table: Array, weights: Array, best: Array, labels: Array) -> None:
     k, n = table.shape
     for i in range(n):
         best[i], labels[i] = table[0, i], 0
@@ -80,7 +80,7 @@ def _harden(table: Array, weights: Array, best: Array, labels: Array) -> None:
 
 
 @helper
-def _accumulate(shares: Array, lifted: Array, partial: Array, sums: Array) -> None:
+def accumulate(shares: Array, lifted: Array, partial: Array, sums: Array) -> None:
     k, width = sums.shape
     # OpenBLAS skips its packing, and runs half as fast again, on results of up to 1200 entries.
     step = 1200 // k // 4 * 4 if k <= 75 else width
@@ -102,9 +102,9 @@ def share(table: Array, weights: Array, cutoff: float, totals: Array, labels: Ar
     Otherwise it is an argmax, and `totals` gets each row's best score.
     """
     if len(labels):
-        _harden(table, weights, totals, labels)
+        harden(table, weights, totals, labels)
     else:
-        _soften(table, weights, cutoff, totals, np.empty(table.shape[1]))
+        soften(table, weights, cutoff, totals, np.empty(table.shape[1]))
 
 
 @kernel(writes(2), writes(1), reads(1))
@@ -128,7 +128,7 @@ def score(x: Array, origin: Array, order: int, tile: int, theta: Array, table: A
     for start in range(0, len(x), tile):
         n = min(tile, len(x) - start)
         lifted, scores = shaped(lift_buffer, width, n), shaped(score_buffer, k, n)
-        _lift(x[start : start + n], origin, order, lifted)
+        lift_tile(x[start : start + n], origin, order, lifted)
         np.dot(theta, lifted, scores)
         for j in range(k):
             out = table[j, start : start + n]
@@ -145,12 +145,12 @@ def add(x: Array, origin: Array, order: int, tile: int, table: Array, sums: Arra
     for start in range(0, len(x), tile):
         n = min(tile, len(x) - start)
         lifted, shares = shaped(lift_buffer, width, n), shaped(share_buffer, k, n)
-        _lift(x[start : start + n], origin, order, lifted)
+        lift_tile(x[start : start + n], origin, order, lifted)
         for j in range(k):
             given = table[j, start : start + n]
             for i in range(n):
                 shares[j, i] = given[i]
-        _accumulate(shares, lifted, partial, sums)
+        accumulate(shares, lifted, partial, sums)
 
 
 @kernel(
@@ -185,11 +185,11 @@ def sweep(
         stop = min(start + tile, len(x))
         lifted = shaped(lift_buffer, width, stop - start)
         table = shaped(score_buffer, k, stop - start)
-        _lift(x[start:stop], origin, order, lifted)
+        lift_tile(x[start:stop], origin, order, lifted)
         np.dot(theta, lifted, table)
         if len(labels):
-            _harden(table, weights[start:stop], totals[start:stop], labels[start:stop])
+            harden(table, weights[start:stop], totals[start:stop], labels[start:stop])
         else:
-            _soften(table, weights[start:stop], cutoff, totals[start:stop], scale)
+            soften(table, weights[start:stop], cutoff, totals[start:stop], scale)
         if len(weights):
-            _accumulate(table, lifted, partial, sums)
+            accumulate(table, lifted, partial, sums)

@@ -1,8 +1,11 @@
-"""Gaussian kernels for rows with gaps, which are NaN. Here x is columns × rows.
+"""Gaussian kernels for rows with missing values, which are NaN. Here x is columns × rows.
 
 With precision P and z = x − mean, the hidden entries h have mean −P_hh⁻¹ P_ho z_o and covariance
 P_hh⁻¹. The observed ones' density is the completed row's, over the hidden ones' at their mean.
-Neighbouring rows with the same gaps share P_hh⁻¹, so sorted rows go faster.
+Neighbouring rows that miss the same columns share P_hh⁻¹, so sorted rows go faster.
+
+A score's peak goes to `peaks`, and the rest is taken from `table`. Covariances of hidden entries
+are summed by `shares`, and the rest by `table`. For a Gaussian, each pair is one array.
 """
 
 import math
@@ -11,7 +14,7 @@ import numpy as np
 
 from dualflat.engine.kernels.buffers import aligned, shaped
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import helper, kernel, reads, writes
+from dualflat.numeric.compiled import helper, kernel, reads, summing, writes
 
 _TILE = 264
 _LOG_TWO_PI = math.log(2 * math.pi)
@@ -19,7 +22,7 @@ _LOG_TWO_PI = math.log(2 * math.pi)
 
 @helper
 def _runs(x: Array, start: int, n: int) -> Array:
-    """The edges of the runs of rows that have the same gaps."""
+    """The edges of the runs of rows that miss the same columns."""
     changes = np.zeros(n + 1, np.bool_)
     changes[0] = changes[n] = True
     for a in range(len(x)):
@@ -81,9 +84,28 @@ def _fill(z: Array, low: int, high: int, precision: Array, hidden: Array, invers
                 out[i] += slope * seen[i]
 
 
-@kernel(reads(2), reads(2), reads(3), reads(3), reads(1), writes(2))
+@summing
+def _column_sums(
+    x: Array, mean: float, shares: Array, weights: Array
+) -> tuple[float, float, float]:
+    squares = gaps = hidden = 0.0
+    for i in range(len(x)):
+        gap = 0.0 if np.isnan(x[i]) else x[i] - mean
+        squares += weights[i] * gap * gap
+        gaps += weights[i] * gap
+        hidden += shares[i] if np.isnan(x[i]) else 0.0
+    return squares, gaps, hidden
+
+
+@kernel(reads(2), reads(2), reads(3), reads(3), reads(1), writes(2), writes(2))
 def score_full(
-    x: Array, centres: Array, precisions: Array, whiteners: Array, bias: Array, table: Array
+    x: Array,
+    centres: Array,
+    precisions: Array,
+    whiteners: Array,
+    bias: Array,
+    peaks: Array,
+    table: Array,
 ) -> None:
     d = len(x)
     first, second = aligned(d * _TILE), aligned(d * _TILE)
@@ -92,12 +114,12 @@ def score_full(
         n = min(_TILE, x.shape[1] - start)
         edges, z, white = _runs(x, start, n), shaped(first, d, n), shaped(second, d, n)
         for j in range(len(centres)):
-            out = table[j, start : start + n]
+            out, own_peaks = table[j, start : start + n], peaks[j, start : start + n]
             _centre(x, start, centres[j], z)
             for r in range(len(edges) - 1):
                 h, log_det = _condition(x, start + edges[r], precisions[j], hidden, inverse)
                 _fill(z, edges[r], edges[r + 1], precisions[j], hidden[:h], inverse)
-                out[edges[r] : edges[r + 1]] = bias[j] + 0.5 * (h * _LOG_TWO_PI - log_det)
+                own_peaks[edges[r] : edges[r + 1]] = bias[j] + 0.5 * (h * _LOG_TWO_PI - log_det)
             np.dot(whiteners[j], z, white)
             for a in range(d):
                 own = white[a]
@@ -105,8 +127,10 @@ def score_full(
                     out[i] -= 0.5 * own[i] * own[i]
 
 
-@kernel(reads(2), reads(2), reads(3), reads(2), writes(3))
-def sum_full(x: Array, centres: Array, precisions: Array, table: Array, sums: Array) -> None:
+@kernel(reads(2), reads(2), reads(3), reads(2), reads(2), writes(3))
+def sum_full(
+    x: Array, centres: Array, precisions: Array, shares: Array, table: Array, sums: Array
+) -> None:
     """sums[j] += Σ r·E[z (z, 1)ᵀ]"""
     d = len(x)
     first, second = aligned((d + 1) * _TILE), aligned(d * _TILE)
@@ -116,19 +140,19 @@ def sum_full(x: Array, centres: Array, precisions: Array, table: Array, sums: Ar
         edges, padded, weighted = _runs(x, start, n), shaped(first, d + 1, n), shaped(second, d, n)
         padded[d], z = 1.0, padded[:d]
         for j in range(len(centres)):
-            shares = table[j, start : start + n]
+            weights, own_shares = table[j, start : start + n], shares[j, start : start + n]
             _centre(x, start, centres[j], z)
             for r in range(len(edges) - 1):
                 h = _condition(x, start + edges[r], precisions[j], hidden, inverse)[0]
                 _fill(z, edges[r], edges[r + 1], precisions[j], hidden[:h], inverse)
-                total = shares[edges[r] : edges[r + 1]].sum() if h else 0.0
+                total = own_shares[edges[r] : edges[r + 1]].sum() if h else 0.0
                 for s in range(h):
                     for t in range(h):
                         sums[j, hidden[s], hidden[t]] += total * inverse[s, t]
             for a in range(d):
                 out, own = weighted[a], z[a]
                 for i in range(n):
-                    out[i] = shares[i] * own[i]
+                    out[i] = weights[i] * own[i]
             np.dot(weighted, padded.T, part)
             for a in range(d):
                 for b in range(d + 1):
@@ -147,26 +171,31 @@ def complete(x: Array, centre: Array, precision: Array, z: Array, variances: Arr
             variances[hidden[s], i] = inverse[s, s]
 
 
-@kernel(reads(2), reads(2), reads(2), reads(1), writes(2))
-def score_diagonal(x: Array, centres: Array, precisions: Array, bias: Array, table: Array) -> None:
+@kernel(reads(2), reads(2), reads(2), reads(1), writes(2), writes(2))
+def score_diagonal(
+    x: Array, centres: Array, precisions: Array, bias: Array, peaks: Array, table: Array
+) -> None:
+    own_peaks, squares = np.empty(x.shape[1]), np.empty(x.shape[1])
     for j in range(len(centres)):
-        out = table[j]
-        out[:] = bias[j]
+        own_peaks[:], squares[:] = bias[j], 0.0
         for a in range(len(x)):
             row, mean, half = x[a], centres[j, a], 0.5 * precisions[j, a]
             unseen = 0.5 * (_LOG_TWO_PI - math.log(precisions[j, a]))
-            for i in range(len(out)):
-                out[i] += unseen if np.isnan(row[i]) else -half * (row[i] - mean) ** 2
+            for i in range(len(row)):
+                own_peaks[i] += unseen if np.isnan(row[i]) else 0.0
+                squares[i] += 0.0 if np.isnan(row[i]) else half * (row[i] - mean) ** 2
+        for i in range(len(squares)):
+            peaks[j, i] = own_peaks[i]
+            table[j, i] -= squares[i]
 
 
-@kernel(reads(2), reads(2), reads(2), reads(2), writes(3))
-def sum_diagonal(x: Array, centres: Array, precisions: Array, table: Array, sums: Array) -> None:
+@kernel(reads(2), reads(2), reads(2), reads(2), reads(2), writes(3))
+def sum_diagonal(
+    x: Array, centres: Array, precisions: Array, shares: Array, table: Array, sums: Array
+) -> None:
     """sums[j] += Σ r·E[(z², z)]"""
-    terms = np.empty((2, x.shape[1]))
     for j in range(len(centres)):
         for a in range(len(x)):
-            row, mean, variance = x[a], centres[j, a], 1 / precisions[j, a]
-            for i in range(len(row)):
-                terms[0, i] = variance if np.isnan(row[i]) else (row[i] - mean) ** 2
-                terms[1, i] = 0.0 if np.isnan(row[i]) else row[i] - mean
-            sums[j, a] += np.dot(terms, table[j])
+            squares, gaps, hidden = _column_sums(x[a], centres[j, a], shares[j], table[j])
+            sums[j, a, 0] += squares + hidden / precisions[j, a]
+            sums[j, a, 1] += gaps

@@ -1,5 +1,6 @@
 """A training table of any size through the schema."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from dualflat.engine.sources.full_data import weights_of
 from dualflat.engine.sources.source import Chunk, Source
 from dualflat.engine.threads import gather
 from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import DataWarning, Option, Place
 from dualflat.numeric.warnings import warn
 
@@ -24,6 +26,7 @@ class Training(NamedTuple):
     schema: Schema
     X: Any  # a plain array as it was given; or else Values, or a Source of them
     weights: Any
+    aligned: Mapping[str, Array] = {}  # as in `Rows`
 
     def seen(self, rows: Rows) -> Any:
         """Values that have each column's extremes, as a source's sample does."""
@@ -59,7 +62,7 @@ def read(X: Any, weights: Any = None, wanted: Wanted = _NUMBERS) -> Training:
 
 def read_observations(X: Any, weights: Any = None, wanted: Wanted = _NUMBERS) -> Training:
     """`read`, for a model that needs no row to stay in line with anything else."""
-    schema, read_rows, weights = read(X, weights, wanted)
+    schema, read_rows, weights, _ = read(X, weights, wanted)
     return Training(
         schema, *((X, weights) if read_rows is X else without_totals(read_rows, weights))
     )

@@ -41,6 +41,8 @@ def mixture_kl(
     """
     m, other = operands.alike([m, other])
     value, stderr = _integral(integrals.kl_terms, m, other, tol, max_samples, random_state)
+    if not m.family.has_exact_kl and stderr:
+        return MixtureKL(value, stderr, 0.0, np.inf)
     if len(m) == len(other) == 1 or operands.are_same(m, other):
         return MixtureKL(value, 0.0, value, value)
     lower, upper = Parts(m, other).bounds()
@@ -60,7 +62,7 @@ def _integral(
     if operands.are_same(m, other):
         return Estimate(0.0, 0.0)
     is_kl = terms is integrals.kl_terms
-    if is_kl and len(m) == len(other) == 1:
+    if is_kl and len(m) == len(other) == 1 and m.family.has_exact_kl:
         return Estimate(float(m.family.kl(m.components, other.components)[0]), 0.0)
     unbounded = terms not in _BOUNDED, terms is _jeffreys_terms
     found = integrals.integral(terms, m, other, tol, max_samples, as_rng(random_state), unbounded)

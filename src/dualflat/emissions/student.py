@@ -1,0 +1,111 @@
+"""Student's t, as a Gaussian whose rows are weighted by distance (Peel and McLachlan 2000)."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dualflat.emissions.emission import Wrapper
+from dualflat.emissions.scoring import Scoring
+from dualflat.emissions.student_forms import (
+    FIRST_DF,
+    MarginalStudentForm,
+    StudentForm,
+    StudentLift,
+    at_rest,
+)
+from dualflat.engine.forms import Form
+from dualflat.engine.lift import Lift
+from dualflat.engine.summary import Summary
+from dualflat.families import Distribution, StudentT
+from dualflat.families.student import cores_of
+from dualflat.numeric.arrays import Array
+
+# Below the first, a component could shrink onto one row. At the second it is a Gaussian.
+_LEAST_DF, _MOST_DF = 0.5, 1e4
+_LONGEST_STEP = 0.5  # in log df, over which the likelihood is close to its parabola
+
+
+class StudentScoring(Scoring):
+    def __init__(self, core: Scoring) -> None:
+        self._core = core
+
+    def form(self, components: Distribution, bias: Array) -> Form:
+        core = self._core.form(cores_of(components), np.zeros(len(bias)))
+        return StudentForm(core, np.array(components.arguments[1]), bias)
+
+    def marginal_form(self, components: Distribution, bias: Array) -> Form:
+        core = self._core.marginal_form(cores_of(components), np.zeros(len(bias)))
+        return MarginalStudentForm(core, np.array(components.arguments[1]), bias)
+
+    def n_parameters(self, components: Distribution) -> int:
+        is_estimated = "df" in components.family.parameters
+        return self._core.n_parameters(cores_of(components)) + len(components) * is_estimated
+
+
+class StudentEmission(Wrapper):
+    """The inner emission is that of the cores, and so decides the form of the scale."""
+
+    family: Any
+    inner: Any
+
+    def __init__(self, family: StudentT, core: Any) -> None:
+        super().__init__(core)
+        self.family, self.scoring, self.is_iterative = family, StudentScoring(core.scoring), True
+
+    def prepare(self, components: Distribution, bias: Array) -> Form:
+        return self.scoring.form(components, bias)
+
+    def update(self, summary: Any, previous: Distribution | None = None) -> Distribution:
+        moments = self._expanded(summary)
+        if self.inner.rests_on_floor(moments):  # where only EM's own step is sure to gain
+            moments = _scaled(summary, summary.tails[:, 0])
+        cores = self.inner.update(moments, previous and cores_of(previous))
+        return self.family.around(cores, self.family.df or np.exp(_log_df(summary)))
+
+    def n_parameters(self, components: Distribution) -> int:
+        return self.scoring.n_parameters(components)
+
+    def lift(self, k: int) -> Lift:
+        return StudentLift.of(self.inner.lift(k), None)
+
+    @cached_property
+    def pooled(self) -> Summary:
+        return at_rest(self.inner.pooled, np.full(1, FIRST_DF))
+
+    def summary_of(self, members: Distribution) -> Summary:
+        return at_rest(self.inner.summary_of(cores_of(members)), members.arguments[1])
+
+    def collapsed_directions(self, summary: Any) -> Array:
+        return self.inner.collapsed_directions(self._expanded(summary))
+
+    def tangent(self, summary: Any, at: Any) -> tuple[Array, Array]:
+        tail = _log_df(summary) * np.sqrt(at.tails[:, 3]) * (self.family.df is None)
+        chart = np.column_stack([self.inner.tangent(summary, at)[0], tail])
+        return chart, chart
+
+    def is_possible(self, summary: Any) -> bool:
+        return bool((summary.tails[:, 0] > 0).all()) and self.inner.is_possible(
+            self._expanded(summary)
+        )
+
+    def move_gains(self, *_: Any) -> Array:
+        raise ValueError("algorithm='hartigan' needs an exponential family; use 'em' or 'kmle'")
+
+    def _expanded(self, summary: Any) -> Summary:
+        """EM's scale is the spread times the mean of u. Letting u have any mean as well (Kent,
+        Tyler and Vardi 1994) takes that factor away, and many steps with it."""
+        if not self.inner.shares_volume:
+            return Summary(summary.count, summary.mean, summary.spread)
+        u, df = summary.tails[:, 0], np.exp(summary.tails[:, 1])
+        return _scaled(summary, u / np.average(u, weights=summary.count * df + 1e-300))
+
+
+def _scaled(summary: Any, factors: Array) -> Summary:
+    return Summary(summary.count, summary.mean, (summary.spread.T * factors).T)
+
+
+def _log_df(summary: Any) -> Array:
+    """EM's own update of ν is very slow, so this is a Newton step on the likelihood."""
+    step = summary.tails[:, 2].clip(-_LONGEST_STEP, _LONGEST_STEP)
+    return (summary.tails[:, 1] + step).clip(np.log(_LEAST_DF), np.log(_MOST_DF))

@@ -1,0 +1,165 @@
+"""Student's t in a sweep: a Gaussian's form and lift, with each row weighted by its distance."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from dualflat.engine.forms import NEVER_THIS_COMPONENT, SUM_CUTOFF, Form
+from dualflat.engine.kernels import student
+from dualflat.engine.kernels.student import TAIL_SUMS
+from dualflat.engine.lift import Lift
+from dualflat.engine.rows import Rows
+from dualflat.engine.summary import Summary
+from dualflat.families.student import log_peak_ratio
+from dualflat.numeric.arrays import Array
+
+FIRST_DF = 10.0  # of components that have only been given their rows
+
+
+@dataclass(frozen=True, eq=False)
+class StudentSummary(Summary):
+    """`count` is Σr, while the mean and spread are under the weights r·u.
+
+    The columns of `tails` are the mean of u; the log df at which the rows were summed; Newton's
+    step from there; and the curvature that this step assumes, for each row.
+    """
+
+    tails: Array = field(kw_only=True)
+
+    def with_count(self, count: Array) -> Self:
+        return replace(self, count=count)
+
+    def merge(self, other: Self) -> Self:
+        sides = self, other
+        moments = Summary.merge(
+            *(Summary(s.count * s.tails[:, 0], s.mean, s.spread) for s in sides)
+        )
+        # Steps are averaged by their curvatures, so that gradients add.
+        a, b = (s.count[:, None] * np.where([0, 1, 1, 0], s.tails[:, 3:], 1) for s in sides)
+        share = np.divide(b, a + b, out=np.zeros(np.broadcast(a, b).shape), where=a + b != 0)
+        tails = (1 - share) * self.tails + share * other.tails
+        return type(self)(self.count + other.count, moments.mean, moments.spread, tails=tails)
+
+    def arrays(self) -> list[Array]:
+        return [*super().arrays(), self.tails]
+
+    def combine(self, function: Any, *others: Self) -> Self:
+        groups = zip(self.arrays(), *(other.arrays() for other in others), strict=True)
+        count, mean, spread, tails = (function(*group) for group in groups)
+        return type(self)(count, mean, spread, tails=tails)
+
+
+def at_rest(summary: Summary, df: Array) -> StudentSummary:
+    """A Gaussian's summary, as one that leaves the degrees of freedom where they are."""
+    d, ones = summary.mean.shape[1], np.ones(len(df))
+    information = d * (d + 6) / (2 * (df + d + 2) ** 2)  # Fisher's, roughly; exact for a large df
+    tails = np.column_stack([ones, np.log(df), 0 * ones, information])
+    return StudentSummary(summary.count, summary.mean, summary.spread, tails=tails)
+
+
+@dataclass(eq=False)
+class _Block:
+    """A block's features, and what scoring them leaves for the sums."""
+
+    x: Array
+    scratch: tuple[Array, Array, Array] | None = None  # the columns seen, log w and 1/w
+
+
+@dataclass(frozen=True, eq=False)
+class StudentLift(Lift):
+    """After the core's sums come the TAIL_SUMS. With missing values, the last of those is parted by
+    the number of columns that a row shows."""
+
+    core: Any = field(kw_only=True)
+    df: Array | None = field(kw_only=True)  # None weighs all rows alike
+    shown: Array = field(kw_only=True)  # the numbers of columns that a row may show
+
+    @classmethod
+    def of(cls, core: Lift, df: Array | None, has_missing: bool = False) -> Self:
+        shown = np.arange(0 if has_missing else len(core.origin), len(core.origin) + 1.0)
+        return cls(core.anchors, core.origin, core.order, core=core, df=df, shown=shown)
+
+    @cached_property
+    def width(self) -> int:
+        return self.core.width + TAIL_SUMS - 1 + len(self.shown)
+
+    def features(self, rows: Rows, span: slice) -> _Block:
+        return _Block(self.core.features(rows, span))
+
+    def sums(self, x: _Block, table: Array) -> Array:
+        tails = np.zeros((len(table), TAIL_SUMS))
+        if x.scratch is None or self.df is None:
+            return np.hstack([self.core.sums(x.x, table), tails])
+        shares = table.copy() if len(self.shown) > 1 else None
+        student.reweigh(table, self.df, *x.scratch, tails)
+        if shares is None:
+            return np.hstack([self.core.sums(x.x, table), tails])
+        counts = shares @ (x.scratch[0][:, None] == self.shown)
+        return np.hstack([self.core.sums(x.x, table, shares), tails[:, :-1], counts])
+
+    def summary(self, sums: Array) -> StudentSummary:
+        moments, df = self.core.summary(sums[:, : self.core.width]), self.df
+        if df is None:
+            return at_rest(moments, np.full(len(sums), FIRST_DF))
+        own, tails = np.array(sums[:, self.core.width :]), np.empty((len(df), 4))
+        student.newton(np.array(moments.count), own, df, self.shown, tails)
+        count = own[:, TAIL_SUMS - 1 :].sum(axis=1)
+        return StudentSummary(count, moments.mean, moments.spread, tails=tails)
+
+    def recentred(self, summary: Summary, resolution: Any) -> Self | None:
+        closer = self.core.recentred(summary, resolution)
+        return closer and replace(self, anchors=closer.anchors, core=closer)
+
+
+class StudentForm(Form):
+    """From the form of the cores with no bias, whose own `bias` is then their peak."""
+
+    lift: StudentLift
+    includes_carrier = True
+
+    def __init__(self, core: Any, df: Array, bias: Array) -> None:
+        self._core, self.lift = core, StudentLift.of(core.lift, df)
+        peaks = core.bias + log_peak_ratio(df, len(core.lift.origin))
+        self._members = np.array([df, core.bias, peaks + np.maximum(bias, NEVER_THIS_COMPONENT)])
+
+    def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
+        table = self._core.scores(rows, span, x.x)
+        return _bent(table, self._members, np.full(len(x.x), float(rows.columns)), x)
+
+    def fuses(self, x: _Block) -> bool:
+        return self._core.fuses(x.x)
+
+    def fused(self, x: _Block, weights: Array, totals: Array, labels: Array, sums: Array) -> None:
+        lift, theta = self._core.lift, self._core.theta
+        own, tails = np.zeros(theta.shape), np.zeros((len(theta), TAIL_SUMS))
+        members = lift.origin, lift.order, lift.tile, theta, self._members
+        student.sweep(x.x, *members, weights, SUM_CUTOFF, totals, labels, own, tails)
+        if len(sums):
+            np.concatenate([own, tails], axis=1, out=sums)
+
+
+class MarginalStudentForm(Form):
+    """The columns that a row shows are a t with the same degrees of freedom."""
+
+    lift: StudentLift
+    includes_carrier = True
+
+    def __init__(self, core: Any, df: Array, bias: Array) -> None:
+        self._core, self.lift = core, StudentLift.of(core.lift, df, has_missing=True)
+        self._members = np.array([df, 0 * df, np.maximum(bias, NEVER_THIS_COMPONENT)])
+        self._ratios = log_peak_ratio(df[:, None], self.lift.shown)
+
+    def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
+        seen = np.count_nonzero(x.x == x.x, axis=0)
+        peaks, table = np.zeros((2, len(self._ratios), len(seen)))
+        self._core.score_into(x.x, peaks, table)
+        peaks += self._ratios.take(seen, axis=1)
+        return np.add(_bent(table, self._members, seen * 1.0, x), peaks, out=table)
+
+
+def _bent(table: Array, members: Array, seen: Array, block: _Block) -> Array:
+    block.scratch = seen, np.empty(table.shape), np.empty(table.shape)
+    student.bend(table, members, *block.scratch)
+    return table

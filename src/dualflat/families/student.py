@@ -1,0 +1,143 @@
+"""Student's t."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dualflat.families import integration
+from dualflat.families.covariance import STRUCTURES
+from dualflat.families.distribution import Distribution
+from dualflat.families.family import Family, Parameter, Size
+from dualflat.families.gaussian import UNSAID_FULL, Gaussian
+from dualflat.families.registry import register
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.domains import POSITIVE
+from dualflat.numeric.special import digamma_gap, gamma_excess
+
+
+@register(*({"covariance": form} for form in STRUCTURES), {"df": 7.5})
+@dataclass(frozen=True)
+class StudentT(Family):
+    """mean + z / √u, with z ~ N(0, scale) and u ~ Gamma(df / 2, rate df / 2)
+
+    It is a Gaussian with heavy tails, which outliers hardly move. It is no exponential family.
+
+    Parameters
+    ----------
+    covariance : str
+        The form of `scale`, as for `Gaussian`. In one dimension `scale` is the square of SciPy's.
+    df : float, optional
+        The degrees of freedom. By default each member has its own, as the parameter `df`.
+
+    Examples
+    --------
+    >>> StudentT("spherical", df=4).at(mean=[0, 0], scale=1).var()
+    array([2., 2.])
+    """
+
+    covariance: str = UNSAID_FULL
+    df: float | None = None
+
+    event_ndim, location, is_exponential, has_exact_kl = 1, "mean", False, False
+
+    def __post_init__(self) -> None:
+        _ = self.gaussian  # which checks the form
+        if self.df is not None:
+            checks.check_number(self.df, "df", 0, exclusive=True, below=np.inf)
+
+    @cached_property
+    def gaussian(self) -> Gaussian:
+        """The family of the cores: the Gaussians whose covariance is a member's `scale`."""
+        return Gaussian(self.covariance)
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Parameter]:
+        own = {"scale" if n == "cov" else n: kind for n, kind in self.gaussian.parameters.items()}
+        return own if self.df else own | {"df": Parameter(POSITIVE)}
+
+    def around(self, cores: Distribution, df: Array | float) -> Distribution:
+        """The members with these cores, in their form. A `df` that is given stays so."""
+        gaussian: Any = cores.family
+        if self.df:
+            given = float(np.ravel(df)[0])
+            return Distribution(StudentT(gaussian.covariance, given), cores.values)
+        family = self if gaussian is self.gaussian else StudentT(gaussian.covariance)
+        return Distribution(family, (*cores.values, np.broadcast_to(df, cores.shape)))
+
+    def arguments(self, p: Distribution) -> Any:
+        """The cores, and the degrees of freedom."""
+        cores = Distribution(self.gaussian, p.values[: len(self.gaussian.parameters)])
+        return cores, np.full(p.shape, float(self.df)) if self.df else p.values[-1]
+
+    def log_density(self, x: Array, cores: Distribution, df: Array) -> Array:
+        return self.density(cores, df)(x)
+
+    def density(self, cores: Distribution, df: Array) -> Callable[[Array], Array]:
+        d, distances = cores.event_shape[0], self.gaussian.squared_distances(*cores.arguments)
+        peak = self._log_peak(cores, df)
+        return lambda x: peak - (df + d) / 2 * np.log1p(distances(x) / df)
+
+    def sample(self, rng: np.random.Generator, size: Size, cores: Distribution, df: Array) -> Array:
+        mean, *spread = cores.arguments
+        z = self.gaussian.sample(rng, size, np.zeros(size[-1]), *spread)
+        return mean + z / np.sqrt(rng.chisquare(df, size[:-1]).clip(1e-200) / df)[..., None]
+
+    def mean(self, cores: Distribution, df: Array) -> Array:
+        """For df ≤ 1 there is no mean, and this is the centre."""
+        return cores.mean()
+
+    def variance(self, cores: Distribution, df: Array) -> Array:
+        return cores.var() * _inflation(df)[..., None]
+
+    def covariance_matrix(self, cores: Distribution, df: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            return np.where((cov := cores.cov()) == 0, 0, cov * _inflation(df)[..., None, None])
+
+    def kl(self, p: Distribution, q: Distribution) -> Array:
+        """It has no closed form, and is sampled."""
+        return integration.for_each(integration.kl, p, q)
+
+    def entropy(self, p: Distribution) -> Array:
+        (cores, df), d = self.arguments(p), p.event_shape[0]
+        rise = np.log1p(d / df) + digamma_gap(df / 2) - digamma_gap((df + d) / 2)  # of ψ
+        return (df + d) / 2 * rise - self._log_peak(cores, df)
+
+    def log_power_integral(self, p: Distribution, s: float) -> Array:
+        """pˢ is a multiple of another t, if that has degrees of freedom left."""
+        (cores, df), d = self.arguments(p), p.event_shape[0]
+        left = np.where((is_finite := s * (df + d) > d), s * (df + d) - d, 1)
+        volume = d / 2 * np.log(df / left) - self._log_peak(cores, left)
+        return np.where(is_finite, s * self._log_peak(cores, df) + volume, np.inf)
+
+    def _log_peak(self, cores: Distribution, df: Array) -> Array:
+        return self.gaussian.log_peak(cores) + log_peak_ratio(df, cores.event_shape[0])
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise ValueError("student_t is no exponential family, so this has no closed form for it")
+
+    statistic = log_normalizer = natural = expectation = fisher = _refuse
+    params_from_natural = params_from_expectation = _refuse
+
+
+def log_peak_ratio(df: Array, d: Array | int) -> Array:
+    """log of a t's density at its centre over its core's: Γ(b) / Γ(df/2) / (df/2)^(d/2)."""
+    b = (df + d) / 2
+    return gamma_excess(b) - gamma_excess(df / 2) + b * np.log1p(d / df) - d / 2
+
+
+def core_family(family: Family) -> Family:
+    """For a t, its cores' family; any other is its own."""
+    return family.gaussian if isinstance(family, StudentT) else family
+
+
+def cores_of(p: Distribution) -> Distribution:
+    cores: Any = p.arguments[0] if isinstance(p.family, StudentT) else p
+    return cores
+
+
+def _inflation(df: Array) -> Array:
+    return np.divide(df, df - 2, out=np.full(np.shape(df), np.inf), where=df > 2)
