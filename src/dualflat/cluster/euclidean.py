@@ -1,7 +1,7 @@
 """Euclidean k-means, as the starts of a mixture use it."""
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist
 
 from dualflat.cluster.lloyd import Settled
 from dualflat.cluster.points import Points
@@ -32,7 +32,7 @@ def settled(tol: float) -> Settled:
     """Whether the centres have moved by under `tol` of the least squared gap between them."""
 
     def test(before: Array, after: Array, _: Array) -> bool:
-        gaps = pdist(after, "sqeuclidean")
+        gaps = cdist(after, after, "sqeuclidean")
         return bool(_LOSS.between(after, before).max() <= tol * gaps[gaps > 0].min(initial=np.inf))
 
     return test

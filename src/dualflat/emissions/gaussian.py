@@ -72,7 +72,7 @@ class GaussianEmission(ExponentialEmission):
         return self.ridge or self.structure.variances(self.floor)
 
     def lift(self, k: int) -> Lift:
-        anchors = np.tile(self._origin, (k, 1))
+        anchors = self._origin[None].repeat(k, axis=0)
         return Lift(anchors, self._origin, self.structure.order, None, self.scoring.transform)
 
     def summary_of(self, members: Distribution) -> Summary:

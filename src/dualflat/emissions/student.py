@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualflat.emissions.emission import Wrapper
+from dualflat.emissions.emission import Seeds, Wrapper
 from dualflat.emissions.scoring import Scoring
 from dualflat.emissions.student_forms import (
     FIRST_DF,
@@ -16,6 +16,7 @@ from dualflat.emissions.student_forms import (
 )
 from dualflat.engine.forms import Form
 from dualflat.engine.lift import Lift
+from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
 from dualflat.families import Distribution, StudentT
 from dualflat.families.student import cores_of
@@ -23,6 +24,7 @@ from dualflat.numeric.arrays import Array
 
 # Below the first, a component could shrink onto one row. At the second it is a Gaussian.
 _LEAST_DF, _MOST_DF = 0.5, 1e4
+_BULK = 0.9  # the share of the rows that a start takes as they are
 _LONGEST_STEP = 0.5  # in log df, over which the likelihood is close to its parabola
 
 
@@ -75,6 +77,19 @@ class StudentEmission(Wrapper):
 
     def summary_of(self, members: Distribution) -> Summary:
         return at_rest(self.inner.summary_of(cores_of(members)), members.arguments[1])
+
+    def seeding_metrics(self, rows: Rows) -> list[Seeds | Array]:
+        """k-means++ would seed the outliers, so those are first drawn in along their own lines."""
+        centre = np.median(x := rows.block(), axis=0)
+        deviations = np.quantile(np.abs(offsets := x - centre), _BULK, axis=0)
+        radii = np.linalg.norm(offsets / np.where(deviations > 0, deviations, np.inf), axis=1)
+        reach = np.quantile(radii, _BULK)
+        tamed = Rows(
+            offsets * np.divide(reach, radii, np.ones(len(x)), where=radii > reach)[:, None],
+            rows.weights,
+        )
+        own = type(self.inner)(self.inner.family, tamed).seeding_metrics(tamed)
+        return [*own, self.inner.seeding_metrics(rows)[0]]  # which finds a rare, distant group
 
     def collapsed_directions(self, summary: Any) -> Array:
         return self.inner.collapsed_directions(self._expanded(summary))

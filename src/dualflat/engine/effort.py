@@ -28,6 +28,7 @@ POLISH_WORK, POLISH_ROWS, ROUNDING = 2e9, 400_000, 1e-13
 CAREFUL_WORK, SLIGHT = 5e10, 0.02  # total
 ENOUGH = 3e-5
 SETTLED = 3e-4  # a run that is cut short here has converged for most purposes
+FINAL_GAIN = 1e-10  # after a step that gains less, another pass would not change the likelihood
 HARD_ROUNDING, HARD_ROUND = 1e-12, 0.1  # k-MLE: no change; the share of a round's gain that ends it
 
 # Starts: Lloyd's iteration from greedy seeds, from random ones, and as scikit-learn runs it.

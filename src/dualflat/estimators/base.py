@@ -93,7 +93,9 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
             training = reading.read_observations(X, weights, self._wanted())
             if labels is not None:
                 training = _with_labels(training, X, labels)
-            request = self._request(1 + int(np.max(training.aligned.get(LABELS, 0), initial=0)))
+            request = self._request(
+                1 if labels is None else 1 + training.aligned[LABELS].max(initial=0)
+            )
             found = fit_table(training, request, self.checkpoint, self.random_state, bar)
             self._store(found, training)  # only now, so that a failed fit leaves the last one whole
         self._stream, self.n_samples_seen_ = None, found.rows.full_weight

@@ -60,8 +60,9 @@ class Run:
         return self
 
     def log_likelihood(self) -> float:
-        """The mean one of the last mixture, which no step has scored unless it changed nothing."""
-        is_final = self.algorithm in SOFT and self._recent_gain() < effort.ROUNDING
+        """The mean one of the last mixture, which has not been scored yet."""
+        gain = abs(self.trace[-1] - self.trace[-2]) if len(self.trace) > 1 else math.inf
+        is_final = self.algorithm in SOFT and gain < effort.FINAL_GAIN
         return self.objective if is_final else self.em.log_likelihood(self.mixture)
 
     def flat_directions(self) -> Array:

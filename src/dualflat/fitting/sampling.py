@@ -1,5 +1,7 @@
 """A weighted sample of a large table, on which many starts can be tried cheaply."""
 
+from functools import partial
+
 import numpy as np
 
 from dualflat.engine import effort, sweep
@@ -9,6 +11,8 @@ from dualflat.engine.threads import fold
 from dualflat.fitting.em import EMStep
 from dualflat.mixtures.scorer import MixtureScorer
 from dualflat.numeric.arrays import Array
+
+_ONE_IN = 50  # of a sample's rows is one of the least likely
 
 
 def search_size(em: EMStep) -> int:
@@ -33,7 +37,7 @@ def sampled(em: EMStep, size: int, rng: np.random.Generator) -> EMStep:
     else:
         drawn = draw(rows.weights, size, rng)
     # A rare, distant group matters far beyond its size, and a plain sample would miss it.
-    chosen = np.union1d(_least_likely(em, size // 50), em.assignment.required(rows))
+    chosen = np.union1d(_least_likely(em, size // _ONE_IN), em.assignment.required(rows))
     own_weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
     drawn, times = np.unique(drawn[~np.isin(drawn, chosen)], return_counts=True)
     rest = max(rows.total_weight - float(own_weights.sum()), 0) * times / max(int(times.sum()), 1)
@@ -43,8 +47,16 @@ def sampled(em: EMStep, size: int, rng: np.random.Generator) -> EMStep:
 
 
 def _least_likely(em: EMStep, count: int) -> Array:
-    """The rows that a single component fits worst."""
-    rows, single = em.rows, MixtureScorer(np.zeros(1), em.emission.update(em.emission.pooled))
+    """The rows that a single component fits worst. One pass serves a search's two samples."""
+    most = max(count, effort.CHECK_SAMPLE * search_size(em) // _ONE_IN)
+    positions, scores = em.rows.once(("worst", em.emission.family, most), partial(_worst, em, most))
+    # Leave out all that tie with the last, so that rounding does not choose among them.
+    worst = np.sort(scores)[:count]
+    return np.sort(positions[scores < worst[np.isfinite(worst)].max(initial=-np.inf) - 1e-7])
+
+
+def _worst(em: EMStep, count: int, rows: Rows) -> tuple[Array, Array]:
+    single = MixtureScorer(np.zeros(1), em.emission.update(em.emission.pooled))
 
     def worst(positions: Array, scores: Array) -> tuple[Array, Array]:
         kept = np.argpartition(scores, count)[:count] if len(scores) > count else slice(None)
@@ -59,7 +71,4 @@ def _least_likely(em: EMStep, count: int) -> Array:
     def merge(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
         return worst(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]]))
 
-    positions, scores = fold(work, sweep.spans(rows, single.form.lift), merge)
-    # Leave out all that tie with the last, so that rounding does not choose among them.
-    edge = scores[np.isfinite(scores)].max(initial=-np.inf)
-    return np.sort(positions[scores < edge - 1e-7])
+    return fold(work, sweep.spans(rows, single.form.lift), merge)

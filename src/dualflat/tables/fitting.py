@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dualflat.data.schema import Schema
@@ -63,7 +62,7 @@ def fit_table(
     rows, rng = journalled(rows, checkpoint, seed)
     plan, sizes = request.plan(rows.columns), request.sizes
     logged, shift = False if layout is None else layout.logged, 0.0
-    if np.any(logged):
+    if layout is not None and layout.logged.any():
         shift = rows.across(partial(_total_log_jacobian, logged), operator.add) / rows.full_weight
     if len(sizes) > 1 or request.chooses_covariance:
         models: dict[str | None, ModelSpec] = {None: model}
@@ -82,7 +81,8 @@ def fit_table(
         warn(Message(reached, Setting("max_components")), ConvergenceWarning)
     fit = concluded(run, plan, floors_are_expected=layout is not None)
     groups = FittedModel.of(model, fit.mixture, logged)
-    groups = replace(groups, n_held=groups.n_parameters - run.em.n_parameters(run.mixture))
+    if model.held is not None:
+        groups = replace(groups, n_held=groups.n_parameters - run.em.n_parameters(run.mixture))
     total = rows.size * (run.log_likelihood() + shift)
     return Result(fit, groups, schema, layout, candidates, at_limit, rivals, rows, total)
 
