@@ -8,10 +8,16 @@ from hypothesis import strategies as st
 from members import blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
+from sklearn.decomposition import PCA
+from sklearn.neighbors import NearestCentroid
 from source_cases import assert_same, case, fitted
 
-from dualflat import GaussianMixture, MixtureModel
+from dualflat import DataWarning, GaussianMixture, Mixture, MixtureModel, families
+from dualflat.emissions.observations import rows_to_fit
+from dualflat.engine.sources.dispatch import as_source
+from dualflat.fitting.sampling import sampled
+from dualflat.tables.groups import ModelSpec
 
 
 def few_of(truth, count):
@@ -111,6 +117,7 @@ def test_rows_of_weight_zero_say_nothing(rng):
     ("labels", "settings", "message"),
     [
         ([0, 1, 2, -1], {"n_components": 2}, "labels go up to 2, so they need 3"),
+        ([0, 1, 2, -1], {"n_components": "auto", "max_components": 2}, "max_components"),
         ([0, 1, -1], {}, r"shape \(3,\), and X has 4 rows"),
         ([0, 1.5, -1, -1], {}, "1.5"),
         ([0, -2, -1, -1], {}, "-2"),
@@ -121,3 +128,59 @@ def test_rows_of_weight_zero_say_nothing(rng):
 def test_refusals(labels, settings, message):
     with pytest.raises(ValueError, match=message):
         MixtureModel(**settings).fit(np.c_[[1.0, 2, 5, 7]], labels=labels)
+
+
+def test_three_labels_a_digit_do_better_than_their_means():
+    X, y = load_digits(return_X_y=True)
+    X, labels = PCA(12, random_state=0).fit_transform(X), few_of(y, 3)
+    found = MixtureModel(random_state=0).fit(X, labels=labels).predict(X)
+    means = NearestCentroid().fit(X[labels >= 0], y[labels >= 0]).score(X, y)
+    assert (found == y).mean() > means + 0.04
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_named_start_is_numbered_by_the_labels(seed, rng):
+    X, truth = blobs(rng, 400, 2, 4, 20.0)
+    model = GaussianMixture(4, init_params="kmeans", random_state=seed)
+    assert_array_equal(model.fit(X, labels=few_of(truth, 1)).predict(X), truth)
+
+
+def test_every_sample_has_the_labelled_rows(rng):
+    X, labels = rng.normal(size=(300_000, 1)), np.full(300_000, -1)
+    labels[[5, 77_777, 299_998]] = 0, 1, 2
+    rows = rows_to_fit(
+        families.Normal(), as_source(np.split(X, 3)), None, aligned={"labels": labels}
+    )[1]
+    sample = sampled(ModelSpec(families.Normal()).em_step(rows, 3), 2000, rng).rows
+    assert len(sample) < 2200
+    assert_array_equal(sample.table[sample.aligned["labels"] >= 0], X[labels >= 0])
+
+
+def test_masks_blanks_and_numbers_from_one(rng):
+    X, truth = blobs(rng, 300, 2, 3, 10.0)
+    labels, model = few_of(truth, 2), MixtureModel(3, random_state=0)
+    assert_array_equal(
+        model.fit(X, labels=np.ma.array(labels.clip(0), mask=labels < 0)).predict(X), truth
+    )
+    unlabelled = model.fit(X).mixture_
+    assert model.fit(X, labels=np.full(300, np.nan)).mixture_ == unlabelled
+    with pytest.warns(DataWarning, match="no row has the label 0"):
+        MixtureModel(random_state=0).fit(X, labels=np.where(labels < 0, -1, labels + 1))
+
+
+@pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
+@pytest.mark.parametrize("n_init", ["auto", 3])
+def test_a_pile_takes_a_component_only_if_it_is_labelled(n_init, rng):
+    x = np.append(rng.normal([60000, 90000], 7000, (990, 2)), np.full(20, 262143))[:, None]
+    model, labels = GaussianMixture(2, n_init=n_init, random_state=0), np.full(2000, -1)
+    assert model.fit(x).means_.max() < 1e5
+    labels[0] = 0
+    assert model.fit(x, labels=labels).means_.ravel() == pytest.approx([60000, 90000], rel=0.1)
+    labels[-20:] = 1
+    assert model.fit(x, labels=labels).means_[1] == 262143
+
+
+def test_a_label_that_the_start_makes_impossible():
+    model = MixtureModel(init=Mixture([1, 1], families.Poisson().at(rate=[0, 3])), fixed=[0])
+    with pytest.raises(ValueError, match="probability of 0 in the component of its label"):
+        model.fit(np.c_[[0, 1, 4]], labels=[-1, 0, -1])

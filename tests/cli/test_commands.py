@@ -261,7 +261,8 @@ def test_a_files_categories_meet_a_frames_booleans_and_numbers(run, rng):
         ("old", "young", "", ["old", "young"]),
         (1, 0, "--family student_t:diag:4", ["0", "1"]),
         (2, 1, "-k 2", ["1", "2"]),
-        (2, -1, "-k 3 --family gaussian", [None, None, "2"]),
+        ("old", "Unknown", "-k 2", ["old", None]),
+        (2, -99, "-k 3 --family gaussian", [None, None, "2"]),
     ],
 )
 @pytest.mark.parametrize("most_cells", [500, 10**6])

@@ -111,7 +111,7 @@ def test_a_held_spread_on_one_row_is_no_collapse():
     ("settings", "message"),
     [
         ({"fixed": "mean", "init": None}, "needs init"),
-        ({"fixed": "cov"}, "'cov', which is none of 'weights', 'mean', 'sd'"),
+        ({"fixed": "cov"}, "'cov', .* free is 'weights', 'mean', 'sd'"),
         ({"fixed": [2]}, "numbered 0 to 1"),
         ({"fixed": True}, "numbered 0 to 1"),
         ({"fixed": {"mean": 0}}, "numbered 0 to 1"),
@@ -128,3 +128,9 @@ def test_refusals(settings, message):
 def test_partial_fit_is_refused():
     with pytest.raises(ValueError, match="partial_fit cannot hold"):
         MixtureModel(init=START, fixed="mean").partial_fit(ROWS)
+
+
+def test_tied_rows_at_a_held_mean_are_a_collapse():
+    with pytest.warns(df.CollapseWarning, match=r"\[1\]"):
+        model = MixtureModel(init=START, fixed="mean").fit(np.c_[[-1, 1, 2, 100, 100]])
+    assert not model.fit(np.c_[[-1, 1, 2, 99, 99]]).collapsed_.any()

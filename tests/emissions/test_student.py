@@ -187,3 +187,35 @@ def test_an_ellipse_holds_its_mass(ax, rng):
     m = Mixture([1], StudentT("spherical", 3).at(mean=[0, 0], scale=4))
     radius = df.plot.ellipses(m, ax, mass=0.9).collections[0].get_segments()[0][0, 0]
     assert radius**2 / 4 / 2 == pytest.approx(stats.f.ppf(0.9, 2, 3))
+
+
+@pytest.mark.parametrize("nu", [None, 4])
+@pytest.mark.parametrize("wild", [9999, 999999])
+def test_one_wild_value_changes_little(wild, nu, rng):
+    z = rng.random(272) < 0.64
+    X = rng.normal(size=(272, 2)) * [0.3, 6] + np.outer(z, [2.2, 25])
+    clean = MixtureModel(2, StudentT(df=nu), random_state=0).fit(X).mixture_
+    X[0, 1] = wild
+    model = MixtureModel(2, StudentT(df=nu), random_state=0).fit(X)
+    assert model.log_likelihood_ > MixtureModel(init=clean).fit(X).log_likelihood_ - 1e-3
+    assert adjusted_rand_score(z[1:], model.predict(X[1:])) > 0.97
+
+
+@pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
+def test_on_a_floor_the_other_directions_are_still_at_their_best(rng):
+    X = np.column_stack([heavy(rng, 300, 2, groups=1)[0], np.ones(300)])
+    p = MixtureModel(1, StudentT("diag", 3)).fit(X).mixture_.components[0]
+    for factor in 0.99, 1.01:
+        near = p.family.at(mean=p.params["mean"], scale=p.params["scale"] * [factor, factor, 1])
+        assert near.logpdf(X).sum() < p.logpdf(X).sum()
+
+
+def test_one_column_is_drawn_summarised_and_compared_with_another_form(ax, rng):
+    x = heavy(rng, 400, 1)[0]
+    free, given_df = (
+        MixtureModel(2, StudentT(*own), random_state=0).fit(x) for own in [(), ("diag", 4)]
+    )
+    grid, heights = df.plot.density(free.mixture_, x, ax).lines[0].get_data()
+    assert_allclose(np.log(heights), by_scipy(free.mixture_, grid[:, None]))
+    assert "degrees of freedom are 4.0, 4.0" in str(given_df.summary(0))
+    assert 0 < df.mixture_kl(free.mixture_, given_df.mixture_).value < 0.02

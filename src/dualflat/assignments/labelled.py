@@ -1,5 +1,6 @@
 """Rows whose component is known."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy import optimize
 from dualflat.assignments.weights import Assignment
 from dualflat.cluster import euclidean
 from dualflat.cluster.lloyd import lloyd
-from dualflat.engine import sweep
+from dualflat.engine import effort, sweep
 from dualflat.engine.forms import Form
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
@@ -19,6 +20,8 @@ from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, on_host
 from dualflat.numeric.domains import Domain
+from dualflat.numeric.messages import DataWarning
+from dualflat.numeric.warnings import warn
 
 LABELS = "labels"  # their name among the rows' aligned arrays
 _CODES = Domain("whole numbers from 0, with −1 or NaN where unknown", -1, 2**31 - 2, whole=True)
@@ -28,17 +31,30 @@ _LEAST_POSTERIOR = 1e-12  # so that one far row cannot decide how a start is num
 def as_labels(labels: Any, n_rows: int) -> Array:
     """Checked labels, with −1 for those that are unknown."""
     try:
-        values = np.asarray(on_host(labels), dtype=float)
+        values: Array = np.ma.filled(np.ma.asarray(on_host(labels), dtype=float), -1)
     except (TypeError, ValueError):
         raise ValueError(
-            "labels must be the components' numbers, with −1 where unknown. For names, pass their "
-            "codes, such as pandas.factorize(names)[0]"
+            "labels must have a component's number for each row, and −1 where it is unknown. For a "
+            "column of names, pass their codes, such as pandas.factorize(frame.pop(column))[0]"
         ) from None
     if values.shape != (n_rows,):
         raise ValueError(f"labels has shape {values.shape}, and X has {n_rows} rows")
     values = np.where(np.isnan(values), -1, values)
     checks.check_values(values, _CODES, 0, "fit", "labels")
     return values.astype(np.int32)
+
+
+def check_numbering(aligned: Mapping[str, Array]) -> None:
+    """For a fit whose size the labels alone set."""
+    if LABELS in aligned and len(
+        unused := np.flatnonzero(np.bincount(aligned[LABELS] + 1)[1:] == 0)
+    ):
+        warn(
+            DataWarning(
+                f"no row has the label {unused[0]}, so that component is free to take any rows. "
+                f"Number the classes from 0, or give n_components if that is meant"
+            )
+        )
 
 
 class Labelled(Assignment):
@@ -62,11 +78,15 @@ class Labelled(Assignment):
     def n_parameters(self, k: int) -> int:
         return self._inner.n_parameters(k)
 
-    def guided(self, partition: Array, k: int, rows: Rows, coordinates: Array | None) -> Array:
+    def guided(
+        self, partition: Array, k: int, rows: Rows, coordinates: Array | None, number: int
+    ) -> Array:
         labels, weights, shared = rows.aligned[LABELS], rows.block_weights(), np.zeros((k, k))
         is_known = (labels >= 0) & (weights > 0)
         np.add.at(shared, (partition[is_known], labels[is_known]), weights[is_known])
         partition = optimize.linear_sum_assignment(shared, maximize=True)[1][partition]
+        if number >= 2 * effort.STARTS:  # more than a default search makes, so try anything
+            return np.where(is_known, labels, partition)
         # Labelled components start from their labelled rows, and the others keep their clusters.
         partition = np.where(
             is_known, labels, np.where(shared.sum(axis=0)[partition] > 0, -1, partition)
@@ -77,7 +97,8 @@ class Labelled(Assignment):
             partition[kept := (partition >= 0) & (weights > 0)], return_inverse=True
         )
         centres = Groups(numbers, weights[kept], len(used)).means(coordinates[kept].__getitem__)
-        nearest = lloyd(euclidean.as_points(coordinates), centres, 0).labels
+        steps = effort.GREEDY_START.steps * (number % 2)  # every other start lets them drift
+        nearest = lloyd(euclidean.as_points(coordinates, weights), centres, steps).labels
         return np.where(is_known, labels, used[nearest])
 
     def arranged(self, start: Mixture) -> Mixture:

@@ -28,7 +28,9 @@ class Assignment:
     def n_parameters(self, k: int) -> int:
         return k - 1
 
-    def guided(self, partition: Array, k: int, rows: Rows, coordinates: Array | None) -> Array:
+    def guided(
+        self, partition: Array, k: int, rows: Rows, coordinates: Array | None, number: int
+    ) -> Array:
         """A start's partition of the rows, with what is known of them. −1 leaves a row out."""
         return partition
 

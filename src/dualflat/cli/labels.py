@@ -18,6 +18,7 @@ from dualflat.data.words import spelled
 from dualflat.numeric.arrays import Array
 
 MOST_CLASSES = 1000
+_UNKNOWN = re.compile(r"(?i)[-–—.]+|-\d+(\.0*)?|unknown|unlabell?ed")
 
 
 def classes_in(sheet: Sheet, name: str) -> tuple[Field, Array]:
@@ -50,13 +51,7 @@ class KnownGroups(NamedTuple):
         """Numbers that can be the groups' own are kept. Other classes are numbered in order."""
         field, codes = classes_in(sheet, name)
         written = list(map(spelled, field.levels))
-        numbers = np.array(
-            [
-                int(float(x)) if re.fullmatch(r"-1(\.0*)?|\d{1,9}(\.0*)?", x) else -2
-                for x in written
-            ],
-            int,
-        )
+        numbers = np.array(list(map(_number, written)), int)
         known = numbers != -1
         if not 0 < known.sum() <= (k or MOST_CLASSES):
             room = f"-k {k} has room for 1 to {k}" if k else f"it takes 1 to {MOST_CLASSES:,}"
@@ -70,3 +65,10 @@ class KnownGroups(NamedTuple):
     def note(self) -> str:
         named = ", ".join(f"group {j} is {name!r}" for j, name in self.names.items())
         return f"{np.count_nonzero(self.labels >= 0):,} row(s) have a known label: {named}"
+
+
+def _number(label: str) -> int:
+    """−1 for a placeholder, and −2 for a name."""
+    if _UNKNOWN.fullmatch(label):
+        return -1
+    return int(float(label)) if re.fullmatch(r"\d{1,9}(\.0*)?", label) else -2

@@ -15,7 +15,7 @@ from dualflat.engine.rows import Rows
 from dualflat.families import Family, Product, StudentT
 from dualflat.families.student import core_family
 
-# A family takes that of its nearest base class.
+# A family that is not listed has the emission of its nearest base class that is.
 _EMISSIONS: dict[type, type[ExponentialEmission]] = {
     Family: ExponentialEmission,
     families.Categorical: special.CategoricalEmission,

@@ -120,4 +120,4 @@ class Wrapper:
         self.is_iterative, self.has_fixed_width = inner.is_iterative, inner.has_fixed_width
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.inner, name)
+        return getattr(object.__getattribute__(self, "inner"), name)  # a copy has none at first

@@ -40,8 +40,9 @@ class Held(NamedTuple):
             if not is_number and (j is not None or name is None):
                 raise ValueError(f"fixed has {j!r}, and the components are numbered 0 to {k - 1}")
             if (name := "weights" if name == "weight" else name) not in (None, *names):
+                free = ", ".join(map(repr, names))
                 raise ValueError(
-                    f"fixed has {name!r}, which is none of {', '.join(map(repr, names))}"
+                    f"fixed has {name!r}, and what {start.family!r} leaves free is {free}"
                 )
             is_held[
                 slice(1, None) if name is None else names.index(name),

@@ -8,11 +8,16 @@ import numpy as np
 from dualflat.emissions.emission import Seeds, Wrapper
 from dualflat.emissions.scoring import Scoring
 from dualflat.emissions.student_forms import (
+    CURVATURE,
     FIRST_DF,
+    LOG_DF,
+    MEAN_U,
+    STEP,
     MarginalStudentForm,
     StudentForm,
     StudentLift,
-    at_rest,
+    drawn_in,
+    with_df,
 )
 from dualflat.engine.forms import Form
 from dualflat.engine.lift import Lift
@@ -24,7 +29,6 @@ from dualflat.numeric.arrays import Array
 
 # Below the first, a component could shrink onto one row. At the second it is a Gaussian.
 _LEAST_DF, _MOST_DF = 0.5, 1e4
-_BULK = 0.9  # the share of the rows that a start takes as they are
 _LONGEST_STEP = 0.5  # in log df, over which the likelihood is close to its parabola
 
 
@@ -61,7 +65,7 @@ class StudentEmission(Wrapper):
     def update(self, summary: Any, previous: Distribution | None = None) -> Distribution:
         moments = self._expanded(summary)
         if self.inner.rests_on_floor(moments):  # where only EM's own step is sure to gain
-            moments = _scaled(summary, summary.tails[:, 0])
+            moments = _scaled(summary, summary.tails[:, MEAN_U])
         cores = self.inner.update(moments, previous and cores_of(previous))
         return self.family.around(cores, self.family.df or np.exp(_log_df(summary)))
 
@@ -73,21 +77,15 @@ class StudentEmission(Wrapper):
 
     @cached_property
     def pooled(self) -> Summary:
-        return at_rest(self.inner.pooled, np.full(1, FIRST_DF))
+        return with_df(self.inner.pooled, np.full(1, FIRST_DF))
 
     def summary_of(self, members: Distribution) -> Summary:
-        return at_rest(self.inner.summary_of(cores_of(members)), members.arguments[1])
+        return with_df(self.inner.summary_of(cores_of(members)), members.arguments[1])
 
     def seeding_metrics(self, rows: Rows) -> list[Seeds | Array]:
         """k-means++ would seed the outliers, so those are first drawn in along their own lines."""
-        centre = np.median(x := rows.block(), axis=0)
-        deviations = np.quantile(np.abs(offsets := x - centre), _BULK, axis=0)
-        radii = np.linalg.norm(offsets / np.where(deviations > 0, deviations, np.inf), axis=1)
-        reach = np.quantile(radii, _BULK)
-        tamed = Rows(
-            offsets * np.divide(reach, radii, np.ones(len(x)), where=radii > reach)[:, None],
-            rows.weights,
-        )
+        factors, offsets = drawn_in(rows.block())
+        tamed = Rows(offsets * factors[:, None], rows.weights)
         own = type(self.inner)(self.inner.family, tamed).seeding_metrics(tamed)
         return [*own, self.inner.seeding_metrics(rows)[0]]  # which finds a rare, distant group
 
@@ -95,12 +93,12 @@ class StudentEmission(Wrapper):
         return self.inner.collapsed_directions(self._expanded(summary))
 
     def tangent(self, summary: Any, at: Any) -> tuple[Array, Array]:
-        tail = _log_df(summary) * np.sqrt(at.tails[:, 3]) * (self.family.df is None)
+        tail = _log_df(summary) * np.sqrt(at.tails[:, CURVATURE]) * (self.family.df is None)
         chart = np.column_stack([self.inner.tangent(summary, at)[0], tail])
         return chart, chart
 
     def is_possible(self, summary: Any) -> bool:
-        return bool((summary.tails[:, 0] > 0).all()) and self.inner.is_possible(
+        return bool((summary.tails[:, MEAN_U] > 0).all()) and self.inner.is_possible(
             self._expanded(summary)
         )
 
@@ -112,7 +110,7 @@ class StudentEmission(Wrapper):
         Tyler and Vardi 1994) takes that factor away, and many steps with it."""
         if not self.inner.shares_volume:
             return Summary(summary.count, summary.mean, summary.spread)
-        u, df = summary.tails[:, 0], np.exp(summary.tails[:, 1])
+        u, df = summary.tails[:, MEAN_U], np.exp(summary.tails[:, LOG_DF])
         return _scaled(summary, u / np.average(u, weights=summary.count * df + 1e-300))
 
 
@@ -122,5 +120,5 @@ def _scaled(summary: Any, factors: Array) -> Summary:
 
 def _log_df(summary: Any) -> Array:
     """EM's own update of ν is very slow, so this is a Newton step on the likelihood."""
-    step = summary.tails[:, 2].clip(-_LONGEST_STEP, _LONGEST_STEP)
-    return (summary.tails[:, 1] + step).clip(np.log(_LEAST_DF), np.log(_MOST_DF))
+    step = summary.tails[:, STEP].clip(-_LONGEST_STEP, _LONGEST_STEP)
+    return (summary.tails[:, LOG_DF] + step).clip(np.log(_LEAST_DF), np.log(_MOST_DF))

@@ -15,15 +15,17 @@ from dualflat.engine.summary import Summary
 from dualflat.families.student import log_peak_ratio
 from dualflat.numeric.arrays import Array
 
+MEAN_U, LOG_DF, STEP, CURVATURE = range(4)  # the columns of `StudentSummary.tails`
 FIRST_DF = 10.0  # of components that have only been given their rows
+_BULK = 0.9  # the share of the rows that a start takes as they are
 
 
 @dataclass(frozen=True, eq=False)
 class StudentSummary(Summary):
     """`count` is Σr, while the mean and spread are under the weights r·u.
 
-    The columns of `tails` are the mean of u; the log df at which the rows were summed; Newton's
-    step from there; and the curvature that this step assumes, for each row.
+    `tails` has, for each component: the mean of u; the log df at which the rows were summed;
+    Newton's step from there; and the curvature that this step assumes, for each row.
     """
 
     tails: Array = field(kw_only=True)
@@ -34,10 +36,11 @@ class StudentSummary(Summary):
     def merge(self, other: Self) -> Self:
         sides = self, other
         moments = Summary.merge(
-            *(Summary(s.count * s.tails[:, 0], s.mean, s.spread) for s in sides)
+            *(Summary(s.count * s.tails[:, MEAN_U], s.mean, s.spread) for s in sides)
         )
-        # Steps are averaged by their curvatures, so that gradients add.
-        a, b = (s.count[:, None] * np.where([0, 1, 1, 0], s.tails[:, 3:], 1) for s in sides)
+        a, b = (s.count[:, None].repeat(4, axis=1) for s in sides)
+        for weights, side in (a, self), (b, other):  # steps average by curvature, so gradients add
+            weights[:, [LOG_DF, STEP]] *= side.tails[:, [CURVATURE]]
         share = np.divide(b, a + b, out=np.zeros(np.broadcast(a, b).shape), where=a + b != 0)
         tails = (1 - share) * self.tails + share * other.tails
         return type(self)(self.count + other.count, moments.mean, moments.spread, tails=tails)
@@ -51,12 +54,22 @@ class StudentSummary(Summary):
         return type(self)(count, mean, spread, tails=tails)
 
 
-def at_rest(summary: Summary, df: Array) -> StudentSummary:
+def with_df(summary: Summary, df: Array) -> StudentSummary:
     """A Gaussian's summary, as one that leaves the degrees of freedom where they are."""
     d, ones = summary.mean.shape[1], np.ones(len(df))
     information = d * (d + 6) / (2 * (df + d + 2) ** 2)  # Fisher's, roughly; exact for a large df
     tails = np.column_stack([ones, np.log(df), 0 * ones, information])
     return StudentSummary(summary.count, summary.mean, summary.spread, tails=tails)
+
+
+def drawn_in(x: Array) -> tuple[Array, Array]:
+    """The factors that bring far rows in to the edge of the bulk, and their offsets from the
+    median."""
+    offsets = x - np.median(x, axis=0)
+    deviations = np.quantile(np.abs(offsets), _BULK, axis=0, method="lower")
+    radii = np.linalg.norm(offsets / np.where(deviations > 0, deviations, np.inf), axis=1)
+    reach = np.quantile(radii, _BULK, method="lower") or np.inf
+    return np.divide(reach, radii, np.ones(len(x)), where=radii > reach), offsets
 
 
 @dataclass(eq=False)
@@ -73,7 +86,7 @@ class StudentLift(Lift):
     the number of columns that a row shows."""
 
     core: Any = field(kw_only=True)
-    df: Array | None = field(kw_only=True)  # None weighs all rows alike
+    df: Array | None = field(kw_only=True)  # None is for a start, which has no members yet
     shown: Array = field(kw_only=True)  # the numbers of columns that a row may show
 
     @classmethod
@@ -91,6 +104,10 @@ class StudentLift(Lift):
     def sums(self, x: _Block, table: Array) -> Array:
         tails = np.zeros((len(table), TAIL_SUMS))
         if x.scratch is None or self.df is None:
+            table = np.array(table)
+            for weights in table:  # or one wild value would make its component too wide to keep
+                if len(own := np.flatnonzero(weights)):
+                    weights[own] *= drawn_in(x.x[own])[0] ** 2
             return np.hstack([self.core.sums(x.x, table), tails])
         shares = table.copy() if len(self.shown) > 1 else None
         student.reweigh(table, self.df, *x.scratch, tails)
@@ -102,7 +119,7 @@ class StudentLift(Lift):
     def summary(self, sums: Array) -> StudentSummary:
         moments, df = self.core.summary(sums[:, : self.core.width]), self.df
         if df is None:
-            return at_rest(moments, np.full(len(sums), FIRST_DF))
+            return with_df(moments, np.full(len(sums), FIRST_DF))
         own, tails = np.array(sums[:, self.core.width :]), np.empty((len(df), 4))
         student.newton(np.array(moments.count), own, df, self.shown, tails)
         count = own[:, TAIL_SUMS - 1 :].sum(axis=1)
@@ -122,11 +139,11 @@ class StudentForm(Form):
     def __init__(self, core: Any, df: Array, bias: Array) -> None:
         self._core, self.lift = core, StudentLift.of(core.lift, df)
         peaks = core.bias + log_peak_ratio(df, len(core.lift.origin))
-        self._members = np.array([df, core.bias, peaks + np.maximum(bias, NEVER_THIS_COMPONENT)])
+        self._constants = np.array([df, core.bias, peaks + np.maximum(bias, NEVER_THIS_COMPONENT)])
 
     def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
         table = self._core.scores(rows, span, x.x)
-        return _bent(table, self._members, np.full(len(x.x), float(rows.columns)), x)
+        return _rescored(table, self._constants, np.full(len(x.x), float(rows.columns)), x)
 
     def fuses(self, x: _Block) -> bool:
         return self._core.fuses(x.x)
@@ -134,8 +151,8 @@ class StudentForm(Form):
     def fused(self, x: _Block, weights: Array, totals: Array, labels: Array, sums: Array) -> None:
         lift, theta = self._core.lift, self._core.theta
         own, tails = np.zeros(theta.shape), np.zeros((len(theta), TAIL_SUMS))
-        members = lift.origin, lift.order, lift.tile, theta, self._members
-        student.sweep(x.x, *members, weights, SUM_CUTOFF, totals, labels, own, tails)
+        constants = lift.origin, lift.order, lift.tile, theta, self._constants
+        student.sweep(x.x, *constants, weights, SUM_CUTOFF, totals, labels, own, tails)
         if len(sums):
             np.concatenate([own, tails], axis=1, out=sums)
 
@@ -148,18 +165,18 @@ class MarginalStudentForm(Form):
 
     def __init__(self, core: Any, df: Array, bias: Array) -> None:
         self._core, self.lift = core, StudentLift.of(core.lift, df, has_missing=True)
-        self._members = np.array([df, 0 * df, np.maximum(bias, NEVER_THIS_COMPONENT)])
+        self._constants = np.array([df, 0 * df, np.maximum(bias, NEVER_THIS_COMPONENT)])
         self._ratios = log_peak_ratio(df[:, None], self.lift.shown)
 
     def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
-        seen = np.count_nonzero(x.x == x.x, axis=0)
+        seen = np.count_nonzero(~np.isnan(x.x), axis=0)
         peaks, table = np.zeros((2, len(self._ratios), len(seen)))
         self._core.score_into(x.x, peaks, table)
         peaks += self._ratios.take(seen, axis=1)
-        return np.add(_bent(table, self._members, seen * 1.0, x), peaks, out=table)
+        return np.add(_rescored(table, self._constants, seen * 1.0, x), peaks, out=table)
 
 
-def _bent(table: Array, members: Array, seen: Array, block: _Block) -> Array:
+def _rescored(table: Array, constants: Array, seen: Array, block: _Block) -> Array:
     block.scratch = seen, np.empty(table.shape), np.empty(table.shape)
-    student.bend(table, members, *block.scratch)
+    student.rescore(table, constants, *block.scratch)
     return table

@@ -17,19 +17,22 @@ class Limits(NamedTuple):
         return Limits(min(self.steps, max_iter), self.tol)
 
     def per_row(self, size: float) -> "Limits":
-        """From a tolerance on the total log-likelihood, which those marked "total" have."""
+        """From a tolerance on the total log-likelihood, as are those that are noted "in total"."""
         return Limits(self.steps, self.tol / size)
 
 
-# One run. With no tolerance given, it loosens as work is spent. Each is a gain over three steps.
 MAX_ITER = 1000
 STEP_OVERHEAD = 8e6  # the work of the Python around one sweep
-POLISH_WORK, POLISH_ROWS, ROUNDING = 2e9, 400_000, 1e-13
-CAREFUL_WORK, SLIGHT = 5e10, 0.02  # total
-ENOUGH = 3e-5
-SETTLED = 3e-4  # a run that is cut short here has converged for most purposes
+
+# With no tolerance given, a run stops when three steps gain less than a threshold, which loosens as
+# work is spent.
+POLISH_WORK, POLISH_ROWS, POLISH_GAIN = 2e9, 400_000, 1e-13
+CAREFUL_WORK, CAREFUL_TOTAL_GAIN = 5e10, 0.02
+LAST_GAIN = 3e-5
+SETTLED_GAIN = 3e-4  # a run that max_iter cuts short here has converged for most purposes
 FINAL_GAIN = 1e-10  # after a step that gains less, another pass would not change the likelihood
 HARD_ROUNDING, HARD_ROUND = 1e-12, 0.1  # k-MLE: no change; the share of a round's gain that ends it
+FIRST_REACH, LEAP_TRIES, SHORTEST_LEAP = 4.0, 5, 1.1  # SQUAREM, where a stride of 1 is no leap
 
 # Starts: Lloyd's iteration from greedy seeds, from random ones, and as scikit-learn runs it.
 GREEDY_START, RANDOM_START, KMEANS_START = Limits(10, 1e-3), Limits(2, 1e-3), Limits(300, 1e-5)
@@ -37,7 +40,9 @@ GREEDY_START, RANDOM_START, KMEANS_START = Limits(10, 1e-3), Limits(2, 1e-3), Li
 # The default search
 GLANCE, CLOSER_LOOK = Limits(30, 1e-3), Limits(70, 1e-4)
 WAVE, STARTS = 4, 16  # starts that run together, and in all
-MOST_MOVES, MOST_FAILED_MOVES = 40, 16
+MOVES, FAILED_MOVES = (12, 4, 40), (4, 2, 16)  # so many, and so many for each component, up to this
+# Objectives that differ by less are tied; are one optimum, for a consensus; or for the finalists.
+TIED, AGREED, DISTINCT = 1e-7, 1e-6, 1e-5
 NEAR_MISS = 0.01  # a move that ends this close to the best gets a closer look
 FEW_ROWS = 200  # on fewer, starts agree by chance, and a whole search costs little
 LEAST_BUDGET, BUDGET_STEPS = 2e11, 24  # the larger: this work, or that many steps on all rows
@@ -49,13 +54,14 @@ PILE_ROWS, PILE_STARTS, PILE_TRIAL = 5000, 4, Limits(50, 1e-4)
 SIZE_ROWS, SIZE_STARTS = 2500, 3
 SIZE_PATIENCE = 2  # larger sizes that must fail to do better
 SIZE_START, PRUNING = Limits(20, 1e-3), Limits(2, 0)
-SIZE_ON_SAMPLE, WITHOUT_BACKGROUND = Limits(100, 0.05), Limits(30, 0.05)  # total
-SIZE_ON_ALL = Limits(15, 0.02)  # total, for each parameter of a component
-COLUMN_ROWS, COLUMN_COMPONENTS, COLUMN_TRIAL = 3000, 6, Limits(30, 0.1)  # total; of one column
+SIZE_ON_SAMPLE, WITHOUT_BACKGROUND = Limits(100, 0.05), Limits(30, 0.05)  # in total
+SIZE_ON_ALL = Limits(15, 0.02)  # in total, for each parameter of a component
+COLUMN_ROWS, COLUMN_COMPONENTS, COLUMN_TRIAL = 3000, 6, Limits(30, 0.1)  # in total; of one column
 
 # Fitting again: to held-out, resampled or streamed rows
 HELD_OUT = Limits(10, 1e-3)
-RESAMPLE_START, RESAMPLE = Limits(20, 0.1), Limits(100, 0.01)  # total
+RESAMPLE_START, RESAMPLE = Limits(20, 0.1), Limits(100, 0.01)  # in total
+FEWER_GROUPS_STARTS, SIMULATION_STARTS = 6, 2
 STREAM_FIRST, STREAM_REVIEW, KMEANS_REVIEW = Limits(1000, 1e-5), Limits(100, 1e-5), Limits(30, 1e-3)
 
 # Simplifying a mixture
@@ -67,4 +73,5 @@ CLUSTERING_STEPS, LARGE_CLUSTERING_STEPS, BUNDLING_STEPS = 100, 10, 2
 # Others
 SPARE_SEED_STEPS = 4  # of k-means, which show the seeds that it can do without
 SHAPE_CLUSTER_STEPS = 8
+IMAGE_TOL = 1e-3
 SPECKLE_WINDOW = Limits(20, 1e-3)

@@ -136,9 +136,12 @@ class _Team:
 
     def __enter__(self) -> Self:
         threads = min(_caller.threads or 1, len(self._items))
-        with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
-            for _ in range(threads - 1):
-                self._assistants.append(_process.pool.submit(self._assist))
+        try:
+            with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
+                for _ in range(threads - 1):
+                    self._assistants.append(_process.pool.submit(self._assist))
+        except BaseException as failure:  # such as Ctrl-C, which `__exit__` raises
+            self._failures.append(failure)
         if threads > 1:  # folds inside the work run serially, and stop at a failure such as Ctrl-C
             _caller.threads, _caller.failures = 1, self._failures
         return self

@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from dualflat.assignments.labelled import LABELS, as_labels
+from dualflat.assignments.labelled import LABELS, as_labels, check_numbering
 from dualflat.data.learning import Wanted
 from dualflat.data.tables import unwrapped
 from dualflat.emissions import observations
@@ -76,7 +76,8 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
 
         A NaN is a value that is missing at random. X may be too large for memory: see `Chunks`.
 
-        `labels` has each row's component where that is known, and −1 or NaN elsewhere.
+        `labels` has each row's component where that is known, and −1 or NaN elsewhere. They
+        settle the components' numbers, unless a whole start is given.
         """
         self._check_settings()
         if sparse.issparse(X) and not self._takes_sparse():
@@ -91,11 +92,10 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         ):
             X, weights = to_fit(self, X, sample_weight, self._takes_sparse())
             training = reading.read_observations(X, weights, self._wanted())
-            if labels is not None:
-                training = _with_labels(training, X, labels)
-            request = self._request(
-                1 if labels is None else 1 + training.aligned[LABELS].max(initial=0)
-            )
+            training, least = _with_labels(training, X, labels)
+            request = self._request(least)
+            if self.n_components is None and getattr(self, "init", None) is None:
+                check_numbering(training.aligned)
             found = fit_table(training, request, self.checkpoint, self.random_state, bar)
             self._store(found, training)  # only now, so that a failed fit leaves the last one whole
         self._stream, self.n_samples_seen_ = None, found.rows.full_weight
@@ -135,11 +135,8 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         self.log_likelihood_ = np.nan
         for name in "lower_bound_", "lower_bounds_":
             self.__dict__.pop(name, None)
-        self._stream, self.n_samples_seen_, self.collapsed_ = (
-            stream,
-            stream.weight,
-            stream.collapsed(),
-        )
+        self._stream, self.n_samples_seen_ = stream, stream.weight
+        self.collapsed_ = stream.collapsed()
         self.converged_, self.n_iter_ = False, getattr(self, "n_iter_", 0) + 1
         return self
 
@@ -217,6 +214,7 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         smaller = copy.copy(self)
         with parallel(self.n_jobs):
             smaller._hold(self.mixture_.simplify(k, **options))
+        smaller.log_likelihood_ = np.nan
         smaller.n_components = len(smaller.mixture_)
         smaller.collapsed_ = np.zeros(len(smaller.mixture_), dtype=bool)
         return smaller
@@ -334,11 +332,16 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
             return question(self._rows(X, sample_weight))
 
 
-def _with_labels(training: Training, X: Any, labels: Any) -> Training:
+def _with_labels(training: Training, X: Any, labels: Any) -> tuple[Training, int]:
+    """Also gives the number of components that the labels need."""
+    if labels is None:
+        return training, 1
     if isinstance(X, Source):
-        return training._replace(aligned={LABELS: as_labels(labels, X.fold(_size, operator.add))})
-    known = as_labels(labels, np.shape(X)[0])[: np.shape(training.X)[0]]  # less any rows of totals
-    return training._replace(aligned={LABELS: known})
+        known = as_labels(labels, X.fold(_size, operator.add))
+    else:
+        known = as_labels(labels, np.shape(X)[0])[: np.shape(training.X)[0]]  # less any totals
+    least = 1 + int(known.max(initial=-1))
+    return (training._replace(aligned={LABELS: known}), least) if least else (training, 1)
 
 
 def _size(chunk: Chunk) -> int:

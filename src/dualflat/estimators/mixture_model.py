@@ -30,7 +30,7 @@ from dualflat.fitting.fit import ALGORITHMS
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
-from dualflat.numeric.messages import Message, Setting
+from dualflat.numeric.messages import InputError, Message, Setting
 from dualflat.tables.columns import Column
 from dualflat.tables.contrasts import described
 from dualflat.tables.encoded import EncodedMixture
@@ -62,7 +62,7 @@ class MixtureModel(MixtureEstimator):
     missing_values : value, list, or dict of those by column, optional
         Placeholders for a missing value.
     background : bool or "auto"
-        Whether a broad component takes stray rows. By default, if either of the above is "auto".
+        Whether a broad component takes outliers. By default, if either of the above is "auto".
     weight_type : {"auto", "frequency", "sampling"}
         "auto" takes whole-number weights as frequencies. Sampling weights count by their effective
         size, so their scale does not matter.
@@ -104,7 +104,8 @@ class MixtureModel(MixtureEstimator):
     n_components_ : int
     weights_ : array of shape (n_components,)
     log_likelihood_ : float
-        The total over the rows of the fit, and their known labels; NaN after `partial_fit`.
+        The total over the rows of the fit and their known labels, with weights counted as `bic`
+        counts them. It is NaN after `partial_fit`.
     n_parameters_ : int
         Those that were estimated, which is what `aic`, `bic` and `icl` count.
     background_ : float
@@ -260,8 +261,8 @@ class MixtureModel(MixtureEstimator):
 
     @by_chunk(lambda _: Shape(None))
     def impute(self, X: Any) -> Any:
-        """X with each gap's conditional mean: rounded for a count, and for a category its likeliest
-        value. Under family="auto" a frame stays a frame."""
+        """X with each missing value's conditional mean: rounded for a count, and for a category its
+        likeliest value. Under family="auto" a frame stays a frame."""
         if self._layout is None:
             return super().impute(X)
         with parallel(self.n_jobs):
@@ -401,12 +402,15 @@ class MixtureModel(MixtureEstimator):
         reads, searches, family = self.family == "auto", self.n_components == "auto", self._family()
         default = least if self.init is None else len(self.init)
         k = self._size(default if self.n_components in ("auto", None) else self.n_components, least)
+        if searches and least > self.max_components:
+            needed = f"the labels need {least} components, which is more than "
+            raise InputError(needed, Setting("max_components", self.max_components))
         plan = self._plan_for(self.algorithm, start=self.init, keep_order=self.init is not None)
         has_any_form = isinstance(core := core_family(family), Gaussian) and not core.names_its_form
         automatic = (reads or searches) and "auto"
         return Request(
             None if reads else family,
-            range(k, max(k, self.max_components * searches) + 1),
+            range(k, (self.max_components if searches else k) + 1),
             lambda columns: plan,
             chooses_covariance=reads or (searches and has_any_form),
             criterion=self.criterion,

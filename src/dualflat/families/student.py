@@ -60,7 +60,7 @@ class StudentT(Family):
         return own if self.df else own | {"df": Parameter(POSITIVE)}
 
     def around(self, cores: Distribution, df: Array | float) -> Distribution:
-        """The members with these cores, in their form. A `df` that is given stays so."""
+        """The members with these cores, in their form. Their family fixes df if this one does."""
         gaussian: Any = cores.family
         if self.df:
             given = float(np.ravel(df)[0])

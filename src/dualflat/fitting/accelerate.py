@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dualflat.engine import effort
 from dualflat.engine.summary import Summary
 from dualflat.fitting.em import EMStep, Step
 from dualflat.mixtures.mixture import Mixture
@@ -12,7 +13,7 @@ from dualflat.mixtures.mixture import Mixture
 def accelerated_em(em: EMStep, mixture: Mixture) -> Iterator[Step]:
     first = em.step(mixture)
     yield first
-    reach = 4.0
+    reach = effort.FIRST_REACH
     while True:
         yield (second := em.step(first.mixture))
         yield (third := em.step(second.mixture))
@@ -28,7 +29,7 @@ def accelerated_em(em: EMStep, mixture: Mixture) -> Iterator[Step]:
             yield leap
         else:
             first = third
-            reach = max(4.0, stride / 4)
+            reach = max(effort.FIRST_REACH, stride / 4)
 
 
 def _stride(em: EMStep, path: list[Summary]) -> float:
@@ -46,8 +47,8 @@ def _stride(em: EMStep, path: list[Summary]) -> float:
 
 def _ahead(em: EMStep, path: list[Summary], stride: float) -> Summary | None:
     """The furthest valid point of the parabola through the path, if there is one."""
-    for _ in range(5):
-        if stride < 1.1:  # a stride of 1 lands on the end of the path
+    for _ in range(effort.LEAP_TRIES):
+        if stride < effort.SHORTEST_LEAP:
             break
         summary = _along(path, stride)
         alive = path[2].count > 0

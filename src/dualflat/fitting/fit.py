@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dualflat.assignments.weights import Assignment
 from dualflat.emissions.emission import DegenerateComponent
 from dualflat.engine import effort
+from dualflat.engine.forms import IMPOSSIBLE
 from dualflat.families import Gaussian
 from dualflat.fitting import kmle
 from dualflat.fitting.em import EMStep, plain_em
@@ -58,12 +59,14 @@ def best_run(em: EMStep, plan: Plan, rng: np.random.Generator, progress: Progres
         return finish(Run(em, plan.start, plan.algorithm, plan.previous))
     if em.k == 1 and plan.start is None:
         return finish(Run(em, em.maximise(em.emission.pooled), plan.algorithm))
-    if plan.start is not None or plan.n_init is not None:
-        return _best_finished(em, plan, _restarts(em, plan, rng, progress), finish)
-    search = Search(em, plan.algorithm, max(plan.max_iter, 1), rng, progress)
-    run = _best_finished(em, plan, search.confirm(search.improve(search.explore())), finish)
-    if start := start_without_piles(run, rng):
-        other = finish(Run(em, start, plan.algorithm))
+    if plan.start is None and plan.n_init is None:
+        search = Search(em, plan.algorithm, max(plan.max_iter, 1), rng, progress)
+        leaders = search.confirm(search.improve(search.explore()))
+    else:
+        leaders = _restarts(em, plan, rng, progress)
+    run = _best_finished(em, plan, leaders, finish)
+    if plan.start is None and (start := start_without_piles(run, rng)):
+        other = finish(Run(em, em.assignment.arranged(start), plan.algorithm))
         return run if other.collapsed().any() else other
     return run
 
@@ -171,6 +174,10 @@ def _check_start(em: EMStep, start: Mixture) -> None:
             raise InputError(
                 "the start gives ", Place(row=int(impossible.argmax())), " a probability of 0"
             )
+    if em.rows.aligned and em.log_likelihood(start) < IMPOSSIBLE / em.rows.full_weight:
+        raise ValueError(
+            "the start gives some row a probability of 0 in the component of its label"
+        )
 
 
 def _report(fit: Fit, run: Run, plan: Plan, floors_are_expected: bool) -> None:

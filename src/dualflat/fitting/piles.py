@@ -4,8 +4,11 @@ A distant pile gains any amount of likelihood, and the ranking of runs excuses i
 That is right only if the other rows can spare the component.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from dualflat.assignments.weights import Assignment
 from dualflat.engine.effort import PILE_ROWS, PILE_STARTS, PILE_TRIAL
 from dualflat.fitting.criteria import bic
 from dualflat.fitting.progress import Progress
@@ -24,9 +27,13 @@ def start_without_piles(run: Run, rng: np.random.Generator) -> Mixture | None:
     """
     em, weights, emission = run.em, run.mixture.weights, run.em.emission
     is_pile = run.collapsed() & (weights * emission.rows.size > _FEWEST) & (weights < _MOST)
-    if run.summary is None or not em.assignment.is_exchangeable or not is_pile.any():
+    if run.summary is None or not is_pile.any():
         return None
     is_pile &= emission.stands_apart(em.filled(run.summary), is_pile)
+    known = em.rows.take(em.assignment.required(em.rows))
+    if len(known):  # a pile that the user has labelled is a group
+        is_pile[scorer(run.mixture).labels(known)] = False
+        em = replace(em, assignment=Assignment())  # the trials have other numbers
     if not is_pile.any():
         return None
     sample = em.rows.thinned(PILE_ROWS)

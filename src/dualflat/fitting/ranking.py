@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from dualflat.cluster.seeding import first_best
+from dualflat.engine import effort
 from dualflat.fitting.run import Run
 from dualflat.numeric.arrays import Array
 
@@ -27,7 +28,9 @@ class RunRanking:
         self._starts = independent_runs
         jury = independent_runs[:_JURY]
         agreed = (
-            a for a in jury if sum(abs(a.objective - b.objective) < 1e-6 for b in jury) >= _QUORUM
+            a
+            for a in jury
+            if sum(abs(a.objective - b.objective) < effort.AGREED for b in jury) >= _QUORUM
         )
         self.consensus = max(agreed, key=lambda run: round(run.objective, 4), default=None)
 
@@ -37,7 +40,7 @@ class RunRanking:
             return runs[0]
         marks = [self.marks(run) for run in runs]
         soundest = [run for run, mark in zip(runs, marks, strict=True) if mark == min(marks)]
-        return soundest[first_best(np.array([run.objective for run in soundest]), 1e-7)]
+        return soundest[first_best(np.array([run.objective for run in soundest]), effort.TIED)]
 
     def top(self, runs: list[Run]) -> list[Run]:
         """The best few runs, each at an optimum of its own."""
@@ -47,7 +50,7 @@ class RunRanking:
             runs = [
                 run
                 for run in runs
-                if run is not last and abs(run.objective - last.objective) > 1e-5
+                if run is not last and abs(run.objective - last.objective) > effort.DISTINCT
             ]
         return top
 

@@ -56,7 +56,7 @@ class Run:
                     watcher(self.trace)
             self.converged = step is None or self._has_settled(tol)
         if tol is None and not self.converged:  # out of steps, but perhaps only polishing
-            self.converged = self._recent_gain() < effort.SETTLED
+            self.converged = self._recent_gain() < effort.SETTLED_GAIN
         return self
 
     def log_likelihood(self) -> float:
@@ -98,9 +98,9 @@ class Run:
     def _automatic_tolerance(self) -> float:
         rows = self.em.rows
         if self.work < effort.POLISH_WORK and len(self.trace) * len(rows) < effort.POLISH_ROWS:
-            return effort.ROUNDING
+            return effort.POLISH_GAIN
         return (
-            min(effort.SLIGHT / rows.size, effort.ENOUGH)
+            min(effort.CAREFUL_TOTAL_GAIN / rows.size, effort.LAST_GAIN)
             if self.work < effort.CAREFUL_WORK
-            else effort.ENOUGH
+            else effort.LAST_GAIN
         )

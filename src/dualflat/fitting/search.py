@@ -69,8 +69,8 @@ class Search:
             return leaders
         best = (ranking := leaders.ranking).best(leaders.runs)
         em, moves, tried, failures = best.em, Moves(best, seeder), list[Run](), 0
-        patience = min(4 + 2 * em.k, effort.MOST_FAILED_MOVES) * self._breadth
-        for first in range(0, min(12 + 4 * em.k, effort.MOST_MOVES) * self._breadth, 2):
+        patience = self._allowance(*effort.FAILED_MOVES)
+        for first in range(0, self._allowance(*effort.MOVES), 2):
             if failures >= patience or self.spent > self._budget:
                 break
             runs = self._advance(em, range(first, first + 2), GLANCE, moves.propose, "move", False)
@@ -94,6 +94,9 @@ class Search:
             check, range(len(runs)), GLANCE, lambda i, _: runs[i].mixture, "finalist"
         )
         return Leaders(ranking.top(again), ranking)
+
+    def _allowance(self, base: int, each: int, most: int) -> int:
+        return min(base + each * self.em.k, most) * self._breadth
 
     @property
     def _breadth(self) -> int:

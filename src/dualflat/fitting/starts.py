@@ -32,7 +32,7 @@ class Seeder:
         labels = self.partition(slice(None), em.rows.block_weights(), em.k, number, rng)
         coordinates = None if isinstance(metric, Seeds) else metric
         summary = em.summarise_labels(
-            labels := em.assignment.guided(labels, em.k, em.rows, coordinates)
+            labels := em.assignment.guided(labels, em.k, em.rows, coordinates, number)
         )
         is_smoothed = isinstance(metric, Seeds) and metric.smoothing >= _SHRINKAGE[0]
         if (is_smoothed and em.rows.columns > 1) or labels.min() < 0:

@@ -8,6 +8,7 @@ import numpy as np
 from dualflat.comparison import pairs
 from dualflat.families import Distribution
 from dualflat.families.gaussian_forms import as_full, is_gaussian, untied
+from dualflat.families.student import StudentT, cores_of
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric.arrays import Array
 
@@ -15,7 +16,7 @@ from dualflat.numeric.arrays import Array
 def alike(given: Sequence[Any], keep_all: bool = False) -> list[Mixture]:
     """Mixtures of one family, without their components of weight 0 unless all are to be kept.
 
-    Different kinds of Gaussian become full ones, and a Distribution a mixture of one.
+    Different kinds of Gaussian, or of t, become full ones, and a Distribution a mixture of one.
     """
     mixtures = []
     for m in given:
@@ -33,6 +34,12 @@ def alike(given: Sequence[Any], keep_all: bool = False) -> list[Mixture]:
     kinds = {m.family for m in mixtures}
     if len(kinds) > 1 and all(map(is_gaussian, kinds)):
         mixtures = [unchecked_mixture(m.weights, as_full(m.components)) for m in mixtures]
+    elif len(kinds) > 1 and all(isinstance(kind, StudentT) for kind in kinds):
+        members = [
+            StudentT().around(as_full(cores_of(m.components)), m.components.arguments[1])
+            for m in mixtures
+        ]
+        mixtures = [unchecked_mixture(m.weights, p) for m, p in zip(mixtures, members, strict=True)]
     for m in mixtures[1:]:
         pairs.alike(mixtures[0].components, m.components)
     return mixtures

@@ -46,8 +46,8 @@ def density(
         raise ValueError(f"X has {x.shape[1]} column(s), and this mixture has {m.n_columns}")
     if columns is not None:
         m, x = m.marginal(columns), None if x is None else x[:, np.atleast_1d(columns)]
-    if (scalar := line.as_scalar(m)) is not None:
-        return _curve(scalar, x, plt.gca() if ax is None else ax, style)
+    if (scalar := line.as_scalar(m)) is not None or m.n_columns == 1:
+        return _curve(scalar or m, x, plt.gca() if ax is None else ax, style)
     draws = m.sample(4000, 0)
     if (
         m.family.support.whole
@@ -132,7 +132,8 @@ def errors(
 
 
 def _curve(m: Mixture, x: Array | None, ax: Axes, style: dict[str, Any]) -> Axes:
-    low, high = m.quantile([0.0005, 0.9995]).clip(-1e99, 1e99)
+    tail = 0.005 if isinstance(m.family, StudentT) else 0.0005  # or the groups would be specks
+    low, high = m.quantile([tail, 1 - tail]).clip(-1e99, 1e99)
     if x is not None:
         low, high = min(low, np.quantile(x, 0.001)), max(high, np.quantile(x, 0.999))
     grid, bins = np.linspace(low, high, 1000), np.linspace(low, high, 51)
@@ -148,5 +149,6 @@ def _curve(m: Mixture, x: Array | None, ax: Axes, style: dict[str, Any]) -> Axes
         ax.hist(x.ravel(), bins.tolist(), weights=shares, color="0.82")
     colour = ax.plot(grid, m.pdf(grid), **style)[0].get_color()
     if 1 < len(m) <= 20:
-        ax.plot(grid, m.weights * m.components.pdf(grid[:, None]), color=colour, lw=0.7, ls="--")
+        each = m.components.pdf(grid.reshape(-1, 1, *m.components.event_shape))
+        ax.plot(grid, m.weights * each, color=colour, lw=0.7, ls="--")
     return ax

@@ -26,7 +26,7 @@ class ModelSpec:
     family: Family
     background: Background | None = None
     rounding: Rounding | None = None  # of the first block, which is Gaussian
-    ridge: float | None = None  # likewise
+    ridge: float | None = None  # added to the variances of that block
     held: Held | None = None
     most_background: float = MOST_BACKGROUND  # 0 holds the background's weight at its least
 

@@ -53,7 +53,7 @@ class RetainedSample:
             mixture, shared = FittedModel.of(groups.model, run.mixture).mixture, np.zeros((k, k))
             np.add.at(shared, (labels, scorer(mixture).labels(rows)), weights)
             overlap = shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1e-300)
-            # FittedModel that claim no row are matched by their place.
+            # Groups that claim no row are matched by their place.
             order = optimize.linear_sum_assignment(overlap + 1e-9 * np.eye(k), maximize=True)[1]
             yield mixture.reordered(order), overlap[np.arange(k), order]
 
@@ -80,7 +80,7 @@ class RetainedSample:
         It is by simulation, which stops early once the answer is plain (Besag and Clifford, 1991).
         """
         em = groups.model.em_step(self.rows, k := len(groups.mixture))
-        fewer = _refit(em.on(self.rows, k - 1), [], range(6), rng)
+        fewer = _refit(em.on(self.rows, k - 1), [], range(effort.FEWER_GROUPS_STARTS), rng)
         real = _refit(em, [groups.start], range(0), rng)
         n = min(round(self.rows.size), _ROWS)
         gain = (real.objective - fewer.objective) * self.rows.size
@@ -88,7 +88,7 @@ class RetainedSample:
         for done in range(1, count + 1):
             em = groups.model.em_step(self._simulated(null, max(n, k), rng), k)
             small = _refit(em.on(em.rows, k - 1), [fewer.mixture], range(0), rng)
-            large = _refit(em, [], range(2), rng)
+            large = _refit(em, [], range(effort.SIMULATION_STARTS), rng)
             ties += max(large.objective - small.objective, 0) * n >= gain
             if ties == _ENOUGH_TIES:
                 return ties / done

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dualflat.families import StudentT
+from dualflat.families.product import block_members
 from dualflat.mixtures.mixture import scorer
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import Message, Setting
@@ -111,6 +113,10 @@ def _notes(
     if summary.p_value is not None:
         verdict = "needed" if summary.p_value <= 0.05 else "not shown to be needed"
         yield f"Against {k - 1} group(s), {k} are {verdict}: bootstrap p = {summary.p_value:.2g}"
+    for p in block_members(groups.mixture.components):
+        if isinstance(p.family, StudentT):
+            found = ", ".join(f"{df:,.1f}" for df in p.arguments[1])
+            yield f"The groups' degrees of freedom are {found}; the fewer, the heavier the tails"
     if shaky := np.flatnonzero(summary.stability < STABLE).tolist():
         yield f"Group(s) {shaky} change much when the rows are resampled"
     if summary.background * summary.size > 0.5:

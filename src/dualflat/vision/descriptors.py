@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from dualflat.engine.effort import IMAGE_TOL
 from dualflat.estimators.gaussian_mixture import GaussianMixture
 from dualflat.mixtures.compare import divergences
 from dualflat.mixtures.mixture import Mixture
@@ -27,7 +28,7 @@ def describe_image(image: Any, n_components: int = 8) -> Mixture:
     points = np.column_stack(
         [(np.indices((_SIDE,) * 2).reshape(2, -1)[::-1].T + 0.5) / _SIDE, pixels[:, :3]]
     )
-    model = GaussianMixture(n_components, reg_covar=1, n_init=1, tol=1e-3, random_state=0)
+    model = GaussianMixture(n_components, reg_covar=1, n_init=1, tol=IMAGE_TOL, random_state=0)
     with muted(Warning):  # about flat colours
         model.fit(points / _BLUR, sample_weight=pixels[:, 3] + 1e-9)
     return model.mixture_.affine(np.diag(_BLUR))

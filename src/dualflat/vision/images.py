@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.engine.effort import IMAGE_TOL
 from dualflat.engine.sampling import even_positions
 from dualflat.estimators.attributes import MixtureAttributes
 from dualflat.estimators.gaussian_mixture import GaussianMixture
@@ -76,7 +77,7 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
         points = _points(picture.colours, s, cells if shown is None else shown[cells])
         # A point stands for a whole unit of position and colour, whose variance is 1/12.
         model = GaussianMixture(
-            self.n_components, reg_covar=1 / 12, tol=1e-3, random_state=self.random_state
+            self.n_components, reg_covar=1 / 12, tol=IMAGE_TOL, random_state=self.random_state
         )
         with muted(CollapseWarning):  # flat colours
             self.mixture_, self.shape_ = (

@@ -55,7 +55,7 @@ class Kind:
         return object.__new__(self.cls)
 
 
-class Labelled(Kind):
+class Named(Kind):
     """Names and levels such as pandas's intervals are kept as text, by which they later match."""
 
     def write(self, x: Any) -> dict[str, Any]:
@@ -155,11 +155,11 @@ KINDS: dict[str, Kind] = {
     ),
     "Tree": Kind("vision.shape_index.Tree", _public("centres children members")),
     "Schema": Kind("data.schema.Schema", _public("fields library")),
-    "Field": Labelled(
+    "Field": Named(
         "data.fields.Field",
         _public("name kind decimal unit placeholders levels low high has_bounds keeps_case reason"),
     ),
-    "Column": Labelled(
+    "Column": Named(
         "tables.columns.Column", _public("name family reason levels step low high whole")
     ),
     "Layout": Kind("tables.layout.Layout", _public("columns")),

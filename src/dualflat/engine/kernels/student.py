@@ -22,9 +22,9 @@ _int, _float = types.int64, types.float64
 
 
 @helper
-def _bend(table: Array, members: Array, seen: Array, logs: Array, inverses: Array) -> None:
+def _rescore(table: Array, constants: Array, seen: Array, logs: Array, inverses: Array) -> None:
     for j in range(len(table)):
-        df, core_peak, bias = members[0, j], members[1, j], members[2, j]
+        df, core_peak, bias = constants[0, j], constants[1, j], constants[2, j]
         own, own_logs, own_inverses, scale = table[j], logs[j], inverses[j], 2 / df
         for i in range(len(own)):  # two short loops overlap in the processor, where one would wait
             y = (core_peak - own[i]) * scale
@@ -58,12 +58,12 @@ def _reweigh(
 
 
 @kernel(writes(2), reads(2), reads(1), writes(2), writes(2))
-def bend(table: Array, members: Array, seen: Array, logs: Array, inverses: Array) -> None:
+def rescore(table: Array, constants: Array, seen: Array, logs: Array, inverses: Array) -> None:
     """From the cores' scores to the t's, in place, keeping log w and 1/w.
 
-    The rows of `members` are ν, the core's score at its centre, and the t's.
+    The rows of `constants` are ν, the core's score at its centre, and the t's.
     """
-    _bend(table, members, seen, logs, inverses)
+    _rescore(table, constants, seen, logs, inverses)
 
 
 @kernel(writes(2), reads(1), reads(1), reads(2), reads(2), writes(2))
@@ -84,7 +84,7 @@ def sweep(
     order: int,
     tile: int,
     theta: Array,
-    members: Array,
+    constants: Array,
     weights: Array,
     cutoff: float,
     totals: Array,
@@ -92,7 +92,7 @@ def sweep(
     sums: Array,
     tails: Array,
 ) -> None:
-    """`expanded.sweep`, with `bend` and `reweigh` in it."""
+    """`expanded.sweep`, with `rescore` and `reweigh` in it."""
     k, width = theta.shape
     lift_buffer, score_buffer = aligned(width * tile), aligned(k * tile)
     log_buffer, inverse_buffer = aligned(k * tile), aligned(k * tile)
@@ -107,13 +107,13 @@ def sweep(
         logs, inverses = shaped(log_buffer, k, n), shaped(inverse_buffer, k, n)
         lift_tile(x[span], origin, order, lifted)
         np.dot(theta, lifted, table)
-        _bend(table, members, seen, logs, inverses)
+        _rescore(table, constants, seen, logs, inverses)
         if len(labels):
             harden(table, weights[span], totals[span], labels[span])
         else:
             soften(table, weights[span], cutoff, totals[span], scale)
         if len(weights):
-            _reweigh(table, members[0], seen, logs, inverses, tails)
+            _reweigh(table, constants[0], seen, logs, inverses, tails)
             accumulate(table, lifted, partial, sums)
 
 
