@@ -5,6 +5,7 @@ import sys
 
 GROUPS = "iteration", "whole", "quality", "tables", "families", "kmeans", "search", "mixtures"
 GROUPS += (
+    "covariances",
     "classifiers",
     "published",
     "automatic",

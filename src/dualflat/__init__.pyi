@@ -25,6 +25,7 @@ from .comparison.geodesics import geodesic as geodesic
 from .data.fields import Field as Field
 from .data.schema import Schema as Schema
 from .engine.sources.chunks import Chunks as Chunks
+from .estimators.bayesian_mixture import BayesianGaussianMixture as BayesianGaussianMixture
 from .estimators.gaussian_mixture import GaussianMixture as GaussianMixture
 from .estimators.kmeans import BregmanKMeans as BregmanKMeans
 from .estimators.mixture_model import MixtureModel as MixtureModel

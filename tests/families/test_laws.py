@@ -177,8 +177,8 @@ def test_chunks_equal_one_batch(family, rng):
         emission_for(family, Rows(part.reshape(len(part), -1)))
         for part in (rows[:70], rows[70:], rows)
     )
-    merged = whole.update(first.pooled.merge(second.pooled))
-    assert_same_members(merged, whole.update(whole.pooled), 1e-10)
+    merged = whole.update(first.pooled.merge(second.pooled)).members
+    assert_same_members(merged, whole.update(whole.pooled).members, 1e-10)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

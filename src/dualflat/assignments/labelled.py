@@ -67,16 +67,20 @@ class Labelled(Assignment):
     is_exchangeable = False
 
     def __init__(self, inner: Assignment, rows: Rows) -> None:
-        self._inner, self._known = inner, rows.take(self.required(rows))
+        self.inner, self._known = inner, rows.take(self.required(rows))
+        self.has_prior = inner.has_prior
 
     def inference(self, mixture: Mixture, form: Form, rows: Rows) -> sweep.Inference:
-        return partial(_infer, self._inner.inference(mixture, form, rows))
+        return partial(_infer, self.inner.inference(mixture, form, rows))
 
     def update(self, summary: Summary, rows: Rows) -> Array:
-        return self._inner.update(summary, rows)
+        return self.inner.update(summary, rows)
+
+    def posterior(self, summary: Summary) -> tuple[Array | None, float]:
+        return self.inner.posterior(summary)
 
     def n_parameters(self, k: int) -> int:
-        return self._inner.n_parameters(k)
+        return self.inner.n_parameters(k)
 
     def guided(
         self, partition: Array, k: int, rows: Rows, coordinates: Array | None, number: int
@@ -109,7 +113,8 @@ class Labelled(Assignment):
         posteriors = sweep.posteriors(known.exact, scorer(start).form_for(known))[0]
         logs = np.log(np.fmax(posteriors, _LEAST_POSTERIOR)) * known.block_weights()[:, None]
         np.add.at(gains, known.aligned[LABELS], logs)
-        return start.reordered(optimize.linear_sum_assignment(gains, maximize=True)[1])
+        order = optimize.linear_sum_assignment(gains, maximize=True)[1]
+        return start if (order == np.arange(len(order))).all() else start.reordered(order)
 
     def required(self, rows: Rows) -> Array:
         known = np.flatnonzero((rows.aligned[LABELS] >= 0) & (rows.block_weights() > 0))

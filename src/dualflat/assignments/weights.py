@@ -15,6 +15,7 @@ class Assignment:
 
     # Whether the components' numbers mean nothing, so that a search may merge, split and sort them.
     is_exchangeable = True
+    has_prior = False
 
     def inference(self, mixture: Mixture, form: Form, rows: Rows) -> sweep.Inference:
         """The E-step of one block. It may be sent to other processes."""
@@ -24,6 +25,10 @@ class Assignment:
         """The likeliest weights."""
         total = summary.count.sum()
         return summary.count / total if total else np.full(len(summary), 1 / len(summary))
+
+    def posterior(self, summary: Summary) -> tuple[Array | None, float]:
+        """Under a prior: the expected logarithms of the weights, and the posterior's KL from it."""
+        return None, 0.0
 
     def n_parameters(self, k: int) -> int:
         return k - 1

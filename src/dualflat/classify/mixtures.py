@@ -1,5 +1,6 @@
 """A mixture for each class."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.families import Family, Gaussian
 from dualflat.families.gaussian_forms import is_gaussian
 from dualflat.families.registry import as_family
+from dualflat.families.student import core_family
 from dualflat.fitting.sizes import search_sizes
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
@@ -85,7 +87,8 @@ class MixtureClassifier(Classifier):
 
     def _is_scaled(self) -> bool:
         family = as_family(self.family)
-        return is_gaussian(family) and family.location is not None and family.dimension is None
+        core = core_family(family)
+        return is_gaussian(core) and family.location is not None and family.dimension is None
 
     def _block(self, rows: Rows, span: slice) -> Matrix:
         return rows.block(span, keep_sparse=not self._is_scaled())
@@ -114,7 +117,7 @@ class MixtureClassifier(Classifier):
         def fitted(k: int) -> MixtureModel:
             return MixtureModel(k, family, n_init=1 if k == 1 else 3, random_state=rng).fit(rows)
 
-        most = max(1, rows.shape[0] // max(2, emission_for(family, Rows(rows)).least_rows))
+        most = max(1, rows.shape[0] // max(2, _least_rows(family, Rows(rows))))
         if not isinstance(self.n_components, str):
             return fitted(min(self.n_components, most))
         models = {1: fitted(1)}
@@ -127,6 +130,11 @@ class MixtureClassifier(Classifier):
 
         sizes = range(1, min(most, _MOST_COMPONENTS) + 1)
         return models[search_sizes(sizes, attempt, [None])[1]]
+
+
+def _least_rows(family: Any, rows: Rows) -> int:
+    is_open = getattr(core_family(family), "is_low_rank", False) and family.rank == "auto"
+    return emission_for(replace(family, rank=0) if is_open else family, rows).least_rows
 
 
 class _Predictive:

@@ -2,7 +2,7 @@
 
 import gc
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -66,6 +66,14 @@ def fit(
     describe: Annotated[
         list[str] | None, Option(metavar="A,B,…", help="Columns to profile without fitting them.")
     ] = None,
+    forms: Annotated[
+        str | None,
+        Option(
+            metavar="A,B,…|mclust",
+            help="The covariance forms to choose among, such as pooled or VEV.",
+            show_default="full,tied,diag",
+        ),
+    ] = None,
     labels: Annotated[
         str | None,
         Option(metavar="COLUMN", help="Each row's group, and blank where it is unknown."),
@@ -109,7 +117,12 @@ def fit(
         raise typer.BadParameter("it needs --report", param_hint="--show-rows")
     chosen = Chosen(table, reading, columns, ignore, weights, describe, labels)
     known = None if chosen.labels is None else KnownGroups.of(chosen.sheet, chosen.labels, k)
-    settings = {"max_components": max_k, "weight_type": weight_type, "random_state": seed}
+    settings: dict[str, Any] = {
+        "max_components": max_k,
+        "weight_type": weight_type,
+        "random_state": seed,
+    }
+    settings["covariance_forms"] = forms and fitting.listed_forms(forms)
     with inputs.connected(scheduler) as client:
         estimator = fitting.fitted(
             chosen, k or "auto", family or [], known, settings | {"checkpoint": checkpoint}, client

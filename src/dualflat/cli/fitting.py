@@ -1,5 +1,6 @@
 """dualflat fit"""
 
+import inspect
 import sys
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,14 @@ from dualflat.data.learning import Wanted
 from dualflat.data.schema import Values
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.families import Family, registry
+from dualflat.families.forms import MCLUST
 from dualflat.io.atomic import replacing
 from dualflat.tables.columns import MEASUREMENTS, Column
 from dualflat.tables.inference import wanted_for
 from dualflat.tables.summary import Estimate, Summary, as_rows
 
 MOST_AUTOMATIC = 1000  # columns
+_CODES = {code.lower(): code for code in MCLUST}
 
 
 def fitted(
@@ -133,12 +136,23 @@ def _family(text: str) -> Family | str:
     if kind is None:
         return name
     try:
-        return kind(*map(value, argument.split(":"))) if argument else registry.as_family(name).name
+        return _called(kind, argument.split(":")) if argument else registry.as_family(name).name
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"--family {text} is incomplete or wrong; a setting follows a colon, as in binomial:12 "
             f"({error})"
         ) from None
+
+
+def listed_forms(text: str) -> list[str] | str:
+    names = [name.strip().lower() for name in text.split(",")]
+    return "mclust" if names == ["mclust"] else [_CODES.get(name, name) for name in names]
+
+
+def _called(kind: Any, settings: list[str]) -> Family:
+    """An empty setting keeps its default, as df does in student_t:low_rank::8."""
+    names = inspect.signature(kind).bind(*settings).arguments
+    return kind(**{name: _CODES.get(text) or value(text) for name, text in names.items() if text})
 
 
 def _described(chosen: Chosen, model: MixtureModel) -> dict[Any, Estimate]:

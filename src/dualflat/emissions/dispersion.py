@@ -79,7 +79,7 @@ class DispersionEmission(ExponentialEmission):
     def summary_of(self, members: Distribution) -> Summary:
         raise ValueError("a negative binomial with its size free has no conjugate prior")
 
-    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
+    def _likeliest(self, summary: Summary) -> Distribution:
         shares = np.maximum(summary.mean, 0)  # an extrapolated histogram may dip below 0
         if self.rows.has_missing:  # a component may have no row that shows a column
             shares += 1e-200 * self.pooled.mean
@@ -89,7 +89,7 @@ class DispersionEmission(ExponentialEmission):
         mean, size = (mean, size) if self.family.event_ndim else (mean[:, 0], size[:, 0])
         return Distribution(self.family, (size, size / (size + mean)), ("expectation", mean))
 
-    exact = update
+    exact = _likeliest
 
     def is_possible(self, summary: Summary) -> bool:
         return True

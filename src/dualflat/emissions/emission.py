@@ -1,7 +1,10 @@
 """All that a fit asks of its components."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
 
 from dualflat.emissions.scoring import Scoring
 from dualflat.engine.forms import Affine, Form
@@ -24,12 +27,33 @@ class Seeds(NamedTuple):
     peaks: Callable[[], Array]  # each row's best score, from which its divergence is measured
 
 
+class Estimate(NamedTuple):
+    """What an update finds. All but the first two are for models with a floor or a prior."""
+
+    members: Distribution
+    # For each component, in how many directions only a floor keeps its density finite.
+    collapsed: Callable[[], Array]
+    is_floored: bool = False
+    # Under a posterior, a row's expected log-density is that of `scored`, plus the `offsets`.
+    scored: Distribution | None = None
+    offsets: Array | float = 0.0
+    penalty: float = 0.0  # the posterior's KL from the prior, which the objective pays
+    shrunk: float = 0.0  # how many parameters the prior has taken the place of
+    state: Any = None  # whatever else the next update goes on from
+
+    @classmethod
+    def given(cls, members: Distribution) -> Self:
+        """Of members that no update has made, or that cannot collapse."""
+        return cls(members, partial(np.zeros, len(members), int))
+
+
 class Emission(Protocol):
     """A family bound to the rows that it is fitted to, which set the scale of its floors."""
 
     family: Family
     rows: Rows
     scoring: Scoring
+    has_prior: bool = False  # whether its estimates have a penalty
     is_iterative: bool = False  # whether even one component takes more than one step
     has_fixed_width: bool = True  # whether summaries keep their shape whatever rows come
 
@@ -39,7 +63,7 @@ class Emission(Protocol):
         """The form that scores the rows. Its lift sums what `update` needs."""
         return self.scoring.form(components, bias)
 
-    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
+    def update(self, summary: Summary, previous: Estimate | None = None) -> Estimate:
         """Members within the floors that suit the summaries best, or better than `previous` do."""
 
     def n_parameters(self, components: Distribution) -> int:
@@ -78,9 +102,6 @@ class Emission(Protocol):
     def least_rows(self) -> int:
         """The fewest rows on which a component's likelihood has a maximum."""
 
-    def collapsed_directions(self, summary: Summary) -> Array:
-        """For each component, in how many directions only a floor keeps its density finite."""
-
     @property
     def flat_directions(self) -> int:
         """In how many directions the rows as a whole have no spread."""
@@ -117,6 +138,7 @@ class Wrapper:
     def __init__(self, inner: Emission) -> None:
         self.inner = inner
         self.family, self.rows, self.scoring = inner.family, inner.rows, inner.scoring
+        self.has_prior = inner.has_prior
         self.is_iterative, self.has_fixed_width = inner.is_iterative, inner.has_fixed_width
 
     def __getattr__(self, name: str) -> Any:

@@ -4,7 +4,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from dualflat.emissions.emission import Emission, Seeds
+from dualflat.emissions.emission import Emission, Estimate, Seeds
 from dualflat.emissions.scoring import Scoring
 from dualflat.engine import sweep
 from dualflat.engine.forms import Affine
@@ -27,7 +27,10 @@ class ExponentialEmission(Emission):
     def __init__(self, family: Family, rows: Rows) -> None:
         self.family, self.rows = family, rows
 
-    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
+    def update(self, summary: Summary, previous: Estimate | None = None) -> Estimate:
+        return Estimate(self._likeliest(summary), partial(self._collapsed, summary))
+
+    def _likeliest(self, summary: Summary) -> Distribution:
         return Distribution.at_expectation(self.family, self._floored(summary))
 
     def lift(self, k: int) -> Lift:
@@ -58,14 +61,14 @@ class ExponentialEmission(Emission):
     def least_rows(self) -> int:
         return 1 if self.family.support.whole or self.family.factor.scalar_statistic else 2
 
-    def collapsed_directions(self, summary: Summary) -> Array:
+    def _collapsed(self, summary: Summary) -> Array:
         if self.family.support.whole:
             return np.zeros(len(summary), dtype=int)
         return (self._floored(summary).reshape(summary.mean.shape) != summary.mean).sum(axis=1)
 
     @cached_property
     def flat_directions(self) -> int:
-        return int(self.collapsed_directions(self.pooled)[0])
+        return int(self._collapsed(self.pooled)[0])
 
     def stands_apart(self, summary: Summary, which: Array) -> Array:
         return np.zeros(len(summary), dtype=bool)
@@ -78,11 +81,11 @@ class ExponentialEmission(Emission):
         return [*seeds, *self._embeddings(rows)]
 
     def log_likelihoods(self, summary: Summary) -> Array:
-        theta, offset = self.scoring.affine(self.update(summary))
+        theta, offset = self.scoring.affine(self._likeliest(summary))
         return summary.count * (np.vecdot(theta, summary.mean) + offset)
 
     def tangent(self, summary: Summary, at: Summary) -> tuple[Array, Array]:
-        return self.scoring.affine(self.update(summary))[0], summary.mean
+        return self.scoring.affine(self._likeliest(summary))[0], summary.mean
 
     def is_possible(self, summary: Summary) -> bool:
         try:
@@ -126,7 +129,7 @@ class ExponentialEmission(Emission):
 
     def _seeds(self, smoothing: float, rows: Rows) -> Affine:
         mean = (1 - smoothing) * self._dense_features(rows) + smoothing * self.pooled.mean
-        members = self.update(Summary(np.ones(len(mean)), mean))
+        members = self._likeliest(Summary(np.ones(len(mean)), mean))
         return Affine(*self.scoring.affine(members), self.scoring.statistic(self.family))
 
     def _peaks(self, smoothing: float, rows: Rows) -> Array:

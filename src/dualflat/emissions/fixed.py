@@ -7,10 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dualflat.emissions.emission import Emission, Wrapper
+from dualflat.emissions.dispatch import scoring_for
+from dualflat.emissions.emission import Emission, Estimate, Wrapper
 from dualflat.emissions.product import ProductEmission
 from dualflat.engine.summary import Summary
-from dualflat.families import Distribution
+from dualflat.families import Distribution, Gaussian
+from dualflat.families.forms import FORMS
+from dualflat.families.student import core_family, cores_of
 from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import POSITIVE_DEFINITE, SPHERE
@@ -69,9 +72,16 @@ class Fixed(Wrapper):
         self._is_centred = (
             inner.pooled.spread is not None
         )  # a location and a spread, then any others
-        self._is_tied = getattr(self.family, "covariance", None) == "tied"
-        if self._is_tied:  # one component's covariance is that of them all
+        form = getattr(core_family(self.family), "form", FORMS["full"])
+        if form.is_shared:  # one component's covariance is that of them all
             self._is_held[1] = is_held[1].any()
+        spreads = self._is_held[1 : 2 + (form is FORMS["low_rank"])]
+        is_divisible = form.is_free and form is not FORMS["low_rank"]
+        if inner.has_prior or not (is_divisible or spreads.all() or not spreads.any()):
+            raise ValueError(
+                f"fixed takes no model with a prior, and of {self.family!r} it holds all the "
+                f"covariances or none"
+            )
         self._is_partly = is_held.any(axis=0) & ~is_held.all(axis=0)
         if self._is_partly.any() and not (self._is_centred or self.family.is_exponential):
             raise ValueError(
@@ -79,31 +89,36 @@ class Fixed(Wrapper):
                 f"size, give that to the family"
             )
 
-    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
-        free = self.inner.update(self._about_held_means(summary), previous)
+    def update(self, summary: Summary, previous: Estimate | None = None) -> Estimate:
+        estimate = self.inner.update(self._about_held_means(summary), previous)
+        free = estimate.members
         pairs = zip(self._is_held, self._members.values, free.values, strict=True)
         values = [
             _chosen(is_held, np.reshape(held, own.shape), own) for is_held, held, own in pairs
         ]
         if self._is_partly.any() and not self._is_centred:
             values = self._projected(free, values)
-        return Distribution(free.family, tuple(values))
+        # A component cannot collapse once its spread, or in most families anything, is held.
+        is_safe = self._is_held[1] if self._is_centred else self._is_held.any(axis=0)
+        return Estimate(
+            Distribution(free.family, tuple(values)), lambda: estimate.collapsed() * ~is_safe
+        )
 
     def n_parameters(self, components: Distribution) -> int:
         total, kinds = self.inner.n_parameters(components), self.family.parameters.values()
         if len(kinds) == 1:
             return total * int(np.count_nonzero(~self._is_held)) // len(components)
         counts = self._is_held.sum(axis=1)
-        counts[1] = min(counts[1], 1) if self._is_tied else counts[1]
+        if isinstance(cores := core_family(components.family), Gaussian) and counts[1] == len(
+            components
+        ):
+            k, d = components.values[0].shape  # the form says what its covariances cost together
+            total -= scoring_for(cores).n_parameters(cores_of(components)) - k * d
+            counts[1 : len(cores.parameters)] = 0
         for count, kind, value in zip(counts, kinds, components.values, strict=True):
             own = linalg.pack(value[0]) if kind.domain is POSITIVE_DEFINITE else value[0]
             total -= int(count) * (np.size(own) - (kind.domain is SPHERE))
         return total
-
-    def collapsed_directions(self, summary: Summary) -> Array:
-        """A component cannot collapse once its spread, or in most families anything, is held."""
-        is_safe = self._is_held[1] if self._is_centred else self._is_held.any(axis=0)
-        return self.inner.collapsed_directions(self._about_held_means(summary)) * ~is_safe
 
     def move_gains(self, *_: Any) -> Array:
         raise ValueError("algorithm='hartigan' cannot hold parameters; use 'em' or 'kmle'")
@@ -111,11 +126,10 @@ class Fixed(Wrapper):
     def _about_held_means(self, summary: Summary) -> Summary:
         if summary.spread is None or not self._is_held[0].any():
             return summary
-        mean = _chosen(
-            self._is_held[0], self._members.values[0].reshape(summary.mean.shape), summary.mean
-        )
-        offsets = summary.mean - mean
-        squares = offsets * offsets if summary.spread.ndim == 2 else linalg.outer(offsets, offsets)
+        held = np.zeros(summary.mean.shape)  # the means of any latent factors are held at 0
+        held[:, : self.rows.columns] = self._members.values[0].reshape(len(held), -1)
+        mean = _chosen(self._is_held[0], held, summary.mean)
+        squares = summary.squares(summary.mean - mean)
         return replace(summary, mean=mean, spread=summary.spread + squares)
 
     def _projected(self, free: Distribution, values: list[Array]) -> list[Array]:

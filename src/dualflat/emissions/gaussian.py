@@ -1,10 +1,10 @@
 """Fitting Gaussians from centred moments, which keep their digits far from the origin."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from dualflat.emissions.emission import DegenerateComponent, Seeds
+from dualflat.emissions.emission import DegenerateComponent, Estimate, Seeds
 from dualflat.emissions.exponential import ExponentialEmission
 from dualflat.emissions.gaussian_scoring import GaussianScoring, NormalScoring
 from dualflat.engine.lift import Lift
@@ -35,16 +35,26 @@ class GaussianEmission(ExponentialEmission):
     ) -> None:
         super().__init__(family, rows)
         self.ridge, self.rounding = ridge, rounding
-        self.structure = self.scoring.structure(family)
+        self.form = self.scoring.covariance_form(family)
+        self.structure = self.form.structure
 
-    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
-        return self._members(summary.mean, self._spreads(summary))
+    def update(self, summary: Summary, previous: Estimate | None = None) -> Estimate:
+        s, spread = self.structure, self._scatter(summary)
+        if self.ridge is None:
+            raised = s.floored(spread, self._floors(summary))
+        elif not s.is_positive(raised := self.ridged(spread)).all():
+            raise DegenerateComponent(
+                f"a component's covariance is singular with reg_covar={self.ridge:g}: it has too "
+                f"few distinct rows, or columns are collinear. Use reg_covar='auto', a larger "
+                f"reg_covar or fewer components"
+            )
+        is_floored = raised is not spread and bool((raised != spread).any())
+        members = self.members(summary.mean, raised)
+        return Estimate(members, partial(self._collapsed, summary), is_floored)
 
     @property
     def least_rows(self) -> int:
-        return (
-            self.rows.columns + 1 if self.structure.ndim == 2 and not self.structure.shared else 2
-        )
+        return self.rows.columns + 1 if self.form.code[1:] == "VV" else 2
 
     def check(self, k: int) -> None:
         d = self.rows.columns
@@ -65,7 +75,7 @@ class GaussianEmission(ExponentialEmission):
         d = self.rows.columns
         # A component on the floor takes an eigendecomposition, and any other a Cholesky factor.
         is_thin = self.ridge is None and (len(self.rows) < 3 * k * d or self.flat_directions > 0)
-        return (1 if self.structure.shared else k) * d * d * (d + 200) * (20 if is_thin else 2)
+        return (1 if self.form.is_shared else k) * d * d * (d + 200) * (20 if is_thin else 2)
 
     @property
     def resolution(self) -> Array | float:
@@ -83,18 +93,12 @@ class GaussianEmission(ExponentialEmission):
             return members
         s, (mean, spread) = self.structure, self.scoring.moments(members)
         ridge = self.ridge * s.identity(self.rows.columns)
-        return self._members(mean, s.floored(spread - ridge, FLOOR * ridge))
+        return self.members(mean, s.floored(spread - ridge, FLOOR * ridge))
 
     @cached_property
     def floor(self) -> Array:
         """The least spread of a component."""
-        s, variances = self.structure, self.pooled.variances[0]
-        varies = self._varies
-        # A constant column has no scale, and its floor affects all components alike.
-        widths = column_widths(self._sample)
-        scale = np.where(varies, np.minimum(widths, np.sqrt(np.abs(variances))), 1.0)
-        if not s.ignores_units and varies.any():
-            scale[~varies] = np.inf
+        s, scale = self.structure, self.scale
         if s.ndim < 2:
             return FLOOR * scale**2
         # Columns that are nearly, but not exactly, collinear keep their thin direction.
@@ -108,51 +112,46 @@ class GaussianEmission(ExponentialEmission):
         if self.rounding is None:
             return self.floor
         s, least = self.structure, self.rounding.least_variances(summary.mean)
-        least = least.max(axis=0, keepdims=True) if s.shared else least
+        least = least.max(axis=0, keepdims=True) if self.form.is_shared else least
         return self.floor + (least if s.ndim < 2 else least[..., None] * np.eye(least.shape[1]))
 
-    def _spreads(self, summary: Summary) -> Array:
-        s = self.structure
-        if self.ridge is None:
-            return s.floored(s.likeliest(summary), self._floors(summary))
-        spread = s.likeliest(summary) + self.ridge * s.identity(self.rows.columns)
-        if not s.is_positive(spread).all():
-            raise DegenerateComponent(
-                f"a component's covariance is singular with reg_covar={self.ridge:g}: it has too "
-                f"few distinct rows, or columns are collinear. Use reg_covar='auto', a larger "
-                f"reg_covar or fewer components"
-            )
-        return spread
+    def _scatter(self, summary: Summary) -> Array:
+        """The likeliest spreads with no floor: one for each component, or one for all."""
+        assert summary.spread is not None
+        spread = self.structure.projected(summary.spread)
+        shares = summary.count / summary.count.sum() if self.form.is_shared else None
+        return spread if shares is None else np.tensordot(shares, spread, 1)[None]
 
-    def _members(self, mean: Array, spread: Array) -> Distribution:
+    def ridged(self, spread: Array) -> Array:
+        return (
+            spread + self.ridge * self.structure.identity(self.rows.columns)
+            if self.ridge
+            else spread
+        )
+
+    def _likeliest(self, summary: Summary) -> Distribution:
+        return self.update(summary).members
+
+    def members(self, mean: Array, spread: Array) -> Distribution:
         return self.scoring.members(self.family, mean, spread)
 
     def exact(self, summary: Summary) -> Distribution:
-        return self._members(summary.mean, self.structure.likeliest(summary))
+        return self.members(summary.mean, self._scatter(summary))
 
-    def collapsed_directions(self, summary: Summary) -> Array:
-        raised = self.structure.below(self.structure.likeliest(summary), self._floors(summary))
+    def _collapsed(self, summary: Summary) -> Array:
+        raised = self.structure.below(self._scatter(summary), self._floors(summary))
         return np.broadcast_to(raised, len(summary))
-
-    def rests_on_floor(self, summary: Summary) -> bool:
-        """Whether any component has collapsed, at less cost than counting directions."""
-        s = self.structure
-        return not s.is_positive(s.likeliest(summary) - self._floors(summary)).all()
-
-    @property
-    def shares_volume(self) -> bool:
-        return self.structure.shared
 
     def is_possible(self, summary: Summary) -> bool:
         s = self.structure
         slack = self.floor if self.ridge is None else self.ridge * s.identity(self.rows.columns)
-        spread = s.likeliest(summary) + slack
+        spread = self._scatter(summary) + slack
         return bool(s.is_positive(spread).all())
 
     def stands_apart(self, summary: Summary, which: Array) -> Array:
         s, apart = self.structure, which & ~which.all()
         if apart.any():
-            means, spreads = self.scoring.moments(self.update(summary))
+            means, spreads = self.scoring.moments(self._likeliest(summary))
             reach = (self.rows.columns**0.5 + 5) ** 2  # five deviations beyond a typical row
             for j, spread in enumerate(spreads):
                 # A covariance from few rows has thin directions by chance, so ask its diagonal too.
@@ -165,35 +164,51 @@ class GaussianEmission(ExponentialEmission):
         return apart
 
     def log_likelihoods(self, summary: Summary) -> Array:
-        s = self.structure
-        whitener = s.whitener(self.scoring.moments(self.update(summary))[1])
-        trace = (s.precision(whitener) * summary.spread).reshape(len(summary), -1).sum(axis=1)
+        return self.scores(summary, self._likeliest(summary))
+
+    def scores(self, summary: Summary, members: Distribution) -> Array:
+        """The total log-density of each summary's rows under its member."""
+        s, (mean, spread) = self.structure, self.scoring.moments(members)
+        whitener, squares = (
+            s.whitener(spread),
+            summary.spread + summary.squares(summary.mean - mean),
+        )
+        trace = (s.precision(whitener) * squares).reshape(len(summary), -1).sum(axis=1)
         return summary.count * (s.log_peak(whitener) - 0.5 * trace)
 
     def move_gains(self, summary: Summary, rows: Rows, span: slice, change: Array) -> Array:
+        if self.is_iterative:
+            raise ValueError(f"algorithm='hartigan' does not take {self.family!r}; use 'em'")
         # A row changes the scatter by rank one, so its Mahalanobis distance settles the gain.
         s, x, d = self.structure, self._dense_features(rows, span), rows.columns
-        whiteners = s.whitener(self.scoring.moments(self.update(summary))[1])
+        whiteners = s.whitener(self.scoring.moments(self._likeliest(summary))[1])
         gains = np.empty(change.shape)
         for j, (count, w) in enumerate(zip(summary.count, change, strict=True)):
             z = s.apply(whiteners[j], x - summary.mean[j])
             mean_score = s.log_peak(whiteners[j]) - 0.5 * d
-            n = summary.count.sum() if s.shared else count  # the rows behind this covariance
+            n = (
+                summary.count.sum() if self.form.is_shared else count
+            )  # the rows behind this covariance
             growth = s.log_det_growth(z, w * count / ((count + w) * n)) - d * np.log1p(w / n)
             gains[j] = w * mean_score - 0.5 * (n + w) * growth
         return gains
 
     def tangent(self, summary: Summary, at: Summary) -> tuple[Array, Array]:
         assert summary.spread is not None
-        unit = 1 / np.sqrt(np.abs(at.variances) + self.resolution)
-        second = (summary.spread * self.structure.square(unit)).reshape(len(unit), -1)
+        unit = 1 / np.sqrt(np.abs(at.variances) + self._least_variances)
+        second = (summary.spread * summary.squares(unit)).reshape(len(unit), -1)
         chart = np.concatenate([(summary.mean - at.mean) * unit, 0.5**0.5 * second], axis=1)
         return chart, chart
+
+    @cached_property
+    def _least_variances(self) -> Array | float:
+        """Of each feature of a summary."""
+        return self.resolution
 
     def seeding_metrics(self, rows: Rows) -> list[Seeds | Array]:
         """With one covariance for all seeds, k-MLE++ is k-means++ in that metric."""
         centred = (self._dense_features(rows) - self.pooled.mean[0]) * self._varies
-        if not self.structure.ignores_units:
+        if self.structure.ndim == 0:
             return [centred]
         standard = centred / np.sqrt(np.where(self._varies, self.pooled.variances[0], 1))
         if rows.columns == 1:
@@ -209,6 +224,16 @@ class GaussianEmission(ExponentialEmission):
         return views
 
     @cached_property
+    def scale(self) -> Array:
+        """Each column's standard deviation within a cluster, roughly."""
+        sd, varies = np.sqrt(np.abs(self.pooled.variances[0, : self.rows.columns])), self._varies
+        # A constant column has no scale, and its floor affects all components alike.
+        scale = np.where(varies, np.minimum(column_widths(self._sample), sd), 1.0)
+        if not self.form.ignores_units and varies.any():
+            scale[~varies] = np.inf if self.structure.ndim == 0 else scale[varies].min()
+        return scale
+
+    @cached_property
     def _sample(self) -> Array:
         most = max(64, min(SAMPLE_ROWS, (1 << 22) // self.rows.columns))
         block, transform = self.rows.thinned(most).block(), self.scoring.transform
@@ -216,14 +241,14 @@ class GaussianEmission(ExponentialEmission):
 
     @cached_property
     def _origin(self) -> Array:
-        """A typical value of each column, which a stray row cannot move."""
+        """A typical value of each column, which an outlier cannot move."""
         few = self._sample[:: max(1, len(self._sample) // 15)]
         return np.sort(few, axis=0)[len(few) // 2]
 
     @cached_property
     def _varies(self) -> Array:
         variances, mean = self.pooled.variances[0], self.pooled.mean[0]
-        return variances > (4e-16 * mean) ** 2
+        return (variances > (4e-16 * mean) ** 2)[: self.rows.columns]
 
     @cached_property
     def _correlation(self) -> tuple[Array, Array, Array]:

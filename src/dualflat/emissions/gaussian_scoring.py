@@ -9,7 +9,8 @@ from dualflat.emissions.scoring import Scoring
 from dualflat.engine.forms import Form, Quadratic
 from dualflat.engine.missing import Marginal
 from dualflat.families import Distribution, Family
-from dualflat.families.covariance import STRUCTURES, Structure
+from dualflat.families.covariance import Structure
+from dualflat.families.forms import FORMS, CovarianceForm
 from dualflat.numeric.arrays import Array
 
 
@@ -17,8 +18,11 @@ class GaussianScoring(Scoring):
     def __init__(self, transform: Callable[[Array], Array] | None = None) -> None:
         self.transform = transform  # makes a column Gaussian
 
-    def structure(self, family: Any) -> Structure:
-        return family.structure
+    def covariance_form(self, family: Any) -> CovarianceForm:
+        return family.form
+
+    def structure(self, family: Family) -> Structure:
+        return self.covariance_form(family).structure
 
     def moments(self, components: Distribution) -> tuple[Array, Array]:
         mean, cov = components.values[:2]
@@ -43,14 +47,14 @@ class GaussianScoring(Scoring):
 
     def n_parameters(self, components: Distribution) -> int:
         k, d = self.moments(components)[0].shape
-        return k * d + self.structure(components.family).n_parameters(k, d)
+        return k * d + self.covariance_form(components.family).n_parameters(k, d)
 
 
 class NormalScoring(GaussianScoring):
     """One normal column, or several independent ones, is a diagonal Gaussian."""
 
-    def structure(self, family: Any) -> Structure:
-        return STRUCTURES["diag"]
+    def covariance_form(self, family: Any) -> CovarianceForm:
+        return FORMS["diag"]
 
     def moments(self, components: Distribution) -> tuple[Array, Array]:
         mean, sd = (value.reshape(len(value), -1) for value in components.values)

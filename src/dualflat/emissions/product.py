@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualflat.emissions.emission import Emission, Seeds
+from dualflat.emissions.emission import Emission, Estimate, Seeds
 from dualflat.emissions.scoring import Scoring
 from dualflat.engine.forms import Direct, Form
 from dualflat.engine.joint import Joint, JointLift, JointSummary
@@ -59,16 +59,32 @@ class ProductEmission(Emission):
     def __init__(self, family: Product, rows: Rows, parts: list[Emission]) -> None:
         self.family, self.rows, self.parts = family, rows, parts
         self.scoring = ProductScoring([part.scoring for part in parts])
+        self.has_prior = any(part.has_prior for part in parts)
         self.is_iterative = any(part.is_iterative for part in parts)
         self.has_fixed_width = all(part.has_fixed_width for part in parts)
 
     def prepare(self, components: Distribution, bias: Array) -> Form:
         return self.scoring.joined([part.prepare for part in self.parts], components, bias)
 
-    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
-        before = [None] * len(self.parts) if previous is None else previous.family.split(previous)
-        pairs = zip(self._with(summary), before, strict=True)
-        return self._joined([part.update(own, p) for (part, own), p in pairs])
+    def update(self, summary: Summary, previous: Estimate | None = None) -> Estimate:
+        before: list[Any] = [None] * len(self.parts)
+        if previous is not None:
+            members = previous.members
+            before = previous.state or list(map(Estimate.given, members.family.split(members)))
+        each = [
+            part.update(own, p) for (part, own), p in zip(self._with(summary), before, strict=True)
+        ]
+        return Estimate(
+            self._joined([own.members for own in each]),
+            lambda: np.sum([own.collapsed() for own in each], axis=0),
+            scored=self._joined([own.scored or own.members for own in each])
+            if self.has_prior
+            else None,
+            offsets=sum(own.offsets for own in each),
+            penalty=sum(own.penalty for own in each),
+            shrunk=sum(own.shrunk for own in each),
+            state=each,
+        )
 
     def n_parameters(self, components: Distribution) -> int:
         return sum(part.n_parameters(p) for part, p in _paired(self.parts, components))
@@ -97,9 +113,6 @@ class ProductEmission(Emission):
 
     def exact(self, summary: Summary) -> Distribution:
         return self._joined([part.exact(own) for part, own in self._with(summary)])
-
-    def collapsed_directions(self, summary: Summary) -> Array:
-        return np.sum([part.collapsed_directions(own) for part, own in self._with(summary)], axis=0)
 
     @cached_property
     def flat_directions(self) -> int:

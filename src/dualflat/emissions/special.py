@@ -49,7 +49,7 @@ class MultinomialScoring(Scoring):
 class MultinomialEmission(ExponentialEmission):
     scoring = MultinomialScoring()
 
-    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
+    def _likeliest(self, summary: Summary) -> Distribution:
         return self.exact(Summary(summary.count, np.maximum(summary.mean, LEAST_COUNT)))
 
     def summary_of(self, members: Distribution) -> Summary:
@@ -92,7 +92,7 @@ class SphereEmission(ExponentialEmission):
 
 
 class CustomEmission(ExponentialEmission):
-    def update(self, summary: Summary, previous: Distribution | None = None) -> Distribution:
+    def _likeliest(self, summary: Summary) -> Distribution:
         mean = summary.mean + _PULL * (self.pooled.mean - summary.mean)
         members = self.exact(Summary(summary.count, mean))
         if not np.isfinite(members.natural).all():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualflat.emissions.emission import Seeds, Wrapper
+from dualflat.emissions.emission import Estimate, Seeds, Wrapper
 from dualflat.emissions.scoring import Scoring
 from dualflat.emissions.student_forms import (
     CURVATURE,
@@ -62,12 +62,14 @@ class StudentEmission(Wrapper):
     def prepare(self, components: Distribution, bias: Array) -> Form:
         return self.scoring.form(components, bias)
 
-    def update(self, summary: Any, previous: Distribution | None = None) -> Distribution:
-        moments = self._expanded(summary)
-        if self.inner.rests_on_floor(moments):  # where only EM's own step is sure to gain
-            moments = _scaled(summary, summary.tails[:, MEAN_U])
-        cores = self.inner.update(moments, previous and cores_of(previous))
-        return self.family.around(cores, self.family.df or np.exp(_log_df(summary)))
+    def update(self, summary: Any, previous: Estimate | None = None) -> Estimate:
+        before = previous and previous._replace(members=cores_of(previous.members))
+        cores = None if self.has_prior else self.inner.update(self._expanded(summary), before)
+        if cores is None or cores.is_floored:  # only EM's own step is then sure to gain
+            cores = self.inner.update(_scaled(summary, summary.tails[:, MEAN_U]), before)
+        df = self.family.df or np.exp(_log_df(summary))
+        scored = cores.scored and self.family.around(cores.scored, df)
+        return cores._replace(members=self.family.around(cores.members, df), scored=scored)
 
     def n_parameters(self, components: Distribution) -> int:
         return self.scoring.n_parameters(components)
@@ -86,11 +88,9 @@ class StudentEmission(Wrapper):
         """k-means++ would seed the outliers, so those are first drawn in along their own lines."""
         factors, offsets = drawn_in(rows.block())
         tamed = Rows(offsets * factors[:, None], rows.weights)
-        own = type(self.inner)(self.inner.family, tamed).seeding_metrics(tamed)
+        core = getattr(self.inner, "inner", self.inner)  # less any prior
+        own = type(core)(core.family, tamed).seeding_metrics(tamed)
         return [*own, self.inner.seeding_metrics(rows)[0]]  # which finds a rare, distant group
-
-    def collapsed_directions(self, summary: Any) -> Array:
-        return self.inner.collapsed_directions(self._expanded(summary))
 
     def tangent(self, summary: Any, at: Any) -> tuple[Array, Array]:
         tail = _log_df(summary) * np.sqrt(at.tails[:, CURVATURE]) * (self.family.df is None)
@@ -108,7 +108,7 @@ class StudentEmission(Wrapper):
     def _expanded(self, summary: Any) -> Summary:
         """EM's scale is the spread times the mean of u. Letting u have any mean as well (Kent,
         Tyler and Vardi 1994) takes that factor away, and many steps with it."""
-        if not self.inner.shares_volume:
+        if self.family.gaussian.form.has_own_volumes:
             return Summary(summary.count, summary.mean, summary.spread)
         u, df = summary.tails[:, MEAN_U], np.exp(summary.tails[:, LOG_DF])
         return _scaled(summary, u / np.average(u, weights=summary.count * df + 1e-300))

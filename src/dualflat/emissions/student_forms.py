@@ -109,12 +109,11 @@ class StudentLift(Lift):
                 if len(own := np.flatnonzero(weights)):
                     weights[own] *= drawn_in(x.x[own])[0] ** 2
             return np.hstack([self.core.sums(x.x, table), tails])
-        shares = table.copy() if len(self.shown) > 1 else None
+        shares = [table.copy()] if self.core.has_latents else []
         student.reweigh(table, self.df, *x.scratch, tails)
-        if shares is None:
-            return np.hstack([self.core.sums(x.x, table), tails])
-        counts = shares @ (x.scratch[0][:, None] == self.shown)
-        return np.hstack([self.core.sums(x.x, table, shares), tails[:, :-1], counts])
+        if len(self.shown) > 1:
+            tails = np.hstack([tails[:, :-1], shares[0] @ (x.scratch[0][:, None] == self.shown)])
+        return np.hstack([self.core.sums(x.x, table, *shares), tails])
 
     def summary(self, sums: Array) -> StudentSummary:
         moments, df = self.core.summary(sums[:, : self.core.width]), self.df
@@ -169,7 +168,7 @@ class MarginalStudentForm(Form):
         self._ratios = log_peak_ratio(df[:, None], self.lift.shown)
 
     def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
-        seen = np.count_nonzero(~np.isnan(x.x), axis=0)
+        seen = np.count_nonzero(~np.isnan(rows.block(span)), axis=1)
         peaks, table = np.zeros((2, len(self._ratios), len(seen)))
         self._core.score_into(x.x, peaks, table)
         peaks += self._ratios.take(seen, axis=1)

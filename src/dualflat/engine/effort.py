@@ -37,6 +37,9 @@ FIRST_REACH, LEAP_TRIES, SHORTEST_LEAP = 4.0, 5, 1.1  # SQUAREM, where a stride 
 # Starts: Lloyd's iteration from greedy seeds, from random ones, and as scikit-learn runs it.
 GREEDY_START, RANDOM_START, KMEANS_START = Limits(10, 1e-3), Limits(2, 1e-3), Limits(300, 1e-5)
 
+# Inner iterations of an update: from the last estimate, and with none.
+AXES_SWEEPS, POOLING_ROUNDS = (2, 6), (1, 6)
+
 # The default search
 GLANCE, CLOSER_LOOK = Limits(30, 1e-3), Limits(70, 1e-4)
 WAVE, STARTS = 4, 16  # starts that run together, and in all
@@ -57,6 +60,8 @@ SIZE_START, PRUNING = Limits(20, 1e-3), Limits(2, 0)
 SIZE_ON_SAMPLE, WITHOUT_BACKGROUND = Limits(100, 0.05), Limits(30, 0.05)  # in total
 SIZE_ON_ALL = Limits(15, 0.02)  # in total, for each parameter of a component
 COLUMN_ROWS, COLUMN_COMPONENTS, COLUMN_TRIAL = 3000, 6, Limits(30, 0.1)  # in total; of one column
+RANK_ROWS, RANK_ENTRIES = 200, 1 << 23  # a sample has these rows a component, or these entries
+RANK_FOLDS, RANK_TRIAL = 5, Limits(12, 1e-2)  # one row in so many is held out
 
 # Fitting again: to held-out, resampled or streamed rows
 HELD_OUT = Limits(10, 1e-3)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -34,6 +34,8 @@ class Lift:
     apart: Array | None = None  # the components with an anchor of their own
     statistic: Callable[[Array], Array] | None = None  # from rows to features; None keeps them
     entries: int | None = None  # the non-zeros in a row of features, if `statistic` gives CSR
+
+    has_latents: ClassVar[bool] = False  # whether `sums` also takes shares, for what is hidden
 
     @classmethod
     def linear(cls, k: int, m: int, statistic: Callable[[Array], Array] | None = None) -> Self:

@@ -21,6 +21,8 @@ class Completing(Lift):
 
     precisions: Array = field(kw_only=True)
 
+    has_latents = True
+
     def features(self, rows: Rows, span: slice) -> Array:
         return np.ascontiguousarray(super().features(rows, span).T)
 

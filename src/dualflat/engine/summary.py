@@ -16,7 +16,7 @@ class Summary:
 
     count: Array  # (k,) total weight
     mean: Array  # (k, m) mean of the features
-    spread: Array | None = None  # (k, m) variances or (k, m, m) covariances, where summed
+    spread: Array | None = None  # second moments, if those are summed; see `squares`
 
     def __len__(self) -> int:
         return len(self.count)
@@ -27,7 +27,24 @@ class Summary:
     @property
     def variances(self) -> Array:
         assert self.spread is not None
-        return self.spread if self.spread.ndim == 2 else diagonal(self.spread)
+        if self.spread.ndim == 2:
+            return self.spread
+        return self.spread[..., 0] if self._is_thin else diagonal(self.spread)
+
+    def squares(self, x: Array) -> Array:
+        """x xᵀ, as the spread is kept: (k, m) variances; (k, m, m) covariances; or (k, m, 1 + r),
+        for each feature's variance and then its covariances with the last r features."""
+        assert self.spread is not None
+        if self.spread.ndim == 2:
+            return x * x
+        if not self._is_thin:
+            return outer(x, x)
+        last = x[:, x.shape[1] + 1 - self.spread.shape[2] :]
+        return np.concatenate([(x * x)[..., None], outer(x, last)], axis=2)
+
+    @property
+    def _is_thin(self) -> bool:
+        return self.spread is not None and self.spread.shape[1] != self.spread.shape[2]
 
     def with_count(self, count: Array) -> Self:
         return type(self)(count, self.mean, self.spread)
@@ -40,11 +57,8 @@ class Summary:
         mean += share * other.mean
         if self.spread is None or other.spread is None:
             return type(self)(count, mean)
-        gap = other.mean - self.mean
-        if self.spread.ndim == 2:
-            between = gap * gap
-        else:
-            between, share = outer(gap, gap), share[:, None]
+        between = self.squares(other.mean - self.mean)
+        share = share if self.spread.ndim == 2 else share[:, None]
         spread = (1 - share) * (self.spread + share * between) + share * other.spread
         return type(self)(count, mean, spread)
 

@@ -1,12 +1,15 @@
 """The fitted attributes that every estimator of one mixture has."""
 
 import math
+from typing import Any
 
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 
 
 class MixtureAttributes:
+    """What a fit has found holds only for as long as the mixture is the one that it made."""
+
     mixture_: Mixture
 
     @property
@@ -17,15 +20,26 @@ class MixtureAttributes:
     @property
     def n_parameters_(self) -> int:
         """The number of parameters that were estimated."""
-        return self.mixture_.n_parameters
+        count = self._of_the_fit().get("n_parameters")
+        return self._all_parameters() if count is None else count
+
+    @n_parameters_.setter
+    def n_parameters_(self, count: int) -> None:
+        self._fitted = self.mixture_, self._of_the_fit() | {"n_parameters": int(count)}
 
     @property
     def log_likelihood_(self) -> float:
         """The total over the rows of the fit. It is NaN once the mixture has changed, as by
         `partial_fit` or `simplify`, since those rows are gone."""
-        mixture, total = vars(self).get("_fitted_total", (None, math.nan))
-        return total if self.mixture_ == mixture else math.nan
+        return self._of_the_fit().get("log_likelihood", math.nan)
 
     @log_likelihood_.setter
     def log_likelihood_(self, total: float) -> None:
-        self._fitted_total = self.mixture_, float(total)
+        self._fitted = self.mixture_, self._of_the_fit() | {"log_likelihood": float(total)}
+
+    def _all_parameters(self) -> int:
+        return self.mixture_.n_parameters
+
+    def _of_the_fit(self) -> dict[str, Any]:
+        mixture, found = vars(self).get("_fitted", (None, {}))
+        return found if self.mixture_ is mixture or self.mixture_ == mixture else {}

@@ -18,7 +18,6 @@ from dualflat.assignments.labelled import LABELS, as_labels, check_numbering
 from dualflat.data.learning import Wanted
 from dualflat.data.tables import unwrapped
 from dualflat.emissions import observations
-from dualflat.emissions.dispatch import emission_for
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
@@ -40,17 +39,19 @@ from dualflat.estimators.sources import (
 from dualflat.families import Family
 from dualflat.fitting import criteria
 from dualflat.fitting.accelerate import accelerated_em
-from dualflat.fitting.em import EMStep
+from dualflat.fitting.adaptation import adapted
 from dualflat.fitting.fit import ALGORITHMS, Plan
 from dualflat.fitting.progress import progress
+from dualflat.fitting.ranks import with_rank
 from dualflat.fitting.stream import MixtureStream
 from dualflat.io.journal import reserved
 from dualflat.mixtures import tensors
 from dualflat.mixtures.draws import grouped_draws
 from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture, scorer
+from dualflat.mixtures.scorer import MixtureScorer
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Seed, as_rng
+from dualflat.numeric.arrays import Array, Seed, as_rng, is_tensor
 from dualflat.numeric.messages import InputError, Setting
 from dualflat.tables.fitting import Request, Result, fit_table
 
@@ -101,6 +102,7 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         self._stream, self.n_samples_seen_ = None, found.rows.full_weight
         self.converged_, self.n_iter_ = found.fit.converged, len(found.fit.trace)
         self.collapsed_, self.log_likelihood_ = found.fit.collapsed, found.log_likelihood
+        self.n_parameters_ = found.run.em.n_parameters(found.run.mixture)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -121,17 +123,19 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
             if stream is None or stream.model is not self.mixture_:
                 request = self._request()
                 k = len(self.mixture_) if is_fitted else request.sizes[0]
-                emission = partial(emission_for, ridge=request.ridge)
-                first = EMStep(emission(observations.family_of(family, rows), rows), rows, k)
-                plan, rng = request.plan(rows.columns), as_rng(self.random_state)
-                stream = MixtureStream(first, emission, plan, rng)
+                plan, rng = request.plan(rows), as_rng(self.random_state)
+                family = observations.family_of(family, rows)
+                first = request.em_step(
+                    with_rank(family, plan.start, rows, k, request.em_step, rng), rows, k
+                )
+                stream = MixtureStream(first, request.em_step, plan, rng)
                 if is_fitted:
                     stream.go_on_from(
                         self.mixture_, getattr(self, "n_samples_seen_", rows.total_weight)
                     )
             stream.add(rows, self.half_life)
         shell.record_columns(self, schema, rows.columns, X)
-        self._hold(stream.model)
+        self._hold_stream(stream)
         self.log_likelihood_ = np.nan
         for name in "lower_bound_", "lower_bounds_":
             self.__dict__.pop(name, None)
@@ -152,12 +156,12 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
     @by_chunk(lambda _: Shape((), np.int64), "labels")
     def predict(self, X: Any) -> Array:
         """Each row's most probable component."""
-        return self._ask(lambda rows: scorer(self.mixture_).labels(rows), X)
+        return self._ask(lambda rows: self._scorer.labels(rows), X)
 
     @by_chunk(lambda self: Shape((len(self.mixture_),)), "posteriors")
     def predict_proba(self, X: Any) -> Array:
         """Each component's probability given each row, shape (rows, n_components)."""
-        return self._ask(lambda rows: scorer(self.mixture_).posteriors(rows), X)
+        return self._ask(lambda rows: self._scorer.posteriors(rows), X)
 
     @by_chunk(lambda _: Shape(), "totals")
     def score_samples(self, X: Any) -> Array:
@@ -219,6 +223,31 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         smaller.collapsed_ = np.zeros(len(smaller.mixture_), dtype=bool)
         return smaller
 
+    def adapt(self, X: Any, relevance: float = 16, sample_weight: Any = None) -> Self:
+        """A copy whose components have moved towards a small sample, in one pass over it.
+
+        Parameters
+        ----------
+        X : table in memory
+            It may have fewer rows than there are components.
+        relevance : float
+            How many of its rows a component needs, to move half of the way to them.
+        sample_weight : array, optional
+        """
+        check_is_fitted(self)
+        checks.check_number(relevance, "relevance", 0, exclusive=True, below=np.inf)
+        if not is_tensor(X) and source_of(self, X) is not None:
+            raise ValueError("adapt takes one table in memory")
+        moved = copy.copy(self)
+        with parallel(self.n_jobs):
+            rows = self._without_outliers(self._rows(X, sample_weight))
+            moved._hold(adapted(self.mixture_, rows, relevance))
+        moved.log_likelihood_ = np.nan
+        return moved
+
+    def _without_outliers(self, rows: Rows) -> Rows:
+        return rows
+
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         settings = super().__repr__(N_CHAR_MAX)
         if not hasattr(self, "mixture_"):
@@ -242,6 +271,9 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
     def _hold(self, mixture: Mixture) -> None:
         self.mixture_ = mixture
 
+    def _hold_stream(self, stream: MixtureStream) -> None:
+        self._hold(stream.model)
+
     def _takes_matrices(self) -> bool:
         return self._family().event_ndim == 2
 
@@ -256,7 +288,7 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         return shell.schema_of(self).is_plain
 
     def _on_device(self, x: Any, what: str) -> Any:
-        return tensors.evaluated(self.mixture_, x, what) if self._is_plain() else None
+        return tensors.evaluated(self._scorer, x, what) if self._is_plain() else None
 
     def _likelihood(self, X: Any, weights: Any, hard: bool = False) -> tuple[float, float]:
         """The mean log-likelihood, and the number of observations."""
@@ -285,8 +317,12 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
     def _store(self, found: Result, training: Training) -> None: ...
 
     @property
-    def _density(self) -> criteria.Density:
+    def _scorer(self) -> MixtureScorer:
         return scorer(self.mixture_)
+
+    @property
+    def _density(self) -> criteria.Density:
+        return self._scorer
 
     def _check_settings(self) -> None:
         checks.check_number(self.tol, "tol", 0, auto=True)

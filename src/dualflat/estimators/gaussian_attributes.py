@@ -5,21 +5,29 @@ from typing import Any
 import numpy as np
 
 from dualflat.families import Gaussian
-from dualflat.families.covariance import STRUCTURES, Structure
+from dualflat.families.covariance import Structure
+from dualflat.families.forms import FORMS
+from dualflat.families.low_rank import Factors
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, read_only
 from dualflat.numeric.domains import REAL, SIMPLEX
 
 
-def assemble(covariance_type: str, weights: Array, means: Array, covariances: Array) -> Mixture:
-    return Mixture(weights, Gaussian(covariance_type).at(mean=means, cov=covariances))
+def assemble(covariance_type: str, weights: Array, means: Array, covariances: Any) -> Mixture:
+    spread = covariances._asdict() if isinstance(covariances, Factors) else {"cov": covariances}
+    if covariance_type == "low_rank" and "cov" in spread:
+        raise ValueError(
+            "low_rank covariances cannot be given as matrices; assign a whole mixture_, or use "
+            "MixtureModel's init"
+        )
+    return Mixture(weights, Gaussian(covariance_type).at(mean=means, **spread))
 
 
 def parts_of(mixture: Mixture) -> dict[str, Array]:
     assert isinstance(mixture.family, Gaussian)
-    means, cov = mixture.components.values
-    covariances = cov[0] if mixture.family.structure.shared else cov
+    means, cov = mixture.components.arguments
+    covariances = cov[0] if mixture.family.covariance == "tied" else cov
     return {"weights": mixture.weights, "means": means, "covariances": covariances}
 
 
@@ -27,8 +35,8 @@ class GaussianAttributes:
     """Parts are kept apart from the Mixture, because they are assigned one at a time."""
 
     covariance_type: str
-    _parts: dict[str, Array]
-    _mixture: Mixture | None
+    _parts: dict[str, Any]
+    _mixture: Mixture | None = None
     _parts_type: str  # the covariance type that the parts are in
     # The views of the covariances that are being assigned in turn, and the covariances before that.
     _assigned_views: frozenset[str] = frozenset()
@@ -37,8 +45,9 @@ class GaussianAttributes:
     @property
     def mixture_(self) -> Mixture:
         if self._mixture is None:
-            parts = {name: self._part(name) for name in ("weights", "means", "covariances")}
-            self._mixture = assemble(self._parts_type, **parts)
+            if not self.__sklearn_is_fitted__():
+                raise AttributeError(f"{type(self).__name__} has no mixture_ until it is fitted")
+            self._mixture = assemble(self._parts_type, **self._parts)
         return self._mixture
 
     @mixture_.setter
@@ -76,7 +85,7 @@ class GaussianAttributes:
     @property
     def precisions_(self) -> Array:
         covariances = self.covariances_
-        return read_only(STRUCTURES[self._parts_type].inverse(covariances))
+        return read_only(FORMS[self._parts_type].structure.inverse(covariances))
 
     @precisions_.setter
     def precisions_(self, value: Any) -> None:
@@ -86,8 +95,8 @@ class GaussianAttributes:
     @property
     def precisions_cholesky_(self) -> Array:
         covariances = self.covariances_
-        whitener = STRUCTURES[self._parts_type].whitener(covariances)
-        return read_only(whitener.mT if STRUCTURES[self._parts_type].ndim == 2 else whitener)
+        whitener = FORMS[self._parts_type].structure.whitener(covariances)
+        return read_only(whitener.mT if FORMS[self._parts_type].structure.ndim == 2 else whitener)
 
     @precisions_cholesky_.setter
     def precisions_cholesky_(self, value: Any) -> None:
@@ -105,7 +114,8 @@ class GaussianAttributes:
     def _part(self, name: str) -> Array:
         if name not in getattr(self, "_parts", ()):
             raise AttributeError(f"{type(self).__name__} has no {name}_ until it is fitted")
-        return read_only(self._parts[name])
+        part = self._parts[name]
+        return read_only(self.mixture_.components.cov() if isinstance(part, Factors) else part)
 
     def _assign(self, name: str, value: Array) -> None:
         self._parts = getattr(self, "_parts", {}) | {name: value}
@@ -114,8 +124,8 @@ class GaussianAttributes:
             self._parts_type = self.covariance_type
 
     def _structure_now(self) -> Structure:
-        checks.check_choice(self.covariance_type, "covariance_type", STRUCTURES)
-        return STRUCTURES[self.covariance_type]
+        checks.check_choice(self.covariance_type, "covariance_type", FORMS)
+        return FORMS[self.covariance_type].structure
 
     def _checked(self, value: Any, name: str, domain: Any, ndim: int, axes: int) -> Array:
         array = np.array(checks.as_floats(value, name))
@@ -126,7 +136,9 @@ class GaussianAttributes:
 
     def _checked_view(self, value: Any, name: str) -> Array:
         s = self._structure_now()
-        return self._checked(value, name, s.domain, s.ndim, s.ndim + (not s.shared))
+        return self._checked(
+            value, name, s.domain, s.ndim, s.ndim + (self.covariance_type != "tied")
+        )
 
     def _assign_view(self, name: str, covariances: Array) -> None:
         """In scikit-learn the three views are separate arrays, and programs change each in turn.
@@ -139,7 +151,7 @@ class GaussianAttributes:
             and before is not None
             and before.shape == now.shape == covariances.shape
         ):
-            if not self._structure_now().shared and _is_reordering(covariances, now):
+            if self.covariance_type != "tied" and _is_reordering(covariances, now):
                 raise ValueError(
                     f"{name} already follows the {min(self._assigned_views)} that was assigned, so "
                     f"reordering it too would reorder twice. Assign only one of them, or use "

@@ -1,15 +1,17 @@
 """A stand-in for scikit-learn's GaussianMixture."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, parts_of
 from dualflat.families import Gaussian
-from dualflat.families.covariance import STRUCTURES
+from dualflat.families.forms import FORMS
 from dualflat.fitting import named_starts
 from dualflat.fitting.em import EMStep
 from dualflat.fitting.fit import Plan
@@ -19,6 +21,7 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed
 from dualflat.numeric.domains import REAL, SIMPLEX
 from dualflat.tables.fitting import Request, Result
+from dualflat.tables.groups import ModelSpec
 
 
 class GaussianMixture(GaussianAttributes, MixtureEstimator):
@@ -29,7 +32,10 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
     Parameters
     ----------
     n_components : int
-    covariance_type : {"full", "tied", "diag", "spherical"}
+    covariance_type : str
+        "full", "tied", "diag" or "spherical"; "pooled"; "low_rank"; or one of mclust's 14 codes.
+    rank : int or "auto"
+        Of "low_rank" covariances.
     tol, max_iter, accelerate, random_state, n_jobs, verbose, half_life, checkpoint
         As in `MixtureModel`.
     reg_covar : float or "auto"
@@ -62,6 +68,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         n_components: int = 1,
         *,
         covariance_type: str = "full",
+        rank: int | str = "auto",
         tol: float | str = "auto",
         reg_covar: float | str = "auto",
         max_iter: int | str = "auto",
@@ -81,6 +88,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
+        self.rank = rank
         self.tol = tol
         self.reg_covar = reg_covar
         self.max_iter = max_iter
@@ -100,7 +108,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        checks.check_choice(self.covariance_type, "covariance_type", STRUCTURES)
+        checks.check_choice(self.covariance_type, "covariance_type", FORMS)
         checks.check_number(self.reg_covar, "reg_covar", 0, auto=True)
         checks.check_choice(self.init_params, "init_params", ("auto", *named_starts.NAMED_STARTS))
         checks.check_choice(self.warm_start, "warm_start", (True, False))
@@ -109,26 +117,27 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
     def _hold(self, mixture: Mixture) -> None:
         self.mixture_ = mixture
         self.covariance_type = self._parts_type
+        self.rank = self.rank if self._parts_type == "low_rank" else "auto"
 
     def _family(self) -> Gaussian:
-        return Gaussian(self.covariance_type)
+        return Gaussian(self.covariance_type, self.rank)
 
     def _request(self, least: int = 1) -> Request:
         k = self._size(self.n_components, least)
         ridge = None if isinstance(self.reg_covar, str) else float(self.reg_covar)
-        return Request(self._family(), range(k, k + 1), self._plan, ridge)
+        return Request(self._family(), range(k, k + 1), self._plan, partial(ModelSpec, ridge=ridge))
 
     def _store(self, found: Result, training: Training) -> None:
         shell.record_columns(self, found.schema, found.rows.columns, training.seen(found.rows))
         self.mixture_, self.lower_bounds_ = found.fit.mixture, found.fit.trace
         self.lower_bound_ = found.fit.trace[-1] if found.fit.trace else -np.inf
 
-    def _plan(self, columns: int) -> Plan:
+    def _plan(self, rows: Rows) -> Plan:
         if self.warm_start and self.__sklearn_is_fitted__():
             previous = getattr(self, "lower_bound_", -np.inf)
             return self._plan_for("em", start=self.mixture_, keep_order=True, previous=previous)
         given, named = (
-            self._given_start(columns),
+            self._given_start(rows.columns),
             named_starts.NAMED_STARTS.get(self.init_params),
         )
         if not given:
@@ -150,8 +159,8 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         return self._plan_for("em", start=completed, keep_order=True)
 
     def _given_start(self, d: int) -> dict[str, Array]:
-        k, s = self.n_components, STRUCTURES[self.covariance_type]
-        spread_shape = (() if s.shared else (k,)) + (d,) * s.ndim
+        k, s = self.n_components, FORMS[self.covariance_type].structure
+        spread_shape = (() if self.covariance_type == "tied" else (k,)) + (d,) * s.ndim
         given = {}
         for part, name, shape, domain, ndim in (
             ("weights", "weights_init", (k,), SIMPLEX, 1),

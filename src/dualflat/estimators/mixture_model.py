@@ -1,18 +1,21 @@
 """A mixture of any family."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.assignments.dirichlet import WEIGHT_PRIORS
 from dualflat.data.filling import filled
 from dualflat.data.inference import ANY
 from dualflat.data.learning import Wanted
 from dualflat.data.schema import Values
 from dualflat.data.tables import unwrapped
+from dualflat.emissions.conjugate import Prior
 from dualflat.emissions.fixed import Held
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
@@ -22,8 +25,9 @@ from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.sources import by_chunk
-from dualflat.families import Family, Gaussian
+from dualflat.families import Distribution, Family, Gaussian
 from dualflat.families.counts import LEAST_COUNT
+from dualflat.families.forms import FORMS, MCLUST
 from dualflat.families.registry import as_family
 from dualflat.families.student import core_family
 from dualflat.fitting.fit import ALGORITHMS
@@ -56,6 +60,8 @@ class MixtureModel(MixtureEstimator):
     family : Family or str, optional
         By default "gaussian", or that of `init`. A scalar family is applied to each column
         independently. "auto" reads each column's family from an array or a data frame.
+    covariance_forms : list of str or "mclust", optional
+        The forms that `criterion` is to choose among, in place of full, tied and diagonal ones.
     column_families : dict, optional
         Overrides "auto": "gaussian", "log_gaussian", "categorical", any scalar family, or None to
         leave the column out.
@@ -66,6 +72,15 @@ class MixtureModel(MixtureEstimator):
     weight_type : {"auto", "frequency", "sampling"}
         "auto" takes whole-number weights as frequencies. Sampling weights count by their effective
         size, so their scale does not matter.
+    weight_prior : {"dirichlet_process", "dirichlet_distribution"}, optional
+        Makes the fit variational, so that it empties the components that it does not need.
+    weight_concentration : float or "auto"
+        Of that prior. A smaller one leaves fewer components, and "auto" is 1 / n_components.
+    prior : Distribution, optional
+        The member on which each component's conjugate prior is centred. Under a `weight_prior` it
+        is by default a weak one, made from all the rows.
+    prior_weight : float or "auto"
+        The observations that this prior is worth. "auto" is 1 for a `prior` that is given.
     algorithm : {"em", "kmle", "hartigan"}
         EM maximises the likelihood. k-MLE, in Lloyd's form ("kmle") or Hartigan's, maximises the
         likelihood of the rows together with hard labels.
@@ -144,10 +159,15 @@ class MixtureModel(MixtureEstimator):
         *,
         max_components: int = 10,
         criterion: str = "bic",
+        covariance_forms: Sequence[str] | str | None = None,
         column_families: dict[Any, Any] | None = None,
         missing_values: Any = None,
         background: bool | str = "auto",
         weight_type: str = "auto",
+        weight_prior: str | None = None,
+        weight_concentration: float | str = "auto",
+        prior: Distribution | None = None,
+        prior_weight: float | str = "auto",
         algorithm: str = "em",
         init: Mixture | None = None,
         fixed: Any = None,
@@ -169,6 +189,11 @@ class MixtureModel(MixtureEstimator):
         self.missing_values = missing_values
         self.background = background
         self.weight_type = weight_type
+        self.covariance_forms = covariance_forms
+        self.weight_prior = weight_prior
+        self.weight_concentration = weight_concentration
+        self.prior = prior
+        self.prior_weight = prior_weight
         self.algorithm = algorithm
         self.init = init
         self.fixed = fixed
@@ -283,8 +308,18 @@ class MixtureModel(MixtureEstimator):
         smaller.init, smaller.fixed, smaller._tails = None, None, self._tails_if_possible()
         return smaller
 
-    @property
-    def n_parameters_(self) -> int:
+    def adapt(self, X: Any, relevance: float = 16, sample_weight: Any = None) -> Self:
+        moved = super().adapt(X, relevance, sample_weight)
+        moved._tails = None  # they were of the rows of the fit
+        return moved
+
+    adapt.__doc__ = MixtureEstimator.adapt.__doc__
+
+    def _without_outliers(self, rows: Rows) -> Rows:
+        grouped = 1 - self._density.background_probabilities(rows)
+        return replace(rows, weights=rows.block_weights() * grouped)
+
+    def _all_parameters(self) -> int:
         return self._density.n_parameters
 
     @property
@@ -303,7 +338,7 @@ class MixtureModel(MixtureEstimator):
             else FittedModel(ModelSpec(mixture.family), mixture)
         )
         model = replace(groups.model, family=mixture.family, held=None)
-        self._groups = replace(groups, model=model, mixture=mixture, n_held=0)
+        self._groups = replace(groups, model=model, mixture=mixture)
         self.mixture_, self.n_components_, self._rivals = mixture, len(mixture), []
         self._guard_mixture()
 
@@ -357,6 +392,7 @@ class MixtureModel(MixtureEstimator):
             raise ValueError("partial_fit cannot hold parameters fixed; give all the chunks to fit")
         if (
             "auto" in (self.family, self.n_components)
+            or self.covariance_forms is not None
             or self.background is True
             or self.algorithm != "em"
         ):
@@ -380,12 +416,30 @@ class MixtureModel(MixtureEstimator):
             raise ValueError(f"column_families must be a dict, not {self.column_families!r}")
         if self.family != "auto" and self.column_families:
             raise ValueError("column_families needs family='auto'")
-        is_automatic = "auto" in (self.family, self.n_components)
+        is_automatic = (
+            "auto" in (self.family, self.n_components) or self.covariance_forms is not None
+        )
+        if self.weight_prior is not None:
+            checks.check_choice(self.weight_prior, "weight_prior", WEIGHT_PRIORS)
+        for name, needed in (
+            ("weight_concentration", self.weight_prior),
+            ("prior_weight", self.weight_prior or self.prior),
+        ):
+            checks.check_number(value := getattr(self, name), name, 0, exclusive=True, auto=True)
+            if value != "auto" and needed is None:
+                raise ValueError(f"{name} is of a prior, and needs weight_prior")
+        if (self.weight_prior or self.prior) and (
+            is_automatic or self.background is True or self.fixed is not None
+        ):
+            raise ValueError(
+                "a prior needs a given family and n_components, no background and nothing fixed"
+            )
         if (is_automatic or self.background is True) and (
             self.init or self.algorithm != "em" or self.max_iter == 0
         ):
             raise ValueError(
-                "'auto' and a background need algorithm='em', no init, and max_iter above 0"
+                "'auto', covariance_forms and a background need algorithm='em', no init, and "
+                "max_iter above 0"
             )
 
     def _family(self) -> Family:
@@ -407,18 +461,49 @@ class MixtureModel(MixtureEstimator):
             raise InputError(needed, Setting("max_components", self.max_components))
         plan = self._plan_for(self.algorithm, start=self.init, keep_order=self.init is not None)
         has_any_form = isinstance(core := core_family(family), Gaussian) and not core.names_its_form
+        held = None if self.fixed is None else Held.of(self.fixed, self.init)
         automatic = (reads or searches) and "auto"
         return Request(
             None if reads else family,
             range(k, (self.max_components if searches else k) + 1),
-            lambda columns: plan,
-            chooses_covariance=reads or (searches and has_any_form),
+            lambda rows: plan,
+            partial(ModelSpec, held=held, **self._priors(k)),
+            forms=self._forms()
+            or ("full", "tied", "diag") * (reads or (searches and has_any_form)),
             criterion=self.criterion,
             background=automatic if self.background == "auto" else bool(self.background),
             column_families=self.column_families,
             weight_type=self.weight_type,
-            held=None if self.fixed is None else Held.of(self.fixed, self.init),
         )
+
+    def _forms(self) -> list[str]:
+        if (forms := self.covariance_forms) is None:
+            return []
+        if isinstance(forms, str):
+            forms = MCLUST[::-1] if forms == "mclust" else [forms]
+        choices = [form for form in FORMS if form != "low_rank"]
+        for form in forms if len(forms) else [""]:
+            checks.check_choice(form, "each of covariance_forms", choices)
+        if not isinstance(core_family(self._family()), Gaussian):
+            raise ValueError("covariance_forms needs the family 'gaussian', 'student_t' or 'auto'")
+        return list(forms)
+
+    def _priors(self, k: int) -> dict[str, Any]:
+        if self.weight_prior is None and self.prior is None:
+            return {}
+        family, weights = self._family(), self.weight_prior and WEIGHT_PRIORS[self.weight_prior]
+        if self.prior is not None and not (
+            isinstance(self.prior, Distribution)
+            and not self.prior.shape
+            and family.is_like(self.prior.family)
+        ):
+            raise ValueError(f"prior must be a single member of {family!r}, not {self.prior!r}")
+        weight = None if self.prior_weight == "auto" else float(self.prior_weight)
+        concentration = 1 / k if self.weight_concentration == "auto" else self.weight_concentration
+        return {
+            "prior": Prior(self.prior, weight),
+            "weight_prior": weights and weights(float(concentration)),
+        }
 
     def _store(self, found: Result, training: Training) -> None:
         layout, groups, rows = found.layout, found.groups, found.rows
@@ -454,8 +539,8 @@ class MixtureModel(MixtureEstimator):
             return RetainedSample.of(replace(rows, weights=None) if is_even else rows, is_even)
         if self._retained is None:
             raise ValueError(
-                "a loaded, pickled, copied or simplified model keeps none of the rows that this "
-                "needs. Ask the fitted one"
+                "a loaded, pickled, copied, simplified or adapted model keeps none of the rows "
+                "that this needs. Ask the fitted one"
             )
         return self._retained
 

@@ -1,16 +1,17 @@
-"""The forms that a Gaussian's covariance may take, each as one small class.
+"""The ways in which a Gaussian's covariance is stored, each as one small class.
 
-`cov` is the form's own parameter. A *spread* is the same thing as (…, d) variances or as
+`cov` is the structure's own parameter. A *spread* is the same thing as (…, d) variances or as
 (…, d, d) matrices, which is how the engine takes and gives it.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from dualflat.engine.kernels.expanded import PRODUCTS, SQUARES
-from dualflat.engine.summary import Summary
 from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array, compact
 from dualflat.numeric.domains import POSITIVE, POSITIVE_DEFINITE, Domain
@@ -22,22 +23,34 @@ class Structure(ABC):
     ndim: int  # axes of one member's `cov`
     domain: Domain
     order: int  # the second-order terms that the engine sums
-    shared = False  # whether the components of a mixture have one covariance between them
-    ignores_units = True  # whether rescaling one column maps the form onto itself
+    name: str  # of the form that has this structure and no constraint
 
     def spread(self, cov: Array, d: int) -> Array:
         return cov
 
-    def likeliest(self, summary: Summary) -> Array:
-        """The spreads of this form that best fit the summaries: one each, or one for all."""
-        assert summary.spread is not None
-        return summary.spread
+    def projected(self, spread: Array) -> Array:
+        """The spreads of this structure that best fit rows which have these."""
+        return spread
+
+    def variances_of(self, cov: Any, d: int) -> Array:
+        return self.variances(self.spread(cov, d))
+
+    def whitened(self, cov: Any, d: int) -> tuple[Callable[[Array], Array], Array]:
+        """A function that gives squared Mahalanobis lengths, and the log-density at 0."""
+        whitener = self.whitener(self.spread(cov, d))
+
+        def distances(offsets: Array) -> Array:
+            z = self.apply(whitener, offsets)
+            return np.einsum("...a,...a->...", z, z)
+
+        return distances, self.log_peak(whitener)
+
+    def draws(self, cov: Any, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        """About a mean of 0."""
+        return self.apply(self.root(self.spread(cov, size[-1])), rng.standard_normal(size))
 
     def from_spread(self, spread: Array) -> Array:
         return spread
-
-    def n_parameters(self, k: int, d: int) -> int:
-        return k * self.flatten(self.identity(d)).size
 
     @abstractmethod
     def identity(self, d: int) -> Array: ...
@@ -52,7 +65,7 @@ class Structure(ABC):
 
     @abstractmethod
     def unflatten(self, flat: Array, d: int) -> Array:
-        """The spread of this form that flattens to `flat`."""
+        """The spread of this structure that flattens to `flat`."""
 
     @abstractmethod
     def multiplicity(self, d: int) -> Array | float:
@@ -105,11 +118,11 @@ class Structure(ABC):
 
     @abstractmethod
     def log_det_growth(self, z: Array, step: Array) -> Array:
-        """log det(I + step·z zᵀ) with z zᵀ taken in this form."""
+        """log det(I + step·z zᵀ) with z zᵀ taken in this structure."""
 
 
 class Diagonal(Structure):
-    ndim, domain, order = 1, POSITIVE, SQUARES
+    name, ndim, domain, order = "diag", 1, POSITIVE, SQUARES
 
     def identity(self, d: int) -> Array:
         return np.ones(d)
@@ -164,13 +177,13 @@ class Diagonal(Structure):
 
 
 class Spherical(Diagonal):
-    ndim, ignores_units = 0, False
+    name, ndim = "spherical", 0
 
     def spread(self, cov: Array, d: int) -> Array:
         return np.repeat(cov[..., None], d, axis=-1)
 
-    def likeliest(self, summary: Summary) -> Array:
-        return self.spread(summary.variances.mean(axis=-1), summary.mean.shape[-1])
+    def projected(self, spread: Array) -> Array:
+        return self.spread(spread.mean(axis=-1), spread.shape[-1])
 
     def from_spread(self, spread: Array) -> Array:
         return spread[..., 0]
@@ -199,7 +212,7 @@ class Spherical(Diagonal):
 
 
 class Full(Structure):
-    ndim, domain, order = 2, POSITIVE_DEFINITE, PRODUCTS
+    name, ndim, domain, order = "full", 2, POSITIVE_DEFINITE, PRODUCTS
 
     def identity(self, d: int) -> Array:
         return np.eye(d)
@@ -270,20 +283,6 @@ class Full(Structure):
         return np.log1p(step * np.vecdot(z, z))
 
 
-class Tied(Full):
-    """A full covariance that all the components of a mixture share."""
-
-    shared = True
-
-    def likeliest(self, summary: Summary) -> Array:
-        return np.tensordot(summary.count / summary.count.sum(), super().likeliest(summary), 1)[
-            None
-        ]
-
-    def n_parameters(self, k: int, d: int) -> int:
-        return super().n_parameters(1, d)
-
-
 def _raised_from_low_rank(spread: Array, floor: Array) -> Array | None:
     """The same clipping for S = LLᵀ of few columns, as the floor plus what of L stands above it."""
     unit = np.sqrt(floor.diagonal())
@@ -302,9 +301,4 @@ def _above_rounding(floor: Array, spread: Array) -> Array:
     return floor + max(1e-13, 1e-15 * floor.shape[-1]) * np.abs(spread) * np.eye(floor.shape[-1])
 
 
-STRUCTURES: dict[str, Structure] = {
-    "full": Full(),
-    "tied": Tied(),
-    "diag": Diagonal(),
-    "spherical": Spherical(),
-}
+FULL, DIAGONAL, SPHERICAL = Full(), Diagonal(), Spherical()

@@ -1,20 +1,23 @@
 """The multivariate Gaussian."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from dualflat.families import gaussian_geometry
-from dualflat.families.covariance import STRUCTURES, Structure
+from dualflat.families.covariance import Structure
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
+from dualflat.families.forms import BASIC_FORMS, FORMS, CovarianceForm
+from dualflat.families.low_rank import LOW_RANK, Factors
 from dualflat.families.normal import Normal
 from dualflat.families.registry import register
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array, concat
-from dualflat.numeric.domains import REAL
+from dualflat.numeric.domains import POSITIVE, REAL
 
 
 class _Unsaid(str):
@@ -24,22 +27,47 @@ class _Unsaid(str):
 UNSAID_FULL = _Unsaid("full")
 
 
-@register(*({"covariance": form} for form in STRUCTURES))
-@dataclass(frozen=True)
+@register(*({"covariance": form} for form in BASIC_FORMS))
+@dataclass(frozen=True, repr=False)
 class Gaussian(Family):
     """N(mean, cov), with t(x) = (x, the upper triangle of x xᵀ row by row).
 
     `cov` is a matrix for "full", a vector of variances for "diag", where t(x) = (x, x²), and one
-    variance for "spherical", where t(x) = (x, ‖x‖²). "tied" is "full", except that the components
-    of a fitted mixture share one matrix.
+    variance for "spherical", where t(x) = (x, ‖x‖²).
+
+    Parameters
+    ----------
+    covariance : str
+        One of those; or one of them with a constraint on the components of a fitted mixture:
+        "tied", "pooled", or one of mclust's codes, such as "VEV". "low_rank" has `loadings` W and
+        `noise` variances D in place of `cov`, which is then W Wᵀ + D.
+    rank : int or "auto"
+        The columns of W. A fit chooses "auto" by the likelihood of held-out rows.
+
+    Examples
+    --------
+    >>> Gaussian("low_rank").at(mean=[0, 0], loadings=[[1], [2]], noise=[1, 1]).cov()
+    array([[2., 2.],
+           [2., 5.]])
     """
 
     covariance: str = UNSAID_FULL
+    rank: int | str = "auto"
 
     event_ndim, location = 1, "mean"
 
     def __post_init__(self) -> None:
-        checks.check_choice(self.covariance, "covariance", STRUCTURES)
+        checks.check_choice(self.covariance, "covariance", FORMS)
+        checks.check_number(self.rank, "rank", 0, whole=True, auto=True)
+        if self.rank != "auto" and not self.is_low_rank:
+            raise ValueError(
+                f"a rank is for 'low_rank' covariances, and not {self.covariance!r} ones"
+            )
+
+    def __repr__(self) -> str:
+        return (
+            f"Gaussian(covariance={self.covariance!r}{self.is_low_rank * f', rank={self.rank!r}'})"
+        )
 
     @property
     def names_its_form(self) -> bool:
@@ -48,12 +76,45 @@ class Gaussian(Family):
 
     @property
     def structure(self) -> Structure:
-        return STRUCTURES[self.covariance]
+        return self.form.structure
+
+    @property
+    def form(self) -> CovarianceForm:
+        return FORMS[self.covariance]
+
+    @property
+    def is_low_rank(self) -> bool:
+        return self.structure is LOW_RANK
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:
+        if self.is_low_rank:
+            shapes = {"mean": (REAL, 1), "loadings": (REAL, 2), "noise": (POSITIVE, 1)}
+            return {name: Parameter(*kind) for name, kind in shapes.items()}
         cov = Parameter(self.structure.domain, self.structure.ndim)
         return {"mean": Parameter(REAL, 1), "cov": cov}
+
+    def arguments(self, p: Distribution) -> Any:
+        return (p.values[0], Factors(*p.values[1:])) if self.is_low_rank else p.values
+
+    def checked(self, values: Params) -> tuple[Family, Params]:
+        if not self.is_low_rank:
+            return super().checked(values)
+        mean, loadings, noise = values
+        d, rank = loadings.shape[-2:]
+        if not 0 < d == mean.shape[-1] == noise.shape[-1] or self.rank not in ("auto", rank):
+            shapes = f"mean {mean.shape}, loadings {loadings.shape} and noise {noise.shape}"
+            raise ValueError(f"the shapes {shapes} do not fit {self!r}; loadings are d × rank")
+        for (name, kind), value in zip(self.parameters.items(), values, strict=True):
+            checks.check_values(value, kind.domain, kind.ndim, self.name, name)
+        return replace(self, rank=rank), values
+
+    def is_like(self, other: Family) -> bool:
+        return other == (
+            replace(self, rank=getattr(other, "rank", "auto"))
+            if self.rank == "auto" and self.is_low_rank
+            else self
+        )
 
     def statistic(self, x: Array) -> Array:
         return concat(x, self.structure.flatten(self.structure.square(x)))
@@ -84,35 +145,27 @@ class Gaussian(Family):
         return self.density(mean, cov)(x)
 
     def density(self, mean: Array, cov: Array) -> Callable[[Array], Array]:
-        distances, peak = self._whitened(mean, cov)
-        return lambda x: peak - 0.5 * distances(x)
+        distances, peak = self.structure.whitened(cov, mean.shape[-1])
+        return lambda x: peak - 0.5 * distances(x - mean)
 
     def squared_distances(self, mean: Array, cov: Array) -> Callable[[Array], Array]:
         """Mahalanobis's, from the mean."""
-        return self._whitened(mean, cov)[0]
-
-    def _whitened(self, mean: Array, cov: Array) -> tuple[Callable[[Array], Array], Array]:
-        s = self.structure
-        whitener = s.whitener(s.spread(cov, mean.shape[-1]))
-
-        def distances(x: Array) -> Array:
-            z = s.apply(whitener, x - mean)
-            return np.einsum("...a,...a->...", z, z)
-
-        return distances, s.log_peak(whitener)
+        distances = self.structure.whitened(cov, mean.shape[-1])[0]
+        return lambda x: distances(x - mean)
 
     def sample(self, rng: np.random.Generator, size: Size, mean: Array, cov: Array) -> Array:
-        s = self.structure
-        return mean + s.apply(s.root(s.spread(cov, size[-1])), rng.standard_normal(size))
+        return mean + self.structure.draws(cov, rng, size)
 
     def mean(self, mean: Array, cov: Array) -> Array:
         return mean
 
     def variance(self, mean: Array, cov: Array) -> Array:
-        return self.structure.variances(self.structure.spread(cov, mean.shape[-1]))
+        return self.structure.variances_of(cov, mean.shape[-1])
 
     def covariance_matrix(self, mean: Array, cov: Array) -> Array:
-        return cov if self.structure.ndim == 2 else super().covariance_matrix(mean, cov)
+        if self.structure.ndim == 2:
+            return self.structure.spread(cov, mean.shape[-1])
+        return super().covariance_matrix(mean, cov)
 
     def kl(self, p: Distribution, q: Distribution) -> Array:
         s, a, b = self.structure, self._spread(p), self._spread(q)
@@ -158,7 +211,11 @@ class Gaussian(Family):
         return [Distribution(Normal(), (p.mean()[..., 0], np.sqrt(p.var()[..., 0])))]
 
     def likeliest(self, x: Array) -> Params | None:
-        if self.structure.ndim < 2 or len(x) <= x.shape[1]:
+        if (
+            self.form.code not in ("VVV", "EEE")
+            or self.covariance in ("pooled", "low_rank")
+            or len(x) <= x.shape[1]
+        ):
             return None
         mean = x.sum(axis=0) / len(x)
         gaps = x - mean
@@ -167,14 +224,14 @@ class Gaussian(Family):
         return (mean, cov) if linalg.has_cholesky(cov - np.diag(margin)) else None
 
     def _spread(self, p: Distribution) -> Array:
-        return self.structure.spread(p.values[1], *p.event_shape)
+        return self.structure.spread(p.arguments[1], *p.event_shape)
 
     def log_peak(self, p: Distribution) -> Array:
-        return self.structure.log_peak(self.structure.whitener(self._spread(p)))
+        return self.structure.whitened(p.arguments[1], *p.event_shape)[1]
 
     def _parts(self, flat: Array) -> tuple[Array, Array, int]:
         d = self.structure.dimension(flat.shape[-1])
-        if d < 1 or d + self.structure.n_parameters(1, d) != flat.shape[-1]:
+        if d < 1 or d + self.form.n_parameters(1, d) != flat.shape[-1]:
             raise ValueError(f"t(x) has {flat.shape[-1]} entries in no dimension")
         return flat[..., :d], flat[..., d:], d
 

@@ -26,7 +26,7 @@ def moments(p: Distribution) -> tuple[Array, Array]:
     """
     family = p.family
     if isinstance(family, Gaussian):
-        return p.values[0], family.structure.spread(p.values[1], *p.event_shape)
+        return p.values[0], family.structure.spread(p.arguments[1], *p.event_shape)
     if isinstance(family.factor, Normal):
         mean, sd = p.values if p.event_shape else (value[..., None] for value in p.values)
         return mean, sd * sd
@@ -42,10 +42,19 @@ def as_full(p: Distribution) -> Distribution:
 
 
 def untied(p: Distribution) -> Distribution:
-    """Members that need no longer share their covariance."""
+    """The same members, in the form that has their structure and no constraint."""
     if isinstance(p.family, StudentT):
         return p.family.around(untied(cores_of(p)), p.arguments[1])
-    return Distribution(Gaussian(), p.values, p.source) if p.family == Gaussian("tied") else p
+    if not isinstance(p.family, Gaussian) or p.family.covariance == p.family.structure.name:
+        return p
+    if p.family.is_low_rank:
+        return as_full(p)
+    return Distribution(Gaussian(p.family.structure.name), p.values, p.source)
+
+
+def is_dense(family: Family) -> bool:
+    """Whether `moments` costs nothing."""
+    return is_gaussian(family) and not getattr(family, "is_low_rank", False)
 
 
 def has_one_spread(spread: Array) -> bool:

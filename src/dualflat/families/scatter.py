@@ -13,7 +13,7 @@ from scipy import sparse
 
 from dualflat.engine.rows import Rows
 from dualflat.families import gaussian_geometry
-from dualflat.families.covariance import STRUCTURES
+from dualflat.families.covariance import FULL
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.gaussian import Gaussian, as_gaussian
@@ -23,7 +23,7 @@ from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import POSITIVE_DEFINITE, Domain
 from dualflat.numeric.ratios import relative_entropy
-from dualflat.numeric.special import digamma_gap, gamma_excess
+from dualflat.numeric.special import digamma_gap, multigamma_excess
 
 
 class Scatter(Family):
@@ -100,7 +100,7 @@ class ZeroMeanGaussian(Scatter):
     def floored(self, expectation: Array, widths: Callable[[], Array]) -> Array:
         squares = linalg.diagonal(linalg.unpack(widths()))
         floor = np.diag(FLOOR * np.where(np.isfinite(squares), squares, 1e-100))
-        return linalg.pack(STRUCTURES["full"].floored(linalg.unpack(expectation), floor))
+        return linalg.pack(FULL.floored(linalg.unpack(expectation), floor))
 
 
 @register({"df": 6.5})
@@ -211,9 +211,7 @@ def _precision(natural: Array) -> Array:
 @functools.lru_cache(maxsize=64)
 def _multigamma_excess(a: float, d: int) -> float:
     """log Γ_d(a) − d(a log a − a)"""
-    shapes = a - np.arange(d) / 2
-    parts = gamma_excess(shapes) + relative_entropy(shapes, a) + (shapes - a) * np.log(a)
-    return float(parts.sum() + d * (d - 1) / 4 * np.log(np.pi))
+    return float(multigamma_excess(np.asarray(a), d) + d * (d - 1) / 4 * np.log(np.pi))
 
 
 def _matrices(block: Array) -> Array:

@@ -30,9 +30,6 @@ _TO: dict[str, Callable[..., Any]] = {
     "pareto": lambda family, a: stats.pareto(a, scale=family.minimum),
     "poisson": lambda _, rate: stats.poisson(rate),
     "rayleigh": lambda _, scale: stats.rayleigh(scale=scale),
-    "student_t": lambda family, mean, scale, df=None: stats.multivariate_t(
-        mean, family.gaussian.covariance_matrix(mean, scale), family.df or float(df)
-    ),
     "von_mises": lambda _, angle, kappa: stats.vonmises(kappa, loc=angle),
     "von_mises_fisher": lambda _, mu, kappa: stats.vonmises_fisher(mu, float(kappa)),
     "weibull": lambda family, scale: stats.weibull_min(family.shape, scale=scale),
@@ -82,12 +79,15 @@ _FROM_MULTIVARIATE: dict[str, Callable[[Any], Distribution]] = {
 def to_scipy(p: Distribution) -> Any:
     family = p.family.factor
     is_gaussian = isinstance(family, f.Gaussian | f.ZeroMeanGaussian | f.FixedCovarianceGaussian)
-    if not is_gaussian and family.name not in _TO:
+    if not (is_gaussian or isinstance(family, f.StudentT)) and family.name not in _TO:
         raise ValueError(f"scipy.stats has no counterpart of {family!r}")
     if p.shape and (family.event_ndim or family.name == "categorical"):
         raise ValueError(f"scipy.stats takes one {family.name} at a time, not a batch of {p.shape}")
     if is_gaussian:
         return stats.multivariate_normal(p.mean(), p.cov())
+    if isinstance(family, f.StudentT):
+        cores, df = p.arguments
+        return stats.multivariate_t(cores.mean(), cores.cov(), float(df))
     return _TO[family.name](family, *map(np.array, p.values))
 
 

@@ -1,16 +1,16 @@
 """Student's t."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
 from dualflat.families import integration
-from dualflat.families.covariance import STRUCTURES
 from dualflat.families.distribution import Distribution
-from dualflat.families.family import Family, Parameter, Size
+from dualflat.families.family import Family, Parameter, Params, Size
+from dualflat.families.forms import BASIC_FORMS
 from dualflat.families.gaussian import UNSAID_FULL, Gaussian
 from dualflat.families.registry import register
 from dualflat.numeric import checks
@@ -19,8 +19,8 @@ from dualflat.numeric.domains import POSITIVE
 from dualflat.numeric.special import digamma_gap, gamma_excess
 
 
-@register(*({"covariance": form} for form in STRUCTURES), {"df": 7.5})
-@dataclass(frozen=True)
+@register(*({"covariance": form} for form in BASIC_FORMS), {"df": 7.5})
+@dataclass(frozen=True, repr=False)
 class StudentT(Family):
     """mean + z / √u, with z ~ N(0, scale) and u ~ Gamma(df / 2, rate df / 2)
 
@@ -32,6 +32,8 @@ class StudentT(Family):
         The form of `scale`, as for `Gaussian`. In one dimension `scale` is the square of SciPy's.
     df : float, optional
         The degrees of freedom. By default each member has its own, as the parameter `df`.
+    rank : int or "auto"
+        As for `Gaussian`.
 
     Examples
     --------
@@ -41,6 +43,7 @@ class StudentT(Family):
 
     covariance: str = UNSAID_FULL
     df: float | None = None
+    rank: int | str = "auto"
 
     event_ndim, location, is_exponential, has_exact_kl = 1, "mean", False, False
 
@@ -49,10 +52,13 @@ class StudentT(Family):
         if self.df is not None:
             checks.check_number(self.df, "df", 0, exclusive=True, below=np.inf)
 
+    def __repr__(self) -> str:
+        return f"{self.gaussian!r}"[:-1].replace("Gaussian", "StudentT") + f", df={self.df!r})"
+
     @cached_property
     def gaussian(self) -> Gaussian:
         """The family of the cores: the Gaussians whose covariance is a member's `scale`."""
-        return Gaussian(self.covariance)
+        return Gaussian(self.covariance, self.rank)
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -64,14 +70,33 @@ class StudentT(Family):
         gaussian: Any = cores.family
         if self.df:
             given = float(np.ravel(df)[0])
-            return Distribution(StudentT(gaussian.covariance, given), cores.values)
-        family = self if gaussian is self.gaussian else StudentT(gaussian.covariance)
+            return Distribution(StudentT(gaussian.covariance, given, gaussian.rank), cores.values)
+        family = (
+            self
+            if gaussian is self.gaussian
+            else StudentT(gaussian.covariance, None, gaussian.rank)
+        )
         return Distribution(family, (*cores.values, np.broadcast_to(df, cores.shape)))
 
     def arguments(self, p: Distribution) -> Any:
         """The cores, and the degrees of freedom."""
         cores = Distribution(self.gaussian, p.values[: len(self.gaussian.parameters)])
         return cores, np.full(p.shape, float(self.df)) if self.df else p.values[-1]
+
+    def checked(self, values: Params) -> tuple[Family, Params]:
+        if not self.gaussian.is_low_rank:
+            return super().checked(values)
+        gaussian: Any = self.gaussian.checked(values[:3])[0]
+        for df in values[3:]:
+            checks.check_values(df, POSITIVE, 0, self.name, "df")
+        return replace(self, rank=gaussian.rank), values
+
+    def is_like(self, other: Family) -> bool:
+        return (
+            isinstance(other, StudentT)
+            and self.df == other.df
+            and self.gaussian.is_like(other.gaussian)
+        )
 
     def log_density(self, x: Array, cores: Distribution, df: Array) -> Array:
         return self.density(cores, df)(x)

@@ -20,7 +20,7 @@ def accelerated_em(em: EMStep, mixture: Mixture) -> Iterator[Step]:
         path = [em.filled(step.summary) for step in (first, second, third)]
         stride = min(_stride(em, path), reach)
         ahead = _ahead(em, path, stride)
-        leap = None if ahead is None else em.step(em.maximise(ahead, third.mixture.components))
+        leap = None if ahead is None else em.step(em.maximise(ahead, third.mixture))
         if leap is not None and leap.objective < third.objective:
             leap = em.step(leap.mixture)  # a long leap often needs one step to recover
         if leap is not None and leap.objective >= third.objective:

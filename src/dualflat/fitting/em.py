@@ -4,20 +4,45 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from dualflat.assignments.weights import Assignment
 from dualflat.emissions.dispatch import scoring_for
-from dualflat.emissions.emission import Emission
+from dualflat.emissions.emission import Emission, Estimate
 from dualflat.engine import effort, sweep
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
-from dualflat.families import Distribution, Family
+from dualflat.families import Family
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric.arrays import Array
+
+
+class Iterate(Mixture):
+    """A mixture in the course of a fit, with all that its update found."""
+
+    estimate: Estimate
+    bias: Array | None  # for each component's score, unless that is the logarithm of its weight
+    penalty: float
+
+    @classmethod
+    def of(
+        cls, weights: Array, estimate: Estimate, bias: Array | None, penalty: float
+    ) -> "Iterate":
+        found: Any = unchecked_mixture(weights, estimate.members, cls)
+        found.estimate, found.bias, found.penalty = estimate, bias, penalty + estimate.penalty
+        return found
+
+
+def plain(mixture: Mixture) -> Mixture:
+    """Without what ties it to the rows of a fit."""
+    return unchecked_mixture(mixture.weights, mixture.components)
+
+
+def estimate_of(mixture: Mixture) -> Estimate:
+    return mixture.estimate if isinstance(mixture, Iterate) else Estimate.given(mixture.components)
 
 
 class Step(NamedTuple):
@@ -42,7 +67,7 @@ class EMStep:
 
     def step(self, mixture: Mixture, hard: bool = False) -> Step:
         objective, summary = self.expect(mixture, hard)
-        return Step(objective, summary, self.maximise(summary, mixture.components))
+        return Step(objective, summary, self.maximise(summary, mixture))
 
     def expect(self, mixture: Mixture, hard: bool = False) -> tuple[float, Summary]:
         """The mean log-likelihood (complete, if `hard`), and the rows' summary."""
@@ -55,24 +80,37 @@ class EMStep:
         form, rows = self.form(mixture), self.rows.for_sweeps
         infer = self.assignment.inference(mixture, form, rows)
         total, summary = sweep.sweep(rows, form, hard, self.emission.resolution, infer)
-        objective = self._mean(total, form)
+        objective = self._mean(total - getattr(mixture, "penalty", 0), form)
         if journal:
             journal.note(key, (objective, summary.arrays()))
         return objective, summary
 
-    def maximise(self, summary: Summary, previous: Distribution | None = None) -> Mixture:
+    def maximise(self, summary: Summary, previous: Mixture | None = None) -> Iterate:
         """The likeliest mixture. An empty component gets weight 0, and the fit of all the rows."""
-        components = self.emission.update(self.filled(summary), previous)
-        return unchecked_mixture(self.assignment.update(summary, self.rows), components)
+        last = None if previous is None else estimate_of(previous)
+        estimate = self.emission.update(self.filled(summary), last)
+        weights = self.assignment.update(summary, self.rows)
+        return Iterate.of(weights, estimate, *self.assignment.posterior(summary))
 
     def log_likelihood(self, mixture: Mixture) -> float:
-        """What `expect` gives first, at less cost."""
-        form, rows = self.form(mixture), self.rows.for_sweeps
+        """The mean one, with no penalty."""
+        form, rows = self.form(plain(mixture)), self.rows.for_sweeps
         infer = self.assignment.inference(mixture, form, rows)
         return self._mean(sweep.log_likelihood(rows, form, infer), form)
 
     def form(self, mixture: Mixture) -> Form:
-        return self.emission.prepare(mixture.components, mixture.log_weights)
+        if not (self.has_prior and isinstance(mixture, Iterate)):
+            return self.emission.prepare(mixture.components, mixture.log_weights)
+        estimate, bias = (
+            mixture.estimate,
+            mixture.log_weights if mixture.bias is None else mixture.bias,
+        )
+        return self.emission.prepare(estimate.scored or estimate.members, bias + estimate.offsets)
+
+    @cached_property
+    def has_prior(self) -> bool:
+        """If so, the objective is the variational lower bound, and not the likelihood."""
+        return self.emission.has_prior or self.assignment.has_prior
 
     def filled(self, summary: Summary) -> Summary:
         if summary.count.all():
@@ -90,8 +128,9 @@ class EMStep:
         return self.summarise(self.rows, sweep.by_label(labels, self.k))
 
     def n_parameters(self, mixture: Mixture) -> int:
-        """Those that are free."""
-        return self.assignment.n_parameters(self.k) + self.emission.n_parameters(mixture.components)
+        """Those that are free, less any that a prior has taken the place of."""
+        own = self.emission.n_parameters(mixture.components) - round(estimate_of(mixture).shrunk)
+        return self.assignment.n_parameters(self.k) + own
 
     @cached_property
     def carrier_total(self) -> float:

@@ -14,6 +14,7 @@ from dualflat.emissions.emission import DegenerateComponent
 from dualflat.engine import effort
 from dualflat.engine.forms import IMPOSSIBLE
 from dualflat.families import Gaussian
+from dualflat.families.student import core_family
 from dualflat.fitting import kmle
 from dualflat.fitting.em import EMStep, plain_em
 from dualflat.fitting.piles import start_without_piles
@@ -40,6 +41,7 @@ class Plan:
     n_init: int | None = None  # None searches, unless there is a start
     start: Mixture | Recipe | None = None  # None is k-MLE++
     keep_order: bool = False
+    is_in_turn: bool = False  # whether the recipe has a random state, which threads must not share
     previous: float = -math.inf  # the objective that a continued fit had reached
 
 
@@ -85,6 +87,9 @@ def concluded(
 def _restarts(em: EMStep, plan: Plan, rng: np.random.Generator, progress: Progress) -> Leaders:
     search, recipe = Search(em, plan.algorithm, plan.max_iter, rng, progress), plan.start
     sample = sampled(em, effort.CHECK_SAMPLE * search_size(em), rng)
+    if callable(recipe) and plan.is_in_turn:
+        starts = [recipe(sample, rng) for _ in range(plan.n_init or 1)]
+        return search.restarts(lambda number, _: starts[number], len(starts), plan.tol)
     if callable(recipe):
         return search.restarts(lambda _, rng: recipe(sample, rng), plan.n_init or 1, plan.tol)
     seeder = Seeder(sample)
@@ -130,6 +135,8 @@ def check_rows(em: EMStep, plan: Plan) -> None:
         raise ValueError(
             "algorithm='hartigan' needs free weights and no labels; use 'em' or 'kmle'"
         )
+    if em.has_prior and not is_em:
+        raise ValueError("pooled covariances and priors need algorithm='em'")
     if rows.actual is not None and not is_em:
         raise ValueError("missing values (NaN) in X, or a background, need algorithm='em'")
     if rows.full is not None and not is_em:
@@ -161,10 +168,8 @@ def _check_start(em: EMStep, start: Mixture) -> None:
         raise ValueError(
             f"the start is a mixture of {start.family!r}, but the fit is of {family!r}"
         )
-    if (
-        getattr(family, "covariance", None) == "tied"
-        and np.ptp(start.components.values[1], axis=0).any()
-    ):
+    form = getattr(core_family(family), "form", None)
+    if form and form.is_shared and np.ptp(start.components.values[1], axis=0).any():
         raise ValueError("the start's covariances are tied, so they must all be equal")
     if not isinstance(family.factor, Gaussian):
         impossible = (scorer(start).log_densities(em.rows) == -np.inf) & (
@@ -199,6 +204,12 @@ def _report(fit: Fit, run: Run, plan: Plan, floors_are_expected: bool) -> None:
     if floors_are_expected:
         return
     floored = "the density there is set by the variance floor, not by the data"
+    emission, rows = run.em.emission, fit.mixture.weights * run.em.emission.rows.size
+    if (
+        emission.least_rows > emission.rows.columns > 1
+        and (rows < emission.least_rows)[~empty].any()
+    ):
+        floored += ". With so few rows for each column, use 'pooled' or 'low_rank' covariances"
     if (collapsed := fit.collapsed & ~empty).any():
         warn(
             f"component(s) {np.flatnonzero(collapsed).tolist()} collapsed onto tied values or "

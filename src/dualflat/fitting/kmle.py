@@ -114,7 +114,7 @@ def _batches(n: int) -> Iterator[slice]:
 def _no_thinner(em: EMStep, after: Summary, before: Summary) -> bool:
     if (after.count[before.count > 0] == 0).any():
         return False
-    thin = [em.emission.collapsed_directions(em.filled(s)) for s in (after, before)]
+    thin = [em.emission.update(em.filled(s)).collapsed() for s in (after, before)]
     return bool((thin[0] <= thin[1]).all())
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from dualflat.engine import effort
 from dualflat.engine.summary import Summary
 from dualflat.fitting.accelerate import accelerated_em
-from dualflat.fitting.em import EMStep, Step, plain_em
+from dualflat.fitting.em import EMStep, Iterate, Step, estimate_of, plain_em
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 
@@ -24,6 +24,10 @@ class Run:
         self, em: EMStep, start: Mixture, algorithm: Algorithm, previous: float = -math.inf
     ) -> None:
         """`previous` is the objective before the start, if this run continues an earlier fit."""
+        if em.has_prior and not isinstance(
+            start, Iterate
+        ):  # it has no posterior, and so no penalty
+            start = em.step(start).mixture
         self.em, self.mixture, self.algorithm = em, start, algorithm
         self.summary: Summary | None = None
         self.trace: list[float] = []
@@ -62,7 +66,7 @@ class Run:
     def log_likelihood(self) -> float:
         """The mean one of the last mixture, which has not been scored yet."""
         gain = abs(self.trace[-1] - self.trace[-2]) if len(self.trace) > 1 else math.inf
-        is_final = self.algorithm in SOFT and gain < effort.FINAL_GAIN
+        is_final = self.algorithm in SOFT and not self.em.has_prior and gain < effort.FINAL_GAIN
         return self.objective if is_final else self.em.log_likelihood(self.mixture)
 
     def flat_directions(self) -> Array:
@@ -70,7 +74,7 @@ class Run:
         if self.summary is None:
             return np.zeros(self.em.k, dtype=int)
         if self._flat is None:
-            self._flat = self.em.emission.collapsed_directions(self.em.filled(self.summary))
+            self._flat = estimate_of(self.mixture).collapsed()
         return self._flat
 
     def collapsed(self) -> Array:

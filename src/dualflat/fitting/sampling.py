@@ -56,7 +56,7 @@ def _least_likely(em: EMStep, count: int) -> Array:
 
 
 def _worst(em: EMStep, count: int, rows: Rows) -> tuple[Array, Array]:
-    single = MixtureScorer(np.zeros(1), em.emission.update(em.emission.pooled))
+    single = MixtureScorer(np.zeros(1), em.emission.update(em.emission.pooled).members)
 
     def worst(positions: Array, scores: Array) -> tuple[Array, Array]:
         kept = np.argpartition(scores, count)[:count] if len(scores) > count else slice(None)

@@ -15,7 +15,8 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.families import Distribution, Family
 from dualflat.fitting.accelerate import accelerated_em
-from dualflat.fitting.em import EMStep
+from dualflat.fitting.em import EMStep, estimate_of
+from dualflat.fitting.ranks import with_rank
 from dualflat.fitting.run import Run
 from dualflat.numeric import checks
 from dualflat.numeric.warnings import CollapseWarning, warn
@@ -36,6 +37,7 @@ def fit_member(
     table = family.as_table(x) if np.ndim(x) > 1 else checks.as_column(x, "x")
     family = family if prior is None or family.event_ndim else prior.family
     family, rows = family_and_rows(family, Rows(table), weights, "x", x)
+    family = with_rank(family, None, rows, 1, _step, np.random.default_rng(0))
     emission = emission_for(family, rows)
     emission.check(1)
     summary = emission.pooled
@@ -50,19 +52,24 @@ def fit_member(
         summary = summary.merge(
             emission.summary_of(prior[None]).with_count(np.full(1, prior_weight))
         )
+    if family.support.whole and not emission.is_iterative:
+        return emission.exact(summary)[0]
+    estimate = emission.update(summary)
     if emission.is_iterative:
         em = EMStep(emission, rows, 1)
         run = Run(em, em.maximise(summary), accelerated_em).advance(effort.MAX_ITER, None)
-        summary = run.summary or summary
-    if family.support.whole:
-        return emission.exact(summary)[0]
-    if emission.collapsed_directions(summary)[0]:
+        estimate = estimate_of(run.mixture)
+    if estimate.collapsed()[0]:
         warn(
             f"x has no spread in some direction, so no {family.name} is likeliest; "
             f"the fit was floored there",
             CollapseWarning,
         )
-    return emission.update(summary)[0]
+    return estimate.members[0]
+
+
+def _step(family: Family, rows: Rows, k: int) -> EMStep:
+    return EMStep(emission_for(family, rows), rows, k)
 
 
 def _fit_plain(family: Family, x: Any) -> Distribution | None:

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from dualflat.emissions import observations
-from dualflat.emissions.emission import Emission
 from dualflat.engine.effort import STREAM_FIRST, STREAM_REVIEW
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
@@ -17,7 +16,7 @@ from dualflat.engine.stream import Stream
 from dualflat.engine.summary import Summary
 from dualflat.families import Family
 from dualflat.fitting.criteria import mean_log_likelihood
-from dualflat.fitting.em import EMStep
+from dualflat.fitting.em import EMStep, estimate_of, plain
 from dualflat.fitting.fit import Plan, best_run, concluded
 from dualflat.fitting.progress import Progress
 from dualflat.fitting.ranking import RunRanking
@@ -33,7 +32,7 @@ class MixtureStream(Stream[Mixture]):
     def __init__(
         self,
         first: EMStep,
-        emission: Callable[[Family, Rows], Emission],
+        step_for: Callable[[Family, Rows, int], EMStep],
         plan: Plan,
         rng: np.random.Generator,
     ) -> None:
@@ -46,7 +45,8 @@ class MixtureStream(Stream[Mixture]):
         super().__init__(
             max(20 * first.k, min(max(20_000, wanted), (1 << 23) // first.rows.columns))
         )
-        self._emission, self._rng = emission, rng
+        self._step_for, self._rng = step_for, rng
+        self._last: Mixture | None = None  # the model, as its update left it
         self._plan = replace(plan, tol=STREAM_REVIEW.tol, max_iter=STREAM_REVIEW.steps)
         self._em = first
 
@@ -68,17 +68,22 @@ class MixtureStream(Stream[Mixture]):
         return self._em.emission.resolution
 
     def collapsed(self) -> Array:
-        emission = self._em.emission
         assert self._summary is not None
-        return (
-            emission.collapsed_directions(self._em.filled(self._summary)) > emission.flat_directions
-        )
+        last = self._last or self._em.maximise(self._summary)
+        return estimate_of(last).collapsed() > self._em.emission.flat_directions
+
+    @property
+    def posterior(self) -> tuple[EMStep, Mixture]:
+        """The model as its update left it, with the step that made it."""
+        assert self._last is not None
+        return self._em, self._last
 
     def form(self, model: Mixture, rows: Rows) -> Form:
         return scorer(model).form_for(rows)
 
     def estimate(self, summary: Summary) -> Mixture:
-        return self._em.maximise(summary)
+        self._last = self._em.maximise(summary, self._last)
+        return plain(self._last)
 
     def adopt(self, sample: Rows) -> Rows:
         family = self._em.emission.family
@@ -87,7 +92,7 @@ class MixtureStream(Stream[Mixture]):
             weights=sample.weights,
         )
         rows = replace(rows, observations=self.weight or rows.size)
-        self._em = EMStep(self._emission(family, rows), rows, self._em.k)
+        self._em = self._step_for(family, rows, self._em.k)
         return rows
 
     def refit(self, sample: Rows, is_first: bool, is_exact: bool) -> Mixture | None:
@@ -102,8 +107,5 @@ class MixtureStream(Stream[Mixture]):
             runs.append(best_run(em, replace(plan, start=None), self._rng, Progress()))
         best = RunRanking(runs).best(runs)
         chance = 0 if is_exact else best.mixture.n_parameters / sample.effective_size
-        return (
-            best.mixture
-            if best.objective - mean_log_likelihood(scorer(self.model), sample) > chance
-            else None
-        )
+        gain = best.log_likelihood() - mean_log_likelihood(scorer(self.model), sample)
+        return plain(best.mixture) if gain > chance else None

@@ -113,8 +113,16 @@ def _selected(p: Distribution, columns: Array) -> Distribution:
         return Product.of(
             *(_selected(factors[f], run - family.columns[f].start) for f, run in runs)
         )
+    if isinstance(family, Gaussian) and family.is_low_rank:
+        return Distribution(family, tuple(value[:, columns] for value in p.values))
     if is_gaussian(family):
-        p = p if isinstance(family, Gaussian) else as_full(p)
+        p = (
+            as_full(p)
+            if not isinstance(family, Gaussian)
+            else p
+            if family.form.is_shared
+            else untied(p)
+        )
         mean, cov = p.values
         picked = compact(cov, cov.ndim - 1)
         for axis in range(1, cov.ndim):
@@ -148,6 +156,7 @@ def _given(p: Distribution, columns: Array, x: Array) -> Distribution:
         return family.around(Distribution(hidden.family, (hidden.values[0], scale)), df + len(x))
     if not (is_gaussian(family) or isinstance(family, Independent)):
         raise ValueError(f"a {family.name} given some of its columns is in no family here")
+    p = untied(p) if getattr(family, "is_low_rank", False) else p
     hidden = _selected(p, rest)
     if not _is_correlated(p):
         return hidden

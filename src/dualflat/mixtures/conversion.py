@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dualflat.families import Distribution, Gaussian
-from dualflat.families.gaussian_forms import as_full, is_gaussian
+from dualflat.families.gaussian_forms import as_full, is_gaussian, untied
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric import checks, domains, linalg
 from dualflat.numeric.arrays import dense
@@ -48,6 +48,8 @@ def from_sklearn(model: Any) -> Mixture:
         raise ValueError(
             f"expected a fitted GaussianMixture or BayesianGaussianMixture, not {model!r}"
         )
+    if isinstance(own := getattr(model, "mixture_", None), Mixture):
+        return own
     family = Gaussian(model.covariance_type)
     return Mixture(model.weights_, family.at(mean=model.means_, cov=model.covariances_))
 
@@ -57,15 +59,12 @@ def to_sklearn(m: Mixture) -> Any:
 
     if not is_gaussian(m.family):
         raise ValueError(f"scikit-learn has Gaussian mixtures alone, not {m.family.name} ones")
-    p = m.components
-    if not isinstance(p.family, Gaussian) or (
-        p.family.structure.shared and (p.values[1] != p.values[1][0]).any()
-    ):
-        p = as_full(p)
+    p = untied(m.components) if isinstance(m.family, Gaussian) else as_full(m.components)
     assert isinstance(p.family, Gaussian)
     structure, (mean, cov) = p.family.structure, p.values
-    cov = np.array(cov[0] if structure.shared else cov)
-    model = GaussianMixture(len(m), covariance_type=p.family.covariance)
+    is_tied = m.family == Gaussian("tied") and not np.ptp(cov, axis=0).any()
+    cov = np.array(cov[0] if is_tied else cov)
+    model = GaussianMixture(len(m), covariance_type="tied" if is_tied else structure.name)
     # Its own fits have no weight of 0, and it takes their logs.
     model.weights_, model.means_, model.covariances_ = (
         np.maximum(m.weights, 1e-300),

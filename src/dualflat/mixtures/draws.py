@@ -7,7 +7,7 @@ from scipy import special
 
 from dualflat.engine.sampling import positions_at
 from dualflat.families import Distribution
-from dualflat.families.gaussian_forms import is_gaussian, placed
+from dualflat.families.gaussian_forms import is_dense, placed
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, read_only
 
@@ -20,7 +20,7 @@ def draw_from(p: Distribution, which: Array, rng: np.random.Generator) -> Array:
     d = int(np.prod(p.event_shape))
     if not len(which):
         return p[which].sample(random_state=rng)
-    if is_gaussian(p.family):
+    if is_dense(p.family):
         return placed(p, which, rng.standard_normal((len(which), d))).reshape(-1, *p.event_shape)
     used, counts = np.unique(which, return_counts=True)
     if len(which) <= 20 * len(used) and d <= 16:
@@ -55,7 +55,7 @@ def even_draws(
     d, which = int(np.prod(p.event_shape)), even_sources(chances, n, rng, replicates)
     order = which.argsort(kind="stable") if replicates > 1 else slice(None)
     x = np.empty((len(which), d))
-    if is_gaussian(p.family):
+    if is_dense(p.family):
         net = _net(n, min(d, _SOBOL_COLUMNS))
         shifted = net ^ rng.integers(1 << _BITS, size=(replicates, 1, net.shape[1]), dtype=np.int32)
         z = _normal_quantiles(shifted.reshape(len(which), -1))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -133,14 +133,14 @@ class Mixture:
         is_shared = not own.strides[0]
         return (own[0] if is_shared else np.tensordot(self._weights, own, 1)) + gaps.T @ gaps
 
-    def reordered(self, order: ArrayLike) -> Self:
+    def reordered(self, order: ArrayLike) -> "Mixture":
         """The same mixture, with its components listed in the given order."""
         order = np.asarray(order)
         if not np.array_equal(np.sort(order), np.arange(len(self))):
             raise ValueError(f"order must list each of 0 to {len(self) - 1} once, not {order}")
         return self._some(order)
 
-    def without_zeros(self) -> Self:
+    def without_zeros(self) -> "Mixture":
         """The same mixture, less its components of weight 0."""
         kept = self._weights > 0
         return self if kept.all() else self._some(kept)
@@ -294,8 +294,8 @@ class Mixture:
         present = self._weights > 0
         return np.tensordot(self._weights[present], values[present], 1)[()]
 
-    def _some(self, which: Array) -> Any:
-        return unchecked_mixture(self._weights[which], self._components[which], type(self))
+    def _some(self, which: Array) -> "Mixture":
+        return unchecked_mixture(self._weights[which], self._components[which])
 
     def _as_rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
         return scorer(self).as_rows(X)

@@ -30,6 +30,10 @@ class MixtureScorer:
         self._scoring = scoring_for(self.family)
 
     @property
+    def n_columns(self) -> int:
+        return math.prod(self._components.event_shape)
+
+    @property
     def n_parameters(self) -> int:
         return len(self.log_weights) - 1 + self._scoring.n_parameters(self._components)
 
@@ -101,7 +105,7 @@ class MixtureScorer:
 
     def as_rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
         """The rows of X, and the shape that a result per row should have."""
-        d, actual = math.prod(self._components.event_shape), None
+        d, actual = self.n_columns, None
         if self.family.event_ndim == 2:
             table = self.family.as_table(X, "X")
             shape = (

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from dualflat.mixtures.mixture import Mixture, scorer
+from dualflat.mixtures.scorer import MixtureScorer
 
 
-def evaluated(mixture: Mixture, x: Any, what: str) -> Any:
+def evaluated(mixture: MixtureScorer, x: Any, what: str) -> Any:
     """The rows' "labels", "posteriors" or log-density "totals". None leaves them to the host, which
     also explains any that are wrong."""
     from dualflat.engine import device
 
-    family, form = mixture.family, scorer(mixture).form
+    family, form = mixture.family, mixture.form
 
     def carriers(block: Any) -> Any:
         return family.carrier(family.events(block))

@@ -4,11 +4,15 @@ from typing import Any
 
 from dualflat.data.tables import is_frame
 from dualflat.engine.rows import Rows
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, unchecked_mixture
+from dualflat.numeric.arrays import Array
 
 
 class EncodedMixture(Mixture):
     """It refuses a frame, which would be in the user's units and order, and get a wrong answer."""
+
+    def _some(self, which: Array) -> Mixture:
+        return unchecked_mixture(self.weights[which], self.components[which], EncodedMixture)
 
     def _as_rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
         if is_frame(X):

@@ -1,7 +1,7 @@
 """From a user's table to its groups. Every mixture estimator's `fit` is this call."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,14 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dualflat.data.schema import Schema
 from dualflat.emissions import observations
-from dualflat.emissions.fixed import Held
 from dualflat.engine.checkpoint import journalled
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
 from dualflat.engine.sources.source import Source
 from dualflat.families import Family
+from dualflat.fitting.em import EMStep
 from dualflat.fitting.fit import Fit, Plan, best_run, concluded
 from dualflat.fitting.progress import Progress
+from dualflat.fitting.ranks import with_rank
+from dualflat.fitting.run import Run
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Seed
 from dualflat.numeric.messages import Message, Setting
@@ -33,14 +35,16 @@ from dualflat.tables.survey import sample_of
 class Request:
     family: Family | None  # None reads it from the columns
     sizes: range
-    plan: Callable[[int], Plan]  # from the number of columns
-    ridge: float | None = None
-    chooses_covariance: bool = False
+    plan: Callable[[Rows], Plan]
+    model: Callable[[Family], ModelSpec] = ModelSpec
+    forms: Sequence[str] = ()  # of covariance, to choose among
     criterion: str = "bic"
     background: bool | str = False  # "auto" has one wherever the family allows
     column_families: Any = None
     weight_type: str = "auto"
-    held: Held | None = None
+
+    def em_step(self, family: Family, rows: Rows, k: int) -> EMStep:
+        return self.model(family).em_step(rows, k)
 
 
 class Result(NamedTuple):
@@ -53,6 +57,7 @@ class Result(NamedTuple):
     rivals: list[Mixture]
     rows: Rows
     log_likelihood: float
+    run: Run
 
 
 def fit_table(
@@ -60,14 +65,19 @@ def fit_table(
 ) -> Result:
     schema, layout, model, rows = _prepared(training, request)
     rows, rng = journalled(rows, checkpoint, seed)
-    plan, sizes = request.plan(rows.columns), request.sizes
+    plan, sizes = request.plan(rows), request.sizes
+    k = (sizes[0] + sizes[-1]) // 2
+    if (
+        family := with_rank(model.family, plan.start, rows, k, request.em_step, rng)
+    ) is not model.family:
+        model = replace(model, family=family)
     logged, shift = False if layout is None else layout.logged, 0.0
     if layout is not None and layout.logged.any():
         shift = rows.across(partial(_total_log_jacobian, logged), operator.add) / rows.full_weight
-    if len(sizes) > 1 or request.chooses_covariance:
+    if len(sizes) > 1 or request.forms:
         models: dict[str | None, ModelSpec] = {None: model}
-        if request.chooses_covariance:
-            models = model.covariance_forms(rows.columns)
+        if request.forms:
+            models = model.covariance_forms(rows.columns, request.forms)
         most = max(sizes[0], min(sizes[-1], len(rows.counted()), int(rows.size) // 2))
         run, model, candidates, rivals = select(
             models, rows, range(sizes[0], most + 1), request.criterion, plan, rng, progress, shift
@@ -81,10 +91,8 @@ def fit_table(
         warn(Message(reached, Setting("max_components")), ConvergenceWarning)
     fit = concluded(run, plan, floors_are_expected=layout is not None)
     groups = FittedModel.of(model, fit.mixture, logged)
-    if model.held is not None:
-        groups = replace(groups, n_held=groups.n_parameters - run.em.n_parameters(run.mixture))
     total = rows.size * (run.log_likelihood() + shift)
-    return Result(fit, groups, schema, layout, candidates, at_limit, rivals, rows, total)
+    return Result(fit, groups, schema, layout, candidates, at_limit, rivals, rows, total, run)
 
 
 def _prepared(
@@ -110,7 +118,7 @@ def _prepared(
     return (
         schema,
         layout,
-        ModelSpec(family, background, rounding, request.ridge, request.held),
+        replace(request.model(family), background=background, rounding=rounding),
         rows,
     )
 

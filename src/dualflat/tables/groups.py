@@ -1,7 +1,8 @@
 """What is to be fitted, and what has been: a mixture, perhaps with a background."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from dualflat.engine.rows import Rows
 from dualflat.families import Family, Gaussian, Product, StudentT
 from dualflat.families.product import blocks
 from dualflat.families.scale import Rounding
-from dualflat.fitting.em import EMStep
+from dualflat.fitting.em import EMStep, plain
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables.background import Background
@@ -28,31 +29,34 @@ class ModelSpec:
     rounding: Rounding | None = None  # of the first block, which is Gaussian
     ridge: float | None = None  # added to the variances of that block
     held: Held | None = None
+    prior: Any = None  # on the components, as `emission_for` takes it
+    weight_prior: Assignment | None = None
     most_background: float = MOST_BACKGROUND  # 0 holds the background's weight at its least
 
     def em_step(self, rows: Rows, k: int) -> EMStep:
-        emission = emission_for(self.family, rows, rounding=self.rounding, ridge=self.ridge)
+        emission = emission_for(
+            self.family, rows, self.prior, rounding=self.rounding, ridge=self.ridge
+        )
         if self.held is not None:
             emission = holding(emission, self.held.start.components, self.held.parameters)
         return EMStep(emission, rows, k, self.assignment(rows))
 
     def assignment(self, rows: Rows) -> Assignment:
-        assignment = Assignment()
+        assignment = self.weight_prior or Assignment()
         if self.background is not None:
             assignment = WithBackground(self.background, rows.size, self.most_background)
         elif self.held is not None and self.held.weights.any():
             assignment = FixedWeights(self.held.start.weights, self.held.weights)
         return Labelled(assignment, rows) if LABELS in rows.aligned else assignment
 
-    def covariance_forms(self, d: int) -> dict[str | None, Self]:
-        """This model with each form for a leading Gaussian block that does not depend on units."""
+    def covariance_forms(self, d: int, names: Sequence[str]) -> dict[str | None, Self]:
+        """This model with each of some forms for a leading block of Gaussians or t."""
         (first, width), *rest = ((f, own.stop - own.start) for f, own in blocks(self.family, d))
         if not isinstance(first, Gaussian | StudentT):
             return {None: self}
-        forms = {
-            form: replace(first, covariance=form)
-            for form in ("full", "tied", "diag")[: 2 + (width > 1)]
-        }
+        # In one column, a diagonal form is the same as its full twin.
+        names = [name for name in names if width > 1 or name != "diag" or "full" not in names]
+        forms = {name: replace(first, covariance=name) for name in names}
         return {
             form: replace(self, family=Product([(own, width), *rest]) if rest else own)
             for form, own in forms.items()
@@ -67,13 +71,12 @@ class FittedModel:
     mixture: Mixture
     background: float = 0.0  # the background's weight
     logged: Array | bool = False  # the columns that are logarithms of the user's
-    n_held: int = 0  # the parameters that were not estimated
 
     @classmethod
     def of(cls, model: ModelSpec, fitted: Mixture, logged: Array | bool = False) -> Self:
         """From a run's mixture, whose weights leave out the background's."""
         if model.background is None:
-            return cls(model, fitted, 0.0, logged)
+            return cls(model, plain(fitted), 0.0, logged)
         whole = Mixture(fitted.weights, fitted.components)
         return cls(model, whole, float(1 - fitted.weights.sum()), logged)
 
@@ -87,7 +90,7 @@ class FittedModel:
     @property
     def n_parameters(self) -> int:
         has_weight = bool(self.model.background and self.model.most_background)
-        return self.mixture.n_parameters + has_weight - self.n_held
+        return self.mixture.n_parameters + has_weight
 
     def is_constrained(self, rows: Rows) -> bool:
         """Whether the fit to these rows was told more than their values."""

@@ -10,8 +10,9 @@ import numpy as np
 
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
+from dualflat.families.forms import FORMS
 from dualflat.fitting.criteria import bic
-from dualflat.fitting.em import EMStep
+from dualflat.fitting.em import EMStep, plain
 from dualflat.fitting.fit import Plan, check_rows
 from dualflat.fitting.kmle import complete_log_likelihoods
 from dualflat.fitting.progress import Progress
@@ -86,7 +87,12 @@ def select(
 
     def attempt(k: int, form: str | None) -> tuple[bool, float] | None:
         em = steps[form].on(sample, k)
-        if k == 1 and form == "tied":  # the same as "full"
+        if (
+            k == 1
+            and form
+            and not FORMS[form].is_free
+            and any(_are_alike(form, other) for other in steps)
+        ):
             return None
         if form != cheapest and em.is_thin:
             return None
@@ -109,7 +115,7 @@ def select(
     run = found[best].advance(plan.max_iter, plan.tol)
     run, model = without_needless_background(run, models[best.covariance], plan)
     final = _judged(run, best.covariance, shift)
-    rivals = {c.covariance: found[c].mixture for c in sorted(found, key=rank, reverse=True)}
+    rivals = {c.covariance: plain(found[c].mixture) for c in sorted(found, key=rank, reverse=True)}
     tried = [final if candidate is best else candidate for candidate in found]
     tried.sort(key=lambda candidate: candidate.n_components)
     return Choice(run, model, tried, list(rivals.values()))
@@ -191,6 +197,12 @@ def _growths(smaller: FittedModel, seeder: Seeder) -> list[Any]:
     return [split, partial(without_outliers, 0), partial(without_outliers, 1)]
 
 
+def _are_alike(form: str, other: str | None) -> bool:
+    """Whether the other is free, and with one component the same."""
+    is_plain = other is not None and other != "pooled" and FORMS[other].is_free
+    return is_plain and FORMS[str(other)].structure is FORMS[form].structure
+
+
 def _has_thin_group(run: Run) -> bool:
     """Whether a component has so few rows that it may fit them by chance."""
     emission = run.em.emission
@@ -202,6 +214,7 @@ def _has_thin_group(run: Run) -> bool:
 def _judged(run: Run, form: str | None, shift: float) -> Candidate:
     em, mixture = run.em, run.mixture
     n, count = em.emission.rows.size, em.n_parameters(mixture)
-    soft, hard = run.objective + shift, em.expect(mixture, hard=True)[0] + shift
+    soft = (run.log_likelihood() if em.has_prior else run.objective) + shift
+    hard = em.expect(plain(mixture), hard=True)[0] + shift
     sound = em.k == 1 or not _has_thin_group(run)
     return Candidate(em.k, form, n * soft, count, bic(soft, n, count), bic(hard, n, count), sound)

@@ -102,7 +102,9 @@ def _fitted(fields: str) -> dict[str, str]:
 
 
 _COLUMNS = _fitted("schema n_features_in feature_names_in?")
-_MIXTURE = _fitted("mixture converged? collapsed? n_iter? n_samples_seen? log_likelihood?")
+_MIXTURE = _fitted(
+    "mixture converged? collapsed? n_iter? n_samples_seen? log_likelihood? n_parameters?"
+)
 _CLASSES = _COLUMNS | _fitted("classes class_count")
 _TRAINED, _STORED = _CLASSES | {"model": "_model"}, _CLASSES | {"stored": "_stored"}
 
@@ -118,6 +120,14 @@ KINDS: dict[str, Kind] = {
     "GaussianMixture": Estimator(
         "estimators.gaussian_mixture.GaussianMixture",
         _MIXTURE | _fitted("schema? n_features_in? feature_names_in? lower_bound? lower_bounds?"),
+    ),
+    "BayesianGaussianMixture": Estimator(
+        "estimators.bayesian_mixture.BayesianGaussianMixture",
+        _MIXTURE
+        | _fitted("schema? n_features_in? feature_names_in? lower_bound? lower_bounds?")
+        | _fitted("weight_concentration mean_precision degrees_of_freedom")
+        | _fitted("weight_concentration_prior? mean_prior? mean_precision_prior?")
+        | _fitted("degrees_of_freedom_prior? covariance_prior?"),
     ),
     "MixtureOutlierDetector": Estimator(
         "estimators.outliers.MixtureOutlierDetector", _COLUMNS | _fitted("model offset")
@@ -165,7 +175,7 @@ KINDS: dict[str, Kind] = {
     "Layout": Kind("tables.layout.Layout", _public("columns")),
     "Groups": Kind(
         "tables.groups.FittedModel",
-        _public("model mixture logged") | {"stray": "background", "held?": "n_held"},
+        _public("model mixture logged") | {"stray": "background"},
     ),
     "Model": Kind(
         "tables.groups.ModelSpec",

@@ -1,0 +1,33 @@
+"""Moving a mixture towards a small sample (Reynolds, Quatieri and Dunn 2000)."""
+
+from dualflat.emissions.dispatch import emission_for
+from dualflat.engine import sweep
+from dualflat.engine.forms import IMPOSSIBLE
+from dualflat.engine.rows import Rows
+from dualflat.families import Distribution, Gaussian, Product
+from dualflat.families.gaussian_forms import untied
+from dualflat.families.product import block_members
+from dualflat.mixtures.mixture import Mixture, scorer
+
+
+def adapted(m: Mixture, rows: Rows, relevance: float) -> Mixture:
+    """η ← (N·t̄ + ρ·η) / (N + ρ), and each weight moves by the same share towards N over all."""
+    if not m.family.is_exponential:
+        raise ValueError(f"adapt needs an exponential family, and {m.family!r} is none")
+    m.family.check_rows(rows)
+    total, summary = sweep.sweep(rows.exact, scorer(m).form_for(rows))
+    if not total > IMPOSSIBLE:
+        raise ValueError("some row of X has probability 0 under every component")
+    parts = list(map(_unconstrained, block_members(m.components)))
+    members = Product.of(*parts) if isinstance(m.family, Product) else parts[0]
+    emission = emission_for(members.family, Rows(rows.table))
+    before = emission.summary_of(members).with_count(summary.count * 0 + relevance)
+    moved = summary.count / (summary.count + relevance)
+    weights = moved * summary.count / rows.total_weight + (1 - moved) * m.weights
+    return Mixture(weights, emission.exact(before.merge(summary)))
+
+
+def _unconstrained(p: Distribution) -> Distribution:
+    """Components that move apart keep no constraint but that of one shared covariance."""
+    is_kept = not isinstance(p.family, Gaussian) or p.family.form.is_shared or p.family.is_low_rank
+    return p if is_kept else untied(p)
