@@ -35,6 +35,13 @@ MAKERS = {
     "gamma": lambda: df.MixtureModel(2, "gamma", random_state=0).fit(X),
     "automatic": lambda: df.MixtureModel(3, "auto", missing_values=-9, random_state=0).fit(MIXED),
     "gaussian": lambda: df.GaussianMixture(3, covariance_type="tied", random_state=0).fit(NAMED),
+    "variational": lambda: df.BayesianGaussianMixture(4, random_state=0).fit(NAMED),
+    "factors": lambda: df.MixtureModel(
+        2, families.StudentT("low_rank", rank=1), random_state=0
+    ).fit(X),
+    "process": lambda: df.MixtureModel(
+        4, "gamma", weight_prior="dirichlet_process", random_state=0
+    ).fit(X),
     "outliers": lambda: df.MixtureOutlierDetector(0.1, n_components=1).fit(X),
     "kmeans": lambda: df.BregmanKMeans(3, geometry.Beta(1.5), random_state=0).fit(X),
     "neighbors": lambda: df.BregmanNeighbors(3, "kl").fit(X),

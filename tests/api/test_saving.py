@@ -53,11 +53,15 @@ def test_a_model_comes_back_whole(name, again):
 def test_every_public_estimator_is_among_them():
     public = (getattr(module, name) for module in (df, df.vision) for name in module.__all__)
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
-    assert kinds <= {type(load(file)) for file in VERSION_1.glob("*.dualflat")}
+    assert kinds <= {type(load(file)) for file in VERSION_2.glob("*.dualflat")}
 
 
-@pytest.mark.parametrize("name", MAKERS)
-@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2], ids=["1", "2"])
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [(VERSION_1, file.stem) for file in sorted(VERSION_1.glob("*.dualflat")) if file.stem in MAKERS]
+    + [(VERSION_2, name) for name in MAKERS],
+    ids=lambda value: getattr(value, "name", value),
+)
 def test_released_files_still_give_their_answers(folder, name, again):
     expected = json.loads((folder / f"{name}.json").read_text())
     for model in (opened := load(folder / f"{name}.dualflat")), again(opened):

@@ -280,3 +280,18 @@ def test_known_labels(old, young, options, groups, most_cells, run, people, monk
 def test_more_classes_than_groups(run, people):
     result = run("fit people.csv --labels era -k 1")
     assert "--labels finds 2 class(es) in 'era', and -k 1" in " ".join(result.err.split())
+
+
+@pytest.mark.parametrize(
+    ("options", "form"),
+    [
+        ("--family gaussian:vev", "VEV"),
+        ("--family student_t:low_rank::1", "low_rank"),
+        ("--family gaussian:pooled -k 2", "pooled"),
+        ("--forms eei", "EEI"),
+    ],
+)
+def test_covariance_forms(options, form, run, people):
+    people[["height", "score"]].to_csv("two.csv", index=False)
+    assert run(f"fit two.csv {options} --model m --report r.html --resamples 3").code == 0
+    assert form in repr(load("m").mixture_.family)

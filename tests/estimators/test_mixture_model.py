@@ -12,7 +12,14 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from dualflat import CollapseWarning, GaussianMixture, Mixture, MixtureModel, families
+from dualflat import (
+    BayesianGaussianMixture,
+    CollapseWarning,
+    GaussianMixture,
+    Mixture,
+    MixtureModel,
+    families,
+)
 
 FORMS = ["full", "tied", "diag", "spherical"]
 
@@ -28,6 +35,9 @@ def column(*values, dtype=float):
         MixtureModel(2),
         GaussianMixture(),
         GaussianMixture(2, covariance_type="diag"),
+        GaussianMixture(covariance_type="pooled"),
+        GaussianMixture(covariance_type="VEV"),
+        BayesianGaussianMixture(),
     ],
     # As for KMeans: weights and repeated rows draw different seeds.
     expected_failed_checks=lambda model: {

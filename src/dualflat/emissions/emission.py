@@ -115,6 +115,10 @@ class Emission(Protocol):
         """The work of updating k members, in the engine's units."""
         return 0.0
 
+    def negligible_gain(self, k: int) -> float:
+        """In the mean log-likelihood, which is not worth many more steps."""
+        return 0.0
+
     def seeding_metrics(self, rows: Rows) -> list[Seeds | Array]:
         """Ways to divide rows among seeds, the most promising first: by the family's own
         divergence, or as Euclidean coordinates."""

@@ -8,6 +8,7 @@ import numpy as np
 from dualflat.emissions.emission import Estimate, Seeds
 from dualflat.emissions.gaussian import GaussianEmission
 from dualflat.emissions.gaussian_scoring import GaussianScoring
+from dualflat.engine import effort
 from dualflat.engine.factors import Factored, FactorLift, MarginalFactored
 from dualflat.engine.forms import Form
 from dualflat.engine.kernels.expanded import SQUARES
@@ -97,6 +98,10 @@ class LowRankEmission(GaussianEmission):
         job = f"a fit of {k} component(s) of rank {self._rank} in {self.rows.columns:,} dimensions"
         checks.check_memory(20 * k * self.lift(1).width, job, "use a lower rank")
         super().check(k)
+
+    def negligible_gain(self, k: int) -> float:
+        """Spare factors crawl after noise, which lifts the likelihood by half a nat a parameter."""
+        return effort.OF_A_PARAMETER * k * self.lift(1).width / self.rows.size
 
     def stands_apart(self, summary: Summary, which: Array) -> Array:
         return np.zeros(len(summary), dtype=bool)

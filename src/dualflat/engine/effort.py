@@ -29,6 +29,7 @@ STEP_OVERHEAD = 8e6  # the work of the Python around one sweep
 POLISH_WORK, POLISH_ROWS, POLISH_GAIN = 2e9, 400_000, 1e-13
 CAREFUL_WORK, CAREFUL_TOTAL_GAIN = 5e10, 0.02
 LAST_GAIN = 3e-5
+OF_A_PARAMETER = 2e-3  # the gain in total, for each, at which factor analysers have settled
 SETTLED_GAIN = 3e-4  # a run that max_iter cuts short here has converged for most purposes
 FINAL_GAIN = 1e-10  # after a step that gains less, another pass would not change the likelihood
 HARD_ROUNDING, HARD_ROUND = 1e-12, 0.1  # k-MLE: no change; the share of a round's gain that ends it

@@ -23,12 +23,13 @@ def accelerated_em(em: EMStep, mixture: Mixture) -> Iterator[Step]:
         leap = None if ahead is None else em.step(em.maximise(ahead, third.mixture))
         if leap is not None and leap.objective < third.objective:
             leap = em.step(leap.mixture)  # a long leap often needs one step to recover
-        if leap is not None and leap.objective >= third.objective:
-            first = leap
+        has_gained = leap is not None and leap.objective >= third.objective
+        first = leap if leap and has_gained else third
+        del second, third, path, ahead, leap  # a search keeps many runs paused here
+        if has_gained:
             reach *= 4 if stride == reach else 1
-            yield leap
+            yield first
         else:
-            first = third
             reach = max(effort.FIRST_REACH, stride / 4)
 
 

@@ -106,5 +106,5 @@ class Run:
         return (
             min(effort.CAREFUL_TOTAL_GAIN / rows.size, effort.LAST_GAIN)
             if self.work < effort.CAREFUL_WORK
-            else effort.LAST_GAIN
+            else max(effort.LAST_GAIN, self.em.emission.negligible_gain(self.em.k))
         )

@@ -40,28 +40,34 @@ class Search:
     progress: Progress
     spent: float = 0.0
 
+    def __post_init__(self) -> None:
+        least = self.em.emission.negligible_gain(self.em.k)
+        self._glance, self._closer_look = (
+            Limits(steps, max(tol, least)) for steps, tol in (GLANCE, CLOSER_LOOK)
+        )
+
     def restarts(self, start: Start, count: int, tol: float | None) -> Leaders:
         """The best of `count` independent runs on all the rows."""
         # With no tolerance of the caller's, only the winner is taken to the last digits.
-        limits = Limits(self.max_iter, CLOSER_LOOK.tol if tol is None else tol)
+        limits = Limits(self.max_iter, self._closer_look.tol if tol is None else tol)
         ranking = RunRanking(runs := self._advance(self.em, range(count), limits, start, "start"))
         return Leaders(ranking.top(runs), ranking)
 
     def explore(self) -> Leaders:
         """Short runs from many starts, on a sample."""
         seeder = Seeder(sample := sampled(self.em, search_size(self.em), self.rng))
-        runs = self._advance(sample, range(WAVE), GLANCE, seeder.start, "start")
-        if len(sample.rows) >= effort.FEW_ROWS and _agree(runs):
+        runs = self._advance(sample, range(WAVE), self._glance, seeder.start, "start")
+        if len(sample.rows) >= effort.FEW_ROWS and _agree(runs, self._closer_look.tol):
             ranking = RunRanking(runs)
             return Leaders([ranking.best(runs)], ranking)
         for first in range(WAVE, effort.STARTS * self._breadth, WAVE):
             if self.spent < self._budget / 2:
                 numbers = range(first, first + WAVE)
-                runs += self._advance(sample, numbers, GLANCE, seeder.start, "start", False)
+                runs += self._advance(sample, numbers, self._glance, seeder.start, "start", False)
         ranking = RunRanking(runs)
         if self.em.is_thin and ranking.consensus:  # likelihood would only reward even sizes
             return Leaders([ranking.consensus], ranking)
-        return Leaders(self._advance(sample, ranking.top(runs), CLOSER_LOOK), ranking, seeder)
+        return Leaders(self._advance(sample, ranking.top(runs), self._closer_look), ranking, seeder)
 
     def improve(self, leaders: Leaders) -> Leaders:
         """Split-and-merge moves from the best run so far, until they stop gaining."""
@@ -73,12 +79,16 @@ class Search:
         for first in range(0, self._allowance(*effort.MOVES), 2):
             if failures >= patience or self.spent > self._budget:
                 break
-            runs = self._advance(em, range(first, first + 2), GLANCE, moves.propose, "move", False)
+            runs = self._advance(
+                em, range(first, first + 2), self._glance, moves.propose, "move", False
+            )
             close = [run for run in runs if run.objective > best.objective - effort.NEAR_MISS]
             runs = [run for run in runs if run not in close]
-            runs += self._advance(em, close, CLOSER_LOOK, required=False)
+            runs += self._advance(em, close, self._closer_look, required=False)
             winner = ranking.best([best, *runs])
-            failures = failures + 2 if abs(winner.objective - best.objective) < GLANCE.tol else 0
+            failures = (
+                failures + 2 if abs(winner.objective - best.objective) < self._glance.tol else 0
+            )
             if winner is not best:
                 best, moves = winner, Moves(winner, seeder)
             tried = ranking.top(tried + runs)
@@ -91,7 +101,7 @@ class Search:
             return leaders
         check = sampled(self.em, effort.CHECK_SAMPLE * search_size(self.em), self.rng)
         again = self._advance(
-            check, range(len(runs)), GLANCE, lambda i, _: runs[i].mixture, "finalist"
+            check, range(len(runs)), self._glance, lambda i, _: runs[i].mixture, "finalist"
         )
         return Leaders(ranking.top(again), ranking)
 
@@ -144,7 +154,7 @@ class Search:
         return runs
 
 
-def _agree(runs: list[Run]) -> bool:
+def _agree(runs: list[Run], tol: float) -> bool:
     """Whether every start, whatever its metric, has come to rest at one optimum."""
     at_rest = [run.objective for run in runs if run.converged and run.mixture.weights.all()]
-    return len(at_rest) == WAVE and max(at_rest) - min(at_rest) < CLOSER_LOOK.tol
+    return len(at_rest) == WAVE and max(at_rest) - min(at_rest) < tol
