@@ -293,5 +293,5 @@ def test_more_classes_than_groups(run, people):
 )
 def test_covariance_forms(options, form, run, people):
     people[["height", "score"]].to_csv("two.csv", index=False)
-    assert run(f"fit two.csv {options} --model m --report r.html --resamples 3").code == 0
+    assert run(f"fit two.csv {options} --model m --report r.html --resamples 20").code == 0
     assert form in repr(load("m").mixture_.family)

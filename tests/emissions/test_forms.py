@@ -153,6 +153,7 @@ def test_gaussians_have_the_algebra_of_their_full_twins(form, rng):
     )
     for answer in (
         lambda m: m.cov(),
+        lambda m: df.centroid(m.components).mean(),
         lambda m: m.components.entropy(),
         lambda m: df.divergence(m.components[0], m.components[1], "kl"),
         lambda m: m.simplify(2, random_state=0).mean(),
@@ -219,3 +220,24 @@ def test_the_rank_is_chosen_and_beats_full_covariances_on_wide_rows(rng):
 def test_a_fit_that_lacks_rows_names_the_forms_that_do_not(rng):
     with pytest.warns(UserWarning, match="pooled.*low_rank"):
         GaussianMixture(3, random_state=0).fit(rng.normal(size=(60, 30)))
+
+
+def test_a_pooled_stream_takes_up_a_column_that_starts_to_vary(rng):
+    X, model = rng.normal(size=(900, 3)), GaussianMixture(covariance_type="pooled")
+    X[:100, 2] = 0
+    for chunk in np.split(X, 9):
+        model.partial_fit(chunk)
+    assert_allclose(model.covariances_[0], np.cov(X.T), atol=0.08)
+
+
+def test_a_stream_does_not_take_its_rank_from_a_few_rows(rng):
+    with pytest.raises(ValueError, match="first chunk"):
+        GaussianMixture(covariance_type="low_rank").partial_fit(rng.normal(size=(3, 20)))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@families(SOME[1:])
+def test_a_constant_column_changes_no_label(family, rng):
+    X, z = clusters(rng, 200)
+    labels = MixtureModel(2, family, random_state=0).fit_predict(np.column_stack([X, 5 + 0 * z]))
+    assert adjusted_rand_score(z, labels) > 0.97

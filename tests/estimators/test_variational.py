@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import mixture
+from sklearn.base import clone
 
 import dualflat as df
 from dualflat import BayesianGaussianMixture, MixtureModel
@@ -95,7 +96,8 @@ def test_one_poisson_has_the_gamma_posterior(counts, weight):
         ({"weight_prior": "dirichlet_process", "family": Gaussian("pooled")}, "no conjugate prior"),
         ({"weight_prior": "dirichlet_process", "n_components": "auto"}, "a prior needs"),
         ({"prior": Poisson().at(rate=1.0)}, "prior must be a single member"),
-        ({"covariance_forms": ["VVX"]}, "each of covariance_forms"),
+        ({"prior": Gaussian().at(mean=[0], cov=[[1]])}, "prior is a distribution of 1 column"),
+        ({"covariance_forms": ["VVX"]}, "covariance_forms must be one of"),
     ],
 )
 def test_what_is_refused(settings, cause, rng):
@@ -124,3 +126,46 @@ def test_adaptation_of_a_covariance_is_that_of_reynolds(rng):
     squares = (np.einsum("ik,ia,ib->kab", r, new, new) + 16 * squares).T / (r.sum(axis=0) + 16)
     expected = squares.T - np.einsum("ka,kb->kab", moved.means_, moved.means_)
     assert_allclose(moved.covariances_, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "family"),
+    [
+        (MixtureModel(1, "poisson", prior=Poisson().at(rate=90), prior_weight=15), "counts"),
+        (MixtureModel(1, "multinomial", weight_prior="dirichlet_process"), "multinomial"),
+        (MixtureModel(1, Gaussian("pooled")), "gaussian"),
+        (BayesianGaussianMixture(covariance_prior=40 * np.eye(3)), "gaussian"),
+    ],
+)
+def test_a_stream_that_goes_on_from_a_fit_counts_the_prior_once(model, family, rng):
+    X = DRAWS.get(family, lambda rng: rng.poisson(3, (90, 1)))(rng)[:90:3]
+    before, count = model.set_params(random_state=0).fit(X).mixture_, model.n_parameters_
+    model.partial_fit(X[:1], sample_weight=[1e-6])
+    assert_allclose(model.mixture_.var(), before.var(), rtol=0.03, atol=0.01)
+    assert abs(model.n_parameters_ - count) <= 1
+
+
+def test_a_reordered_mixture_is_not_scored_by_the_old_posterior(rng):
+    X = DRAWS["gaussian"](rng)
+    model = BayesianGaussianMixture(5, random_state=0).fit(X)
+    before = model.score(X)
+    model.mixture_ = model.mixture_.reordered([4, 3, 2, 1, 0])
+    assert model.score(X) == pytest.approx(before, abs=0.03)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        MixtureModel(3, Gaussian("pooled")),
+        MixtureModel(3, weight_prior="dirichlet_distribution"),
+        BayesianGaussianMixture(3),
+    ],
+)
+def test_the_scale_of_the_weights_does_not_strengthen_a_prior(model, method, rng):
+    X = DRAWS["gaussian"](rng)[:90]
+    fits = (getattr(clone(model).set_params(random_state=0), method) for _ in range(2))
+    plain, small = (
+        fit(X, sample_weight=np.full(90, w)) for fit, w in zip(fits, [1, 1e-3], strict=True)
+    )
+    assert small.score(X) == pytest.approx(plain.score(X), abs=1e-4)

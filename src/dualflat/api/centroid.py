@@ -11,6 +11,8 @@ from dualflat.comparison.centroids import centroid_of, centroids
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
 from dualflat.families import Categorical, Distribution, ZeroMeanGaussian
+from dualflat.families.gaussian_forms import untied
+from dualflat.families.student import is_low_rank
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, point_ndim
 from dualflat.geometry.losses import Bregman, Divergence
@@ -87,6 +89,7 @@ def bregman_information(
         def kl(p: Distribution, c: Distribution) -> Array:
             return p.family.kl(p, c) if side == "right" else p.family.kl(c, p)
 
+        members = untied(members) if is_low_rank(members.family) else members
         centres = centroids(members, groups, side)
         whole = centroids(centres, Groups.single(groups.k, groups.totals()), side)
         inner, outer = kl(members, centres[groups.labels]), kl(centres, whole)

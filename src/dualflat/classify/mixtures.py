@@ -18,6 +18,7 @@ from dualflat.families import Family, Gaussian
 from dualflat.families.gaussian_forms import is_gaussian
 from dualflat.families.registry import as_family
 from dualflat.families.student import core_family
+from dualflat.fitting.ranks import has_open_rank
 from dualflat.fitting.sizes import search_sizes
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
@@ -133,8 +134,9 @@ class MixtureClassifier(Classifier):
 
 
 def _least_rows(family: Any, rows: Rows) -> int:
-    is_open = getattr(core_family(family), "is_low_rank", False) and family.rank == "auto"
-    return emission_for(replace(family, rank=0) if is_open else family, rows).least_rows
+    return emission_for(
+        replace(family, rank=0) if has_open_rank(family) else family, rows
+    ).least_rows
 
 
 class _Predictive:

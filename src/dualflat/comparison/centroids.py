@@ -15,7 +15,9 @@ from dualflat.comparison.divergences import total_norm
 from dualflat.comparison.pairs import skew_jensen
 from dualflat.engine.groups import Groups, Which
 from dualflat.families import Distribution, Gaussian, Independent, Product
+from dualflat.families.gaussian_forms import untied
 from dualflat.families.simplex import Simplex
+from dualflat.families.student import is_low_rank
 from dualflat.geometry import centroids as of_arrays
 from dualflat.geometry.generator import Generator
 from dualflat.numeric import checks, linalg
@@ -43,7 +45,7 @@ def centroid_of(
     checks.check_number(share, "alpha", 0, exclusive=True, below=1)
     if options:
         raise ValueError(f"{kind} takes no argument {' or '.join(options)}")
-    groups = Groups.single(len(p), weights)
+    groups, p = Groups.single(len(p), weights), untied(p) if is_low_rank(p.family) else p
     if kind == "total_kl":
         if side not in ("auto", "left"):
             raise ValueError("total_kl has a centroid here on side='left' alone")

@@ -1,5 +1,6 @@
 """Which emission a family has."""
 
+import math
 from typing import Any
 
 from dualflat import families
@@ -59,6 +60,9 @@ def emission_for(family: Family, rows: Rows, prior: Any = None, **options: Any) 
 
 
 def _with_prior(emission: Emission, prior: Any) -> Emission:
+    member, d = getattr(prior, "member", None), emission.rows.columns
+    if member is not None and (width := math.prod(member.event_shape)) != d:
+        raise ValueError(f"prior is a distribution of {width} column(s), but X has {d}")
     if not isinstance(emission, gaussian.GaussianEmission):
         return conjugate(emission, prior)
     if callable(prior):

@@ -77,11 +77,10 @@ class Fixed(Wrapper):
             self._is_held[1] = is_held[1].any()
         spreads = self._is_held[1 : 2 + (form is FORMS["low_rank"])]
         is_divisible = form.is_free and form is not FORMS["low_rank"]
-        if inner.has_prior or not (is_divisible or spreads.all() or not spreads.any()):
-            raise ValueError(
-                f"fixed takes no model with a prior, and of {self.family!r} it holds all the "
-                f"covariances or none"
-            )
+        if inner.has_prior:
+            raise ValueError("of pooled components, fixed can hold only the weights")
+        if not (is_divisible or spreads.all() or not spreads.any()):
+            raise ValueError(f"of {self.family!r}, fixed holds all the covariances or none")
         self._is_partly = is_held.any(axis=0) & ~is_held.all(axis=0)
         if self._is_partly.any() and not (self._is_centred or self.family.is_exponential):
             raise ValueError(

@@ -65,7 +65,7 @@ class GaussianEmission(ExponentialEmission):
             job = f"seeding a Gaussian mixture on {d:,} columns, which makes a sample dense,"
             way_out = "use a family of counts, or fewer columns"
             checks.check_memory(5 * min(len(self.rows), 4000 + 400 * k) * d, job, way_out)
-        faint = self.pooled.variances[0] < 1e-200
+        faint = self.pooled.variances[0, :d] < 1e-200
         if faint.any() and (np.ptp(self._sample[:, faint], axis=0) > 0).any():
             raise InputError("a column of ", Place(), " varies by under 1e-100; change its units")
 

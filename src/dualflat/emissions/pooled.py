@@ -46,7 +46,7 @@ class PooledEmission(GaussianEmission):
         dof = np.maximum(count - 1, 1e-9)  # a row goes to the mean
         scatter = count[:, None, None] * (summary.spread[block] / unit + self._blur)
         prior: Any = None if previous is None else previous.state
-        is_new = prior is None or len(prior.volumes) != len(count)
+        is_new = prior is None or (len(prior.volumes), len(prior.shape)) != (len(count), d)
         prior = _first(scatter, dof) if is_new else prior
         for _ in range(effort.POOLING_ROUNDS[is_new]):
             prior = _improved(prior, scatter, dof)

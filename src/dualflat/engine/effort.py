@@ -62,6 +62,7 @@ SIZE_ON_SAMPLE, WITHOUT_BACKGROUND = Limits(100, 0.05), Limits(30, 0.05)  # in t
 SIZE_ON_ALL = Limits(15, 0.02)  # in total, for each parameter of a component
 COLUMN_ROWS, COLUMN_COMPONENTS, COLUMN_TRIAL = 3000, 6, Limits(30, 0.1)  # in total; of one column
 RANK_ROWS, RANK_ENTRIES = 200, 1 << 23  # a sample has these rows a component, or these entries
+RANK_LEAST_ROWS = 50  # a component, in the chunk from which a stream takes its rank
 RANK_FOLDS, RANK_TRIAL = 5, Limits(12, 1e-2)  # one row in so many is held out
 
 # Fitting again: to held-out, resampled or streamed rows
@@ -69,6 +70,7 @@ HELD_OUT = Limits(10, 1e-3)
 RESAMPLE_START, RESAMPLE = Limits(20, 0.1), Limits(100, 0.01)  # in total
 FEWER_GROUPS_STARTS, SIMULATION_STARTS = 6, 2
 STREAM_FIRST, STREAM_REVIEW, KMEANS_REVIEW = Limits(1000, 1e-5), Limits(100, 1e-5), Limits(30, 1e-3)
+PRIOR_ROUNDS = 30  # that take a prior out of a fit again, for a stream to go on from it
 
 # Simplifying a mixture
 REFIT_DRAWS, REFIT = 50_000, Limits(200, 1e-6)

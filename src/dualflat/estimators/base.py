@@ -42,7 +42,7 @@ from dualflat.fitting.accelerate import accelerated_em
 from dualflat.fitting.adaptation import adapted
 from dualflat.fitting.fit import ALGORITHMS, Plan
 from dualflat.fitting.progress import progress
-from dualflat.fitting.ranks import with_rank
+from dualflat.fitting.ranks import has_open_rank, with_rank
 from dualflat.fitting.stream import MixtureStream
 from dualflat.io.journal import reserved
 from dualflat.mixtures import tensors
@@ -125,6 +125,12 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
                 k = len(self.mixture_) if is_fitted else request.sizes[0]
                 plan, rng = request.plan(rows), as_rng(self.random_state)
                 family = observations.family_of(family, rows)
+                least = effort.RANK_LEAST_ROWS * k
+                if has_open_rank(family) and plan.start is None and len(rows) < least:
+                    raise ValueError(
+                        f"rank='auto' is settled by the first chunk, which then needs {least} "
+                        f"rows, not {len(rows)}; or give a number for the rank"
+                    )
                 first = request.em_step(
                     with_rank(family, plan.start, rows, k, request.em_step, rng), rows, k
                 )
@@ -136,7 +142,8 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
             stream.add(rows, self.half_life)
         shell.record_columns(self, schema, rows.columns, X)
         self._hold_stream(stream)
-        self.log_likelihood_ = np.nan
+        em, last = stream.posterior
+        self.log_likelihood_, self.n_parameters_ = np.nan, em.n_parameters(last)
         for name in "lower_bound_", "lower_bounds_":
             self.__dict__.pop(name, None)
         self._stream, self.n_samples_seen_ = stream, stream.weight

@@ -23,6 +23,7 @@ from dualflat.fitting.em import Iterate, plain, plain_em
 from dualflat.fitting.fit import Plan
 from dualflat.fitting.named_starts import NAMED_STARTS
 from dualflat.fitting.stream import MixtureStream
+from dualflat.mixtures.mixture import scorer
 from dualflat.mixtures.scorer import MixtureScorer
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed
@@ -67,7 +68,8 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
         As in scikit-learn, and so is each prior with an underscore after it.
     mixture_ : Mixture
         Those weights, means and covariances. `score_samples` is instead the expected log-density
-        under the posterior, as it is in scikit-learn, and a little lower.
+        under the posterior, as it is in scikit-learn, and a little lower; until the mixture is
+        reordered or adapted.
 
     Examples
     --------
@@ -178,11 +180,11 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
 
     def _plan(self, rows: Rows) -> Plan:
         plan = self._plan_for("em", keep_order=True)
-        plan = replace(plan, n_init=plan.n_init or 1, tol=plan.tol and plan.tol / rows.full_weight)
+        plan = replace(plan, n_init=plan.n_init or 1, tol=plan.tol and plan.tol / rows.size)
         if self.accelerate == "auto" and (self.tol, self.init_params) != ("auto", "auto"):
             plan = replace(plan, algorithm=plain_em)
         if self.warm_start and self.__sklearn_is_fitted__():
-            previous = getattr(self, "lower_bound_", -np.inf) / rows.full_weight
+            previous = getattr(self, "lower_bound_", -np.inf) / rows.size
             return replace(plan, start=self._iterate(), previous=previous)
         if self.init_params == "auto":
             return plan
@@ -191,7 +193,7 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
     def _store(self, found: Result, training: Training) -> None:
         shell.record_columns(self, found.schema, found.rows.columns, training.seen(found.rows))
         self._hold_posterior(found.run.em, found.run.mixture)
-        self.lower_bounds_ = [found.rows.full_weight * bound for bound in found.fit.trace]
+        self.lower_bounds_ = [found.rows.size * bound for bound in found.fit.trace]
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf
 
     def _hold_stream(self, stream: MixtureStream) -> None:
@@ -222,6 +224,9 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
 
     @property
     def _scorer(self) -> MixtureScorer:
+        fitted = self._weights().mean(np.asarray(self.weight_concentration_))
+        if fitted.shape != self.weights_.shape or np.abs(fitted - self.weights_).max() > 1e-12:
+            return scorer(self.mixture_)  # reordered or adapted, so the posterior is not its own
         found = self._iterate()
         assert found.bias is not None
         return MixtureScorer(found.bias + found.estimate.offsets, found.components)

@@ -397,8 +397,9 @@ class MixtureModel(MixtureEstimator):
             or self.algorithm != "em"
         ):
             raise ValueError(
-                "partial_fit needs a given family and size, algorithm='em' and no background. To "
-                "choose those from more rows than fit in memory, give all the chunks to fit"
+                "partial_fit needs a given family and size, algorithm='em', no covariance_forms "
+                "and no background. To choose those from more rows than fit in memory, give all "
+                "the chunks to fit"
             )
 
     def _check_settings(self) -> None:
@@ -427,12 +428,14 @@ class MixtureModel(MixtureEstimator):
         ):
             checks.check_number(value := getattr(self, name), name, 0, exclusive=True, auto=True)
             if value != "auto" and needed is None:
-                raise ValueError(f"{name} is of a prior, and needs weight_prior")
+                either = " or prior" * (name == "prior_weight")
+                raise ValueError(f"{name} is of a prior, and needs weight_prior{either}")
         if (self.weight_prior or self.prior) and (
             is_automatic or self.background is True or self.fixed is not None
         ):
             raise ValueError(
-                "a prior needs a given family and n_components, no background and nothing fixed"
+                "a prior needs a given family and n_components, no covariance_forms, no background "
+                "and nothing fixed"
             )
         if (is_automatic or self.background is True) and (
             self.init or self.algorithm != "em" or self.max_iter == 0
@@ -483,7 +486,7 @@ class MixtureModel(MixtureEstimator):
             forms = MCLUST[::-1] if forms == "mclust" else [forms]
         choices = [form for form in FORMS if form != "low_rank"]
         for form in forms if len(forms) else [""]:
-            checks.check_choice(form, "each of covariance_forms", choices)
+            checks.check_choice(form, "covariance_forms", choices)
         if not isinstance(core_family(self._family()), Gaussian):
             raise ValueError("covariance_forms needs the family 'gaussian', 'student_t' or 'auto'")
         return list(forms)

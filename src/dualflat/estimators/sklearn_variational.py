@@ -21,7 +21,7 @@ class _Step(EMStep):
         if not isinstance(mixture, Iterate):  # a start, which has no posterior
             return step._replace(objective=-np.inf)
         emission: Any = self.emission
-        summary, size = self.filled(step.summary), self.rows.full_weight
+        summary, size = self.filled(self.counted(step.summary)), emission.rows.size
         expected = emission.expected_total(summary, mixture.estimate) + summary.count @ mixture.bias
         entropy = step.objective * size + mixture.penalty - expected
         weights: Any = getattr(self.assignment, "inner", self.assignment)

@@ -8,7 +8,7 @@ from dualflat.families.fixed_covariance import FixedCovarianceGaussian
 from dualflat.families.gaussian import Gaussian
 from dualflat.families.normal import Normal
 from dualflat.families.scatter import ZeroMeanGaussian
-from dualflat.families.student import StudentT, cores_of
+from dualflat.families.student import StudentT, cores_of, is_low_rank
 from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array, compact
 
@@ -54,7 +54,7 @@ def untied(p: Distribution) -> Distribution:
 
 def is_dense(family: Family) -> bool:
     """Whether `moments` costs nothing."""
-    return is_gaussian(family) and not getattr(family, "is_low_rank", False)
+    return is_gaussian(family) and not is_low_rank(family)
 
 
 def has_one_spread(spread: Array) -> bool:

@@ -8,6 +8,7 @@ from scipy import stats
 
 from dualflat import families as f
 from dualflat.families import Distribution
+from dualflat.families.student import cores_of
 
 # Each takes the family, then the member's parameters.
 _TO: dict[str, Callable[..., Any]] = {
@@ -86,8 +87,8 @@ def to_scipy(p: Distribution) -> Any:
     if is_gaussian:
         return stats.multivariate_normal(p.mean(), p.cov())
     if isinstance(family, f.StudentT):
-        cores, df = p.arguments
-        return stats.multivariate_t(cores.mean(), cores.cov(), float(df))
+        cores = cores_of(p)
+        return stats.multivariate_t(cores.mean(), cores.cov(), float(p.arguments[1]))
     return _TO[family.name](family, *map(np.array, p.values))
 
 

@@ -159,6 +159,10 @@ def core_family(family: Family) -> Family:
     return family.gaussian if isinstance(family, StudentT) else family
 
 
+def is_low_rank(family: Family) -> bool:
+    return bool(getattr(core_family(family), "is_low_rank", False))
+
+
 def cores_of(p: Distribution) -> Distribution:
     cores: Any = p.arguments[0] if isinstance(p.family, StudentT) else p
     return cores

@@ -80,7 +80,7 @@ class EMStep:
         form, rows = self.form(mixture), self.rows.for_sweeps
         infer = self.assignment.inference(mixture, form, rows)
         total, summary = sweep.sweep(rows, form, hard, self.emission.resolution, infer)
-        objective = self._mean(total - getattr(mixture, "penalty", 0), form)
+        objective = self._mean(total - getattr(mixture, "penalty", 0) / self._per_weight, form)
         if journal:
             journal.note(key, (objective, summary.arrays()))
         return objective, summary
@@ -88,9 +88,20 @@ class EMStep:
     def maximise(self, summary: Summary, previous: Mixture | None = None) -> Iterate:
         """The likeliest mixture. An empty component gets weight 0, and the fit of all the rows."""
         last = None if previous is None else estimate_of(previous)
-        estimate = self.emission.update(self.filled(summary), last)
-        weights = self.assignment.update(summary, self.rows)
-        return Iterate.of(weights, estimate, *self.assignment.posterior(summary))
+        counted = self.counted(summary)
+        estimate = self.emission.update(self.filled(counted), last)
+        weights = self.assignment.update(
+            counted if self.assignment.has_prior else summary, self.rows
+        )
+        return Iterate.of(weights, estimate, *self.assignment.posterior(counted))
+
+    def counted(self, summary: Summary) -> Summary:
+        """A prior is weighed against observations, whatever the scale of their weights."""
+        return summary.with_count(summary.count * self._per_weight) if self.has_prior else summary
+
+    @cached_property
+    def _per_weight(self) -> float:
+        return self.emission.rows.size / self.emission.rows.full_weight if self.has_prior else 1.0
 
     def log_likelihood(self, mixture: Mixture) -> float:
         """The mean one, with no penalty."""

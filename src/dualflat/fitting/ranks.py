@@ -9,13 +9,17 @@ import numpy as np
 from dualflat.engine import effort, sweep
 from dualflat.engine.rows import Rows
 from dualflat.families import Family
-from dualflat.families.student import core_family
+from dualflat.families.student import is_low_rank
 from dualflat.fitting.criteria import mean_log_likelihood
 from dualflat.fitting.em import EMStep, plain_em
 from dualflat.fitting.run import Run
 from dualflat.fitting.sizes import search_sizes
 from dualflat.fitting.starts import Seeder
 from dualflat.mixtures.mixture import Mixture, scorer
+
+
+def has_open_rank(family: Any) -> bool:
+    return is_low_rank(family) and family.rank == "auto"
 
 
 def with_rank(
@@ -30,7 +34,7 @@ def with_rank(
 
     BIC would stop far short of that, since it prices loadings as if each were well determined.
     """
-    if not getattr(core_family(family), "is_low_rank", False) or family.rank != "auto":
+    if not has_open_rank(family):
         return family
     if isinstance(start, Mixture):
         return replace(family, rank=getattr(start.family, "rank", 0))

@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from dualflat.emissions import observations
-from dualflat.engine.effort import STREAM_FIRST, STREAM_REVIEW
+from dualflat.engine.effort import PRIOR_ROUNDS, STREAM_FIRST, STREAM_REVIEW
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
 from dualflat.engine.stream import Stream
 from dualflat.engine.summary import Summary
-from dualflat.families import Family
+from dualflat.families import Distribution, Family
 from dualflat.fitting.criteria import mean_log_likelihood
 from dualflat.fitting.em import EMStep, estimate_of, plain
 from dualflat.fitting.fit import Plan, best_run, concluded
@@ -52,6 +52,7 @@ class MixtureStream(Stream[Mixture]):
 
     def go_on_from(self, mixture: Mixture, weight: float) -> None:
         """Draws stand for the rows that it was fitted to."""
+        self._is_real = False
         bare = Mixture(mixture.weights, self._em.emission.unpenalised(mixture.components))
 
         def draws(n: int) -> Rows:
@@ -59,9 +60,25 @@ class MixtureStream(Stream[Mixture]):
                 np.reshape(bare.sample(n, self._rng), (n, -1)) * 1.0, np.full(n, weight / n)
             )
 
-        few = self.adopt(draws(_FEW_DRAWS))
-        summary = self._em.emission.summary_of(bare.components)
-        self.resume(mixture, summary.with_count(mixture.weights * weight), few, draws)
+        few = self.adopt(draws(_FEW_DRAWS), weight)
+        summary = self._em.emission.summary_of(bare.components).with_count(mixture.weights * weight)
+        if self._em.has_prior:
+            summary = self._without_prior(summary, mixture.family)
+            members = self._em.emission.exact(summary)
+            bare = Mixture(mixture.weights, Distribution(mixture.family, members.values))
+        self.resume(mixture, summary, few, draws)
+
+    def _without_prior(self, posterior: Summary, family: Family) -> Summary:
+        """The rows' summary, which an update turns into this one. Else the prior counts twice."""
+        emission, summary = self._em.emission, posterior
+        for _ in range(PRIOR_ROUNDS):
+            members = Distribution(family, self._em.maximise(summary).components.values)
+            found = emission.summary_of(members).with_count(posterior.count)
+            closer = summary.combine(lambda own, a, b: own + (a - b), posterior, found)
+            if not emission.is_possible(closer):
+                break
+            summary = closer
+        return summary
 
     @property
     def resolution(self) -> object:
@@ -85,13 +102,16 @@ class MixtureStream(Stream[Mixture]):
         self._last = self._em.maximise(summary, self._last)
         return plain(self._last)
 
-    def adopt(self, sample: Rows) -> Rows:
+    def adopt(self, sample: Rows, weight: float = 0.0) -> Rows:
         family = self._em.emission.family
         rows = replace(
             observations.as_rows(family, observations.of_table(family, sample.table)),
             weights=sample.weights,
         )
-        rows = replace(rows, observations=self.weight or rows.size)
+        size = weight or self.weight or rows.size
+        if self._em.has_prior and self._is_real:  # small weights do not make rows count for less
+            size = max(size, rows.size)
+        rows = replace(rows, observations=size)
         self._em = self._step_for(family, rows, self._em.k)
         return rows
 

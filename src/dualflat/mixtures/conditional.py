@@ -10,7 +10,7 @@ from dualflat.engine import sweep
 from dualflat.engine.rows import Rows
 from dualflat.families import Distribution, Gaussian, Independent, Product, StudentT
 from dualflat.families.gaussian_forms import as_full, is_gaussian, moments, untied
-from dualflat.families.student import cores_of
+from dualflat.families.student import cores_of, is_low_rank
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.mixtures.scorer import check_possible
 from dualflat.numeric import checks, linalg
@@ -156,7 +156,7 @@ def _given(p: Distribution, columns: Array, x: Array) -> Distribution:
         return family.around(Distribution(hidden.family, (hidden.values[0], scale)), df + len(x))
     if not (is_gaussian(family) or isinstance(family, Independent)):
         raise ValueError(f"a {family.name} given some of its columns is in no family here")
-    p = untied(p) if getattr(family, "is_low_rank", False) else p
+    p = untied(p) if is_low_rank(family) else p
     hidden = _selected(p, rest)
     if not _is_correlated(p):
         return hidden
