@@ -56,6 +56,7 @@ PILE_ROWS, PILE_STARTS, PILE_TRIAL = 5000, 4, Limits(50, 1e-4)
 
 # Choosing the number of components
 SIZE_ROWS, SIZE_STARTS = 2500, 3
+SIZE_FORMS = 3  # covariance forms that get all those starts; later ones borrow from the best
 SIZE_PATIENCE = 2  # larger sizes that must fail to do better
 SIZE_START, PRUNING = Limits(20, 1e-3), Limits(2, 0)
 SIZE_ON_SAMPLE, WITHOUT_BACKGROUND = Limits(100, 0.05), Limits(30, 0.05)  # in total

@@ -102,7 +102,10 @@ def select(
             leaders = search.confirm(search.improve(search.explore()))
             run = Run(em, min(leaders.runs, key=_has_thin_group).mixture, plan.algorithm)
         else:
-            run = _started(em, smaller.get(form), plan, rng, progress)
+            rivals = [c for c in found if c.n_components == k]
+            is_explored = len(rivals) >= effort.SIZE_FORMS
+            rival = plain(found[min(rivals, key=rank)].mixture) if is_explored else None
+            run = _started(em, smaller.get(form), rival, plan, rng, progress)
         smaller[form] = FittedModel.of(models[form], run.advance(*_limits(em, plan)).mixture)
         return record(run, form)
 
@@ -138,16 +141,21 @@ def without_needless_background(run: Run, model: ModelSpec, plan: Plan) -> tuple
 def _started(
     em: EMStep,
     smaller: FittedModel | None,
+    rival: Mixture | None,
     plan: Plan,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Run:
+    """The clusters of a `rival`, which is of another form, stand in for all fresh starts but one."""
     if em.k == 1:
         return Run(em, em.maximise(em.emission.pooled), plan.algorithm)
     limits = effort.SIZE_START.within(plan.max_iter)
     search = Search(em, plan.algorithm, limits.steps, rng, progress)
     seeder, count = Seeder(em), plan.n_init or effort.SIZE_STARTS
-    starts = [partial(seeder.start, number) for number in range(count)]
+    starts: list[Any] = [partial(seeder.start, number) for number in range(count)]
+    if rival is not None:
+        labels = scorer(rival).labels(em.rows)
+        starts[1:] = [lambda _: em.maximise(em.summarise_labels(labels))]
     if smaller is not None:
         starts += _growths(smaller, seeder)
     return search.restarts(lambda number, rng: starts[number](rng), len(starts), limits.tol).runs[0]
