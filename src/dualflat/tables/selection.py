@@ -146,7 +146,7 @@ def _started(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Run:
-    """The clusters of a `rival`, which is of another form, stand in for all fresh starts but one."""
+    """The clusters of a `rival` of another form stand in for all fresh starts but one."""
     if em.k == 1:
         return Run(em, em.maximise(em.emission.pooled), plan.algorithm)
     limits = effort.SIZE_START.within(plan.max_iter)
