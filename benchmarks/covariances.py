@@ -90,12 +90,16 @@ def sentences():
         f"{best_of_scikit_learn(10, train, held, 1):.1f}",
         f"{np.bincount(model.predict(held)).max() / len(held):.0%}",
     )
-    header("AUC for a library that was left out", "library", "low rank", "ten neighbours")
+    quick = {"n_init": 1, "tol": 0.1, "random_state": 0}
+    rival = df.GaussianMixture(10, covariance_type="pooled", **quick)
+    print(f"\nPooled covariances have {rival.fit(train).score(held):.1f}.")
+    header("AUC for a library that was left out", "library", "low rank", "pooled", "ten neighbours")
     for library in np.unique(y):
         known = train[y[:-1000] != library]
         density = low_rank(10, n_init=1, tol=1e-2).fit(known).score_samples(held)
         distance = neighbors.NearestNeighbors().fit(known).kneighbors(held, 10)[0].mean(axis=1)
-        aucs = (metrics.roc_auc_score(y[-1000:] == library, s) for s in (-density, distance))
+        scores = -density, -rival.fit(known).score_samples(held), distance
+        aucs = (metrics.roc_auc_score(y[-1000:] == library, s) for s in scores)
         row(library, *(f"{auc:.3f}" for auc in aucs))
 
 
