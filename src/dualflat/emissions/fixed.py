@@ -13,7 +13,7 @@ from dualflat.emissions.product import ProductEmission
 from dualflat.engine.summary import Summary
 from dualflat.families import Distribution, Gaussian
 from dualflat.families.forms import FORMS
-from dualflat.families.student import core_family, cores_of
+from dualflat.families.student import core_family, cores_of, is_low_rank
 from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import POSITIVE_DEFINITE, SPHERE
@@ -69,14 +69,13 @@ class Fixed(Wrapper):
     def __init__(self, inner: Emission, members: Distribution, is_held: Array) -> None:
         super().__init__(inner)
         self._members, self._is_held, self.is_iterative = members, is_held.copy(), True
-        self._is_centred = (
-            inner.pooled.spread is not None
-        )  # a location and a spread, then any others
+        # Whether the parameters are a location and a spread, and then any others.
+        self._is_centred = inner.pooled.spread is not None
         form = getattr(core_family(self.family), "form", FORMS["full"])
         if form.is_shared:  # one component's covariance is that of them all
             self._is_held[1] = is_held[1].any()
-        spreads = self._is_held[1 : 2 + (form is FORMS["low_rank"])]
-        is_divisible = form.is_free and form is not FORMS["low_rank"]
+        spreads = self._is_held[1 : 2 + is_low_rank(self.family)]
+        is_divisible = form.is_free and not is_low_rank(self.family)
         if inner.has_prior:
             raise ValueError("of pooled components, fixed can hold only the weights")
         if not (is_divisible or spreads.all() or not spreads.any()):

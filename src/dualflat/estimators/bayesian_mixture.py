@@ -15,13 +15,13 @@ from dualflat.engine.sources.reading import Training
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.gaussian_attributes import GaussianAttributes
+from dualflat.estimators.gaussian_settings import check_settings, ridge_of
 from dualflat.estimators.sklearn_variational import NamedStart, VariationalSpec
 from dualflat.families import Gaussian
 from dualflat.families.forms import BASIC_FORMS
 from dualflat.families.gaussian_forms import moments
 from dualflat.fitting.em import Iterate, plain, plain_em
 from dualflat.fitting.fit import Plan
-from dualflat.fitting.named_starts import NAMED_STARTS
 from dualflat.fitting.stream import MixtureStream
 from dualflat.mixtures.mixture import scorer
 from dualflat.mixtures.scorer import MixtureScorer
@@ -133,11 +133,7 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        checks.check_choice(self.covariance_type, "covariance_type", BASIC_FORMS)
-        checks.check_number(self.reg_covar, "reg_covar", 0, auto=True)
-        checks.check_choice(self.init_params, "init_params", ("auto", *NAMED_STARTS))
-        checks.check_choice(self.warm_start, "warm_start", (True, False))
-        checks.check_number(self.verbose_interval, "verbose_interval", 1, whole=True)
+        check_settings(self, BASIC_FORMS)
         kind = self.weight_concentration_prior_type
         checks.check_choice(kind, "weight_concentration_prior_type", WEIGHT_PRIORS)
         for name in "weight_concentration_prior", "mean_precision_prior":
@@ -153,7 +149,7 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
 
     def _request(self, least: int = 1) -> Request:
         k = self._size(self.n_components, least)
-        ridge = None if isinstance(self.reg_covar, str) else float(self.reg_covar)
+        ridge = ridge_of(self)
         model = partial(
             VariationalSpec, ridge=ridge, prior=self._prior, weight_prior=self._weights()
         )

@@ -10,6 +10,7 @@ from dualflat.engine.sources.reading import Training
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
 from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, parts_of
+from dualflat.estimators.gaussian_settings import check_settings, ridge_of
 from dualflat.families import Gaussian
 from dualflat.families.forms import FORMS
 from dualflat.fitting import named_starts
@@ -108,11 +109,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        checks.check_choice(self.covariance_type, "covariance_type", FORMS)
-        checks.check_number(self.reg_covar, "reg_covar", 0, auto=True)
-        checks.check_choice(self.init_params, "init_params", ("auto", *named_starts.NAMED_STARTS))
-        checks.check_choice(self.warm_start, "warm_start", (True, False))
-        checks.check_number(self.verbose_interval, "verbose_interval", 1, whole=True)
+        check_settings(self, FORMS)
 
     def _hold(self, mixture: Mixture) -> None:
         self.mixture_ = mixture
@@ -124,7 +121,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
 
     def _request(self, least: int = 1) -> Request:
         k = self._size(self.n_components, least)
-        ridge = None if isinstance(self.reg_covar, str) else float(self.reg_covar)
+        ridge = ridge_of(self)
         return Request(self._family(), range(k, k + 1), self._plan, partial(ModelSpec, ridge=ridge))
 
     def _store(self, found: Result, training: Training) -> None:
