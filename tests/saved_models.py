@@ -42,6 +42,15 @@ MAKERS = {
     "process": lambda: df.MixtureModel(
         4, "gamma", weight_prior="dirichlet_process", random_state=0
     ).fit(X),
+    "regressions": lambda: df.MixtureRegressor(2, families.Hurdle("gamma"), random_state=0).fit(
+        MIXED[["b é", "c", "on"]], MIXED.visits, covariates=["c"]
+    ),
+    "covariates": lambda: df.MixtureModel(
+        2, "auto", column_families={"visits": families.Hurdle("log_normal")}, random_state=0
+    ).fit(MIXED, covariates=["b é"]),
+    "censored": lambda: df.MixtureModel(2, "weibull", random_state=0).fit(
+        df.Intervals(X, np.where(X > 9, np.inf, X))
+    ),
     "outliers": lambda: df.MixtureOutlierDetector(0.1, n_components=1).fit(X),
     "kmeans": lambda: df.BregmanKMeans(3, geometry.Beta(1.5), random_state=0).fit(X),
     "neighbors": lambda: df.BregmanNeighbors(3, "kl").fit(X),
@@ -74,6 +83,11 @@ def answers(model):
         return {"segment": model.segment(X)[::7]}
     if isinstance(model, df.vision.ShapeIndex):
         return {"search": model.search([KITE**1.5], 2).divergences}
+    if isinstance(model, df.MixtureRegressor):
+        return {
+            "posterior": model.posterior(MIXED[["b é", "c", "on", "visits"]][::7]),
+            "errors": model.coef_stderr_,
+        }
     names = getattr(model, "feature_names_in_", None)
     rows = (X if names is None else MIXED if len(names) > 3 else NAMED)[::7]
     methods = "predict_proba", "score_samples", "tail_probability", "kneighbors"

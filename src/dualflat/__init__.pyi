@@ -23,6 +23,7 @@ from .comparison.chernoff import chernoff as chernoff
 from .comparison.chernoff import error_exponent as error_exponent
 from .comparison.geodesics import geodesic as geodesic
 from .data.fields import Field as Field
+from .data.intervals import Intervals as Intervals
 from .data.schema import Schema as Schema
 from .engine.sources.chunks import Chunks as Chunks
 from .estimators.bayesian_mixture import BayesianGaussianMixture as BayesianGaussianMixture
@@ -31,12 +32,14 @@ from .estimators.kmeans import BregmanKMeans as BregmanKMeans
 from .estimators.mixture_model import MixtureModel as MixtureModel
 from .estimators.neighbors import BregmanNeighbors as BregmanNeighbors
 from .estimators.outliers import MixtureOutlierDetector as MixtureOutlierDetector
+from .estimators.regressor import MixtureRegressor as MixtureRegressor
 from .families import Distribution as Distribution
 from .families import Family as Family
 from .mixtures.compare.divergences import mixture_kl as mixture_kl
 from .mixtures.mixture import Mixture as Mixture
 from .numeric.messages import DataWarning as DataWarning
 from .numeric.messages import InputError as InputError
+from .numeric.warnings import CoefficientWarning as CoefficientWarning
 from .numeric.warnings import CollapseWarning as CollapseWarning
 
 __version__: str

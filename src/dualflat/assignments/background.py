@@ -24,7 +24,7 @@ MOST_BACKGROUND = 0.25  # the share of the rows that it may take
 class WithBackground(Assignment):
     """Its weight is what the mixture's weights leave of 1. It is not summarised."""
 
-    log_density: Callable[[Array], Array]
+    log_density: Callable[[Rows], Array]
     size: float  # observations. Its weight is at least half of one's, which is enough for a typo
     most: float  # 0 holds its weight at that least
 
@@ -44,14 +44,14 @@ class WithBackground(Assignment):
 
 
 def _scores(
-    log_density: Callable[[Array], Array],
+    log_density: Callable[[Rows], Array],
     less: Family | None,
     rows: Rows,
     span: slice = slice(None),
 ) -> Array:
     """Less a family's carriers, if its own scores leave them out."""
-    scores = log_density(block := rows.block(span))
-    return scores if less is None else scores - scoring_for(less).carriers(less, block)
+    scores = log_density(block := rows.within(span))
+    return scores if less is None else scores - scoring_for(less).carriers(less, block.table)
 
 
 def _infer(

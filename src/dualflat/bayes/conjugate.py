@@ -77,7 +77,7 @@ def predictive(family: Family | str, x: ArrayLike, prior: Distribution) -> Any:
     if family.name == "categorical":
         total = np.bincount(values.astype(np.intp), minlength=prior.event_shape[0])
     else:
-        power = {"rayleigh": 2, "weibull": getattr(family, "shape", 1)}.get(family.name, 1)
+        power = {"rayleigh": 2, "weibull": getattr(family, "exponent", 1)}.get(family.name, 1)
         total = (values**power).sum(axis=0)
     return formula(
         family, len(values), total, *([prior] if name == "gaussian" else prior.params.values())

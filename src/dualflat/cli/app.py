@@ -57,7 +57,7 @@ def fit(
         Option(
             metavar="[COLUMN=]NAME",
             help="One family for all numeric columns, such as poisson or binomial:12; or "
-            "one column's. Repeatable.",
+            "one column's; or that of --response. Repeatable.",
             show_default="read from each column",
         ),
     ] = None,
@@ -77,6 +77,21 @@ def fit(
     labels: Annotated[
         str | None,
         Option(metavar="COLUMN", help="Each row's group, and blank where it is unknown."),
+    ] = None,
+    response: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Fit regressions of this column on the others."),
+    ] = None,
+    offset: Annotated[
+        str | None,
+        Option(metavar="COLUMN|log(COLUMN)", help="Is added to the regressions' linear predictor."),
+    ] = None,
+    trials: Annotated[
+        str | None, Option(metavar="COLUMN", help="Each row's trials, for a binomial response.")
+    ] = None,
+    covariates: Annotated[
+        list[str] | None,
+        Option(metavar="A,B,…", help="Columns on which the groups' shares depend."),
     ] = None,
     weights: o.Weights = None,
     weight_type: Annotated[
@@ -104,9 +119,10 @@ def fit(
     checkpoint: o.Checkpoint = None,
 ) -> None:
     """Find the groups in a table, and print the size and profile of each."""
-    from dualflat.cli import fitting, inputs
+    from dualflat.cli import fitting, inputs, regressing
     from dualflat.cli.chosen import Chosen
     from dualflat.cli.labels import KnownGroups
+    from dualflat.tables.regression import exposure_in
 
     inputs.check_outputs([model, report], [table])
     if resamples is not None and 0 < resamples < 20:
@@ -115,18 +131,36 @@ def fit(
         raise typer.BadParameter("it needs --weights", param_hint="--weight-type")
     if show_rows and report is None:
         raise typer.BadParameter("it needs --report", param_hint="--show-rows")
-    chosen = Chosen(table, reading, columns, ignore, weights, describe, labels)
-    known = None if chosen.labels is None else KnownGroups.of(chosen.sheet, chosen.labels, k)
+    of_regressions = {"--offset": offset, "--trials": trials}
+    of_mixtures = {
+        "--describe": describe,
+        "--labels": labels,
+        "--forms": forms,
+        "--resamples": resamples,
+    }
+    for flag, value in (of_regressions if response is None else of_mixtures).items():
+        if value is not None:
+            verb = "needs" if response is None else "does not go with"
+            raise typer.BadParameter(f"it {verb} --response", param_hint=flag)
+    lone = {"response": response, "offset": exposure_in(offset) or offset, "trials": trials}
+    roles = {role: [name] for role, name in lone.items() if name} | {"covariates": covariates or []}
+    chosen = Chosen(table, reading, columns, ignore, weights, describe, labels, roles)
     settings: dict[str, Any] = {
         "max_components": max_k,
         "weight_type": weight_type,
         "random_state": seed,
+        "checkpoint": checkpoint,
     }
+    if response is not None:
+        with inputs.connected(scheduler) as client:
+            regressor = regressing.fitted(
+                chosen, k or "auto", family or [], offset, settings, client
+            )
+        return regressing.conclude(chosen, regressor, model, report, show_rows, json)
+    known = None if chosen.labels is None else KnownGroups.of(chosen.sheet, chosen.labels, k)
     settings["covariance_forms"] = forms and fitting.listed_forms(forms)
     with inputs.connected(scheduler) as client:
-        estimator = fitting.fitted(
-            chosen, k or "auto", family or [], known, settings | {"checkpoint": checkpoint}, client
-        )
+        estimator = fitting.fitted(chosen, k or "auto", family or [], known, settings, client)
     count = 50 * (report is not None) if resamples is None else resamples
     fitting.conclude(chosen, estimator, known, count, model, report, show_rows, json)
 

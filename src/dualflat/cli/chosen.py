@@ -1,8 +1,10 @@
 """A training table, and the part that each of its columns is to play."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,10 @@ import numpy as np
 from dualflat.cli import inputs, messages
 from dualflat.cli.options import ReadingOptions
 from dualflat.data import notices
+from dualflat.data.cells import Listed
 from dualflat.data.files.sheets import Piece
 from dualflat.data.identifiers import what_it_names
-from dualflat.data.inference import ANY, NUMBER
+from dualflat.data.inference import ANY, NUMBER, TERM
 from dualflat.data.learning import Wanted, nothing_usable
 from dualflat.data.notices import Notice
 from dualflat.data.reading import numbers_in
@@ -34,6 +37,8 @@ class Chosen:
         The columns that are fitted or described, once loaded. Of a large table it is a sample.
     numbers : array
         Those rows' numbers in the table.
+    roles : dict
+        The columns that a model is given and does not describe, by their option.
     """
 
     values: Values
@@ -49,31 +54,40 @@ class Chosen:
         weights: str | None = None,
         describe: list[str] | None = None,
         labels: str | None = None,
+        roles: Mapping[str, Sequence[str] | None] | None = None,
     ) -> None:
         self.sheet = sheet = inputs.opened(table, reading)
         self.weights = None if weights is None else sheet.named([weights])[0]
         self.labels = None if labels is None else sheet.named([labels])[0]
         self.described, self.is_explicit = self._listed(describe), bool(columns)
         self.ignored = self._listed(ignore)
-        others = {self.weights, self.labels, *self.described, *self.ignored}
+        self.roles = {role: self._listed(names) for role, names in (roles or {}).items() if names}
+        self.beside = list(dict.fromkeys(chain(*self.roles.values())))
+        others = {self.weights, self.labels, *self.described, *self.ignored, *self.beside}
+        if self.is_explicit and "response" in self.roles:  # a predictor may be a covariate too
+            others -= set(self.roles.get("covariates", ()))
         self.columns = [
             name for name in self._listed(columns) or sheet.features if name not in others
         ]
         self.left_out: dict[str, str] = {}
         self._notices: list[Notice] = []
-        if twice := set(self.ignored) & {self.weights, self.labels, *self.described}:
+        if twice := set(self.ignored) & {self.weights, self.labels, *self.described, *self.beside}:
             raise ValueError(f"--ignore names {twice.pop()!r}, which another option uses")
         if self.weights in self.described:
             raise ValueError(f"--describe names {self.weights!r}, which holds the weights")
         if self.labels is not None and self.labels == self.weights:
             raise ValueError(f"--labels names {self.labels!r}, which holds the weights")
+        uses = Counter([self.weights, self.labels, *chain(*self.roles.values())])
+        if twice := {name for name in self.beside if uses[name] > 1}:
+            raise ValueError(f"two options name {min(twice)!r}, which can play only one part")
         if not self.columns:
             raise ValueError("no column is left to fit")
 
     def load(self, wanted: Wanted, is_whole: bool = False) -> None:
         """A large table is only sampled, unless `is_whole`, and `rows` then goes over all of it."""
         sheet, by_column = self.sheet, dict.fromkeys(self.described, ANY) | dict(wanted.by_column)
-        names, wanted = [*self.columns, *self.described], replace(wanted, by_column=by_column)
+        names = list(dict.fromkeys([*self.columns, *self.described, *self.beside]))
+        wanted = replace(wanted, by_column=by_column | dict.fromkeys(self.beside, TERM))
         sheet.tell_of_empty_rows()
         if (
             self.weights
@@ -96,25 +110,33 @@ class Chosen:
         self.values, self.numbers = Values.joined(values), np.concatenate(numbers)
         self.sample_weight = None if self.weights is None else np.concatenate(weights)
 
-    def load_numbers(self) -> None:
+    @property
+    def used(self) -> list[str]:
+        """The columns that a fit is given."""
+        return list(dict.fromkeys([*self.columns, *self.beside]))
+
+    def load_numbers(self, takes_intervals: bool = False) -> None:
         """Load the columns that are numbers, and leave out the rest and the identifiers."""
         for field in inputs.surveyed(self.sheet, self.columns, Wanted(ANY))[0].fields:
-            if field.kind != "number" and not (self.is_explicit and field.levels == (False, True)):
+            is_taken = self.is_explicit and field.levels == (False, True)
+            is_taken |= takes_intervals and _are_bands(field.levels)
+            if field.kind != "number" and not is_taken:
                 self.leave_out(field.name, "not numeric")
-        self.load(Wanted(NUMBER))
+        self.load(Wanted(NUMBER, takes_intervals=takes_intervals))
         self.leave_out_identifiers()
 
     def leave_out_identifiers(self) -> None:
         for field in self.values.schema.select(self.columns).fields:
             if not field.is_read:
                 self.leave_out(field.name, field.reason)
-            elif np.isnan(self.values[field.name]).all():
+            elif not self.values.is_known(field.name).any():
                 self.leave_out(field.name, "empty")
             elif not self.is_explicit and (what := self.what_it_names(field.name)):
                 self.leave_out(field.name, what)
 
     def what_it_names(self, name: str) -> str | None:
-        is_number = self.values.schema[name].kind == "number"
+        field = self.values.schema[name]
+        is_number = field.kind == "number" and np.isnan(self.values.bounds_in(name)).all()
         return what_it_names(name, self.values[name], self.sample_weight) if is_number else None
 
     def leave_out(self, name: str, reason: str) -> None:
@@ -141,14 +163,14 @@ class Chosen:
                 self.values, self.sample_weight = training.without_totals(
                     self.values, self.sample_weight
                 )
-            return self.values.select(self.columns), self.sample_weight
-        source = inputs.source_of(self.sheet, self.columns, self.weights)
+            return self.values.select(self.used), self.sample_weight
+        source = inputs.source_of(self.sheet, self.used, self.weights)
         if client is not None:
             from dualflat.engine.sources.partitions import Partitions
 
-            source = Partitions.of_sheet(self.sheet, self.columns, self.weights, client)
+            source = Partitions.of_sheet(self.sheet, self.used, self.weights, client)
         return training.through(
-            self.values.schema.select(self.columns), source, self.sheet.file.is_typed_by_hand
+            self.values.schema.select(self.used), source, self.sheet.file.is_typed_by_hand
         ), None
 
     def located(self, client: Any = None) -> AbstractContextManager[None]:
@@ -181,3 +203,10 @@ class Chosen:
         """Commas part names, unless a column has that whole name."""
         parts = ([text] if self.sheet.find(text) else text.split(",") for text in given or ())
         return list(dict.fromkeys(self.sheet.named([name for part in parts for name in part])))
+
+
+def _are_bands(levels: tuple[Any, ...]) -> bool:
+    """Whether categories are all numbers or ranges of them, and some are ranges."""
+    cells = Listed.of(levels)
+    bounds = cells.bounds(".", with_bands=True)
+    return bounds is not None and not (np.isnan(bounds[:, 0]) & np.isnan(cells.numbers("."))).any()

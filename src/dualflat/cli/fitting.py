@@ -17,10 +17,9 @@ from dualflat.data.schema import Values
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.families import Family, registry
 from dualflat.families.forms import MCLUST
-from dualflat.io.atomic import replacing
 from dualflat.tables.columns import MEASUREMENTS, Column
 from dualflat.tables.inference import wanted_for
-from dualflat.tables.summary import Estimate, Summary, as_rows
+from dualflat.tables.summary import Estimate, Summary, as_rows, odds_ratios, odds_table
 
 MOST_AUTOMATIC = 1000  # columns
 _CODES = {code.lower(): code for code in MCLUST}
@@ -35,7 +34,7 @@ def fitted(
     client: Any,
 ) -> MixtureModel:
     sheet, given = chosen.sheet, dict(map(assignment, families))
-    family = _family(given.pop(None, "auto"))
+    family = family_named(given.pop(None, "auto"))
     own = dict(zip(sheet.named(list(filter(None, given))), given.values(), strict=True))
     if own and family != "auto":
         raise ValueError("--family takes one family for all columns, or COLUMN=NAME; not both")
@@ -47,7 +46,7 @@ def fitted(
             f"{MOST_AUTOMATIC:,}; pass --columns, or one --family such as normal"
         )
     overrides = {
-        name: text if text in (*MEASUREMENTS, "categorical", "auto") else _family(text)
+        name: text if text in (*MEASUREMENTS, "categorical", "auto") else family_named(text)
         for name, text in own.items()
     }
     if family == "categorical" and (mixed := _with_categories(chosen)):
@@ -56,7 +55,7 @@ def fitted(
         chosen.load(wanted_for(overrides, None, settings["weight_type"]))
         overrides = _against_identifiers(chosen) | overrides
     else:
-        chosen.load_numbers()
+        chosen.load_numbers(takes_intervals=True)
     chosen.tell(of_left_out=False)
     fields = chosen.values.schema.select(chosen.columns).fields
     model = MixtureModel(
@@ -71,7 +70,9 @@ def fitted(
     # In memory, rows of totals may have been dropped from the end.
     labels = known and known.labels[: len(X) if isinstance(X, Values) else None]
     with chosen.located(client):
-        model.fit(X, sample_weight=weights, labels=labels)
+        model.fit(
+            X, sample_weight=weights, labels=labels, covariates=chosen.roles.get("covariates")
+        )
     for column in model.columns_ if chosen.is_explicit else ():
         if column.family is None:
             chosen.leave_out(column.name, column.reason)
@@ -104,30 +105,35 @@ def conclude(
         summary = model.summary(resamples)
     summary.notes[:] = [messages.worded(n) for n in summary.notes if not n.startswith("Left out")]
     summary.notes.extend([known.note] if known else [])
-    described, columns = _described(chosen, model), _columns(chosen, model)
+    described, columns = _described(chosen, model), read_as(chosen, _fitted_columns(chosen, model))
     if described and len(chosen.values) < chosen.sheet.n_rows:
         summary.notes.append(f"Described columns rest on {len(chosen.values):,} of the rows")
-    if model_path is not None:
-        from dualflat.api.saving import save
-
-        save(model, model_path)
+    save_to(model_path, model)
     if report_path is not None:
         from dualflat.cli import report
 
-        with messages.working("drawing"):
-            page = report.page(chosen, model, summary, described, columns, shows_rows)
-        with replacing(report_path) as file:
-            file.write(page.encode(errors="replace"))
+        report.write(
+            report_path, report.of_groups, chosen, model, summary, described, columns, shows_rows
+        )
     if as_json:
         return messages.show_json(_document(model, summary, described, columns, known))
     messages.show("Columns", [["name", "read as", "why"], *columns], left=3)
     messages.show(summary.title, summary.table())
+    for title, rows in odds_table(summary.covariates).items():
+        messages.show(title, rows)
     if described:
         messages.show("Described, and not fitted", [summary.table()[0], *as_rows(described)])
     messages.say(f"- {note}." for note in summary.notes)
 
 
-def _family(text: str) -> Family | str:
+def save_to(path: Path | None, model: Any) -> None:
+    if path is not None:
+        from dualflat.api.saving import save
+
+        save(model, path)
+
+
+def family_named(text: str) -> Family | str:
     """A name, and after colons what the family is called with: binomial:12, student_t:diag:4."""
     name, _, argument = text.lower().replace("-", "_").partition(":")
     kind = registry.class_named(name)
@@ -136,7 +142,9 @@ def _family(text: str) -> Family | str:
     if kind is None:
         return name
     try:
-        return _called(kind, argument.split(":")) if argument else registry.as_family(name).name
+        return (
+            _called(kind, argument.split(":")) if argument else registry.asfamily_named(name).name
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"--family {text} is incomplete or wrong; a setting follows a colon, as in binomial:12 "
@@ -162,14 +170,21 @@ def _described(chosen: Chosen, model: MixtureModel) -> dict[Any, Estimate]:
     return model.describe(X, extra, chosen.sample_weight)
 
 
-def _columns(chosen: Chosen, model: MixtureModel) -> list[list[str]]:
+def _fitted_columns(chosen: Chosen, model: MixtureModel) -> list[Column]:
+    name = model.mixture_.family.factor.name
+    return model.columns_ or [Column(own, name, "as given") for own in chosen.columns]
+
+
+def read_as(chosen: Chosen, fitted: list[Column]) -> list[list[str]]:
     """The name, family and reason of each of the table's columns that is not ignored."""
-    found = {
-        name: Column(name, model.mixture_.family.factor.name, "as given") for name in chosen.columns
-    }
-    found |= {column.name: column for column in model.columns_}
+    found = {column.name: column for column in fitted}
     found |= {name: Column(name, None, reason) for name, reason in chosen.left_out.items()}
     found |= {name: Column(name, "described", "as given") for name in chosen.described}
+    for role, names in chosen.roles.items():
+        part = "covariate" if role == "covariates" else role
+        for name in names:
+            also = f"{found[name].family} and " if name in found else ""
+            found[name] = Column(name, also + part, "as given")
     for name, role in (chosen.weights, "weights"), (chosen.labels, "labels"):
         found |= {} if name is None else {name: Column(name, role, "as given")}
     for name in set(chosen.sheet.names) - found.keys():
@@ -190,9 +205,29 @@ def _columns(chosen: Chosen, model: MixtureModel) -> list[list[str]]:
 def _gaps(chosen: Chosen, column: Column) -> str:
     if column.family is None or column.name in (chosen.weights, chosen.labels):
         return ""
-    count = np.count_nonzero(np.isnan(chosen.values[column.name]))
+    count = np.count_nonzero(~chosen.values.is_known(column.name))
     of_all = f" of a sample of {len(chosen.values):,}" * (len(chosen.values) < chosen.sheet.n_rows)
     return f"; {count:,}{of_all} missing ({count / len(chosen.values):.1%})" if count else ""
+
+
+def of_group(j: int, profile: dict[Any, Estimate], part: int) -> dict[Any, Any]:
+    """Its values, or for `part` 1 their standard errors."""
+    return {
+        name: dict(zip(found.levels, found[part][j], strict=True))
+        if found.levels
+        else found[part][j]
+        for name, found in profile.items()
+    }
+
+
+def odds_of(j: int, covariates: dict[str, Estimate]) -> dict[str, Any]:
+    ratios = {name: odds_ratios(*own[:2])[0, j] for name, own in list(covariates.items())[1:]}
+    found = {
+        "covariates": of_group(j, covariates, 0),
+        "covariates_stderr": of_group(j, covariates, 1),
+        "odds_ratios": ratios,
+    }
+    return found if covariates else {}
 
 
 def _document(
@@ -202,14 +237,6 @@ def _document(
     columns: list[list[str]],
     known: KnownGroups | None,
 ) -> dict[str, Any]:
-    def of_group(j: int, profile: dict[Any, Estimate], part: int) -> dict[Any, Any]:
-        return {
-            name: dict(zip(found.levels, found[part][j], strict=True))
-            if found.levels
-            else found[part][j]
-            for name, found in profile.items()
-        }
-
     return {
         "rows": summary.size,
         "columns": [dict(zip(("name", "family", "reason"), row, strict=True)) for row in columns],
@@ -223,6 +250,7 @@ def _document(
                 "stability": summary.stability[j],
                 "profile": of_group(j, summary.profile | described, 0),
                 "profile_stderr": of_group(j, summary.profile | described, 1),
+                **odds_of(j, summary.covariates),
             }
             for j in range(model.n_components_)
         ],

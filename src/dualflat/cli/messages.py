@@ -25,9 +25,17 @@ _FLAGS = {
     "max_components": "--max-k",
     "missing_values": "--missing",
     "column_families": "--family",
+    "y": "--response",
     "quotes": "--no-quotes",
 }
-_ARGUMENTS: dict[str | None, str] = {"X": "the table", "sample_weight": "--weights"}
+_ARGUMENTS: dict[str | None, str] = {
+    "X": "the table",
+    "sample_weight": "--weights",
+    "y": "--response",
+    "offset": "--offset",
+    "trials": "--trials",
+    "covariates": "--covariates",
+}
 _VALUES = {".": "point", ",": "comma"}
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -47,7 +47,9 @@ class Output:
         """A piece's rows, or `cells` in their place, and new columns, whose names give way to the
         table's own. If those are only for the rows that are not empty, the rest get blanks."""
         sheet, cells = self.sheet, piece.table.native if cells is None else cells
-        new = {name: pa.array(x) for name, x in new.items()} or self._answers
+        new = {
+            name: x if isinstance(x, pa.Array) else pa.array(x) for name, x in new.items()
+        } or self._answers
         self._answers = {name: x[:0] for name, x in new.items()}
         columns = [x.field(0) if x.type == MIXED else x for x in cells.columns]
         names, metadata = header.names_of([*sheet.names, *new]), None

@@ -1,6 +1,7 @@
 """dualflat predict"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,15 @@ from dualflat.data import filling, notices
 from dualflat.data.files.sheets import Sheet
 from dualflat.data.inference import ANY
 from dualflat.data.learning import Wanted
+from dualflat.data.reading import Reading
 from dualflat.data.schema import Values
+from dualflat.data.tables import Table
 from dualflat.emissions import observations
 from dualflat.estimators import shell
 from dualflat.families import Distribution
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import located
 
 
 def predict(
@@ -34,7 +38,62 @@ def predict(
         raise ValueError(
             f"--fill needs a fitted mixture, and {path} holds a {type(model).__name__}"
         )
-    label(model, Output(inputs.opened(table, reading), output, verbatim), fill)
+    written = Output(inputs.opened(table, reading), output, verbatim)
+    if hasattr(model, "predict_components"):
+        return _regress(model, written)
+    label(model, written, fill)
+
+
+def _regress(model: Any, output: Output) -> None:
+    """Write the table with each row's mean, and with its group where it has a response."""
+    sheet, beside = output.sheet, model._beside()
+    X = sheet.named(shell.names(model) or _unnamed(model, sheet))
+    response = [name for name in beside["y"].names if sheet.find(name)]
+
+    def pieces() -> Iterator[pa.Table]:
+        for piece in sheet.pieces():
+            asked, answers = piece.without_empty_rows(), {}
+            if asked.table.n_rows:
+                with located(asked.file, asked.rows):
+                    answers = _regressions(model, sheet, asked.table, X, response)
+            yield output.extended(piece, answers)
+
+    output.write(pieces())
+
+
+def _regressions(
+    model: Any, sheet: Sheet, table: Table, X: list[str], response: list[str]
+) -> dict[str, Any]:
+    # With names, the model finds its own columns among the table's.
+    rows = table if shell.names(model) else _some(sheet, table, X)
+    answers = {"predicted": model.predict(rows)}
+    if response:
+        values = Reading(model._beside()["y"].schema, _some(sheet, table, response)).values
+        is_blank = np.isnan(y := np.asarray(values)[:, 0])
+        y = replace(values, arrays=[np.where(is_blank, 1, y)])  # which every response can be
+        shares, densities = model.posterior(rows, y), model.log_density(rows, y)
+        answers |= {
+            name: pa.array(x, mask=is_blank) for name, x in _groups(shares, densities).items()
+        }
+    return answers
+
+
+def _beside(model: Any, sheet: Sheet, table: Table) -> dict[str, Table]:
+    """The columns that a model needs besides X, by their argument."""
+    needed = model._beside() if hasattr(model, "_beside") else {}
+    return {role: _some(sheet, table, own.names) for role, own in needed.items() if own.names}
+
+
+def _some(sheet: Sheet, table: Table, names: list[str]) -> Table:
+    return table.select([sheet.names.index(name) for name in sheet.named(names)])
+
+
+def _groups(shares: Array, densities: Array) -> dict[str, Array]:
+    return {
+        "component": shares.argmax(axis=1),
+        "probability": shares.max(axis=1),
+        "log_density": densities,
+    }
 
 
 def label(model: Any, output: Output, fill: bool = False, is_new: bool = True) -> None:
@@ -46,6 +105,7 @@ def label(model: Any, output: Output, fill: bool = False, is_new: bool = True) -
     )
     rows, mixture = inputs.NewRows(sheet, schema, names), getattr(model, "mixture_", model)
     takes_missing = isinstance(mixture, Mixture) and observations.takes_missing(mixture.family)
+    takes_missing &= getattr(model, "_covariates", None) is None
     n_filled = 0
 
     def pieces() -> Iterator[pa.Table]:
@@ -56,7 +116,7 @@ def label(model: Any, output: Output, fill: bool = False, is_new: bool = True) -
                 yield output.extended(piece, {})
                 continue
             with rows.read(asked) as read:
-                answers = _answers(model, read.values)
+                answers = _answers(model, read.values, _beside(model, sheet, asked.table))
                 found = filling.fills(read, _completed(model, read.values)) if fill else ()
                 fills = [own._replace(place=rows.place_of(own.place)) for own in found]
             output.learn(read, fills)
@@ -75,7 +135,7 @@ def _completed(model: Any, values: Values) -> dict[Any, Array]:
     return completed | {column.name: column.rounded(completed[column.name]) for column in columns}
 
 
-def _answers(model: Any, X: Any) -> dict[str, Array]:
+def _answers(model: Any, X: Any, beside: dict[str, Table]) -> dict[str, Array]:
     if hasattr(model, "cluster_centers_"):
         labels = model.predict(X)
         own = np.asarray(model.transform(X))[np.arange(len(labels)), labels]
@@ -87,12 +147,8 @@ def _answers(model: Any, X: Any) -> dict[str, Array]:
         own = shares[np.arange(len(labels)), model.classes_.searchsorted(labels)]
         return {"predicted": labels, "probability": own}
     else:
-        shares, densities = model.predict_proba(X), model.score_samples(X)
-    answers = {
-        "component": shares.argmax(axis=1),
-        "probability": shares.max(axis=1),
-        "log_density": densities,
-    }
+        shares, densities = model.predict_proba(X, **beside), model.score_samples(X, **beside)
+    answers = _groups(shares, densities)
     if getattr(model, "_tails", None) is not None:
         answers["tail_probability"] = model.tail_probability(X)
     return answers

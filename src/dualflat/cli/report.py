@@ -1,7 +1,7 @@
 """One HTML page on a fit, which needs no other file and runs no script."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,54 +10,115 @@ import numpy as np
 from sklearn.base import clone
 
 import dualflat
-from dualflat.cli import figures
+from dualflat.cli import figures, messages
 from dualflat.cli.chosen import Chosen
 from dualflat.data.schema import Values
 from dualflat.data.tables import as_table
 from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.estimators.mixture_model import MixtureModel
+from dualflat.estimators.regressor import MixtureRegressor
+from dualflat.io.atomic import replacing
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import row_number
 from dualflat.numeric.warnings import muted
 from dualflat.tables import contrasts
+from dualflat.tables.coefficients import RegressionSummary
 from dualflat.tables.columns import Column
 from dualflat.tables.features import Features, spread_out
-from dualflat.tables.summary import STABLE, Estimate, Summary, as_rows
+from dualflat.tables.summary import STABLE, Estimate, Summary, as_rows, odds_table
 
 _ROWS, _DRAWS, _PICTURES, _UNUSUAL, _WIDEST = 10_000, 100_000, 36, 10, 40
+_PREDICTORS = 7  # pictures of a response
 _NOTABLE = 0.4  # standard deviations
 
 
-def page(
+def write(
+    path: Path, contents: Callable[..., dict[str, Any]], chosen: Chosen, model: Any, *more: Any
+) -> None:
+    """A page names no identifier, and has no row's cells unless it `shows_rows`."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dualflat.cli", "pages"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    with messages.working("drawing"):
+        found = contents(chosen, model, *more)
+        found["columns"] = [row for row in found["columns"] if not _is_private(*row[1:])]
+        page = environment.get_template(found.pop("template")).render(
+            name=Path(chosen.sheet.name).name,
+            version=dualflat.__version__,
+            seed=model.random_state,
+            colour=figures.colour,
+            **found,
+        )
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def of_regressions(
+    chosen: Chosen,
+    model: MixtureRegressor,
+    summary: RegressionSummary,
+    columns: list[list[str]],
+    shows_rows: bool,
+) -> dict[str, Any]:
+    kept = Rows(np.empty((len(chosen.values), 0)), chosen.sample_weight).spread(_ROWS)
+    X, (response,) = chosen.values.take(kept), chosen.roles["response"]
+    posteriors, means = model.posterior(X), model.predict_components(X)
+    labels = posteriors.argmax(axis=1)
+    across = {f.name: X[f.name] for f in model.schema_.used if not f.levels}
+    across = {"its group's prediction": means[np.arange(len(X)), labels]} | across
+    pictures = []
+    for name, x in list(across.items())[:_PREDICTORS]:
+        points = _blurred(np.column_stack([x, X[response]]), shows_rows)[0]
+        picture = figures.scatter(points, labels, posteriors.max(axis=1), [name, response])
+        pictures.append((f"{response} against {name}", picture))
+    return {
+        "template": "regressions.html",
+        "summary": summary,
+        "columns": columns,
+        "pictures": pictures,
+        "criterion": model.candidates_
+        and figures.criterion(model.candidates_, model.n_components_),
+    }
+
+
+def of_groups(
     chosen: Chosen,
     model: MixtureModel,
     summary: Summary,
     described: dict[Any, Estimate],
     columns: list[list[str]],
     shows_rows: bool,
-) -> str:
-    """It names no identifier, and has no row's cells unless `shows_rows`."""
+) -> dict[str, Any]:
     view = _View(chosen, model)
-    source = resources.files("dualflat.cli").joinpath("report.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(source).render(
-        name=Path(chosen.sheet.name).name,
-        version=dualflat.__version__,
-        seed=model.random_state,
-        summary=summary,
-        stable=STABLE,
-        colour=figures.colour,
-        traits=view.traits(),
-        described=as_rows(described),
-        columns=[row for row in columns if not _is_private(*row[1:])],
-        pictures=view.pictures(),
-        n_columns=len(view.features.columns),
-        sampled=len(view.X) if len(view.X) < chosen.sheet.n_rows else None,
-        map=view.map(shows_rows),
-        criterion=figures.criterion(view.candidates(), model.n_components_),
-        unusual=_unusual(chosen, model, shows_rows),
-    )
+    return {
+        "template": "groups.html",
+        "summary": summary,
+        "stable": STABLE,
+        "traits": view.traits(),
+        "odds": odds_table(summary.covariates),
+        "described": as_rows(described),
+        "columns": columns,
+        "pictures": view.pictures(),
+        "n_columns": len(view.features.columns),
+        "sampled": len(view.X) if len(view.X) < chosen.sheet.n_rows else None,
+        "map": view.map(shows_rows),
+        "criterion": figures.criterion(view.candidates(), model.n_components_),
+        "unusual": _unusual(chosen, model, shows_rows),
+    }
+
+
+def _blurred(x: Array, is_exact: bool) -> tuple[Array, bool]:
+    """Points to draw, and whether they were so tied that they are shaken apart. On its own axes, an
+    exact dot would give its row away."""
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, (len(x), 2))
+    if len(np.unique(x, axis=0)) < len(x) / 2:
+        return x + jitter * x.std(axis=0) * 0.25, True
+    side = np.maximum(x.std(axis=0), 1e-100) / 6
+    return x if is_exact else side * (np.round(x / side) + jitter / 0.6), False
 
 
 def _is_private(family: str, reason: str) -> bool:
@@ -70,10 +131,20 @@ class _View:
     def __init__(self, chosen: Chosen, model: MixtureModel) -> None:
         everyone = Rows(np.empty((len(chosen.values), 0)), chosen.sample_weight)
         kept = everyone.spread(_ROWS)
-        self.model, self.X = model, chosen.values.select(chosen.columns).take(kept)
+        self.model, self.X = model, chosen.values.select(chosen.used).take(kept)
+        self._read, self._covariates = self.X, chosen.roles.get("covariates")
         self.weights = everyone.block_weights()[kept]
         self.posteriors = model.predict_proba(self.X)
         self.grouped = 1 - model.background_probability(self.X)
+        if self.X.bounds is not None:  # a censored value is drawn at its expected place
+            filled = model._completed(self.X)
+            known = (
+                np.where(self.X.is_known(n) & np.isnan(self.X[n]), filled.get(n), self.X[n]).astype(
+                    float
+                )
+                for n in self.X.columns
+            )
+            self.X = replace(self.X, arrays=list(known), bounds=None)
         self.shares = self.posteriors * (self.weights * self.grouped)[:, None]
         fitted = [c for c in model.columns_ if c.family is not None]
         self.logged = {c.name for c in fitted if c.family == "log_gaussian"}
@@ -136,18 +207,14 @@ class _View:
         ]
         x, titles = self.features(self.X), self.features.titles
         labels, is_plain = self.posteriors.argmax(axis=1), len(titles) <= 2
-        jitter = np.random.default_rng(0).uniform(-0.3, 0.3, (len(x), 2))
         if len(titles) == 1:
-            x, titles = np.column_stack([x, labels + jitter[:, 0]]), [*titles, "group"]
+            jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
+            x, titles = np.column_stack([x, labels + jitter]), [*titles, "group"]
         elif not is_plain:
             x = without_extremes(Features.of(columns, self.X)(self.X))
             x = contrasts.best_view(x, self.shares)
             titles = ["first direction", "second direction"]
-        is_tied = len(np.unique(x, axis=0)) < len(x) / 2
-        if is_plain and not is_exact and not is_tied:  # on its own axes, a dot would give its row
-            side = np.maximum(x.std(axis=0), 1e-100) / 6
-            x = side * (np.round(x / side) + jitter / 0.6)
-        x = x + jitter * x.std(axis=0) * 0.25 * is_tied
+        x, is_tied = _blurred(x, is_exact or not is_plain)
         picture = figures.scatter(x, labels, self.posteriors.max(axis=1) * self.grouped, titles)
         return {"picture": picture, "is_plain": is_plain, "is_tied": is_tied}
 
@@ -158,12 +225,17 @@ class _View:
         most = max(self.model.max_components, self.model.n_components_ + 2)
         search = clone(self.model).set_params(n_components="auto", max_components=most)
         with muted(Warning):
-            return search.fit(self.X, sample_weight=self.weights).candidates_
+            return search.fit(
+                self._read, sample_weight=self.weights, covariates=self._covariates
+            ).candidates_
 
 
 def _unusual(chosen: Chosen, model: MixtureModel, shows_rows: bool) -> dict[str, Any]:
     """The least likely rows, and in each the column that counts most."""
-    schema, names = chosen.values.schema.select(chosen.columns), list(model.mixture_columns_)
+    schema, names = (
+        chosen.values.schema.select(chosen.used),
+        [name for name in model.mixture_columns_ if name in chosen.columns],
+    )
     shown = [name for name in chosen.sheet.names if name in (*names, *chosen.described)]
     shown = shown[: _WIDEST * shows_rows]
     found, start = list[_Unusual](), 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from dualflat.numeric.arrays import Array
 
+STRICT = 2
 UNITS = ("", "%", *"$€£¥₹₩₽₺", "US$", "R$", "A$", "C$", "USD", "EUR", "GBP", "CHF", "zł", "kr")
 
 
@@ -14,7 +15,7 @@ class Numerals(NamedTuple):
 
     point: Array
     comma: Array
-    side: Array  # −1 for a bound such as <5, 1 for >5 or 5+, and 0 for an exact value
+    side: Array  # −1 for ≤5, 1 for ≥5 or 5+, STRICT times that for <5 or >5, and 0 for 5
     unit: Array  # places in UNITS
     is_code: Array
 

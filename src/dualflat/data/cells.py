@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from dualflat.data.amounts import UNITS, Numerals
+from dualflat.data.amounts import STRICT, UNITS, Numerals
 from dualflat.data.tally import MOST_NUMERALS, MOST_WORDS, Tally
-from dualflat.data.words import TRUTHS
+from dualflat.data.words import TRUTHS, ends_of_band
 from dualflat.numeric.arrays import Array
 
 HEAD = 2000  # rows that show whether a column has many different numbers
@@ -31,6 +31,10 @@ class Cells(ABC):
     def numbers(self, decimal: str) -> Array:
         """Floats, with NaN for a cell that is blank, a word or a bound."""
         return self.listed.numbers(decimal)
+
+    def bounds(self, decimal: str, with_bands: bool) -> Array | None:
+        """The ends of cells such as <0.5, and if asked 10-20, as `as_bounds` has them; or None."""
+        return self.listed.bounds(decimal, with_bands)
 
     def rounded(self, numbers: list[float]) -> Any:
         """What `numbers` gives for cells that were set to these."""
@@ -122,10 +126,13 @@ class Listed(Cells):
             return self.each_word(lambda word: TRUTHS.get(str(word).casefold(), np.nan), np.nan)
         return np.where(self.numerals.side, np.nan, self.numerals.chosen(decimal))[self.places]
 
-    def limits(self, decimal: str) -> tuple[Array, Array]:
-        """The least and the greatest value that each cell allows; NaN for a blank or a word."""
-        x, side = self.numerals.chosen(decimal), self.numerals.side * self.numerals.is_number
-        return tuple(np.where(side == s, s * np.inf, x)[self.places] for s in (-1, 1))  # type: ignore[return-value]
+    def bounds(self, decimal: str, with_bands: bool) -> Array | None:
+        low, high = _limits(self.numerals, decimal)
+        words = np.flatnonzero(~self.numerals.is_number & ~self.is_blank)
+        if with_bands and len(words):
+            low[words], high[words] = band_ends(self._at(words), decimal)
+        is_censored = (low < high) | (low > high)
+        return as_bounds(low, high)[self.places] if is_censored.any() else None
 
     def each_word(self, function: Callable[[Any], Any], otherwise: Any) -> Array:
         """For each row, a function of its cell if that is a word."""
@@ -171,6 +178,9 @@ class Stored(Cells):
     def numbers(self, decimal: str) -> Array:
         return self._values.astype(float, copy=False)
 
+    def bounds(self, decimal: str, with_bands: bool) -> Array | None:
+        return None
+
     def rounded(self, numbers: list[float]) -> Any:
         with np.errstate(over="ignore"):
             return np.array(
@@ -194,6 +204,30 @@ class Typed(Cells):
         tally = self.listed.tally()
         tally.counts[self._sort], tally.order = self._n, self._order
         return tally
+
+
+def as_bounds(low: Array, high: Array) -> Array:
+    """Both ends of each censored value on a last axis, and NaN for any other value."""
+    ends = np.stack([np.fmax(low, -np.inf), np.fmin(high, np.inf)], axis=-1)
+    ends[(low == high) | np.isinf(ends).all(axis=-1)] = np.nan
+    return ends
+
+
+def band_ends(words: list[Any], decimal: str = ".") -> tuple[Array, Array]:
+    """Those of bands such as 10-20 or "5 or more", and NaN for any other word."""
+    low, high = (
+        _limits((own := Listed.of(texts)).numerals, decimal)[side][own.places]
+        for side, texts in enumerate(zip(*map(ends_of_band, words), strict=True))
+    )
+    is_band = ~(np.isnan(low) | np.isnan(high))
+    return np.where(is_band, low, np.nan), np.where(is_band, high, np.nan)
+
+
+def _limits(numerals: Numerals, decimal: str) -> tuple[Array, Array]:
+    """The least and the greatest value that each cell allows, so that <5 leaves out a count of 5."""
+    x, side = numerals.chosen(decimal), numerals.side * numerals.is_number
+    x = np.where(np.abs(side) == STRICT, np.nextafter(x, np.copysign(np.inf, side)), x)
+    return np.where(side < 0, -np.inf, x), np.where(side > 0, np.inf, x)
 
 
 def _as_label(value: Any) -> Any:

@@ -5,9 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
+import numpy as np
+
+from dualflat.data.cells import band_ends
 from dualflat.data.dialect import Dialect
 from dualflat.data.fields import Field
 from dualflat.data.tally import Tally
@@ -112,7 +115,11 @@ class Contents:
     @cached_property
     def _unclaimed(self) -> Counter[Any]:
         words = self.tally.words.items()
-        return Counter({word: n for word, n in words if not self.field.is_placeholder(word)})
+        left = Counter({word: n for word, n in words if not self.field.is_placeholder(word)})
+        if left and self.field.intervals == "bands":
+            is_word = np.isnan(band_ends(list(left))[0])
+            return Counter(dict(compress(left.items(), is_word)))
+        return left
 
     @property
     def _n_different(self) -> float:

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from dualflat.data.cells import Cells, Listed
+from dualflat.data.intervals import Bounded
 from dualflat.data.words import DASHES, DOUBTFUL_GAPS, GAPS, loosely, spelled
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import InputError, Place
 
 BLANK = ""  # the level of a tick box that was left empty
 
@@ -37,6 +39,9 @@ class Field:
         Round numbers that enclose the training values.
     has_bounds : bool
         Whether some training cells were bounds, such as <0.5.
+    intervals : {"", "bounds", "bands"}
+        The cells that are read as censored values: none, so that they count as missing; bounds; or
+        those and bands such as 10-20.
     """
 
     name: Any
@@ -48,6 +53,7 @@ class Field:
     low: float = -math.inf
     high: float = math.inf
     has_bounds: bool = False
+    intervals: str = ""
     keeps_case: bool = False
     reason: str = field(default="", compare=False)  # why it is not read
 
@@ -73,11 +79,29 @@ class Field:
             codes[self._is_missing_number(cells)] = np.nan
         return codes
 
-    def limits(self, cells: Cells) -> tuple[Array, Array]:
-        """The interval that each cell of a numeric column allows: (−inf, 0.5) for <0.5."""
-        lower, upper = cells.listed.limits(self.decimal or ".")
-        is_missing = self._is_missing_number(cells)
-        return np.where(is_missing, np.nan, lower), np.where(is_missing, np.nan, upper)
+    def bounds(self, cells: Cells) -> Array | None:
+        """The ends of the censored values, as (−inf, 0.5) for <0.5; or None if there are none."""
+        if not self.intervals:
+            if isinstance(cells, Bounded) and cells.bounds(".", False) is not None:
+                raise InputError(
+                    Place(column=self.name),
+                    " has censored values, which only a mixture takes, in a column of numbers",
+                )
+            return None
+        bounds = cells.bounds(self.decimal or ".", self.intervals == "bands")
+        if bounds is None:
+            return None
+        if self.placeholders and not isinstance(cells, Bounded):
+            listed = cells.listed
+            bounds[np.fromiter(map(self.is_placeholder, listed.labels), bool)[listed.places]] = (
+                np.nan
+            )
+        if (is_reversed := bounds[:, 1] < bounds[:, 0]).any():
+            row = int(is_reversed.argmax())
+            cell = cells.listed.labels[cells.listed.places[row]]
+            found = f" is {cell!r:.40}, whose upper end is below its lower one"
+            raise InputError(Place(row=row, column=self.name), found, value=cell)
+        return bounds
 
     def is_surely_missing(self, cells: Cells) -> Array:
         """The cells that may be overwritten, since they say only that there is no value."""

@@ -14,8 +14,9 @@ from dualflat.data.words import DASHES, MOST_LEVELS, RATING, spelled
 from dualflat.numeric.messages import InputError, Option, Place
 
 # What a caller may want of a column. AUTO leaves out what is no use to a model, and ANY takes
-# whatever can be summarised. None leaves the column out.
-AUTO, ANY, NUMBER, CATEGORY = "auto", "any", "number", "category"
+# whatever can be summarised. A TERM is like that, but keeps even the categories that occur once, as
+# their rows cannot be left without a value. None leaves the column out.
+AUTO, ANY, TERM, NUMBER, CATEGORY = "auto", "any", "term", "number", "category"
 
 
 def field_of(column: Contents, wanted: str | None, survey: Survey, is_named: bool) -> Field:
@@ -30,7 +31,7 @@ def field_of(column: Contents, wanted: str | None, survey: Survey, is_named: boo
             raise InputError(Place(column=field.name), " holds dates; make them text to fit them")
         return unread(field, "date", "dates")
     mark = column.dialect.decimal or survey.mark or ("," if survey.separator == ";" else None)
-    is_ticked = wanted != ANY and _is_ticked(column, is_named)
+    is_ticked = wanted not in (ANY, TERM) and _is_ticked(column, is_named)
     if not tally.counts["declared"] and not is_ticked and column.are_numbers(mark):
         if wanted != CATEGORY:
             return _of_numbers(column, survey)
@@ -163,8 +164,9 @@ def _of_categories(column: Contents, counts: Counter[Any], wanted: str) -> Field
     """A category that occurs once says nothing of groups, and would identify its row."""
     field, tally, m, n = column.field, column.tally, len(counts), int(counts.total())
     is_listed = tally.numerals is not None and tally.words.total() == tally.counts["word"]
-    levels = [level for level in tally.order if counts[level] > 1]
-    levels += sorted({level for level in counts if counts[level] > 1} - set(levels), key=in_order)
+    kept = {level for level in counts if counts[level] > (wanted != TERM)}
+    levels = [level for level in tally.order if level in kept]
+    levels += sorted(kept - set(levels), key=in_order)
     many = f"{m:,} values" if is_listed else "many values"
     if wanted == CATEGORY and not (is_listed and 2 <= len(levels) <= MOST_LEVELS):
         raise InputError(
@@ -175,7 +177,7 @@ def _of_categories(column: Contents, counts: Counter[Any], wanted: str) -> Field
     if is_listed and m < 1 + (wanted == AUTO):
         return unread(field, "unused", "constant" if m else "empty")
     # The rows of a table of counts are few for its categories.
-    most = n / 2 if m <= RATING or wanted == ANY or tally.counts["weighted"] else n / 5
+    most = n / 2 if m <= RATING or wanted in (ANY, TERM) or tally.counts["weighted"] else n / 5
     if wanted != CATEGORY and (not is_listed or m > min(MOST_LEVELS, max(2, most))):
         is_prose = 2 * sum(str(label).count(" ") for label in counts) > 3 * m
         what = "free text" if is_prose else "an identifier or other text"
@@ -184,7 +186,9 @@ def _of_categories(column: Contents, counts: Counter[Any], wanted: str) -> Field
     if len(levels) < 1 + (wanted == AUTO):
         return unread(field, "unused", "constant, but for categories that occur once")
     decimal = column.dialect.decimal or column.own_mark if are_floats(levels) else None
-    return replace(field, kind="category", levels=tuple(levels), decimal=decimal or ".")
+    return replace(
+        field, kind="category", levels=tuple(levels), decimal=decimal or ".", intervals=""
+    )
 
 
 def in_order(level: Any) -> tuple[Any, ...]:

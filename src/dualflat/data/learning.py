@@ -1,7 +1,7 @@
 """The schema of a training table."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Wanted:
     by_column: Mapping[Any, str | None] = field(default_factory=dict)
     missing: Any = None  # as an estimator's `missing_values`
     weight_type: str = "auto"
+    takes_intervals: bool = False
 
     def of(self, name: Any) -> str | None:
         return self.by_column.get(name, self.usual)
@@ -84,6 +85,9 @@ def inferred(
 ) -> tuple[Schema, list[Notice]]:
     """`table` is any chunk, and `tallies` are of all the rows; None if types settle everything."""
     fields = [given_field(table, name, name, wanted.missing) for name in table.columns]
+    if wanted.takes_intervals:
+        kinds = {NUMBER: "bands", AUTO: "bounds"}
+        fields = [replace(f, intervals=kinds.get(wanted.of(f.name) or "", "")) for f in fields]
     if tallies is None:
         return Schema(tuple(fields), table.backend), []
     columns = [Contents(*pair, table.dialect) for pair in zip(tallies, fields, strict=True)]

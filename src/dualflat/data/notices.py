@@ -141,7 +141,7 @@ def _of_numbers(field: Field, column: Contents) -> Iterator[Notice]:
     if column.strays and not column.are_truths:
         notice = _of_words(field, column, column.strays, f"with words {_MISSING}")
         yield notice._replace(count=column.n_strays)
-    if counts["bound"]:
+    if counts["bound"] and not field.intervals:
         what = f"with bounds {_MISSING}"
         yield Notice(field.name, counts["bound"], what, *tally.examples["bound"])
     if 0 < counts["%"] < tally.n_numbers:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflat.data.amounts import UNITS, Numerals
+from dualflat.data.amounts import STRICT, UNITS, Numerals
 from dualflat.numeric.arrays import Array
 
 _SPACE = "[ \u00a0\u202f\u2009]"
@@ -67,6 +67,7 @@ def _parsed(cells: pa.Array) -> Numerals:
     if matches(cells, "[^-+0-9.,eE]|[-+]$").any():
         cells = pc.if_else(matches(cells, "[０-９]"), pc.utf8_normalize(cells, "NFKC"), cells)
         found.side[matches(cells, _BELOW)], found.side[matches(cells, _ABOVE)] = -1, 1
+        found.side[matches(cells, "^[<>][^=]")] *= STRICT
         units = pc.struct_field(pc.extract_regex(cells, f"(?P<unit>%|{_CURRENCY})"), 0)
         found.unit[:] = pc.index_in(units, pa.array(UNITS)).fill_null(0).to_numpy()
         for pattern, replacement in _UNDRESSING:

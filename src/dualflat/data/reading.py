@@ -12,7 +12,7 @@ from dualflat.data.fields import Field, are_floats
 from dualflat.data.inference import check_numbers, decimal_of, doubt, unit_of
 from dualflat.data.learning import given_field
 from dualflat.data.notices import Notice
-from dualflat.data.schema import Mapper, Schema, Values, shared
+from dualflat.data.schema import Mapper, Schema, shared
 from dualflat.data.tables import Table
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Message, Option, Place
@@ -39,7 +39,12 @@ class Reading:
         by_position: bool = False,
     ) -> None:
         if not schema.fields:  # the model is of a plain array, and any numbers will do
-            schema = Schema(tuple(Field(name, decimal=None, unit=None) for name in table.columns))
+            schema = Schema(
+                tuple(
+                    Field(name, decimal=None, unit=None, intervals="bounds")
+                    for name in table.columns
+                )
+            )
         self._schema, self.table = schema, table
         self._in_doubt: dict[Any, str] = {}  # a cell of each column whose mark is a guess
         self.places, self._found = schema.places(table, owner, by_position), list[Notice]()
@@ -48,7 +53,7 @@ class Reading:
         own = schema if is_plain else schema.changed(self.fields)
         pairs = () if is_plain else zip(self.fields, schema.used, strict=True)
         marks = {new.name: new.decimal for new, old in pairs if new.decimal != old.decimal}
-        self.values = Values(schema, own.values(table, mapper, self.places).arrays, marks)
+        self.values = replace(own.values(table, mapper, self.places), schema=schema, marks=marks)
         if schema.is_named or table.backend is not None:
             self._check_units(is_plain)
         self._check_marks()

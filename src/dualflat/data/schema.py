@@ -9,6 +9,7 @@ import numpy as np
 
 from dualflat.data import ranges
 from dualflat.data.fields import Field
+from dualflat.data.intervals import joined_bounds
 from dualflat.data.tables import Table
 from dualflat.data.words import find_name
 from dualflat.numeric.arrays import Array
@@ -123,7 +124,12 @@ class Schema:
             return Values(self, matrix.T)
         pairs = list(zip(self.used, places, strict=True))
         each = shared(mapper, table.n_rows)
-        return Values(self, list(each(lambda pair: pair[0].values(table.cells(pair[1])), pairs)))
+        arrays = list(each(lambda pair: pair[0].values(table.cells(pair[1])), pairs))
+        ends = [field.bounds(table.cells(place)) for field, place in pairs]
+        if all(own is None for own in ends):
+            return Values(self, arrays)
+        none = np.full((table.n_rows, 2), np.nan)
+        return Values(self, arrays, bounds=np.stack([none if x is None else x for x in ends], 1))
 
     @cached_property
     def _by_name(self) -> dict[Any, Field]:
@@ -143,6 +149,7 @@ class Values:
     schema: Schema
     arrays: Array | list[Array]  # one for each field that is read
     marks: Mapping[Any, str | None] | None = None  # the decimal marks that were not the schema's
+    bounds: Array | None = None  # as in `Intervals`; a censored value is NaN in `arrays`
 
     ndim = 2
 
@@ -165,12 +172,25 @@ class Values:
 
     def select(self, names: Iterable[Any]) -> Self:
         schema = self.schema.select(names)
-        return type(self)(schema, [self[field.name] for field in schema.used])
+        places = [self._places[field.name] for field in schema.used]
+        bounds = None if self.bounds is None else self.bounds[:, places]
+        return type(self)(schema, [self[field.name] for field in schema.used], bounds=bounds)
+
+    def is_known(self, name: Any) -> Array:
+        """Whether each row has a value in a column, be it exact or censored."""
+        return ~(np.isnan(self[name]) & np.isnan(self.bounds_in(name)[:, 0]))
+
+    def bounds_in(self, name: Any) -> Array:
+        """The (rows, 2) ends of a column's censored values, and NaN for the others."""
+        if self.bounds is None:
+            return np.broadcast_to(np.nan, (len(self), 2))
+        return self.bounds[:, self._places[name]]
 
     def take(self, rows: Array | slice) -> Self:
         is_block = isinstance(whole := self.arrays, np.ndarray)
+        arrays = np.asarray(whole)[:, rows] if is_block else [x[rows] for x in whole]
         return replace(
-            self, arrays=np.asarray(whole)[:, rows] if is_block else [x[rows] for x in whole]
+            self, arrays=arrays, bounds=None if self.bounds is None else self.bounds[rows]
         )
 
     @classmethod
@@ -178,7 +198,8 @@ class Values:
         whole = np.empty((len(parts[0].arrays), sum(map(len, parts))))
         for place, row in enumerate(whole):
             np.concatenate([part.arrays[place] for part in parts], out=row)
-        return cls(parts[0].schema, whole)
+        bounds = joined_bounds([(part.shape, part.bounds) for part in parts])
+        return cls(parts[0].schema, whole, bounds=bounds)
 
     @cached_property
     def _matrix(self) -> Array:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from dualflat.data.cells import Cells, Listed, Stored, Typed
 from dualflat.data.dialect import Dialect
+from dualflat.data.intervals import Bounded, Intervals
 from dualflat.data.tally import Tally
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, is_tensor
@@ -89,6 +90,9 @@ def is_frame(X: Any) -> bool:
 def as_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
+    if isinstance(X, Intervals):
+        own = as_table(X.values if X.frame is None else X.frame)
+        return replace(own, make=partial(_of_intervals, X), is_numeric=False)
     if sparse.issparse(X):
         raise ValueError(
             "family='auto' and missing_values need dense rows, and X is sparse; pass X.toarray()"
@@ -129,6 +133,10 @@ def _of_array(array: Array, place: int) -> Cells:
     if column.dtype == object:
         return Listed.of(column.tolist())
     return Stored(column.astype(float) if column.dtype == bool else column)
+
+
+def _of_intervals(X: Intervals, place: int) -> Cells:
+    return Bounded(X.values[:, place], X.bounds[:, place])
 
 
 def _of_arrow(table: Any, place: int) -> Cells:

@@ -40,6 +40,9 @@ class Text(Cells):
     def numbers(self, decimal: str) -> Array:
         return self._plain.values if decimal == "." and self._plain else super().numbers(decimal)
 
+    def bounds(self, decimal: str, with_bands: bool) -> Array | None:
+        return None if decimal == "." and self._plain else super().bounds(decimal, with_bands)
+
     def tally(self) -> Tally:
         if self._plain is None:
             return super().tally()

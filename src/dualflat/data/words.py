@@ -1,6 +1,7 @@
 """Cells that are not numbers: which mean no value, and which mean the same."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable
 from numbers import Real
@@ -16,6 +17,15 @@ TRUTHS = {"false": 0.0, "true": 1.0}
 
 MOST_LEVELS = 200  # of a column of categories
 RATING = 11  # whole numbers with so few levels are categories
+_BANDS = (
+    (r"(?:under|below|less than) (.+)", (r"<\1", r"<\1")),
+    (r"(?:over|above|more than) (.+)", (r">\1", r">\1")),
+    (r"(.+) (?:or|and) (?:less|fewer|under|below)", (r"≤\1", r"≤\1")),
+    (r"(.+) (?:or|and) (?:more|over|above|older)", (r"≥\1", r"≥\1")),
+    (r"(.*?[\d%kK]) ?(?:-|–|—|to) ?(.+)", (r"\1", r"\2")),
+    (r"\((.+), ?(.+)\]", (r">\1", r"\2")),  # as pandas and R name their bins
+    (r"\[(.+), ?(.+)\)", (r"\1", r"<\2")),
+)
 
 
 def spelled(label: Any) -> str:
@@ -35,6 +45,15 @@ def loosely(label: Any, keeps_case: bool = False) -> float | str:
     except ValueError:
         pass
     return TRUTHS.get(text.casefold(), text if keeps_case else text.casefold())
+
+
+def ends_of_band(label: Any) -> tuple[str, str]:
+    """The text of the two ends, if it may be a band such as 10-20. That of an open one is a bound."""
+    text = str(label).strip()
+    for pattern, ends in _BANDS:
+        if found := re.fullmatch(pattern, text, re.IGNORECASE):
+            return found.expand(ends[0]), found.expand(ends[1])
+    return "", ""
 
 
 def are_truths(labels: Iterable[Any]) -> bool:

@@ -134,6 +134,7 @@ class Emission(Protocol):
 
     def move_gains(self, summary: Summary, rows: Rows, span: slice, change: Array) -> Array:
         """How `log_likelihoods[j]` would change if row i joined j with weight change[j, i]."""
+        raise ValueError(f"algorithm='hartigan' does not take {self.family!r}; use 'em' or 'kmle'")
 
 
 class Wrapper:

@@ -11,7 +11,7 @@ from dualflat.emissions.dispatch import scoring_for
 from dualflat.emissions.emission import Emission, Estimate, Wrapper
 from dualflat.emissions.product import ProductEmission
 from dualflat.engine.summary import Summary
-from dualflat.families import Distribution, Gaussian
+from dualflat.families import Distribution, Gaussian, Normal
 from dualflat.families.forms import FORMS
 from dualflat.families.student import core_family, cores_of, is_low_rank
 from dualflat.numeric import linalg
@@ -70,7 +70,9 @@ class Fixed(Wrapper):
         super().__init__(inner)
         self._members, self._is_held, self.is_iterative = members, is_held.copy(), True
         # Whether the parameters are a location and a spread, and then any others.
-        self._is_centred = inner.pooled.spread is not None
+        self._is_centred = inner.pooled.spread is not None and isinstance(
+            core_family(self.family).factor, Gaussian | Normal
+        )
         form = getattr(core_family(self.family), "form", FORMS["full"])
         if form.is_shared:  # one component's covariance is that of them all
             self._is_held[1] = is_held[1].any()
@@ -83,8 +85,8 @@ class Fixed(Wrapper):
         self._is_partly = is_held.any(axis=0) & ~is_held.all(axis=0)
         if self._is_partly.any() and not (self._is_centred or self.family.is_exponential):
             raise ValueError(
-                f"fixed holds all of a component of {self.family!r}, or none of it. To hold its "
-                f"size, give that to the family"
+                f"fixed holds all of a component of {self.family!r}, or none of it. To hold a "
+                f"size or shape, give that to the family"
             )
 
     def update(self, summary: Summary, previous: Estimate | None = None) -> Estimate:

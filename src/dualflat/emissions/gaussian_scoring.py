@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualflat.emissions.scoring import Scoring
+from dualflat.engine.censored import Censoring, GaussianCensoring
 from dualflat.engine.forms import Form, Quadratic
 from dualflat.engine.missing import Marginal
 from dualflat.families import Distribution, Family
@@ -44,6 +45,11 @@ class GaussianScoring(Scoring):
         whitener = s.whitener(spread)
         whitener = np.broadcast_to(whitener, (len(mean), *whitener.shape[1:]))
         return Marginal(mean, whitener, s.log_peak(whitener) + bias, self.transform)
+
+    def censoring(self, components: Distribution, marginal: Any) -> Censoring:
+        if isinstance(marginal, Marginal):
+            return GaussianCensoring(marginal.lift)
+        return super().censoring(components, marginal)
 
     def n_parameters(self, components: Distribution) -> int:
         k, d = self.moments(components)[0].shape

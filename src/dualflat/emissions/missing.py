@@ -1,4 +1,4 @@
-"""Values that are missing at random."""
+"""Values that are missing at random, or censored."""
 
 from dualflat.emissions.emission import Emission, Wrapper
 from dualflat.engine.forms import Form
@@ -15,4 +15,4 @@ class Missing(Wrapper):
         self.is_iterative = True
 
     def prepare(self, components: Distribution, bias: Array) -> Form:
-        return self.scoring.marginal_form(components, bias)
+        return self.scoring.censored_form(components, bias, self.rows.censored_columns)

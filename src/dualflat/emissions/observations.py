@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from dualflat.data.intervals import Intervals, bounds_of, exact_values
 from dualflat.engine.rows import Rows
+from dualflat.engine.sampling import uniforms
 from dualflat.engine.sources.full_data import surveyed
 from dualflat.engine.sources.source import Source
 from dualflat.families.family import Family
@@ -17,7 +19,7 @@ from dualflat.families.independent import Independent
 from dualflat.families.product import Product, blocks
 from dualflat.families.student import core_family
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import REAL
 from dualflat.numeric.messages import InputError, InPython, Place
 
@@ -27,13 +29,49 @@ def takes_missing(family: Family) -> bool:
 
 
 def as_rows(family: Family, X: Any, typical: Callable[[], Array] | None = None) -> Rows:
-    """Checked rows, where NaN is missing. It is imputed from a `typical` row, or from X."""
+    """Checked rows, where NaN is missing unless X has bounds for it. It is imputed from a `typical` row, or from X."""
+    if (bounds := bounds_of(X)) is not None:
+        return _censored_rows(family, X, bounds, typical)
+    return _uncensored_rows(family, exact_values(X), typical, checks.names_of(X))
+
+
+def _censored_rows(family: Family, X: Any, bounds: Array, typical: Any) -> Rows:
+    x, is_censored = np.array(exact_values(X), dtype=float), ~np.isnan(bounds[..., 0])
+    for factor, columns in blocks(family, x.shape[1]):
+        for c in range(columns.start, min(columns.stop, x.shape[1])):
+            if (own := is_censored[:, c]).any():
+                x[own, c] = _within(factor.factor, *bounds[own, c].T, x[:, c])
+    rows = _uncensored_rows(family, x, typical, checks.names_of(X))
+    return Rows(rows.table, actual=np.where(is_censored, np.nan, x), bounds=bounds)
+
+
+def _within(family: Family, lower: Array, upper: Array, others: Array) -> Array:
+    """Values spread over intervals, for starts. One that misses the support gets a value outside
+    it, for the usual check to refuse."""
+    known = np.concatenate([lower, upper, others])
+    known = known[np.abs(known) <= checks.MAX_MAGNITUDE]
+    (low, high), is_whole = family.interval, family.support.whole
+    first, last = np.maximum(lower, low), np.minimum(upper, high)
+    if is_whole:
+        first, last = np.ceil(first), np.floor(last)
+    is_empty = first > last
+    reach = 0 if is_whole else known.std() or abs(known[0]) or 1
+    open_start = np.maximum(last - reach, 0 if known.min() > 0 else -np.inf)
+    first = np.where(first < -checks.MAX_MAGNITUDE, open_start, first)
+    last = np.where(
+        np.isinf(upper) & (is_whole | (high > checks.MAX_MAGNITUDE)), first + reach, last
+    )
+    x = first + (last - first) * (0.05 + 0.9 * uniforms(np.arange(len(first))))
+    return np.where(is_empty, np.where(np.isinf(upper), lower, upper), x.round() if is_whole else x)
+
+
+def _uncensored_rows(family: Family, X: Any, typical: Any, names: checks.Names) -> Rows:
     try:
         return Rows(family.as_table(X, "X"))
     except ValueError:
         if not takes_missing(family) or sparse.issparse(X) or np.ndim(X) != 2:
             raise
-        actual, names = checks.as_numbers(X, "X").astype(float), checks.names_of(X)
+        actual = checks.as_numbers(X, "X").astype(float)
         if not (missing := np.isnan(actual)).any():
             raise
     table = np.where(missing, 0.0, actual)
@@ -79,7 +117,7 @@ def rows_to_fit(
         read = partial(chunk_rows, family, encode)
         full, sample = surveyed(X, read, 100 * k, encode is not None, aligned)
         family, rows = rows_to_fit(
-            family, of_table(family, sample.table), sample.weights, aligned=sample.aligned
+            family, as_given(family, sample), sample.weights, aligned=sample.aligned
         )
         return family, replace(rows, full=full if encode else full.on_device(X))
     rows = as_rows(family, X := X if encode is None else encode(X))
@@ -104,9 +142,11 @@ def family_and_rows(
     return family_of(family, rows), rows
 
 
-def of_table(family: Family, table: Matrix) -> Matrix:
-    """Checked rows as a user would give them, which for matrices is as a stack."""
-    return family.events(table) if family.event_ndim == 2 else table
+def as_given(family: Family, rows: Rows) -> Any:
+    """Exact rows as a user would give them, which for matrices is as a stack."""
+    if rows.bounds is not None:
+        return Intervals.of(rows.table, rows.bounds)
+    return family.events(rows.table) if family.event_ndim == 2 else rows.table
 
 
 def family_of(family: Family, rows: Rows) -> Family:
@@ -120,7 +160,7 @@ def chunk_rows(family: Family, encode: Callable[[Any], Any] | None, X: Any, weig
     X = X if encode is None else encode(X)
 
     def typical() -> Array:
-        x = checks.as_numbers(X, "X").astype(float)
+        x = checks.as_numbers(exact_values(X), "X").astype(float)
         row = x[np.isnan(x).argmin(axis=0), np.arange(x.shape[1])]
         for factor, columns in blocks(family, len(row)):
             inside = np.clip(1, factor.support.low, factor.support.high)

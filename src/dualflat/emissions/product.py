@@ -1,17 +1,18 @@
 """Fitting a product: each factor's own emission does its part."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from dualflat.emissions.emission import Emission, Estimate, Seeds
-from dualflat.emissions.scoring import Scoring
-from dualflat.engine.forms import Direct, Form
+from dualflat.emissions.emission import Emission, Estimate, Seeds, Wrapper
+from dualflat.emissions.scoring import DirectScoring, Scoring
+from dualflat.engine.forms import Form
 from dualflat.engine.joint import Joint, JointLift, JointSummary
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
-from dualflat.families import Distribution, Product
+from dualflat.families import Distribution, Independent, Product
 from dualflat.numeric.arrays import Array, standardised
 
 
@@ -24,6 +25,12 @@ class ProductScoring(Scoring):
 
     def marginal_form(self, components: Distribution, bias: Array) -> Form:
         return self.joined([part.marginal_form for part in self._parts], components, bias)
+
+    def censored_form(self, components: Distribution, bias: Array, columns: Array) -> Form:
+        product: Any = components.family
+        pairs = zip(self._parts, product.columns, strict=True)
+        makers = [partial(part.censored_form, columns=columns[own]) for part, own in pairs]
+        return self.joined(makers, components, bias)
 
     def carriers(self, family: Any, block: Array) -> Array:
         total = np.zeros(len(block))
@@ -38,15 +45,18 @@ class ProductScoring(Scoring):
     def joined(self, makers: list[Any], components: Distribution, bias: Array) -> Form:
         """The forms that the makers give for each factor, side by side."""
         product: Any = components.family
+        biased = next((n for n, part in enumerate(self._parts) if part.needs_bias), 0)
         forms = [
-            make(p, np.zeros_like(bias) if number else bias)
+            make(p, bias if number == biased else np.zeros_like(bias))
             for number, (make, p) in enumerate(_paired(makers, components))
         ]
         factors = list(zip(self._parts, product.factors, forms, strict=True))
         # Carriers are left out of every part's scores, unless one part cannot afford to.
-        included = any(isinstance(form, Direct) and f.has_carrier for _, f, form in factors)
+        included = any(form.includes_carrier and f.has_carrier for _, f, form in factors)
         extras: list[Any] = [
-            partial(part.carriers, f) if included and not form.includes_carrier else None
+            partial(part.carriers, f)
+            if included and f.has_carrier and not form.includes_carrier
+            else None
             for part, f, form in factors
         ]
         return Joint(forms, product.columns, extras, included)
@@ -146,6 +156,8 @@ class ProductEmission(Emission):
             or [standardised(piece.block())]
             for part, piece in zip(self.parts, self.family.pieces(rows), strict=True)
         ]
+        if len(modelled := [own for own in views if own[0].shape[1]]) == 1:  # beside covariates
+            return list(modelled[0])
         return [np.hstack([own[i] for own in views]) for i in (0, -1)]
 
     def _joined(self, members: list[Distribution]) -> Distribution:
@@ -154,6 +166,29 @@ class ProductEmission(Emission):
     def _with(self, summary: Summary) -> list[tuple[Emission, Summary]]:
         assert isinstance(summary, JointSummary)
         return list(zip(self.parts, summary.parts, strict=True))
+
+
+class Columnwise(Wrapper):
+    """Independent columns, as the product of an emission for each."""
+
+    family: Any
+
+    def __init__(self, family: Independent, rows: Rows, single: Callable[[Rows], Emission]) -> None:
+        product = Product([family.base] * family.d)
+        super().__init__(ProductEmission(product, rows, list(map(single, product.pieces(rows)))))
+        self.family, self.scoring = family, DirectScoring()
+
+    def prepare(self, components: Distribution, bias: Array) -> Form:
+        return self.inner.prepare(Product.of(*self.family.split(components)), bias)
+
+    def update(self, summary: Summary, previous: Estimate | None = None) -> Estimate:
+        found = self.inner.update(summary)
+        values, count = found.members.values, len(self.family.parameters)
+        joined = tuple(np.column_stack(values[place::count]) for place in range(count))
+        return Estimate(Distribution(self.family, joined), found.collapsed)
+
+    def n_parameters(self, components: Distribution) -> int:
+        return self.scoring.n_parameters(components)
 
 
 def _paired(parts: list[Any], components: Distribution) -> list[tuple[Any, Distribution]]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from dualflat.emissions.intervals import ScalarCensoring
+from dualflat.engine.censored import CensoredForm, Censoring
 from dualflat.engine.forms import Affine, Direct, Form
 from dualflat.engine.lift import Lift
 from dualflat.engine.missing import Observed
@@ -19,6 +21,8 @@ _LARGEST_TERM = 1e8  # an affine score with larger terms would lose more than 1e
 
 class Scoring:
     """For any exponential family. Subclasses do better where they can."""
+
+    needs_bias = False  # in a product, whether the weights are more to it than a term to add
 
     def form(self, components: Distribution, bias: Array) -> Form:
         """Scores that are log p_j(x) + bias_j, less the carrier unless the form includes it."""
@@ -42,6 +46,23 @@ class Scoring:
         lift = Observed(anchors, anchors[0], statistic=statistic, units=offsets.shape[1])
         form = Affine(slopes, offset + bias, lift=lift, includes_carrier=not family.has_carrier)
         return form if is_safe else self.direct_form(components, bias, form.lift)
+
+    def censored_form(self, components: Distribution, bias: Array, columns: Array) -> Form:
+        """The same for rows in which the marked columns may also be censored."""
+        marginal = self.marginal_form(components, bias)
+        return (
+            CensoredForm(marginal, self.censoring(components, marginal))
+            if columns.any()
+            else marginal
+        )
+
+    def censoring(self, components: Distribution, marginal: Any) -> Censoring:
+        if components.family.factor.event_ndim:
+            raise ValueError(
+                f"{components.family!r} takes no censored values. Those need families of one "
+                f"number, or Gaussians that are not low_rank"
+            )
+        return ScalarCensoring(components)
 
     def direct_form(self, components: Distribution, bias: Array, lift: Lift) -> Form:
         return Direct([partial(_row_densities, member) for member in components], bias, lift)
@@ -98,6 +119,19 @@ class Scoring:
     def statistic(self, family: Family) -> Callable[[Array], Array] | None:
         """From a block of rows to their features, unless those are the rows."""
         return None if self.keeps_rows(family) else partial(_statistic, family)
+
+
+class DirectScoring(Scoring):
+    """For independent columns of a scalar family that is not exponential."""
+
+    def form(self, components: Distribution, bias: Array) -> Form:
+        columns = int(np.prod(components.event_shape))
+        return self.direct_form(components, bias, Lift.linear(len(components), columns))
+
+    marginal_form = form
+
+    def n_parameters(self, components: Distribution) -> int:
+        return sum(value.size for value in components.values)
 
 
 def _row_densities(member: Distribution, block: Array) -> Array:

@@ -55,8 +55,7 @@ class JointLift(Lift):
         return False
 
     def features(self, rows: Rows, span: slice) -> list[tuple[Rows, Matrix]]:
-        block = rows.block(span)
-        pieces = [Rows(block[:, columns]) for columns in self.columns]
+        pieces = list(map(rows.within(span).part, self.columns))
         return [
             (piece, part.features(piece, slice(None)))
             for piece, part in zip(pieces, self.parts, strict=True)

@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
+from dualflat.data.intervals import joined_bounds
 from dualflat.engine.sampling import even_positions
 from dualflat.engine.sparse import some_rows
 from dualflat.engine.totals import RowTotals
@@ -46,6 +47,9 @@ class Rows:
     journal: Journal | None = None  # where passes over the rows are checkpointed
     # Other arrays with an entry for each row, such as known labels. They follow the rows about.
     aligned: Mapping[str, Array] = field(default_factory=dict)
+    # (rows, columns, 2): the ends of each censored value, and NaN for any other. A censored value
+    # is NaN in `actual` too, so that what knows nothing of bounds can leave it out.
+    bounds: Array | None = None
 
     def __len__(self) -> int:
         return self.table.shape[0]
@@ -76,6 +80,10 @@ class Rows:
         if self.full is not None:
             return self.full.totals.is_counted
         return self.weights is None or bool((self.weights == np.floor(self.weights)).all())
+
+    def counts_rows(self, weight_type: str) -> bool:
+        """Whether weights of this type are frequencies."""
+        return self.is_counted if weight_type == "auto" else weight_type == "frequency"
 
     @property
     def effective_size(self) -> float:
@@ -120,7 +128,9 @@ class Rows:
         """The rows with their true values, and no imputed ones."""
         if self.actual is None:
             return self
-        return type(self)(self.actual, self.weights, full=self.full, aligned=self.aligned)
+        return type(self)(
+            self.actual, self.weights, full=self.full, aligned=self.aligned, bounds=self.bounds
+        )
 
     @property
     def for_sweeps(self) -> "Rows":
@@ -141,12 +151,31 @@ class Rows:
     @property
     def are_empty(self) -> Array | np.bool_:
         """For each row, whether all of it is missing; or one False if no value is."""
-        return np.isnan(self.exact.table).all(axis=1) if self.has_missing else np.False_
+        if not self.has_missing:
+            return np.False_
+        is_empty = np.isnan(self.exact.table).all(axis=1)
+        return (
+            is_empty if self.bounds is None else is_empty & np.isnan(self.bounds).all(axis=(1, 2))
+        )
+
+    @cached_property
+    def censored_columns(self) -> Array:
+        """Whether each column has a censored value."""
+        if self.bounds is None:
+            return np.zeros(self.columns, dtype=bool)
+        return ~np.isnan(self.bounds[..., 0]).all(axis=0)
+
+    def within(self, span: slice) -> Self:
+        """One block of the table, with its bounds."""
+        return type(self)(
+            self.block(span), bounds=None if self.bounds is None else self.bounds[span]
+        )
 
     def part(self, columns: slice) -> Self:
         actual = None if self.actual is None else self.actual[:, columns]
         full = self.full and self.full.part(columns)
-        return type(self)(self.table[:, columns], self.weights, actual, full=full)
+        bounds = None if self.bounds is None else self.bounds[:, columns]
+        return type(self)(self.table[:, columns], self.weights, actual, full=full, bounds=bounds)
 
     def spans(self, most: int) -> list[slice]:
         """Consecutive, nearly equal ranges of at most about `most` rows."""
@@ -180,7 +209,8 @@ class Rows:
         actual = None if self.actual is None else self.actual[indices]
         aligned = {name: values[indices] for name, values in self.aligned.items()}
         table = self.table[indices].astype(float, copy=False)
-        return type(self)(table, weights, actual, aligned=aligned)
+        bounds = None if self.bounds is None else self.bounds[indices]
+        return type(self)(table, weights, actual, aligned=aligned, bounds=bounds)
 
     def counted(self) -> Array:
         """The positions of the rows whose weight is above 0."""
@@ -210,9 +240,10 @@ def stacked(parts: Sequence[Rows]) -> Rows:
         else np.concatenate(tables)
     )
     aligned = {name: np.concatenate([p.aligned[name] for p in parts]) for name in parts[0].aligned}
-    if all(part.weights is None for part in parts):
-        return Rows(table, aligned=aligned)
-    return Rows(table, np.concatenate([part.block_weights() for part in parts]), aligned=aligned)
+    weights, bounds = None, joined_bounds([(part.table.shape, part.bounds) for part in parts])
+    if any(part.weights is not None for part in parts):
+        weights = np.concatenate([part.block_weights() for part in parts])
+    return Rows(table, weights, aligned=aligned, bounds=bounds)
 
 
 def _sorted(rows: Rows) -> Rows:

@@ -16,31 +16,36 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualflat.assignments.labelled import LABELS, as_labels, check_numbering
 from dualflat.data.learning import Wanted
-from dualflat.data.tables import unwrapped
+from dualflat.data.schema import Schema, Values
+from dualflat.data.tables import as_table, unwrapped
 from dualflat.emissions import observations
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
 from dualflat.engine.sources.full_data import both, weights_of
+from dualflat.engine.sources.parts import Parted, Parts
 from dualflat.engine.sources.reading import Training
 from dualflat.engine.sources.source import Chunk, Shape, Source
 from dualflat.engine.threads import parallel
 from dualflat.engine.totals import RowTotals
 from dualflat.estimators import shell
 from dualflat.estimators.attributes import MixtureAttributes
+from dualflat.estimators.covariates import CovariateAttributes, covariates_of
+from dualflat.estimators.searching import SearchSettings
 from dualflat.estimators.sources import (
+    beside_each,
     by_chunk,
     check_same_size,
     counts_as_chunk,
     portable,
     source_of,
+    source_with,
     to_fit,
+    unpaired,
 )
 from dualflat.families import Family
 from dualflat.fitting import criteria
-from dualflat.fitting.accelerate import accelerated_em
 from dualflat.fitting.adaptation import adapted
-from dualflat.fitting.fit import ALGORITHMS, Plan
 from dualflat.fitting.progress import progress
 from dualflat.fitting.ranks import has_open_rank, with_rank
 from dualflat.fitting.stream import MixtureStream
@@ -53,32 +58,41 @@ from dualflat.mixtures.scorer import MixtureScorer
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, is_tensor
 from dualflat.numeric.messages import InputError, Setting
-from dualflat.tables.fitting import Request, Result, fit_table
+from dualflat.tables.covariates import rows_with
+from dualflat.tables.fitting import Beside, Request, Result, fit_table
 
 T = TypeVar("T")
 _DRAWS = 255  # that show how likely a typical row is
 
 
-class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
+class MixtureEstimator(
+    SearchSettings, MixtureAttributes, CovariateAttributes, DensityMixin, BaseEstimator, ABC
+):
     n_components: Any
-    tol: float | str
-    max_iter: int | str
-    n_init: int | str
-    accelerate: bool | str
     random_state: Seed
-    n_jobs: int | None
-    verbose: int
     half_life: float | None
     checkpoint: Any
     _stream: MixtureStream | None = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        covariates: Any = None,
+    ) -> Self:
         """Fit the mixture to the rows of X, each counted `sample_weight` times. `y` is ignored.
 
-        A NaN is a value that is missing at random. X may be too large for memory: see `Chunks`.
+        A NaN is a value that is missing at random, and censored values come as `Intervals`, or as
+        cells such as <0.5. X may be too large for memory: see `Chunks`.
 
         `labels` has each row's component where that is known, and −1 or NaN elsewhere. They
         settle the components' numbers, unless a whole start is given.
+
+        `covariates` is a table, or the names of some of X's columns, on which the weights depend by
+        a multinomial logit. `predict`, `score` and their kin then need them too.
         """
         self._check_settings()
         if sparse.issparse(X) and not self._takes_sparse():
@@ -92,13 +106,17 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
             progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar,
         ):
             X, weights = to_fit(self, X, sample_weight, self._takes_sparse())
-            training = reading.read_observations(X, weights, self._wanted())
+            if covariates is None:
+                training, beside = reading.read_observations(X, weights, self._wanted()), None
+            else:
+                training, beside = _with_covariates(X, weights, self._wanted(), covariates)
             training, least = _with_labels(training, X, labels)
             request = self._request(least)
             if self.n_components is None and getattr(self, "init", None) is None:
                 check_numbering(training.aligned)
-            found = fit_table(training, request, self.checkpoint, self.random_state, bar)
+            found = fit_table(training, request, self.checkpoint, self.random_state, bar, beside)
             self._store(found, training)  # only now, so that a failed fit leaves the last one whole
+        self._covariates = found.covariates
         self._stream, self.n_samples_seen_ = None, found.rows.full_weight
         self.converged_, self.n_iter_ = found.fit.converged, len(found.fit.trace)
         self.collapsed_, self.log_likelihood_ = found.fit.collapsed, found.log_likelihood
@@ -109,6 +127,7 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         """Learn from one more chunk of rows, which need never be given again."""
         self._check_settings()
         self._check_can_stream()
+        self._refuse_covariates("partial_fit")
         stream, is_fitted = self._stream, self.__sklearn_is_fitted__()
         if is_fitted:
             check_same_size("n_components", self.n_components, len(self.mixture_))
@@ -152,35 +171,44 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         return self
 
     def fit_predict(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        covariates: Any = None,
     ) -> Array:
         """Fit, and give each row's most probable component. In an array, known labels stay."""
-        found = self.fit(X, y, sample_weight, labels=labels).predict(X)
+        self.fit(X, y, sample_weight, labels=labels, covariates=covariates)
+        found = self.predict(X, covariates=covariates)
         if labels is None or not isinstance(found, np.ndarray):
             return found
         return np.where((known := as_labels(labels, len(found))) >= 0, known, found)
 
     @by_chunk(lambda _: Shape((), np.int64), "labels")
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, covariates: Any = None) -> Array:
         """Each row's most probable component."""
-        return self._ask(lambda rows: self._scorer.labels(rows), X)
+        return self._ask(lambda rows: self._given_scorer.labels(rows), X, z=self._z(X, covariates))
 
     @by_chunk(lambda self: Shape((len(self.mixture_),)), "posteriors")
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, covariates: Any = None) -> Array:
         """Each component's probability given each row, shape (rows, n_components)."""
-        return self._ask(lambda rows: self._scorer.posteriors(rows), X)
+        return self._ask(
+            lambda rows: self._given_scorer.posteriors(rows), X, z=self._z(X, covariates)
+        )
 
     @by_chunk(lambda _: Shape(), "totals")
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any, *, covariates: Any = None) -> Array:
         """Each row's log-density: −inf outside the family's support.
 
         A row with no value at all has no density, and gets that of a typical row.
         """
-        return self._log_densities(X)
+        return self._log_densities(X, self._z(X, covariates))
 
-    def _log_densities(self, X: Any) -> Array:
+    def _log_densities(self, X: Any, z: Array | None) -> Array:
         def answer(rows: Rows) -> Array:
-            logs = self._density.log_densities(rows)
+            logs = self._given_density.log_densities(rows if z is None else rows_with(rows, z))
             if (is_empty := rows.are_empty).any():
                 draws = np.reshape(self.mixture_.sample(_DRAWS, 0), (_DRAWS, -1))
                 logs[is_empty] = np.median(self._density.log_densities(Rows(draws)))
@@ -188,21 +216,25 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
 
         return self._ask(answer, X)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, covariates: Any = None
+    ) -> float:
         """The mean log-density of the rows."""
-        return self._likelihood(X, sample_weight)[0]
+        return self._likelihood(X, sample_weight, covariates)[0]
 
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
+    def aic(self, X: Any, sample_weight: Any = None, *, covariates: Any = None) -> float:
         """Akaike's information criterion, −2L + 2P. Lower is better."""
-        return criteria.aic(*self._likelihood(X, sample_weight), self.n_parameters_)
+        return criteria.aic(*self._likelihood(X, sample_weight, covariates), self.n_parameters_)
 
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
+    def bic(self, X: Any, sample_weight: Any = None, *, covariates: Any = None) -> float:
         """The Bayesian information criterion, −2L + P log n. Lower is better."""
-        return criteria.bic(*self._likelihood(X, sample_weight), self.n_parameters_)
+        return criteria.bic(*self._likelihood(X, sample_weight, covariates), self.n_parameters_)
 
-    def icl(self, X: Any, sample_weight: Any = None) -> float:
+    def icl(self, X: Any, sample_weight: Any = None, *, covariates: Any = None) -> float:
         """BIC plus a penalty for rows whose component is in doubt. Lower is better."""
-        return criteria.bic(*self._likelihood(X, sample_weight, True), self.n_parameters_)
+        return criteria.bic(
+            *self._likelihood(X, sample_weight, covariates, True), self.n_parameters_
+        )
 
     @by_chunk(lambda _: Shape(None))
     def impute(self, X: Any) -> Any:
@@ -222,6 +254,7 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
     def simplify(self, k: int | None = None, **options: Any) -> Self:
         """A copy of the estimator that holds `mixture_.simplify(k, **options)`."""
         check_is_fitted(self)
+        self._refuse_covariates("simplify")
         smaller = copy.copy(self)
         with parallel(self.n_jobs):
             smaller._hold(self.mixture_.simplify(k, **options))
@@ -242,6 +275,7 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         sample_weight : array, optional
         """
         check_is_fitted(self)
+        self._refuse_covariates("adapt")
         checks.check_number(relevance, "relevance", 0, exclusive=True, below=np.inf)
         if not is_tensor(X) and source_of(self, X) is not None:
             raise ValueError("adapt takes one table in memory")
@@ -251,6 +285,10 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
             moved._hold(adapted(self.mixture_, rows, relevance))
         moved.log_likelihood_ = np.nan
         return moved
+
+    def _refuse_covariates(self, job: str) -> None:
+        if self._covariates is not None:
+            raise ValueError(f"{job} does not take a model that was fitted with covariates")
 
     def _without_outliers(self, rows: Rows) -> Rows:
         return rows
@@ -285,29 +323,31 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
         return self._family().event_ndim == 2
 
     def _wanted(self) -> Wanted:
-        return Wanted()
+        return Wanted(takes_intervals=True)
 
     def _check_can_stream(self) -> None:
         pass
 
     def _is_plain(self) -> bool:
         """Whether the mixture alone answers for rows as they are."""
-        return shell.schema_of(self).is_plain
+        return shell.schema_of(self).is_plain and self._covariates is None
 
     def _on_device(self, x: Any, what: str) -> Any:
         return tensors.evaluated(self._scorer, x, what) if self._is_plain() else None
 
-    def _likelihood(self, X: Any, weights: Any, hard: bool = False) -> tuple[float, float]:
+    def _likelihood(
+        self, X: Any, weights: Any, covariates: Any, hard: bool = False
+    ) -> tuple[float, float]:
         """The mean log-likelihood, and the number of observations."""
-        if (source := source_of(self, X, weights)) is None:
-            return self._ask(
-                lambda rows: (criteria.mean_log_likelihood(self._density, rows, hard), rows.size),
-                X,
-                weights,
-            )
-        total, totals = source.fold(
-            partial(_scored, portable(self), hard), partial(both, operator.add, RowTotals.plus)
-        )
+
+        def answer(rows: Rows) -> tuple[float, float]:
+            return criteria.mean_log_likelihood(self._given_density, rows, hard), rows.size
+
+        beside = {"covariates": covariates}
+        if (source := source_with(self, X, weights, beside)) is None:
+            return self._ask(answer, X, weights, self._z(X, covariates))
+        work = partial(_scored, portable(self), hard, beside_each(beside))
+        total, totals = source.fold(work, partial(both, operator.add, RowTotals.plus))
         return total / totals.total_weight, totals.size(getattr(self, "weight_type", "auto"))
 
     def _takes_sparse(self) -> bool:
@@ -331,14 +371,17 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
     def _density(self) -> criteria.Density:
         return self._scorer
 
+    @property
+    def _given_scorer(self) -> MixtureScorer:
+        """For rows that have any covariates after them."""
+        return scorer(self._covariates.given(self.mixture_)) if self._covariates else self._scorer
+
+    @property
+    def _given_density(self) -> criteria.Density:
+        return self._given_scorer
+
     def _check_settings(self) -> None:
-        checks.check_number(self.tol, "tol", 0, auto=True)
-        checks.check_number(self.max_iter, "max_iter", 0, whole=True, auto=True)
-        checks.check_number(self.n_init, "n_init", 1, whole=True, auto=True)
-        checks.check_choice(self.accelerate, "accelerate", ("auto", True, False))
-        if not isinstance(self.verbose, np.bool_):
-            checks.check_number(self.verbose, "verbose", 0, whole=True)
-        shell.check_n_jobs(self.n_jobs)
+        self._check_search()
         shell.check_half_life(self.half_life)
 
     def _size(self, k: Any, least: int) -> int:
@@ -348,19 +391,9 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
             raise InputError(needed, Setting("n_components", k))
         return int(k)
 
-    def _plan_for(self, algorithm: str, **start: Any) -> Plan:
-        accelerate = self.tol != 0 if self.accelerate == "auto" else self.accelerate
-        return Plan(
-            algorithm=accelerated_em if algorithm == "em" and accelerate else ALGORITHMS[algorithm],
-            max_iter=effort.MAX_ITER if isinstance(self.max_iter, str) else self.max_iter,
-            tol=None if isinstance(self.tol, str) else self.tol,
-            n_init=None if isinstance(self.n_init, str) else self.n_init,
-            **start,
-        )
-
     def _completed(self, X: Any) -> dict[Any, Array]:
         """Each column of some Values, with no gaps."""
-        return dict(zip(X.columns, self.impute(X).T, strict=True))
+        return dict(zip(shell.asked(self, X).columns, self.impute(X).T, strict=True))
 
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         X = shell.asked(self, X)
@@ -370,9 +403,34 @@ class MixtureEstimator(MixtureAttributes, DensityMixin, BaseEstimator, ABC):
             return rows
         return replace(rows, weights=checks.as_weights(sample_weight, len(rows)))
 
-    def _ask(self, question: Callable[[Rows], T], X: Any, sample_weight: Any = None) -> T:
+    def _ask(
+        self,
+        question: Callable[[Rows], T],
+        X: Any,
+        sample_weight: Any = None,
+        z: Array | None = None,
+    ) -> T:
         with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
-            return question(self._rows(X, sample_weight))
+            rows = self._rows(X, sample_weight)
+            return question(rows if z is None else rows_with(rows, z))
+
+
+def _with_covariates(X: Any, weights: Any, wanted: Wanted, given: Any) -> tuple[Training, Beside]:
+    if sparse.issparse(X):
+        raise ValueError("covariates need dense rows, and X is sparse; pass X.toarray()")
+    parted = Parted(X, {"covariates": given})
+    first = own.first() if isinstance(own := parted["X"], Source) else own
+    checks.check_shape(np.shape(first)[:2], "X")
+    training = reading.read(own, weights, wanted)
+    columns = partial(_columns, training.schema)
+    return training, Beside(
+        parted.whole(), columns, np.shape(first)[1], covariates_of(parted, weights)
+    )
+
+
+def _columns(schema: Schema, parts: Parts) -> Any:
+    is_read = isinstance(X := parts["X"], Values) or not schema.fields
+    return X if is_read else schema.values(as_table(X))
 
 
 def _with_labels(training: Training, X: Any, labels: Any) -> tuple[Training, int]:
@@ -392,11 +450,12 @@ def _size(chunk: Chunk) -> int:
 
 
 def _scored(
-    estimator: MixtureEstimator, hard: bool, chunk: Chunk
+    estimator: MixtureEstimator, hard: bool, common: dict[str, Any], chunk: Chunk
 ) -> tuple[float, RowTotals] | None:
     weights, counts = weights_of(chunk.data, chunk.weights)
     if not counts:
         return None
-    rows = estimator._rows(chunk.data, weights)
-    mean = criteria.mean_log_likelihood(estimator._density, rows, hard)
+    X, beside = unpaired(chunk.data, common)
+    rows = estimator._ask(lambda rows: rows, X, weights, estimator._z(X, **beside))
+    mean = criteria.mean_log_likelihood(estimator._given_density, rows, hard)
     return mean * rows.total_weight, rows.totals()

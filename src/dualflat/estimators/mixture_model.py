@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from dualflat.assignments.dirichlet import WEIGHT_PRIORS
@@ -36,7 +37,7 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.messages import InputError, Message, Setting
 from dualflat.tables.columns import Column
-from dualflat.tables.contrasts import described
+from dualflat.tables.describing import Describer
 from dualflat.tables.encoded import EncodedMixture
 from dualflat.tables.fitting import Request, Result
 from dualflat.tables.groups import FittedModel, ModelSpec
@@ -138,6 +139,9 @@ class MixtureModel(MixtureEstimator):
     converged_ : bool
     collapsed_ : boolean array of shape (n_components,)
         The components that have no spread of their own in some direction where X has.
+    covariate_coef_, covariate_stderr_, covariate_odds_ratios_ : arrays of shape (k, terms)
+        After a fit with `covariates`, each component against the first. `covariate_names_` has the
+        terms, and `covariate_intercept_` the intercepts.
     n_samples_seen_ : float
         The weight of the rows that it has learnt from, and not forgotten.
     n_iter_, n_features_in_, feature_names_in_
@@ -218,9 +222,13 @@ class MixtureModel(MixtureEstimator):
             layout.used if layout else [Column(name, None, "") for name in self.mixture_columns_]
         )
         with parallel(self.n_jobs):
-            summary = summarise(self._density, self._kept_rows(), columns, n_resamples, rng)
+            fit = self._density, self._kept_rows()
+            fit = (self._covariates and self._covariates.fit) or fit
+            summary = summarise(*fit, columns, n_resamples, rng)
+            summary.covariates.update(self._covariates.estimates() if self._covariates else {})
         if layout:  # in the user's order
-            names = [column.name for column in layout.columns if column.family is not None]
+            place = {column.name: place for place, column in enumerate(layout.columns)}
+            names = [column.title for column in sorted(columns, key=lambda c: place[c.name])]
             summary = replace(summary, profile={name: summary.profile[name] for name in names})
         if self.at_limit_:
             summary.notes.append(
@@ -236,14 +244,30 @@ class MixtureModel(MixtureEstimator):
             summary.notes.append(f"Left out: {', '.join(out)}")
         return summary
 
-    def describe(self, X: Any, others: Any, sample_weight: Any = None) -> dict[Any, Estimate]:
-        """Each group's mean, or shares of the categories, in a table of `others` columns for the
-        rows of X. A row counts by its probability of being in the group."""
+    def describe(
+        self, X: Any, others: Any, sample_weight: Any = None, *, correct: bool = True
+    ) -> dict[Any, Estimate]:
+        """Each group's mean, or shares of the categories, in columns that were not fitted.
+
+        Parameters
+        ----------
+        X : table in memory
+        others : table
+            Those columns, for the same rows.
+        sample_weight : array, optional
+        correct : bool
+            False averages each column by posterior, which shrinks the groups' differences wherever
+            rows are in doubt. That is right only for a fitted column, which always gets it.
+        """
         with parallel(self.n_jobs):
             rows = self._rows(X, sample_weight)
             others = reading.read(unwrapped(others, False), None, Wanted(ANY)).X
-            grouped = rows.frequencies() * (1 - self._density.background_probabilities(rows))
-            return described(others, scorer(self.mixture_).posteriors(rows) * grouped[:, None])
+            fitted = np.asarray(self._values(X)) if self._layout else rows.exact.table
+            plain = [
+                name for name in others.columns if not correct or _is_among(others[name], fitted)
+            ]
+            seen = getattr(self, "n_samples_seen_", rows.total_weight)
+            return Describer(self._density, rows, self.weight_type, seen)(others, plain)
 
     def tail_probability(self, X: Any) -> Array:
         """The share of held-out rows that are as unlikely as each row, in the columns it has."""
@@ -257,12 +281,14 @@ class MixtureModel(MixtureEstimator):
             values = self._values(X)
             return self._calibrated()(self._rows(values), layout.novelties(values))
 
-    def _log_densities(self, X: Any) -> Array:
+    def _log_densities(self, X: Any, z: Array | None) -> Array:
         """A value that the model has no place for is left out of a row, and must not flatter it."""
         if self._layout is None:
-            return super()._log_densities(X)
+            return super()._log_densities(X, z)
         values = self._values(X)
-        return super()._log_densities(values) + self._layout.novelties(values) * np.log(LEAST_COUNT)
+        return super()._log_densities(values, z) + self._layout.novelties(values) * np.log(
+            LEAST_COUNT
+        )
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows, which need never be given again."""
@@ -331,6 +357,12 @@ class MixtureModel(MixtureEstimator):
             return groups
         return FittedModel(ModelSpec(self.mixture_.family), self.mixture_)
 
+    @property
+    def _given_density(self) -> FittedModel:
+        if self._covariates is None:
+            return self._density
+        return replace(self._density, mixture=self._covariates.given(self.mixture_))
+
     def _hold(self, mixture: Mixture) -> None:
         groups = (
             self._density
@@ -373,7 +405,7 @@ class MixtureModel(MixtureEstimator):
 
     def _wanted(self) -> Wanted:
         if self.family != "auto":
-            return Wanted(missing=self.missing_values)
+            return Wanted(missing=self.missing_values, takes_intervals=True)
         return wanted_for(self.column_families or {}, self.missing_values, self.weight_type)
 
     def _values(self, X: Any) -> Values:
@@ -405,10 +437,8 @@ class MixtureModel(MixtureEstimator):
     def _check_settings(self) -> None:
         super()._check_settings()
         checks.check_choice(self.algorithm, "algorithm", ALGORITHMS)
-        checks.check_choice(self.criterion, "criterion", ("bic", "icl"))
+        self._check_choice_of_size()
         checks.check_choice(self.background, "background", ("auto", True, False))
-        checks.check_choice(self.weight_type, "weight_type", ("auto", "frequency", "sampling"))
-        checks.check_number(self.max_components, "max_components", 1, whole=True)
         if not isinstance(self.init, Mixture | None):
             raise ValueError(f"init must be a Mixture or None, not {self.init!r}")
         if self.fixed is not None and self.init is None:
@@ -510,10 +540,7 @@ class MixtureModel(MixtureEstimator):
 
     def _store(self, found: Result, training: Training) -> None:
         layout, groups, rows = found.layout, found.groups, found.rows
-        is_counted = (
-            rows.is_counted if self.weight_type == "auto" else self.weight_type == "frequency"
-        )
-        retained = RetainedSample.of(rows, is_counted)
+        retained = RetainedSample.of(rows, self.weight_type)
         tails = Tails.of(groups, retained, layout.worded) if layout else None
         width = len(layout.columns) if layout else groups.mixture.n_columns
         shell.record_columns(self, found.schema, width, None if layout else training.seen(rows))
@@ -525,7 +552,7 @@ class MixtureModel(MixtureEstimator):
         self.candidates_, self.at_limit_ = found.candidates, found.at_limit
         self.columns_ = list(layout.columns) if layout else []
         names = getattr(self, "feature_names_in_", range(width))
-        self.mixture_columns_ = [column.name for column in layout.used] if layout else names
+        self.mixture_columns_ = [column.title for column in layout.used] if layout else names
 
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         if self._layout is None:
@@ -539,7 +566,11 @@ class MixtureModel(MixtureEstimator):
         if self._retained is None and self._stream is not None:
             rows = self._stream.sample()
             is_even = np.ptp(rows.block_weights()) == 0
-            return RetainedSample.of(replace(rows, weights=None) if is_even else rows, is_even)
+            return (
+                RetainedSample.of(replace(rows, weights=None), "frequency")
+                if is_even
+                else RetainedSample.of(rows, "sampling")
+            )
         if self._retained is None:
             raise ValueError(
                 "a loaded, pickled, copied, simplified or adapted model keeps none of the rows "
@@ -552,3 +583,11 @@ class MixtureModel(MixtureEstimator):
             with parallel(self.n_jobs):
                 self._tails = Tails.of(self._density, self._kept_rows())
         return self._tails
+
+
+def _is_among(column: Array, table: Any) -> bool:
+    if len(column) != table.shape[0] or sparse.issparse(table):
+        return False
+    return any(
+        np.array_equal(column[:9], x[:9], True) and np.array_equal(column, x, True) for x in table.T
+    )

@@ -70,10 +70,12 @@ def asked(estimator: BaseEstimator, X: Any, is_learning: bool = False) -> Any:
     if not hasattr(estimator, "n_features_in_"):
         check_is_fitted(estimator)
     schema, X = schema_of(estimator), unwrapped(X)
+    if isinstance(X, Values) and schema.is_named and len(X.columns) > len(schema.used):
+        return X.select(field.name for field in schema.used)  # less any covariates
     if isinstance(X, Values) or not (schema.fields or is_frame(X)):
         return X
     if not isinstance(X, Table):
-        _check_names(estimator, X)
+        check_names(estimator, X)
     if schema.is_plain and not is_frame(X) and (sparse.issparse(X) or np.ndim(X) != 2):
         return X
     return read(estimator, X, is_learning, not hasattr(estimator, "feature_names_in_")).values
@@ -112,12 +114,15 @@ def check_columns(estimator: BaseEstimator, table: Matrix, expected: int) -> Non
         )
 
 
-def _check_names(estimator: BaseEstimator, X: Any) -> None:
+def check_names(estimator: BaseEstimator, X: Any) -> None:
     """Programs match scikit-learn's phrases, so these are its. Its own check knows only the kinds
     of frame that its release does."""
     fitted = schema_of(estimator).names if hasattr(estimator, "feature_names_in_") else None
     given: Any = checks.names_of(X)
     given = given.tolist() if hasattr(given, "tolist") else given
+    if given and fitted and hasattr(estimator, "_beside"):  # whose columns may stand among them
+        others = {name for terms in estimator._beside().values() for name in terms.names}
+        given = [name for name in given if name in fitted or name not in others]
     if given == fitted:
         return
     owner = type(estimator).__name__

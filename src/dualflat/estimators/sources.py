@@ -1,9 +1,10 @@
 """What every estimator does when X is a source of chunks."""
 
 import copy
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -20,11 +21,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def source_of(
-    estimator: Any, X: Any, weights: Any = None, is_fit: bool = False, every_row: bool = False
+    estimator: Any,
+    X: Any,
+    weights: Any = None,
+    is_fit: bool = False,
+    every_row: bool = False,
+    named: Sequence[str] = (),
 ) -> Source | None:
+    """Of a fitted model's source, only its own columns and the `named` ones are read."""
     if type(X) is np.ndarray:
         return None
-    columns = None if is_fit else shell.names(estimator)
+    if (columns := None if is_fit else shell.names(estimator)) is not None:
+        columns = list(dict.fromkeys([*columns, *named]))
     return as_source(
         X,
         weights,
@@ -44,28 +52,85 @@ def to_fit(estimator: Any, X: Any, weights: Any, takes_sparse: bool = True) -> t
     return source_of(estimator, X, weights, is_fit=True) or X, weights
 
 
-def by_chunk(shape: Callable[[Any], Shape], on_device: str | None = None) -> Callable[[F], F]:
+def by_chunk(shape: Callable[..., Shape], on_device: str | None = None) -> Callable[[F], F]:
     """Let a method that answers for each row take a source. For a tensor it first asks the
     estimator's `_on_device` for that answer."""
 
     def decorate(method: F) -> F:
+        signature = inspect.signature(method)
+
         @wraps(method)
-        def call(self: Any, X: Any) -> Any:
-            if (source := source_of(self, X, every_row=True)) is None:
-                return method(self, X)
+        def call(self: Any, X: Any, *args: Any, **beside: Any) -> Any:
+            if type(X) is np.ndarray:
+                return method(self, X, *args, **beside)
+            given = signature.bind(self, X, *args, **beside)
+            given.apply_defaults()
+            beside = {name: x for name, x in given.arguments.items() if name not in ("self", "X")}
+            if (source := source_with(self, X, None, beside, every_row=True)) is None:
+                return method(self, X, **beside)
             check_is_fitted(self)
             if (
                 on_device
                 and source.tensors
+                and not any(value is not None for value in beside.values())
                 and (found := self._on_device(source.tensors[0], on_device)) is not None
             ):
                 return found
             # Answers come later, by when the estimator may have been fitted again.
-            return source.answers(partial(_ask, portable(self), method.__name__), shape(self))
+            ask = partial(_ask, portable(self), method.__name__, beside_each(beside))
+            return source.answers(ask, shape(self, beside["q"]) if "q" in beside else shape(self))
 
         return cast(F, call)
 
     return decorate
+
+
+class Paired(NamedTuple):
+    """A chunk, and the same rows of the arguments that came with its source."""
+
+    X: Any
+    beside: Mapping[str, Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.X)
+
+
+def source_with(
+    estimator: Any, X: Any, weights: Any, beside: Mapping[str, Any], every_row: bool = False
+) -> Source | None:
+    """For a method with more arguments than X. Those that have rows make its chunks `Paired`."""
+    needed = estimator._beside() if beside else {}
+    named = [
+        name
+        for role, own in needed.items()
+        if role in beside and beside[role] is None
+        for name in own.names
+    ]
+    for value in beside.values():
+        named += [value] if isinstance(value, str) else value if _is_list_of_names(value) else []
+    source = source_of(estimator, X, weights, every_row=every_row, named=named)
+    others = {role: x for role, x in beside.items() if role not in beside_each(beside)}
+    return source.paired(others, Paired) if source and others else source
+
+
+def beside_each(beside: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that are the same for every chunk."""
+    return {
+        role: x
+        for role, x in beside.items()
+        if role == "q" or x is None or np.isscalar(x) or _is_list_of_names(x)
+    }
+
+
+def unpaired(data: Any, common: Mapping[str, Any]) -> Paired:
+    X, own = data if isinstance(data, Paired) else (data, {})
+    return Paired(X, {**common, **own})
+
+
+def _is_list_of_names(value: Any) -> bool:
+    is_text = isinstance(value, list) and all(isinstance(name, str) for name in value)
+    return is_text and len(set(value)) == len(value)
 
 
 def portable(estimator: Any) -> Any:
@@ -93,5 +158,6 @@ def check_same_size(name: str, asked: Any, fitted: int) -> None:
         )
 
 
-def _ask(estimator: Any, method: str, X: Any) -> Any:
-    return getattr(estimator, method)(X)
+def _ask(estimator: Any, method: str, common: Mapping[str, Any], data: Any) -> Any:
+    X, beside = unpaired(data, common)
+    return getattr(estimator, method)(X, **beside)

@@ -6,7 +6,7 @@ from dualflat.families.custom import CustomFamily
 from dualflat.families.directions import VonMises, VonMisesFisher
 from dualflat.families.dirichlet import Beta, Dirichlet
 from dualflat.families.distribution import Distribution
-from dualflat.families.exponentials import Exponential, Laplace, Pareto, Rayleigh, Weibull
+from dualflat.families.exponentials import Exponential, Laplace, Pareto, Rayleigh
 from dualflat.families.family import Family, Parameter
 from dualflat.families.fixed_covariance import FixedCovarianceGaussian
 from dualflat.families.gammas import Gamma, InverseGamma, Nakagami
@@ -20,6 +20,8 @@ from dualflat.families.product import Product
 from dualflat.families.registry import register
 from dualflat.families.scatter import Wishart, ZeroMeanGaussian
 from dualflat.families.student import StudentT
+from dualflat.families.weibull import Weibull
+from dualflat.families.zeros import Hurdle, ZeroInflated
 from dualflat.numeric import domains
 
 __all__ = [
@@ -36,6 +38,7 @@ __all__ = [
     "Gamma",
     "Gaussian",
     "Geometric",
+    "Hurdle",
     "Independent",
     "InverseGamma",
     "InverseGaussian",
@@ -55,6 +58,7 @@ __all__ = [
     "VonMisesFisher",
     "Weibull",
     "Wishart",
+    "ZeroInflated",
     "ZeroMeanGaussian",
     "domains",
     "register",

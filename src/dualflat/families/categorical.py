@@ -9,6 +9,7 @@ import numpy as np
 from dualflat.engine.rows import Rows
 from dualflat.families.counts import LEAST_COUNT
 from dualflat.families.family import Family, Params, Size
+from dualflat.families.probability import log_of
 from dualflat.families.registry import register
 from dualflat.families.simplex import Simplex
 from dualflat.numeric import checks
@@ -45,6 +46,10 @@ class Categorical(Simplex):
         shape = np.broadcast_shapes(codes.shape, p.shape[:-1])
         table = np.broadcast_to(log_p, shape + p.shape[-1:])
         return np.take_along_axis(table, np.broadcast_to(codes, shape)[..., None], -1)[..., 0]
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        p = params[0]
+        return log_of(np.vecdot(p, (np.arange(p.shape[-1]) > x[..., None]) == is_upper))
 
     def sample(self, rng: np.random.Generator, size: Size, p: Array, log_p: Array) -> Array:
         edges, u = p.cumsum(axis=-1), rng.random(size)

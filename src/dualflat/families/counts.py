@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import entr, expit, i0e, log_expit
+from scipy.special import betainc, entr, expit, gammainc, gammaincc, i0e, log_expit
 
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
+from dualflat.families.probability import log_of
 from dualflat.families.registry import register
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, stack
@@ -62,6 +63,9 @@ class Poisson(Family):
             if faint.any()
             else result
         )
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        return log_of((gammainc if is_upper else gammaincc)(x + 1, params[0]))
 
     def sample(self, rng: np.random.Generator, size: Size, rate: Array, log_rate: Array) -> Array:
         return rng.poisson(rate, size)
@@ -144,6 +148,10 @@ class Binomial(Family):
         if not faint.any():
             return result
         return np.where(faint, self.carrier(x) + (x - self.trials * (logit > 0)) * logit, result)
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        (p, not_p, _), rest = params, self.trials - x
+        return log_of(betainc(x + 1, rest, p) if is_upper else betainc(rest, x + 1, not_p))
 
     def sample(self, rng: np.random.Generator, size: Size, p: Array, *_: Array) -> Array:
         return rng.binomial(self.trials, p, size)

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import digamma, gammaln, log_expit
+from scipy.special import betainc, betaincc, digamma, gammaln, log_expit
 
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.gammas import log_gamma_draws
+from dualflat.families.probability import log_of
 from dualflat.families.registry import register
 from dualflat.families.scale import least_relative_variance
 from dualflat.numeric.arrays import Array, log, namespace, stack, unstack
@@ -145,6 +146,9 @@ class Beta(Dirichlet):
         (a,) = params
         parts = a * exp_excess(log_expit(stack(u, -u)) - np.log(a / _total(a))) + gamma_excess(a)
         return gamma_excess(a.sum(axis=-1)) - parts.sum(axis=-1)
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        return log_of((betaincc if is_upper else betainc)(*unstack(params[0]), x))
 
     def sample(self, rng: np.random.Generator, size: Size, both: Array) -> Array:
         return np.clip(rng.beta(both[..., 0], both[..., 1], size), _LEAST, BELOW_ONE)

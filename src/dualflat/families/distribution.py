@@ -12,7 +12,7 @@ from scipy import sparse
 
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
-from dualflat.families import entropies, information
+from dualflat.families import entropies, information, probability
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, compact, read_only
 
@@ -160,6 +160,24 @@ class Distribution:
     def pdf(self, x: ArrayLike) -> Array:
         """The density, or for counts the probability."""
         return np.exp(self.logpdf(x))
+
+    def log_probability(self, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf) -> Array:
+        """log P(lower ≤ x ≤ upper) for a scalar family, accurate far into either tail.
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> families.Normal().at(mean=0, sd=1).log_probability(lower=30).round(4)
+        np.float64(-454.3212)
+        """
+        if self.event_shape:
+            raise ValueError(f"log_probability needs a family of one number, not {self.family!r}")
+        ends = checks.as_floats(lower, "lower"), checks.as_floats(upper, "upper")
+        if (ends[0] > ends[1]).any():
+            raise ValueError("lower must not be above upper")
+        first, last = (np.atleast_1d(x) for x in np.broadcast_arrays(*ends))
+        shape = np.broadcast_shapes(*(x.shape for x in ends), self.shape)
+        return probability.log_probability(self, first, last).reshape(shape)[()]
 
     def sample(self, n: int | None = None, random_state: Seed = None) -> Array:
         """Draws of shape `(n, *shape, *event_shape)`; with no `n`, one draw from each member."""

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import gamma, gammaln
 
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
@@ -18,6 +17,11 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, log, namespace
 from dualflat.numeric.domains import NON_NEGATIVE, POSITIVE, Domain
 from dualflat.numeric.ratios import exp_excess, log_ratio
+
+
+def hazard_tail(hazard: Array, is_upper: bool) -> Array:
+    """`Family.log_tail`, from the cumulative hazard −log P(X > x)."""
+    return -hazard if is_upper else np.log(-np.expm1(-hazard))
 
 
 class ExponentialStatistic(Family):
@@ -59,6 +63,9 @@ class ExponentialStatistic(Family):
         )
         return score + self.carrier(x) if self.has_carrier else score
 
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        return hazard_tail(self.statistic(x) / self.expectation(*params), is_upper)
+
     def kl(self, p: Distribution, q: Distribution) -> Array:
         return exp_excess(self.exponent * log_ratio(*p.values, *q.values))
 
@@ -99,58 +106,6 @@ class Exponential(ExponentialStatistic):
 
     def log_power_integral(self, p: Distribution, s: float) -> Array:
         return (s - 1) * np.log(p.values[0]) - np.log(s)
-
-
-@register({"shape": 1.5})
-@dataclass(frozen=True)
-class Weibull(ExponentialStatistic):
-    """p(x) = (c/λ) (x/λ)^(c−1) exp(−(x/λ)^c), with fixed shape c and scale λ"""
-
-    shape: float
-
-    parameters = {"scale": Parameter(POSITIVE)}
-    support = POSITIVE
-
-    def __post_init__(self) -> None:
-        checks.check_number(self.shape, "shape", 0, exclusive=True)
-
-    @property
-    def exponent(self) -> float:
-        return self.shape
-
-    def statistic(self, x: Array) -> Array:
-        return x**self.shape
-
-    def carrier(self, x: Array) -> Array:
-        return float(np.log(self.shape)) + (self.shape - 1) * log(x)
-
-    def log_density(self, x: Array, scale: Array) -> Array:
-        z = np.log(x / scale)  # x^c alone would overflow for a large shape
-        return np.log(self.shape / scale) + (self.shape - 1) * z - np.exp(self.shape * z)
-
-    def log_density_on_line(self, u: Array, *params: Any) -> Array:
-        z = self.shape * (u - np.log(params[0]))
-        return np.log(self.shape) + z - np.exp(z)
-
-    def likeliest(self, x: Array) -> Params:
-        top = x.max()  # x^c alone would overflow for a large shape
-        return (top * self.statistic(x / top).mean() ** (1 / self.shape),)
-
-    def sample(self, rng: np.random.Generator, size: Size, scale: Array) -> Array:
-        return scale * rng.standard_exponential(size) ** (1 / self.shape)
-
-    def mean(self, scale: Array) -> Array:
-        return scale * gamma(1 + 1 / self.shape)
-
-    def variance(self, scale: Array) -> Array:
-        excess = gammaln(1 + 2 / self.shape) - 2 * gammaln(1 + 1 / self.shape)
-        return self.mean(scale) ** 2 * np.expm1(excess)
-
-    def entropy(self, p: Distribution) -> Array:
-        return power_gamma_entropy(1.0, self.shape * np.log(p.values[0]), self.shape)
-
-    def log_power_integral(self, p: Distribution, s: float) -> Array:
-        return power_gamma_integral(1.0, self.shape * np.log(p.values[0]), self.shape, s)
 
 
 @register()
@@ -197,6 +152,10 @@ class Laplace(ExponentialStatistic):
 
     def statistic(self, x: Array) -> Array:
         return abs(x - self.centre)
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        beyond = -self.statistic(x) / params[0] - np.log(2)
+        return np.where((x > self.centre) == is_upper, beyond, np.log1p(-np.exp(beyond)))
 
     def sample(self, rng: np.random.Generator, size: Size, scale: Array) -> Array:
         return rng.laplace(self.centre, scale, size)

@@ -4,14 +4,14 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
-from dualflat.families import integration
+from dualflat.families import integration, probability
 from dualflat.families.distribution import Distribution
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, namespace
@@ -162,6 +162,12 @@ class Family(ABC):
         variance = self.variance(*params)
         return variance[..., None] * np.eye(variance.shape[-1]) if self.event_ndim else variance
 
+    def log_tail(self, x: Array, is_upper: bool, *params: Any) -> Array:
+        """log P(X ≤ x) for a scalar family, or if `is_upper` log P(X > x). With no closed form it
+        is summed or integrated. x is inside `interval`, and whole if the support is."""
+        members = Distribution(self, params[: len(self.parameters)])
+        return probability.tabulated_tail(members, x, is_upper)
+
     # Information
 
     @abstractmethod
@@ -226,6 +232,9 @@ class Family(ABC):
     def is_exponential(self) -> bool:
         """Whether this is a true exponential family, as the closed forms assume."""
         return True
+
+    def _has_no_closed_form(self, *_: Any, **__: Any) -> NoReturn:
+        raise ValueError(f"{self.name} is no exponential family, so this has no closed form for it")
 
     @property
     def has_exact_kl(self) -> bool:

@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import gammaln, poch
+from scipy.special import gammainc, gammaincc, gammaln, poch
 
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
+from dualflat.families.probability import log_of
 from dualflat.families.registry import register
 from dualflat.families.scale import least_relative_variance
 from dualflat.numeric.arrays import Array, log, matrix, stack, unstack
@@ -28,14 +29,14 @@ def log_gamma_draws(rng: np.random.Generator, a: Array, size: Size) -> Array:
     return np.log(rng.standard_gamma(a + 1, size)) - rng.standard_exponential(size) / a
 
 
-def power_gamma_entropy(a: Array | float, log_mean: Array, c: float) -> Array:
+def power_gamma_entropy(a: Array | float, log_mean: Array, c: Any) -> Array:
     """The entropy of x, where x^c is gamma with shape a."""
     return (
         gamma_excess(np.asarray(a)) + (a - 1 / c) * digamma_gap(a) + log_mean / c - np.log(abs(c))
     )
 
 
-def power_gamma_integral(a: Array | float, log_mean: Array, c: float, s: float) -> Array:
+def power_gamma_integral(a: Array | float, log_mean: Array, c: Any, s: float) -> Array:
     """log ∫ pˢ for the same x."""
     shift = (1 - s) / c
     exists = s * a + shift > 0
@@ -89,6 +90,11 @@ class PowerGamma(Family):
     def log_density_on_line(self, u: Array, *params: Array) -> Array:
         a, z = params[0], self.c * u - np.log(self.mean_of_power(*params))
         return np.log(abs(self.c)) - gamma_excess(a) - a * exp_excess(z)
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        a = params[0]
+        tail = gammaincc if is_upper == (self.c > 0) else gammainc
+        return log_of(tail(a, a * self._power(x) / self.mean_of_power(*params)))
 
     def sample(self, rng: np.random.Generator, size: Size, a: Array, second: Array) -> Array:
         y = rng.standard_gamma(a, size) * (self.mean_of_power(a, second) / a)

@@ -126,6 +126,11 @@ def line_cuts(p: Distribution) -> Array:
         return cuts_of(_on_line(p), 60)
 
 
+def subdivided(cuts: Array) -> Array:
+    """With each gap in 16 equal parts."""
+    return np.interp(np.arange(16 * len(cuts) - 15) / 16, np.arange(len(cuts)), cuts)
+
+
 def to_line(x: Array, low: float, high: float) -> Array:
     """The inverse of `from_line`; not finite outside the interval."""
     with np.errstate(all="ignore"):

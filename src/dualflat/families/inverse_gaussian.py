@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import exp1, kve
+from scipy.special import erfcx, exp1, kve, log_ndtr
 
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
@@ -48,6 +48,15 @@ class InverseGaussian(Family):
 
     def log_density(self, x: Array, mu: Array, shape: Array) -> Array:
         return 0.5 * np.log(shape) - 0.5 * shape * ((x - mu) / mu) ** 2 / x + self.carrier(x)
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        mu, shape = params
+        root, sign = np.sqrt(shape / x), -1 if is_upper else 1
+        z = root * (x / mu - 1)
+        main = log_ndtr(sign * z)
+        # The second term, e^(2λ/μ) Φ(−√(λ/x) (x/μ + 1)), in a form that does not overflow.
+        second = np.log(erfcx(root * (x / mu + 1) / np.sqrt(2)) / 2) - z * z / 2
+        return np.fmax(main + np.log1p(sign * np.exp(second - main)), -np.inf)
 
     def sample(self, rng: np.random.Generator, size: Size, mu: Array, shape: Array) -> Array:
         # Michael, Schucany and Haas's method. NumPy's form of the root cancels, down to 0.

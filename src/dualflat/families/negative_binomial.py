@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import entr, gammaln
+from scipy.special import betainc, entr, gammaln
 
 from dualflat.families import integration
 from dualflat.families.counts import LEAST_COUNT
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
+from dualflat.families.probability import log_of
 from dualflat.families.registry import register
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
@@ -85,6 +86,10 @@ class NegativeBinomial(Family):
         if self.size == 1:
             return np.log(p) + np.where(x > 0, x * self.natural(r, p, not_p), 0)
         return log_binomial(r, x, p, not_p) - np.log1p(x / r)
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        r, p, not_p = params
+        return log_of(betainc(x + 1, r, not_p) if is_upper else betainc(r, x + 1, p))
 
     def sample(self, rng: np.random.Generator, size: Size, r: Array, p: Array, _: Array) -> Array:
         return np.asarray(

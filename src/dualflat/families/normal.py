@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
@@ -44,6 +45,10 @@ class Normal(Family):
 
     def log_density(self, x: Array, mean: Array, sd: Array) -> Array:
         return -0.5 * ((x - mean) / sd) ** 2 - (np.log(sd) + HALF_LOG_TWO_PI)
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        mean, sd = params
+        return log_ndtr((mean - x if is_upper else x - mean) / sd)
 
     def sample(self, rng: np.random.Generator, size: Size, mean: Array, sd: Array) -> Array:
         return mean + sd * rng.standard_normal(size)
@@ -99,6 +104,9 @@ class LogNormal(Normal):
 
     def log_density_on_line(self, u: Array, *params: Array) -> Array:
         return super().log_density(u, *params)
+
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        return super().log_tail(np.log(x), is_upper, *params)
 
     def sample(self, rng: np.random.Generator, size: Size, mu: Array, sigma: Array) -> Array:
         return np.exp(super().sample(rng, size, mu, sigma))

@@ -33,7 +33,7 @@ _TO: dict[str, Callable[..., Any]] = {
     "rayleigh": lambda _, scale: stats.rayleigh(scale=scale),
     "von_mises": lambda _, angle, kappa: stats.vonmises(kappa, loc=angle),
     "von_mises_fisher": lambda _, mu, kappa: stats.vonmises_fisher(mu, float(kappa)),
-    "weibull": lambda family, scale: stats.weibull_min(family.shape, scale=scale),
+    "weibull": lambda family, *v: stats.weibull_min(family.shape or v[0], scale=v[-1]),
     "wishart": lambda family, scale: stats.wishart(family.df, scale),
 }
 
@@ -62,7 +62,9 @@ _FROM: dict[str, Callable[..., Distribution]] = {
         mean=loc[..., None], scale=scale**2, df=df
     ),
     "vonmises": lambda kappa, loc: f.VonMises().at(angle=loc, concentration=kappa),
-    "weibull_min": lambda c, scale: f.Weibull(_fixed(c)).at(scale=scale),
+    "weibull_min": lambda c, scale: (
+        f.Weibull().at(shape=c, scale=scale) if np.ptp(c) else f.Weibull(_fixed(c)).at(scale=scale)
+    ),
 }
 
 _FROM_MULTIVARIATE: dict[str, Callable[[Any], Distribution]] = {

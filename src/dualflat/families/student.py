@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
+from scipy.special import stdtr
 
 from dualflat.families import integration
 from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.forms import BASIC_FORMS
 from dualflat.families.gaussian import UNSAID_FULL, Gaussian
+from dualflat.families.probability import log_of
 from dualflat.families.registry import register
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
@@ -83,6 +85,12 @@ class StudentT(Family):
         cores = Distribution(self.gaussian, p.values[: len(self.gaussian.parameters)])
         return cores, np.full(p.shape, float(self.df)) if self.df else p.values[-1]
 
+    def log_tail(self, x: Array, is_upper: bool, *params: Any) -> Array:
+        """For one column."""
+        cores, df = params
+        z = (x - cores.mean()[..., 0]) / np.sqrt(cores.var()[..., 0])
+        return log_of(stdtr(df, -z if is_upper else z))
+
     def checked(self, values: Params) -> tuple[Family, Params]:
         if not self.gaussian.is_low_rank:
             return super().checked(values)
@@ -141,11 +149,8 @@ class StudentT(Family):
     def _log_peak(self, cores: Distribution, df: Array) -> Array:
         return self.gaussian.log_peak(cores) + log_peak_ratio(df, cores.event_shape[0])
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise ValueError("student_t is no exponential family, so this has no closed form for it")
-
-    statistic = log_normalizer = natural = expectation = fisher = _refuse
-    params_from_natural = params_from_expectation = _refuse
+    statistic = log_normalizer = natural = expectation = fisher = Family._has_no_closed_form
+    params_from_natural = params_from_expectation = Family._has_no_closed_form
 
 
 def log_peak_ratio(df: Array, d: Array | int) -> Array:

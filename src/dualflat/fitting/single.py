@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from dualflat.data.intervals import Intervals
 from dualflat.emissions.dispatch import emission_for
-from dualflat.emissions.observations import family_and_rows
+from dualflat.emissions.observations import as_rows, family_and_rows
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
@@ -34,15 +35,18 @@ def fit_member(
         checks.check_number(prior_weight, "prior_weight", 0)
         if not isinstance(prior, Distribution) or prior.shape or not family.is_like(prior.family):
             raise ValueError(f"prior must be a single member of {family!r}, not {prior!r}")
-    table = family.as_table(x) if np.ndim(x) > 1 else checks.as_column(x, "x")
+    if isinstance(x, Intervals):
+        rows = as_rows(family, x)
+    else:
+        rows = Rows(family.as_table(x) if np.ndim(x) > 1 else checks.as_column(x, "x"))
     family = family if prior is None or family.event_ndim else prior.family
-    family, rows = family_and_rows(family, Rows(table), weights, "x", x)
+    family, rows = family_and_rows(family, rows, weights, "x", x)
     family = with_rank(family, None, rows, 1, _step, np.random.default_rng(0))
     emission = emission_for(family, rows)
     emission.check(1)
     summary = emission.pooled
     if prior is not None:
-        if emission.is_iterative:
+        if emission.is_iterative or not family.is_exponential:
             raise ValueError(f"{family!r} has no conjugate prior")
         if math.prod(prior.event_shape) != rows.columns:
             raise ValueError(

@@ -39,7 +39,7 @@ class MixtureStream(Stream[Mixture]):
         if not first.emission.has_fixed_width:
             raise ValueError(
                 f"{first.emission.family!r} has no summary of fixed size, which partial_fit needs; "
-                f"fix its size parameter, or give all the chunks to fit"
+                f"fix its size parameter or shape, or give all the chunks to fit"
             )
         wanted = _ROWS_A_PARAMETER * first.k * first.emission.lift(1).width
         super().__init__(
@@ -105,7 +105,7 @@ class MixtureStream(Stream[Mixture]):
     def adopt(self, sample: Rows, weight: float = 0.0) -> Rows:
         family = self._em.emission.family
         rows = replace(
-            observations.as_rows(family, observations.of_table(family, sample.table)),
+            observations.as_rows(family, observations.as_given(family, sample)),
             weights=sample.weights,
         )
         size = weight or self.weight or rows.size

@@ -2,17 +2,21 @@
 
 import numpy as np
 
+from dualflat.engine.censored import truncated_moments
 from dualflat.engine.missing import conditional_moments
 from dualflat.engine.rows import Rows
 from dualflat.families import Categorical, Distribution, Gaussian, VonMises
+from dualflat.families.probability import truncated_mean
 from dualflat.families.product import block_members, blocks
 from dualflat.families.student import cores_of
 from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.linalg import inverse
 
 
 def impute(mixture: Mixture, rows: Rows, logged: Array | bool = False) -> Array:
-    """The rows, with each NaN's conditional mean: rounded for a count, and the mode for a category.
+    """The rows, with the conditional mean of each missing or censored value: rounded for a count,
+    and the mode for a category.
 
     Where a Gaussian column is `logged`, it is the logarithm of the mean of its exponential.
     """
@@ -20,32 +24,53 @@ def impute(mixture: Mixture, rows: Rows, logged: Array | bool = False) -> Array:
     which, mixture = np.flatnonzero(np.isnan(result).any(axis=1)), mixture.without_zeros()
     if not len(which):
         return result
+    bounds = (
+        np.full((len(which), rows.columns, 2), np.nan)
+        if rows.bounds is None
+        else rows.bounds[which]
+    )
     shares, x = scorer(mixture).posteriors(rows)[which], result[which]
     logged, found = np.broadcast_to(logged, rows.columns), np.empty(x.shape)
     places = [columns for _, columns in blocks(mixture.family, rows.columns)]
     for p, columns in zip(block_members(mixture.components), places, strict=True):
-        found[:, columns] = _expected(cores_of(p), shares, x[:, columns], logged[columns])
-    result[which] = np.where(np.isnan(x), found, x)
+        own = x[:, columns], bounds[:, columns], logged[columns]
+        found[:, columns] = _expected(cores_of(p), shares, *own)
+    result[which] = np.where(
+        np.isnan(x), np.fmin(np.fmax(found, bounds[..., 0]), bounds[..., 1]), x
+    )
     return result
 
 
-def _expected(p: Distribution, shares: Array, x: Array, logged: Array) -> Array:
-    k, d = len(p), x.shape[1]
+def _expected(p: Distribution, shares: Array, x: Array, bounds: Array, logged: Array) -> Array:
+    k, d, is_censored = len(p), x.shape[1], ~np.isnan(bounds[..., 0])
     if isinstance(p.family.factor, Categorical):
-        return np.tensordot(shares, p.params["p"].reshape(k, d, -1), 1).argmax(axis=2)
+        chances = p.params["p"].reshape(k, d, -1)
+        if not is_censored.any():
+            return np.tensordot(shares, chances, 1).argmax(axis=2)
+        codes = np.arange(chances.shape[2])
+        is_allowed = ~((codes < bounds[..., :1]) | (codes > bounds[..., 1:]))
+        totals = np.maximum(np.einsum("ncl,kcl->nkc", is_allowed, chances), 1e-300)
+        return (np.einsum("nkc,kcl->ncl", shares[..., None] / totals, chances) * is_allowed).argmax(
+            2
+        )
     if isinstance(p.family.factor, VonMises):  # the mean of angles is that of their vectors
         resultants = p.family.from_expectation(shares @ p.expectation)
         return resultants.mean().reshape(-1, d)
     if not isinstance(p.family, Gaussian):
         means = shares @ p.mean().reshape(k, d)
+        for c in np.flatnonzero(is_censored.any(axis=0)):
+            own, members = is_censored[:, c], p.family.split(p)[c] if p.event_shape else p
+            each = [truncated_mean(member, *bounds[own, c].T) for member in members]
+            means[own, c] = np.vecdot(shares[own], np.transpose(each))
         return means.round() if p.family.support.whole and not p.family.factor.event_ndim else means
     plain, logs = np.zeros(x.shape), np.full(x.shape, -np.inf)
     for member, share in zip(p, shares.T[..., None], strict=True):
-        mean, variance = (
-            conditional_moments(x, member.mean(), p.family.structure.inverse(member.cov()))
-            if p.family.structure.ndim == 2
-            else (member.mean(), member.var())
-        )
+        if is_censored.any():
+            mean, variance = truncated_moments(x, bounds, member.mean(), inverse(member.cov()))
+        elif p.family.structure.ndim == 2:
+            mean, variance = conditional_moments(x, member.mean(), inverse(member.cov()))
+        else:
+            mean, variance = member.mean(), member.var()
         plain += share * mean
         logs = np.logaddexp(logs, np.log(share + 1e-300) + mean + variance / 2)
     return np.where(logged, logs, plain)

@@ -8,13 +8,11 @@ import numpy as np
 from dualflat.engine.rows import Rows
 from dualflat.engine.sampling import even_positions
 from dualflat.engine.threads import gather
-from dualflat.families import Distribution, StudentT, VonMises, integration
+from dualflat.families import Distribution, Family, StudentT, integration, probability
 from dualflat.families.gaussian_forms import as_full, is_gaussian
-from dualflat.families.student import cores_of
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.quadrature import gauss_rule
 from dualflat.numeric.roots import roots
 
 _DEVIATIONS = np.array([-12, -8, -4, -2, -1, 0, 1, 2, 4, 8, 12])
@@ -32,8 +30,7 @@ def as_scalar(m: Mixture) -> Mixture | None:
 
 
 def fine_cuts(m: Mixture) -> Array:
-    u = cuts(m)
-    return np.interp(np.arange(16 * len(u) - 15) / 16, np.arange(len(u)), u)
+    return integration.subdivided(cuts(m))
 
 
 def cuts(m: Mixture) -> Array:
@@ -93,10 +90,37 @@ def cdf(m: Mixture, x: Any) -> Array:
 
 
 def quantile(m: Mixture, q: Any) -> Array:
-    """The least x with F(x) ≥ q, by bisection on the bits of x."""
+    tails = _tails(m, "quantile")
+
+    def masses(x: Array, _: Array, upper: bool) -> Array:
+        points, same = np.unique(x, return_inverse=True)
+        return tails(points, upper)[same]
+
+    return _inverted(masses, (as_scalar(m) or m).family, as_levels(q))
+
+
+def each_quantile(weights: Array, members: Distribution, q: float) -> Array:
+    """Of many mixtures of one variable at once, whose weights and members are (mixtures, k)."""
+
+    def masses(x: Array, which: Array, upper: bool) -> Array:
+        logs = probability.log_tail(members[which], x[:, None], upper)
+        return np.vecdot(np.exp(logs), weights[which])
+
+    return _inverted(masses, members.family, np.full(len(weights), q))
+
+
+def as_levels(q: Any) -> Array:
     levels = checks.as_floats(q, "q")
     checks.check_values(levels, domains.PROBABILITY, 0, "quantile", "q")
-    tails, family, q = _tails(m, "quantile"), (as_scalar(m) or m).family, levels.ravel()
+    return levels
+
+
+def _inverted(
+    masses: Callable[[Array, Array, bool], Array], family: Family, levels: Array
+) -> Array:
+    """The least x with F(x) ≥ q, by bisection on the bits of x. `masses(x, which, upper)` gives the
+    tail for each of some levels."""
+    q = levels.ravel()
     ends = np.array(family.interval, dtype=float)
     low, high = (np.full(len(q), _ordered(end.view(np.int64))) for end in ends)
     low -= family.support.whole
@@ -107,8 +131,7 @@ def quantile(m: Mixture, q: Any) -> Array:
         result, level = np.empty(len(x)), q[which]
         for upper, sign, mass in ((False, 1, level), (True, -1, 1 - level)):
             own = (level > 0.5) == upper
-            points, same = np.unique(x[own], return_inverse=True)
-            result[own] = sign * (tails(points, upper)[same] - mass[own])
+            result[own] = sign * (masses(x[own], which[own], upper) - mass[own])
             result[own] += 1e-14 * is_whole * mass[own]
         return result
 
@@ -140,60 +163,12 @@ def _tails(m: Mixture, job: str) -> Callable[[Array, bool], Array]:
             f"{job} needs one column, and this mixture has {m.n_columns}; take a marginal"
         )
     p, weights = scalar.components, scalar.weights
-    if isinstance(p.family, VonMises):  # SciPy's counts whole turns
-        return _tabulated(scalar)
-    try:
-        frozen = _scalar_student(p) if is_student else p.to_scipy()
-    except ValueError:
-        return _tabulated(scalar)
 
     def tails(x: Array, upper: bool) -> Array:
-        function, flat = frozen.sf if upper else frozen.cdf, x.reshape(-1, 1)
-        # SciPy's count formulas can fail or stall far past any mass.
-        flat = np.minimum(flat, 1e18) if p.family.support.whole else flat
-        with np.errstate(all="ignore"):
-            parts = [
-                function(part) @ weights
-                for part in np.array_split(flat, 1 + x.size * len(p) // (1 << 18))
-            ]
-        return np.minimum(np.concatenate(parts), 1).reshape(x.shape)
-
-    return tails
-
-
-def _scalar_student(p: Distribution) -> Any:
-    from scipy import stats
-
-    return stats.t(p.arguments[1], p.mean()[:, 0], np.sqrt(cores_of(p).var()[:, 0]))
-
-
-def _tabulated(m: Mixture) -> Callable[[Array, bool], Array]:
-    """For a family that SciPy lacks: sums of probabilities, or of small panels."""
-    nodes, weights = gauss_rule(12)
-
-    def panels(low: Array, high: Array) -> Array:
-        u = low[:, None] + np.outer(high - low, nodes)
-        return np.exp(log_density(m, u.ravel())).reshape(u.shape) @ weights * (high - low)
-
-    if m.family.support.whole:
-        if (edges := counts(m)) is None:
-            raise ValueError(f"this mixture spreads over more than {_MOST_COUNTS:,} values")
-        masses = m.pdf(edges)
-    else:
-        edges = fine_cuts(m)
-        masses = np.append(0, panels(edges[:-1], edges[1:]))
-    below = np.append(0, masses.cumsum())
-
-    def tails(x: Array, upper: bool) -> Array:
-        u = x.ravel()
-        if m.family.support.whole:
-            mass = below[edges.searchsorted(u, side="right")]
-        else:
-            u = integration.to_line(u.clip(*m.family.interval), *m.family.interval).clip(
-                edges[0], edges[-1]
-            )
-            at = edges.searchsorted(u, side="right")
-            mass = below[at] + panels(edges[at - 1], u)
-        return (below[-1] - mass if upper else mass).reshape(x.shape).clip(0, below[-1]) / below[-1]
+        parts = np.array_split(x.reshape(-1, 1), 1 + x.size * len(p) // (1 << 18))
+        masses = np.concatenate(
+            [np.exp(probability.log_tail(p, part, upper)) @ weights for part in parts]
+        )
+        return np.minimum(masses, 1).reshape(x.shape)
 
     return tails

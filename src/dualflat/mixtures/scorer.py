@@ -86,7 +86,9 @@ class MixtureScorer:
     def form_for(self, rows: Rows) -> Form:
         if not rows.has_missing:
             return self.form
-        return self._scoring.marginal_form(self._components, self.log_weights)
+        return self._scoring.censored_form(
+            self._components, self.log_weights, rows.censored_columns
+        )
 
     @property
     def _parts(self) -> list["MixtureScorer"]:
@@ -105,25 +107,25 @@ class MixtureScorer:
 
     def as_rows(self, X: Any) -> tuple[Rows, tuple[int, ...]]:
         """The rows of X, and the shape that a result per row should have."""
-        d, actual = self.n_columns, None
+        d = self.n_columns
         if self.family.event_ndim == 2:
-            table = self.family.as_table(X, "X")
+            rows = Rows(self.family.as_table(X, "X"))
             shape = (
                 np.shape(X)[:-2]
                 if np.shape(X)[-2:] == self._components.event_shape
-                else table.shape[:1]
+                else (len(rows),)
             )
         elif sparse.issparse(X) or np.ndim(X) == 2:
             rows = self.table_rows(X)
-            table, actual, shape = rows.table, rows.actual, (len(rows),)
+            shape = (len(rows),)
         else:
             x = checks.as_numbers(X, "X")
             has_column_axis = x.ndim > 0 and (d > 1 or (x.ndim > 1 and x.shape[-1] == 1))
             shape = x.shape[:-1] if has_column_axis else x.shape
-            table = checks.as_table(x.reshape(-1, x.shape[-1] if has_column_axis else 1))
-        if table.shape[1] != d:
-            raise ValueError(f"X has {table.shape[1]} column(s), but this mixture has {d}")
-        return Rows(table, actual=actual), shape
+            rows = Rows(checks.as_table(x.reshape(-1, x.shape[-1] if has_column_axis else 1)))
+        if rows.columns != d:
+            raise ValueError(f"X has {rows.columns} column(s), but this mixture has {d}")
+        return rows, shape
 
 
 def check_possible(log_densities: Array) -> None:

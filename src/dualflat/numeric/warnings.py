@@ -16,6 +16,10 @@ class CollapseWarning(UserWarning):
     """A fitted component has no rows, or no spread of its own in some direction."""
 
 
+class CoefficientWarning(UserWarning):
+    """The rows do not settle some coefficients, whose terms are collinear or separate the outcome."""
+
+
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn from the caller's line, so that Python's once-per-line filter hides no other fit."""
     warning = message if isinstance(message, Warning) else category(message)

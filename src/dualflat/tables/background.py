@@ -10,8 +10,10 @@ from dualflat.data.ranges import blurred_outwards
 from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows
 from dualflat.families import Family, Gaussian
+from dualflat.families.conditional import Gate
 from dualflat.families.product import blocks
 from dualflat.families.student import core_family
+from dualflat.families.zeros import WithZeros
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import kernel, reads, writes
 from dualflat.numeric.domains import Domain
@@ -33,8 +35,12 @@ class Background:
         """None where no value can be far out, or columns cannot be taken one at a time."""
         supports: list[Domain] = []
         for factor, columns in blocks(family, rows.columns):
+            if isinstance(factor, Gate):
+                continue
             if factor.factor.event_ndim and not isinstance(core_family(factor), Gaussian):
                 return None
+            if isinstance(factor.factor, WithZeros) and not factor.support.whole:
+                return None  # a density cannot be weighed against a point mass
             supports += [factor.support] * (columns.stop - columns.start)
         is_open = [_is_open(support) for support in supports]
         if rows.is_sparse or not any(is_open):
@@ -43,6 +49,8 @@ class Background:
             return None
         sample = rows.thinned(_ROWS)
         table, weights = sample.exact.block(), sample.frequencies()
+        if sample.bounds is not None:
+            table = np.where(np.isnan(sample.bounds[..., 0]), table, sample.table)
         centres, scales, frequencies = np.zeros(len(supports)), np.ones(len(supports)), []
         for c, support in enumerate(supports):
             counts, seen = None, ~np.isnan(table[:, c])
@@ -59,8 +67,33 @@ class Background:
             frequencies.append(None if counts is None else np.log(counts / counts.sum()))
         return cls(tuple(supports), centres, scales, tuple(frequencies))
 
-    def __call__(self, block: Array) -> Array:
-        """The log-density of what each row shows."""
+    def __call__(self, rows: Rows) -> Array:
+        """The log-density of what each exact row shows. Any covariates come last, and are left out."""
+        total = self._of_values(rows.block()[:, : len(self.supports)])
+        for c in np.flatnonzero(rows.censored_columns):
+            assert rows.bounds is not None
+            own = ~np.isnan(rows.bounds[:, c, 0])
+            total[own] += np.log(np.maximum(self._probabilities(c, *rows.bounds[own, c].T), 1e-300))
+        return total
+
+    def _probabilities(self, c: int, lower: Array, upper: Array) -> Array:
+        centre, logs = self.centres[c], self.frequencies[c]
+        if self.supports[c].whole:
+            ends = np.maximum([np.ceil(lower), np.floor(upper) + 1], 0)
+            if logs is None:
+                return np.subtract(*(centre + 1) / (ends + centre + 1))
+            below = np.append(0, np.exp(logs).cumsum())[np.minimum(ends, len(logs)).astype(np.intp)]
+            return below[1] - below[0]
+        with np.errstate(divide="ignore"):
+            ends = np.array([lower, upper])
+            z = (np.log(np.maximum(ends, 0)) if _is_logged(self.supports[c]) else ends) - centre
+        z /= self.scales[c]
+        from_centre = z.clip(-1, 1) + 0.1 * np.sign(z) * (
+            1 - 1 / (10 * np.maximum(np.abs(z), 1) - 9)
+        )
+        return (from_centre[1] - from_centre[0]) / 2.2
+
+    def _of_values(self, block: Array) -> Array:
         flat = np.array([_is_open(s) and not s.whole and not _is_logged(s) for s in self.supports])
         if not block.shape[1] == len(self.centres) == len(self.scales):
             raise ValueError(f"the background does not fit rows of {block.shape[1]} columns")
@@ -84,7 +117,9 @@ class Background:
         """The rows, with their farthest values imputed, so that no group starts on one."""
         table = without_extremes(whole := rows.block())
         if table is not whole:
-            table = np.where(list(map(_is_open, self.supports)), table, whole)
+            is_open = np.zeros(rows.columns, dtype=bool)
+            is_open[: len(self.supports)] = list(map(_is_open, self.supports))
+            table = np.where(is_open, table, whole)
         return replace(rows, table=table, actual=rows.exact.block())
 
 

@@ -12,6 +12,7 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
 MEASUREMENTS, COUNTS = ("gaussian", "log_gaussian"), ("poisson", "negative_binomial")
+ZEROS = "zeros"
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,36 @@ class Column:
     low: float = field(default=-math.inf, repr=False)  # round numbers that enclose its values
     high: float = field(default=math.inf, repr=False)
     whole: bool = field(default=False, repr=False)
+    has_zeros: bool = field(default=False, repr=False)  # which a column of its own then marks
+
+    @property
+    def marker(self) -> "Column":
+        """The column that says where this one is 0."""
+        return Column(self.name, ZEROS, "")
+
+    @property
+    def title(self) -> Any:
+        return level_title(self.name, 0.0) if self.family == ZEROS else self.name
 
     def encode(self, x: Array) -> Array:
         """From what the schema read, with NaN for a missing value or an unseen category."""
         if self.family == "categorical":
             return codes_among(self.levels, x) if self.whole else x
+        if self.family == ZEROS:
+            return np.where(np.isnan(x), x, x == 0)
         check_size(x, self.name)
+        x = np.where(x == 0, np.nan, x) if self.has_zeros else x
         if self.family == "log_gaussian":  # an impossible value must look unusual, unlike a gap
             return np.log(np.where(x <= 0, self.low / 1000, x))
         return np.where(x < 0, np.nan, x).round() if self.family in COUNTS else x
+
+    def encode_bounds(self, bounds: Array) -> Array:
+        if self.family in (ZEROS, "categorical"):
+            return np.full(bounds.shape, np.nan)
+        if self.family != "log_gaussian":
+            return bounds
+        with np.errstate(divide="ignore"):
+            return np.log(np.where(bounds <= 0, [0, self.low / 1000], bounds))
 
     def rounded(self, x: Array) -> Array:
         """Decoded values, to two digits more than the column's own rounding."""

@@ -1,42 +1,15 @@
 """How groups differ in a table's columns. `shares` are each row's weights in the groups."""
 
-from typing import Any
-
 import numpy as np
 
-from dualflat.data.schema import Values
 from dualflat.numeric.arrays import Array, standardised
-from dualflat.numeric.messages import InputError, Place
-from dualflat.tables.columns import Column
-from dualflat.tables.features import plain_columns, spread_out
-from dualflat.tables.summary import Estimate
-
-
-def described(others: Values, shares: Array) -> dict[Any, Estimate]:
-    """Each group's profile in other columns. Its standard errors take the groups as given."""
-    for field in others.schema.fields:
-        if not field.is_read or np.isnan(others[field.name]).all():
-            why = f" cannot be described: it is {field.reason or 'empty'}"
-            raise InputError(Place(None, column=field.name), why)
-    if len(others) != len(shares):
-        raise ValueError(f"X has {len(shares)} rows, and others has {len(others)}")
-    return {c.name: _estimate(c, spread_out(c, others), shares) for c in plain_columns(others)}
-
-
-def _estimate(column: Column, x: Array, shares: Array) -> Estimate:
-    counts, means, variances = _moments(x, shares)
-    with np.errstate(invalid="ignore"):
-        errors = np.sqrt(variances / counts)
-    return (
-        Estimate(means, errors, column.levels) if column.levels else Estimate(*means.T, *errors.T)
-    )
 
 
 def standings(x: Array, shares: Array) -> tuple[Array, Array, Array]:
     """Each group's means, those of the other rows, and their gap in standard deviations."""
-    own = _moments(x, shares)[1]
-    others = _moments(x, shares.sum(axis=1, keepdims=True) - shares)[1]
-    sd = np.sqrt(_moments(x, shares.sum(axis=1, keepdims=True))[2])
+    own = moments(x, shares)[1]
+    others = moments(x, shares.sum(axis=1, keepdims=True) - shares)[1]
+    sd = np.sqrt(moments(x, shares.sum(axis=1, keepdims=True))[2])
     return own, others, np.nan_to_num((own - others) / np.where(sd > 0, sd, np.inf))
 
 
@@ -44,7 +17,7 @@ def best_view(x: Array, shares: Array) -> Array:
     """The rows in the plane that parts the groups best (Fisher's), or where two groups leave a
     direction free, in that of the most variance."""
     z = standardised(x)
-    counts, means, _ = _moments(z, shares)
+    counts, means, _ = moments(z, shares)
     means, total = np.nan_to_num(means), z.T @ z / len(z)
     between = means.T * (counts[:, 0] / counts[:, 0].sum()) @ means
     values, vectors = np.linalg.eigh(total - between)
@@ -53,7 +26,7 @@ def best_view(x: Array, shares: Array) -> Array:
     return z @ (whitener @ axes[:, :-3:-1])
 
 
-def _moments(x: Array, shares: Array) -> tuple[Array, Array, Array]:
+def moments(x: Array, shares: Array) -> tuple[Array, Array, Array]:
     seen = ~np.isnan(x)
     origin = x[seen.argmax(axis=0), np.arange(x.shape[1])]
     gaps, counts = np.where(seen, x - origin, 0), shares.T @ seen

@@ -23,10 +23,20 @@ from dualflat.fitting.run import Run
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Seed
 from dualflat.numeric.messages import Message, Setting
-from dualflat.numeric.warnings import warn
+from dualflat.numeric.warnings import CoefficientWarning, warn
 from dualflat.tables.background import Background
+from dualflat.tables.covariates import (
+    Covariates,
+    appended,
+    gated,
+    gated_plan,
+    rows_without,
+    without_gate,
+)
+from dualflat.tables.design import Design
 from dualflat.tables.groups import FittedModel, ModelSpec, log_jacobians
 from dualflat.tables.layout import Layout
+from dualflat.tables.resampling import RetainedSample
 from dualflat.tables.selection import Candidate, select, without_needless_background
 from dualflat.tables.survey import sample_of
 
@@ -58,14 +68,34 @@ class Result(NamedTuple):
     rows: Rows
     log_likelihood: float
     run: Run
+    covariates: Covariates | None = None  # then only they and the `run` know of the gate
+
+
+class Beside(NamedTuple):
+    """For a fit to more than X."""
+
+    parts: Any  # `Parts`, or a source of them
+    columns: Callable[[Any], Any]  # from those to what the components model
+    width: int  # of that
+    covariates: Design | None
 
 
 def fit_table(
-    training: Training, request: Request, checkpoint: Any, seed: Seed, progress: Progress
+    training: Training,
+    request: Request,
+    checkpoint: Any,
+    seed: Seed,
+    progress: Progress,
+    beside: Beside | None = None,
 ) -> Result:
-    schema, layout, model, rows = _prepared(training, request)
+    schema, layout, model, rows = _prepared(training, request, beside)
     rows, rng = journalled(rows, checkpoint, seed)
-    plan, sizes = request.plan(rows), request.sizes
+    design, sizes = beside and beside.covariates, request.sizes
+    plan = (
+        gated_plan(request.plan(rows_without(rows, design.width)), design.width)
+        if design
+        else request.plan(rows)
+    )
     k = (sizes[0] + sizes[-1]) // 2
     if (
         family := with_rank(model.family, plan.start, rows, k, request.em_step, rng)
@@ -92,11 +122,30 @@ def fit_table(
     fit = concluded(run, plan, floors_are_expected=layout is not None)
     groups = FittedModel.of(model, fit.mixture, logged)
     total = rows.size * (run.log_likelihood() + shift)
-    return Result(fit, groups, schema, layout, candidates, at_limit, rivals, rows, total, run)
+    found = Result(fit, groups, schema, layout, candidates, at_limit, rivals, rows, total, run)
+    return _with_covariates(found, design, request) if design else found
+
+
+def _with_covariates(found: Result, design: Design, request: Request) -> Result:
+    retained = RetainedSample.of(found.rows, request.weight_type)
+    covariates, mixture = (
+        Covariates.of(design, found.groups, retained),
+        without_gate(found.groups.mixture),
+    )
+    if words := covariates.separation():
+        warn(words, CoefficientWarning)
+    model = replace(found.groups.model, family=mixture.family)
+    return found._replace(
+        fit=found.fit._replace(mixture=without_gate(found.fit.mixture)),
+        groups=replace(found.groups, model=model, mixture=mixture),
+        rivals=list(map(without_gate, found.rivals)),
+        rows=rows_without(found.rows, design.width),
+        covariates=covariates,
+    )
 
 
 def _prepared(
-    training: Training, request: Request
+    training: Training, request: Request, beside: Beside | None
 ) -> tuple[Schema, Layout | None, ModelSpec, Rows]:
     schema, X, weights, aligned = training
     layout, rounding, family, encode = None, None, request.family, None
@@ -105,7 +154,11 @@ def _prepared(
         values, own = sample_of(X) if is_source else (X, weights)
         layout = Layout.of(values, own, request.weight_type, request.column_families or {})
         family, rounding, schema = layout.family(), layout.rounding(), layout.refined(values)
-        X, encode = (X, layout.encode) if is_source else (layout.encode(values), None)
+        encode = layout.encode
+    q = beside.covariates.width if beside and beside.covariates else 0
+    if beside is not None:
+        X, encode = beside.parts, partial(_encoded, beside._replace(parts=None), encode)
+        family = gated(family, len(layout.used) if layout else beside.width, q) if q else family
     family, rows = observations.rows_to_fit(family, X, weights, encode, request.sizes[-1], aligned)
     rows = rows.sized(request.weight_type)
     background = Background.of(family, rows) if request.background else None
@@ -121,6 +174,13 @@ def _prepared(
         replace(request.model(family), background=background, rounding=rounding),
         rows,
     )
+
+
+def _encoded(beside: Beside, encode: Callable[[Any], Any] | None, parts: Any) -> Any:
+    table = beside.columns(parts) if encode is None else encode(beside.columns(parts))
+    if beside.covariates is None:
+        return table
+    return appended(table, beside.covariates(parts["covariates"], is_new=False))
 
 
 def _total_log_jacobian(logged: Any, rows: Rows) -> float:

@@ -14,6 +14,7 @@ from dualflat.emissions.dispatch import emission_for
 from dualflat.emissions.fixed import Held, holding
 from dualflat.engine.rows import Rows
 from dualflat.families import Family, Gaussian, Product, StudentT
+from dualflat.families.conditional import Gate
 from dualflat.families.product import blocks
 from dualflat.families.scale import Rounding
 from dualflat.fitting.em import EMStep, plain
@@ -37,6 +38,8 @@ class ModelSpec:
         emission = emission_for(
             self.family, rows, self.prior, rounding=self.rounding, ridge=self.ridge
         )
+        if has_gate(self.family) and (emission.has_prior or self.held or self.weight_prior):
+            raise ValueError("covariates cannot go with priors, pooled covariances or fixed values")
         if self.held is not None:
             emission = holding(emission, self.held.start.components, self.held.parameters)
         return EMStep(emission, rows, k, self.assignment(rows))
@@ -94,7 +97,7 @@ class FittedModel:
 
     def is_constrained(self, rows: Rows) -> bool:
         """Whether the fit to these rows was told more than their values."""
-        return self.model.held is not None or LABELS in rows.aligned
+        return self.model.held is not None or LABELS in rows.aligned or has_gate(self.model.family)
 
     def log_densities(self, rows: Rows, hard: bool = False) -> Array:
         result = scorer(self.mixture).log_densities(rows, hard)
@@ -117,9 +120,13 @@ class FittedModel:
     def _background_scores(self, rows: Rows) -> Array:
         assert self.model.background is not None
         inside = self.mixture.family.row_support.admits(rows.block(), 1)
-        scores = self.model.background(rows.exact.block()) + np.log(self.background)
+        scores = self.model.background(rows.exact) + np.log(self.background)
         return np.where(inside, scores, -np.inf)
 
 
+def has_gate(family: Family) -> bool:
+    return isinstance(family, Product) and isinstance(family.factors[-1], Gate)
+
+
 def log_jacobians(rows: Rows, logged: Array | bool) -> Array:
-    return -np.nansum(rows.exact.table[:, logged], axis=1)
+    return -np.nansum(rows.exact.table[:, np.flatnonzero(logged)], axis=1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from dualflat.data.ranges import rounded_outwards
 from dualflat.data.schema import Values
 from dualflat.data.words import RATING
 from dualflat.emissions.dispatch import emission_for
+from dualflat.emissions.observations import as_given, as_rows
 from dualflat.engine import effort
 from dualflat.engine.extremes import without_extremes
-from dualflat.engine.rows import Rows
-from dualflat.families import Family
+from dualflat.engine.rows import Rows, stacked
+from dualflat.families import Family, LogNormal, Normal
 from dualflat.families.registry import as_family
 from dualflat.families.scale import Rounding
 from dualflat.fitting.accelerate import accelerated_em
@@ -40,11 +41,36 @@ _OF_COUNTS = {
 _UNITS = {"age", "year", "g", "gram", "grams", "kg", "mm", "cm", "weight", "mass", "height"}
 
 
+_CORRELATED = {Normal(): "gaussian", LogNormal(): "log_gaussian"}  # under a hurdle
+
+
+class _Censored(NamedTuple):
+    bounds: Array
+    weights: Array
+
+    @property
+    def ends(self) -> Array:
+        """The finite ones, whole if they were written so: <5 ends at the float before 5."""
+        ends = np.unique(self.bounds[np.isfinite(self.bounds)])
+        nearest = ends.round()
+        return np.where(np.isclose(ends, nearest, rtol=1e-15, atol=1e-300), nearest, ends)
+
+    def beside(self, exact: Rows, share: float) -> Rows:
+        """After some `share` of a column's exact values, the same share of these."""
+        few = Rows(self.bounds).spread(effort.COLUMN_ROWS)
+        bounds, places = np.unique(self.bounds[few], axis=0, return_inverse=True)
+        weights = np.bincount(places, self.weights[few])
+        weights *= share * self.weights.sum() / weights.sum()
+        own = Rows(np.full((len(bounds), 1), np.nan), weights, bounds=bounds[:, None])
+        both = stacked([exact, own])
+        return replace(both, observations=min(both.total_weight, effort.COLUMN_ROWS))
+
+
 def wanted_for(families: Mapping[Any, Any], missing: Any, weight_type: str) -> Wanted:
     """What the schema must make of each column, for the families that the user has given some."""
     kinds = {None: None, "auto": AUTO, "categorical": CATEGORY}
     by_column = {name: kinds.get(family, NUMBER) for name, family in families.items()}
-    return Wanted(AUTO, by_column, missing, weight_type)
+    return Wanted(AUTO, by_column, missing, weight_type, takes_intervals=True)
 
 
 def infer(field: Field, values: Values, rows: Rows, given: Any) -> Column:
@@ -56,39 +82,53 @@ def infer(field: Field, values: Values, rows: Rows, given: Any) -> Column:
         return Column(
             field.name, "categorical", reason if given == "auto" else "as given", field.levels
         )
-    x, weights = values[field.name], rows.frequencies()
+    x, weights, bounds = values[field.name], rows.frequencies(), values.bounds_in(field.name)
     check_size(x, field.name)
+    is_censored = ~np.isnan(bounds[:, 0]) & (weights > 0)
+    censored = _Censored(bounds[is_censored], weights[is_censored])
     if not (kept := ~np.isnan(x) & (weights > 0)).all():
         x, weights = x[kept], weights[kept]
-    column = _of_numbers(Column(field.name, None, ""), x, weights, given)
+    column = Column(field.name, None, "")
+    if hurdle := _CORRELATED.get(getattr(given, "family", None)):
+        column, given = replace(column, has_zeros=True), hurdle
+        if (censored.bounds[:, 0] <= 0).any():
+            raise InputError(Place(column=field.name), " has a censored value that may be 0")
+        x, weights = x[x != 0], weights[x != 0]
+    column = _of_numbers(column, x, weights, given, censored)
     if column.family is None and given != "auto":
         raise InputError(Place(column=field.name), f" is {column.reason}, and so cannot be {given}")
-    if column.family is not None and field.has_bounds:
-        return replace(column, reason=f"{column.reason}; its bounds count as missing")
+    if column.family is not None and column.has_zeros:
+        column = replace(column, reason=f"{column.reason}, with a share of zeros")
+    if column.family is not None and is_censored.any():
+        return replace(column, reason=f"{column.reason}; some values are censored")
     return column if column.family else Column(field.name, None, column.reason)
 
 
-def _of_numbers(column: Column, x: Array, weights: Array, given: Any) -> Column:
-    levels = np.unique(x)
+def _of_numbers(
+    column: Column, x: Array, weights: Array, given: Any, censored: _Censored
+) -> Column:
+    exact = np.unique(x)
+    levels = np.union1d(exact, censored.ends) if len(censored.bounds) else exact
     if len(levels) < 2:
-        return replace(column, reason="constant" if len(x) else "empty")
+        return replace(column, reason="constant" if len(levels) else "empty")
     whole = bool((levels == levels.round()).all() and np.abs(levels).max() < 2**62)
     # Gaps widen along a skewed column, so on a log scale only the least tells of rounding. Two
     # digits are enough for a floor, and too few to give a value away.
-    gaps = np.quantile(np.diff(levels), [0.25, 0], method="lower")
+    gaps = np.quantile(np.diff(exact if len(exact) > 1 else levels), [0.25, 0], method="lower")
     steps = [float(f"{gap:.2g}") for gap in gaps]
     low, high = map(float, rounded_outwards(levels[0], levels[-1]))
     column = replace(column, step=steps[given == "log_gaussian"], low=low, high=high, whole=whole)
     if given != "auto":
-        return replace(column, family=_checked(given, levels, column.name), reason="as given")
-    if whole and (usual := _rating_levels(x, weights, levels)):
+        return replace(column, family=_checked(given, exact, column.name), reason="as given")
+    if whole and not len(censored.bounds) and (usual := _rating_levels(x, weights, levels)):
         reason = f"whole numbers with {len(usual)} levels"
         if rare := len(levels) - len(usual):
             reason += f"; {rare} far from the rest count as missing"
         return replace(column, family="categorical", reason=reason, levels=usual)
-    if whole and (what := what_it_names(column.name, x, weights)):
+    if whole and not len(censored.bounds) and (what := what_it_names(column.name, x, weights)):
         return replace(column, reason=what)
-    family, reason = _best_family(column, x, weights, not _UNITS.isdisjoint(words_of(column.name)))
+    has_unit = not _UNITS.isdisjoint(words_of(column.name))
+    family, reason = _best_family(column, x, weights, censored, has_unit)
     return replace(column, family=family, reason=reason, step=steps[family == "log_gaussian"])
 
 
@@ -108,25 +148,36 @@ def _rating_levels(x: Array, weights: Array, levels: Array) -> tuple[float, ...]
     return tuple(usual.tolist()) if is_rating else ()
 
 
-def _best_family(column: Column, x: Array, weights: Array, has_unit: bool) -> tuple[str, str]:
+def _best_family(
+    column: Column, x: Array, weights: Array, censored: _Censored, has_unit: bool
+) -> tuple[str, str]:
     """By the BIC of small mixtures, since the groups are not known yet."""
     can_count = column.whole and column.low >= 0 and column.step == 1
     plain = "gaussian", "a measurement"
-    if column.low <= 0 and not can_count:
+    if not len(x) or (column.low <= 0 and not can_count):
         return plain
-    if column.low == 0 and x[x > 0].min() > 3:  # zeros that stand apart say nothing of the rest
+    if (
+        column.low == 0 and np.min(x[x > 0], initial=np.inf) > 3
+    ):  # zeros that stand apart say nothing of the rest
         x, weights = x[x > 0], weights[x > 0]
     few = Rows(x[:, None]).spread(effort.COLUMN_ROWS)
     values, places = np.unique(without_extremes(x[few]), return_inverse=True)
     shares = np.bincount(places, weights[few])
-    rows = Rows(values[:, None], shares, observations=min(float(shares.sum()), effort.COLUMN_ROWS))
+    size = min(float(shares.sum()), effort.COLUMN_ROWS)
+    rows = Rows(values[:, None], shares, observations=size)
+    if len(censored.bounds):
+        rows = censored.beside(rows, shares.sum() / weights.sum())
     if len(values) < 3:
         return plain
     scores = {plain: _best_mixture("normal", rows, Rounding(column.step))[0]}
     if column.low > 0:
         logged = "log_gaussian", "a measurement that fits better on a log scale"
         rounding = Rounding(np.diff(values).min(), True)
-        scores[logged] = _best_mixture("log_normal", rows, rounding)[0] + _CLEARLY
+        # A detection limit speaks of an amount, which must not be taken to go below 0.
+        has_limit = (censored.bounds[:, 0] <= 0).any()
+        scores[logged] = _best_mixture("log_normal", rows, rounding)[0] + (
+            -_CLEARLY if has_limit else _CLEARLY
+        )
     # One that never comes near 0 is more likely a rounded measurement.
     doubt = _CLEARLY if x.min() > 3 else -_CLEARLY
     for family, reason in _OF_COUNTS.items() if can_count else ():
@@ -140,6 +191,12 @@ def _best_family(column: Column, x: Array, weights: Array, has_unit: bool) -> tu
 
 def _best_mixture(family: str, rows: Rows, rounding: Rounding | None = None) -> tuple[float, int]:
     """The lowest BIC, and the number of components that has it."""
+    if rows.bounds is not None:
+        rows = replace(
+            as_rows(as_family(family), as_given(Normal(), rows)),
+            weights=rows.weights,
+            observations=rows.size,
+        )
     emission = emission_for(as_family(family), rows, rounding=rounding)
 
     def attempt(k: int, _: None) -> float:

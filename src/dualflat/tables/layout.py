@@ -11,18 +11,19 @@ from dualflat.data import notices
 from dualflat.data.fields import Field
 from dualflat.data.filling import built
 from dualflat.data.inference import unread
+from dualflat.data.intervals import Intervals
 from dualflat.data.learning import nothing_usable
 from dualflat.data.schema import Schema, Values, shared
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
-from dualflat.families import Categorical, Family, Gaussian, Product
+from dualflat.families import Bernoulli, Categorical, Family, Gaussian, Product
 from dualflat.families.registry import as_family
 from dualflat.families.scale import Rounding
 from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
-from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column
+from dualflat.tables.columns import COUNTS, MEASUREMENTS, ZEROS, Column
 from dualflat.tables.inference import infer
 
 T = TypeVar("T")
@@ -58,6 +59,8 @@ class Layout:
                 field = replace(
                     field, kind=kind, levels=column.levels, low=column.low, high=column.high
                 )
+                field = replace(field, intervals="") if column.levels else field
+                field = replace(field, low=min(field.low, 0)) if column.has_zeros else field
             fields.append(field)
         notices.tell(
             notice for f in fields if f.is_read for notice in notices.of_values(f, values[f.name])
@@ -105,18 +108,30 @@ class Layout:
                 found += np.isnan(column.encode(x := values[column.name])) & ~np.isnan(x)
         return found
 
-    def encode(self, values: Values) -> Array:
+    def encode(self, values: Values) -> Array | Intervals:
         n = len(values)
-        columns = _by_column(lambda column: column.encode(values[column.name]), self.used, n)
+
+        def encoded(column: Column) -> Array:
+            x = values[column.name]
+            if column.family == ZEROS:  # an end stands for a censored value
+                x = np.fmax(x, values.bounds_in(column.name)[:, 1])
+            return column.encode(x)
+
+        columns = _by_column(encoded, self.used, n)
         table = np.empty((n, len(columns)))
         # A block at a time, so that each line of the cache is written once.
         spans = Rows(table).spans(max(2000, (1 << 17) // len(columns)))
         gather(lambda span: np.stack([x[span] for x in columns], 1, table[span]), spans)
-        return table
+        if values.bounds is None:
+            return table
+        bounds = [column.encode_bounds(values.bounds_in(column.name)) for column in self.used]
+        return Intervals.of(table, np.stack(bounds, axis=1))
 
     def decoded(self, encoded: Array) -> dict[Any, Array]:
         """The columns in use, with the user's values and in the user's order."""
-        found = {c.name: c.decode(x) for c, x in zip(self.used, encoded.T, strict=True)}
+        found: dict[Any, Array] = {}
+        for c, x in zip(self.used, encoded.T, strict=True):
+            found[c.name] = np.where(x, 0, found[c.name]) if c.family == ZEROS else c.decode(x)
         return {c.name: found[c.name] for c in self.columns if c.name in found}
 
     def decode(self, encoded: Array, library: Any) -> Any:
@@ -150,6 +165,8 @@ class Layout:
                 blocks.setdefault(Categorical(len(column.levels)), []).append(column)
             elif column.family is not None:
                 blocks.setdefault(as_family(column.family), []).append(column)
+            if column.has_zeros:
+                blocks.setdefault(Bernoulli(), []).append(column.marker)
         return {family: own for family, own in blocks.items() if own}
 
 

@@ -10,13 +10,15 @@ from dualflat.families import Categorical, VonMises
 from dualflat.families.product import block_members, blocks
 from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
+from dualflat.tables.columns import ZEROS, Column
 from dualflat.tables.groups import FittedModel
 
 _MOST_PARAMETERS = 200
 
 
-def profile(mixture: Mixture, logged: Any) -> list[Array]:
-    """For each column, the groups' means; for a category, (k, levels) shares."""
+def profile(mixture: Mixture, logged: Any, columns: Sequence[Column] = ()) -> list[Array]:
+    """For each column, the groups' means; for a category, (k, levels) shares. Given the `columns`,
+    the mean of one whose zeros another marks counts those too."""
     k, found = len(mixture), list[Array]()
     for p in block_members(mixture.components):
         if isinstance(p.family.factor, Categorical):
@@ -27,22 +29,26 @@ def profile(mixture: Mixture, logged: Any) -> list[Array]:
             own = logged[: means.shape[1]]
             means[:, own] = np.exp(means[:, own] + p.var()[:, own] / 2)
         found += list(means.T)
+    names = [column.name for column in columns]
+    for place, column in enumerate(columns):
+        if column.family == ZEROS:
+            found[names.index(column.name)] *= 1 - found[place]
     return found
 
 
 def resampled_errors(
-    groups: FittedModel, fits: Sequence[Mixture], overlaps: Array
+    groups: FittedModel, fits: Sequence[Mixture], overlaps: Array, columns: Sequence[Column]
 ) -> tuple[Array, list[Array]]:
     """Those of the weights and the profile. A resample in which a group dissolved tells of its
     stability, and not of its profile."""
     lost = overlaps < 0.5
     lost[:, (~lost).sum(axis=0) < 10] = False
     parts = blocks(groups.mixture.family, groups.mixture.n_columns)
-    families = [f.factor for f, columns in parts for _ in range(columns.start, columns.stop)]
-    drawn = zip(*(profile(fit, groups.logged) for fit in fits), strict=True)
+    families = [f.factor for f, own in parts for _ in range(own.start, own.stop)][: len(columns)]
+    drawn = zip(*(profile(fit, groups.logged, columns) for fit in fits), strict=True)
     errors = []
     for family, fitted, own in zip(
-        families, profile(groups.mixture, groups.logged), drawn, strict=True
+        families, profile(groups.mixture, groups.logged, columns), drawn, strict=True
     ):
         changes = np.array(own) - fitted
         changes = np.angle(np.exp(1j * changes)) if isinstance(family, VonMises) else changes

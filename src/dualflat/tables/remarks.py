@@ -66,3 +66,14 @@ def repeats(column: Column, x: Array, weights: Array, labels: Array) -> Iterator
             f"The groups merely repeat {column.name!r}, which tells the group of "
             f"{1 - wrong / table.sum():.0%} of the rows. Leave it out to see what else there is"
         )
+
+
+def censored(column: Column, bounds: Array, x: Array, labels: Array) -> Iterator[str]:
+    """Of groups that are known only to lie in one interval."""
+    for j in np.unique(labels):
+        own = bounds[(labels == j) & ~np.isnan(bounds[:, 0])]
+        if len(own) and np.isnan(x[labels == j]).all() and (own == own[0]).all():
+            yield (
+                f"All of group {j}'s values of {column.name!r} are censored alike, so its mean there "
+                f"is only a guess within that interval"
+            )

@@ -31,7 +31,8 @@ class RetainedSample:
     is_counted: bool  # whether weights are frequencies
 
     @classmethod
-    def of(cls, rows: Rows, is_counted: bool) -> Self:
+    def of(cls, rows: Rows, weight_type: str) -> Self:
+        is_counted = rows.counts_rows(weight_type)
         width = rows.table.nnz // len(rows) + 1 if rows.is_sparse else rows.columns
         kept = rows.spread(max(200, min(_ROWS, _ENTRIES // width)))
         sample = rows.take(kept)
@@ -45,17 +46,36 @@ class RetainedSample:
         match. A fresh start competes with the fit itself, so that a rival optimum can show."""
         rows, em = self.rows, groups.model.em_step(self.rows, k := len(groups.mixture))
         weights, labels = rows.block_weights(), scorer(groups.mixture).labels(rows)
-        for number in range(count):
-            drawn = rng.poisson(weights) if self.is_counted else weights * rng.poisson(1, len(rows))
-            if np.count_nonzero(drawn) < k:
-                continue
-            run = _refit(_reweighted(em, drawn), [groups.start], range(number, number + 1), rng)
+        for number, resampled in self._resampled(em, count, rng):
+            run = _refit(resampled, [groups.start], range(number, number + 1), rng)
             mixture, shared = FittedModel.of(groups.model, run.mixture).mixture, np.zeros((k, k))
             np.add.at(shared, (labels, scorer(mixture).labels(rows)), weights)
             overlap = shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1e-300)
             # Groups that claim no row are matched by their place.
             order = optimize.linear_sum_assignment(overlap + 1e-9 * np.eye(k), maximize=True)[1]
             yield mixture.reordered(order), overlap[np.arange(k), order]
+
+    def nearby(
+        self, groups: FittedModel, count: int, rng: np.random.Generator
+    ) -> Iterator[FittedModel]:
+        """Fits to resampled rows that go on from the fit itself, and so keep its groups."""
+        limits = effort.NEARBY.per_row(self.rows.size)
+        for _, em in self._resampled(
+            groups.model.em_step(self.rows, len(groups.mixture)), count, rng
+        ):
+            run = Run(em, groups.start, accelerated_em).advance(*limits)
+            yield FittedModel.of(groups.model, run.mixture, groups.logged)
+
+    def _resampled(
+        self, em: EMStep, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[int, EMStep]]:
+        weights = self.rows.block_weights()
+        for number in range(count):
+            drawn = (
+                rng.poisson(weights) if self.is_counted else weights * rng.poisson(1, len(weights))
+            )
+            if np.count_nonzero(drawn) >= em.k:
+                yield number, _reweighted(em, drawn)
 
     def folds(
         self, groups: FittedModel, count: int, rng: np.random.Generator

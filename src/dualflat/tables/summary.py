@@ -40,6 +40,7 @@ class Summary:
     background: float  # the share of the rows that belong to no group
     errors_from: str
     notes: list[str] = field(default_factory=list)
+    covariates: dict[str, Estimate] = field(default_factory=dict)  # log odds against group 0
 
     @property
     def title(self) -> str:
@@ -55,7 +56,7 @@ class Summary:
         """As text, with a column for each group."""
         rows = [
             ["", *(f"group {j}" for j in range(len(self.stability)))],
-            ["share", *_cells(*self.weights[:2], 100, "%")],
+            ["share", *as_cells(*self.weights[:2], 100, "%")],
             ["rows", *(f"{n:,.0f}" for n in self.counts)],
         ]
         if self.errors_from:
@@ -63,13 +64,40 @@ class Summary:
         return rows + as_rows(self.profile)
 
     def __repr__(self) -> str:
-        rows = self.table()
+        return printed({self.title: self.table(), **odds_table(self.covariates)}, self.notes)
+
+
+def printed(tables: dict[str, list[list[str]]], notes: Sequence[str]) -> str:
+    lines = []
+    for title, rows in tables.items():
         widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        lines = [self.title, ""]
-        for title, *cells in rows:
-            lines.append("  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
-        notes = (textwrap.fill(f"- {note}.", 100, subsequent_indent="  ") for note in self.notes)
-        return "\n".join([*lines, "", *notes]).rstrip()
+        lines += [title, ""]
+        for name, *cells in rows:
+            lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+        lines.append("")
+    lines += [textwrap.fill(f"- {note}.", 100, subsequent_indent="  ") for note in notes]
+    return "\n".join(lines).rstrip()
+
+
+def odds_table(covariates: dict[str, Estimate]) -> dict[str, list[list[str]]]:
+    """Under its title, unless there are no covariates or only one group."""
+    if not covariates or (k := len(covariates["intercept"].value)) == 1:
+        return {}
+    rows = [["", *(f"group {j}" for j in range(1, k))]]
+    for title, (value, stderr, _) in covariates.items():
+        rows += as_separate_rows({title: Estimate(value[1:], stderr[1:])})
+        if title != "intercept":
+            ratios = odds_ratios(value[1:], stderr[1:]).T
+            rows.append(
+                ["  odds ratio (95%)", *("{:.3g} ({:.3g} to {:.3g})".format(*x) for x in ratios)]
+            )
+    return {"Log odds of each group against group 0": rows}
+
+
+def odds_ratios(value: Array, stderr: Array) -> Array:
+    """With the two ends of their 95% intervals."""
+    with np.errstate(over="ignore"):
+        return np.exp([value, value - 1.959964 * stderr, value + 1.959964 * stderr])
 
 
 def summarise(
@@ -81,23 +109,26 @@ def summarise(
 ) -> Summary:
     """`columns` are in the mixture's order, and `count` is the number of resamples."""
     mixture, rows = groups.mixture, retained.rows
-    values, unknown = profiles.profile(mixture, groups.logged), np.full(len(mixture), np.nan)
+    values, unknown = (
+        profiles.profile(mixture, groups.logged, columns),
+        np.full(len(mixture), np.nan),
+    )
     errors, source, overlaps = (unknown, [x * np.nan for x in values]), "", (unknown,)
     if count:
         fits, overlaps = zip(*retained.bootstrap(groups, count, rng), strict=True)
         informed = profiles.informed_errors(groups, rows)
-        errors = informed or profiles.resampled_errors(groups, fits, np.array(overlaps))
+        errors = informed or profiles.resampled_errors(groups, fits, np.array(overlaps), columns)
         source = "the observed information" if informed else f"{len(fits)} resamples"
     shrink = (rows.size / retained.size) ** 0.5  # errors on a sample, to those on all the rows
     profile = {
-        column.name: Estimate(
+        column.title: Estimate(
             value,
             shrink * error,
             (column.levels or tuple(range(value.shape[1]))) if value.ndim > 1 else (),
         )
         for column, value, error in zip(columns, values, errors[1], strict=True)
     }
-    could_be_fewer = len(mixture) > 1 and not groups.is_constrained(rows)
+    could_be_fewer = len(mixture) > 1 and not groups.is_constrained(rows) and rows.bounds is None
     p_value = retained.p_value(groups, count - 1, rng) if count and could_be_fewer else None
     weights, stability = Estimate(mixture.weights, shrink * errors[0]), np.mean(overlaps, axis=0)
     outliers = float(np.average(groups.background_probabilities(rows), weights=rows.weights))
@@ -136,32 +167,42 @@ def _notes(
             scorer(groups.mixture).labels(rows),
             rows.frequencies(),
         )
-        for column, x in zip(columns, rows.exact.table.T, strict=True):
+        for c, (column, x) in enumerate(zip(columns, rows.exact.table.T, strict=False)):
+            if rows.bounds is not None:
+                yield from remarks.censored(column, rows.bounds[:, c], x, labels)
             yield from remarks.spikes(column, x, weights)
             if k > 1 and len(columns) > 1:
                 yield from remarks.repeats(column, x, weights, labels)
+
+
+def as_separate_rows(estimates: dict[str, Estimate]) -> list[list[str]]:
+    """With each cell to the second digit of its own error, as coefficients' errors vary widely."""
+    return [
+        [name, *(as_cells(*pair)[0] for pair in zip(value[:, None], stderr[:, None], strict=True))]
+        for name, (value, stderr, _) in estimates.items()
+    ]
 
 
 def as_rows(profile: dict[Any, Estimate]) -> list[list[str]]:
     rows = []
     for name, (value, stderr, levels) in profile.items():
         if value.ndim == 1:
-            rows.append([str(name), *_cells(value, stderr)])
+            rows.append([str(name), *as_cells(value, stderr)])
         for place, level in enumerate(levels):
             rows.append(
-                [level_title(name, level), *_cells(value[:, place], stderr[:, place], 100, "%")]
+                [level_title(name, level), *as_cells(value[:, place], stderr[:, place], 100, "%")]
             )
     return rows
 
 
-def _cells(values: Array, errors: Array, scale: float = 1, unit: str = "") -> list[str]:
+def as_cells(values: Array, errors: Array, scale: float = 1, unit: str = "") -> list[str]:
     """To the second digit of a typical error, or else enough to tell the groups apart."""
     known, has_errors = np.nan_to_num(values), not np.isnan(errors).all()
     size = float(np.abs(known).max())
     rough = np.nanmedian(errors) if has_errors else min(size, 30 * np.ptp(known) or size) / 100
     typical = max(float(rough), 1e-6 * size if has_errors else 0) or 1
     places = 1 if unit else max(0, 1 - int(np.floor(np.log10(typical))))
-    form = f",.{places}f" if places < 10 and size < 1e15 else ".4g"
+    form = f",.{places}f" if places < 10 and size < 1e15 and typical < 1e6 * (size + 1) else ".4g"
     return [
         f"{scale * value:{form}}{f' ± {scale * error:{form}}' if has_errors else ''}{unit}"
         for value, error in zip(values, errors, strict=True)

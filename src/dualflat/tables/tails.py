@@ -65,7 +65,7 @@ def _familiar(mixture: Mixture, rows: Rows, columns: tuple[int, ...]) -> Rows:
     for c in columns:
         unseen = np.flatnonzero(shares[c].max(axis=0) < 100 * LEAST_COUNT)
         actual[np.isin(actual[:, c], unseen), c] = np.nan
-    return Rows(rows.table, rows.weights, actual)
+    return Rows(rows.table, rows.weights, actual, bounds=rows.bounds)
 
 
 def _surprises(mixture: Mixture, rows: Rows, novelties: Array | int = 0) -> Array:

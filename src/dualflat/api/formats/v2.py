@@ -104,7 +104,7 @@ def _fitted(fields: str) -> dict[str, str]:
 _COLUMNS = _fitted("schema n_features_in feature_names_in?")
 _MIXTURE = _fitted(
     "mixture converged? collapsed? n_iter? n_samples_seen? log_likelihood? n_parameters?"
-)
+) | {"covariates?": "_covariates"}
 _CLASSES = _COLUMNS | _fitted("classes class_count")
 _TRAINED, _STORED = _CLASSES | {"model": "_model"}, _CLASSES | {"stored": "_stored"}
 
@@ -128,6 +128,24 @@ KINDS: dict[str, Kind] = {
         | _fitted("weight_concentration mean_precision degrees_of_freedom")
         | _fitted("weight_concentration_prior? mean_prior? mean_precision_prior?")
         | _fitted("degrees_of_freedom_prior? covariance_prior?"),
+    ),
+    "MixtureRegressor": Estimator(
+        "estimators.regressor.MixtureRegressor",
+        _COLUMNS
+        | _fitted("weights n_components log_likelihood n_parameters converged collapsed n_iter")
+        | _fitted("candidates")
+        | {
+            name: f"_{name}"
+            for name in (
+                "formula",
+                "coef",
+                "nuisance",
+                "uncertainty",
+                "covariates",
+                "size",
+                "notes",
+            )
+        },
     ),
     "MixtureOutlierDetector": Estimator(
         "estimators.outliers.MixtureOutlierDetector", _COLUMNS | _fitted("model offset")
@@ -167,10 +185,20 @@ KINDS: dict[str, Kind] = {
     "Schema": Kind("data.schema.Schema", _public("fields library")),
     "Field": Named(
         "data.fields.Field",
-        _public("name kind decimal unit placeholders levels low high has_bounds keeps_case reason"),
+        _public("name kind decimal unit placeholders levels low high has_bounds keeps_case reason")
+        | _public("intervals?"),
     ),
     "Column": Named(
-        "tables.columns.Column", _public("name family reason levels step low high whole")
+        "tables.columns.Column", _public("name family reason levels step low high whole has_zeros?")
+    ),
+    "Terms": Kind("data.terms.Terms", _public("role schema")),
+    "Design": Kind("tables.design.Design", _public("terms centre whitener units")),
+    "Covariates": Kind("tables.covariates.Covariates", _public("design logits covariances")),
+    "Formula": Kind(
+        "tables.regression.Formula", _public("family design y offset trials is_exposure")
+    ),
+    "Uncertainty": Kind(
+        "tables.information.Uncertainty", _public("coef nuisance logits weights curvatures")
     ),
     "Layout": Kind("tables.layout.Layout", _public("columns")),
     "Groups": Kind(

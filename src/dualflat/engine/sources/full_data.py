@@ -30,10 +30,11 @@ class Part(NamedTuple):
     positions: Array | None  # of its rows in the chunk, unless they are all there and in order
     totals: RowTotals
     aligned: Mapping[str, Array]
+    bounds: Array | None
 
     @property
     def rows(self) -> Rows:
-        return Rows(self.table, self.weights, aligned=self.aligned)
+        return Rows(self.table, self.weights, aligned=self.aligned, bounds=self.bounds)
 
     @property
     def numbers(self) -> Array:
@@ -41,7 +42,7 @@ class Part(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return 8 * self.table.size
+        return 8 * self.table.size * (1 if self.bounds is None else 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,14 +131,15 @@ def _as_part(read: Reader, aligned: Mapping[str, Array], chunk: Chunk) -> Part |
     if checked.has_missing:
         order = pattern_order(rows.table)
         rows, positions = rows.take(order), order if positions is None else positions[order]
-    part = Part(rows.table, rows.weights, chunk.start, positions, rows.totals(), {})
+    part = Part(rows.table, rows.weights, chunk.start, positions, rows.totals(), {}, rows.bounds)
     part = part._replace(aligned={name: own[part.numbers] for name, own in aligned.items()})
     return part._replace(totals=part.totals._replace(mark=mark_of(part.rows, part.numbers)))
 
 
 def _survey(part: Part) -> tuple[RowTotals, ExtremeRows, float]:
     """The last is the entries in a row."""
-    return part.totals, ExtremeRows.of(part.table, part.numbers), part.table.size / part.totals.n
+    extremes = ExtremeRows.of(part.table, part.numbers, part.bounds)
+    return part.totals, extremes, part.table.size / part.totals.n
 
 
 def _joined(a: Any, b: Any) -> tuple[RowTotals, ExtremeRows, float]:

@@ -1,11 +1,13 @@
 """Sources that this process reads in order."""
 
+import copy
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from dualflat.data.intervals import rows_of
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources.chunks import Chunks
 from dualflat.engine.sources.marks import check_unchanged, mark_of
@@ -14,6 +16,7 @@ from dualflat.engine.sources.source import (
     Merge,
     Shape,
     Source,
+    check_length,
     found,
     in_place,
     merged,
@@ -71,6 +74,26 @@ class Sequential(Source):
             check_unchanged(before := before or now, now)
 
         return Sequential(items, is_costly)
+
+    def paired(self, others: Mapping[str, Any], function: Callable[[Any, Any], Any]) -> Source:
+        def items() -> Iterator[Chunk]:
+            stop = 0
+            for chunk in self._items():
+                view.is_weighted, stop = (
+                    chunk.weights is not None,
+                    chunk.start + np.shape(chunk.data)[0],
+                )
+                if all(stop <= len(other) for other in others.values()):
+                    own = {role: rows_of(x, slice(chunk.start, stop)) for role, x in others.items()}
+                    yield in_place(
+                        functools.partial(with_data, lambda x, own=own: function(x, own)), chunk
+                    )
+            for role, other in others.items():
+                check_length(role, len(other), stop)
+
+        view = copy.copy(self)
+        view._items = items
+        return view
 
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
         results = (in_place(work, item) for item in self._items() if item is not None)

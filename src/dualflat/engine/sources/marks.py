@@ -13,17 +13,21 @@ from dualflat.numeric.arrays import Array, Matrix
 
 
 class ExtremeRows(NamedTuple):
-    """Rows that a sample must have: each column's extremes, and one in which it is missing."""
+    """Rows that a sample must have: each column's extremes, one in which it is missing, and one in
+    which it is censored."""
 
     scores: Array
     places: Array
 
     @classmethod
-    def of(cls, x: Matrix, numbers: Array) -> Self:
+    def of(cls, x: Matrix, numbers: Array, bounds: Array | None = None) -> Self:
         if sparse.issparse(x):  # there are too many columns, but the largest code matters
             x = x.max(axis=1).toarray().reshape(-1, 1)
-        found = cls(np.full((x.shape[1], 3), np.inf), np.full((x.shape[1], 3), -1))
+        found = cls(np.full((x.shape[1], 4), np.inf), np.full((x.shape[1], 4), -1))
         find_extremes(np.ascontiguousarray(x, float), numbers, *found)
+        if bounds is not None:
+            found.scores[:, 3] = np.where(np.isnan(bounds[..., 0]), np.inf, numbers[:, None]).min(0)
+            found.places[:, 3] = np.nan_to_num(found.scores[:, 3], posinf=-1)
         return found
 
     def plus(self, later: Self) -> Self:
@@ -38,6 +42,9 @@ def mark_of(rows: Rows, numbers: Array) -> int:
     mark = 0 if rows.weights is None else marked(rows.weights[:, None], ~numbers)
     for values in rows.aligned.values():
         mark += marked(values[:, None], ~numbers)
+    if rows.bounds is not None:  # of the censored rows alone, as another chunk may have no bounds
+        own = ~np.isnan(rows.bounds).all(axis=(1, 2))
+        mark += marked(rows.bounds.reshape(len(rows), -1)[own], numbers[own])
     if rows.is_sparse:
         entries = np.column_stack([rows.table.data, rows.table.indices])
         return (mark + marked(entries, numbers.repeat(np.diff(rows.table.indptr)))) % 2**64

@@ -3,7 +3,7 @@
 import copy
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,12 +12,14 @@ import dask.array
 import numpy as np
 from dask.delayed import Delayed, delayed
 
+from dualflat.data.intervals import rows_of
 from dualflat.engine.sources.chunks import split
 from dualflat.engine.sources.source import (
     Chunk,
     Merge,
     Shape,
     Source,
+    check_length,
     found,
     in_place,
     merged,
@@ -78,6 +80,17 @@ class Partitions(Source):
         items, self._items = [delayed(_apply)(sent, chunk) for chunk in self._chunks()], None
         return Partitions(None, None, items)
 
+    def paired(self, others: Mapping[str, Any], function: Callable[[Any, Any], Any]) -> Source:
+        chunks = self._chunks()
+        sizes = dask.compute(*map(delayed(_chunk_size), chunks), optimize_graph=False)
+        pieces = {role: _pieces(role, other, sizes) for role, other in others.items()}
+        sent = delayed(_Function(function), traverse=False)
+        items = [
+            delayed(_paired)(sent, chunk, {role: own[number] for role, own in pieces.items()})
+            for number, chunk in enumerate(chunks)
+        ]
+        return _Paired(items, sizes, self.is_weighted)
+
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
         sent = delayed(_Function(work), traverse=False)  # one copy for each worker
         level = [delayed(_apply)(sent, item) for item in self._chunks()]
@@ -120,6 +133,28 @@ class Partitions(Source):
         return self._items
 
 
+class _Paired(Partitions):
+    """Its answers are a Dask array."""
+
+    def __init__(self, items: Sequence[Delayed], sizes: tuple[int, ...], is_weighted: bool) -> None:
+        super().__init__(None, None, items)
+        self._filled = [(item, n) for item, n in zip(items, sizes, strict=True) if n]
+        self.is_weighted = is_weighted
+
+    def first(self) -> Any:
+        return found(self._filled or None)[0][0].compute().data
+
+    def answers(self, question: Callable[[Any], Any], shape: Shape) -> Any:
+        sent = delayed(_Function(functools.partial(with_data, question)), traverse=False)
+        blocks = [
+            dask.array.from_delayed(
+                delayed(_apply)(sent, item).data, (n, *(shape.tail or ())), shape.dtype
+            )
+            for item, n in self._filled
+        ]
+        return dask.array.concatenate(blocks)
+
+
 class _Function:
     """Hides a function's arguments from Dask, which would search and hash them."""
 
@@ -148,6 +183,31 @@ def _aligned(weights: Any, sizes: tuple[int, ...]) -> Sequence[Any]:
     if weights.shape != (sum(sizes),):
         raise ValueError(f"sample_weight has shape {weights.shape}, and X has {sum(sizes)} rows")
     return list(weights.rechunk((sizes,)).to_delayed())
+
+
+def _pieces(role: str, other: Any, sizes: tuple[int, ...]) -> Sequence[Any]:
+    """Its rows in partitions of these sizes. A Dask frame must have them already."""
+    if hasattr(other, "to_dask_array"):
+        if tuple(other.map_partitions(len).compute()) != sizes:
+            raise ValueError(f"{role} must have the partitions of X, or be some of its columns")
+        return other.to_delayed()
+    if isinstance(other, dask.array.Array):
+        other = other[:].compute_chunk_sizes() if np.isnan(other.shape).any() else other
+        check_length(role, len(other), sum(sizes))
+        return list(other.rechunk((sizes, *other.shape[1:])).to_delayed().ravel())
+    check_length(role, len(other), sum(sizes))
+    spans = itertools.starmap(slice, itertools.pairwise(itertools.accumulate(sizes, initial=0)))
+    return [delayed(rows_of(other, span), traverse=False) for span in spans]
+
+
+def _paired(function: _Function, chunk: Chunk | None, pieces: Mapping[str, Any]) -> Chunk | None:
+    return chunk and in_place(
+        lambda own: own._replace(data=function.function(own.data, pieces)), chunk
+    )
+
+
+def _chunk_size(chunk: Chunk | None) -> int:
+    return 0 if chunk is None else _size(chunk.data)
 
 
 def _size(table: Any) -> int:

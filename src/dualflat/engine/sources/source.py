@@ -1,7 +1,7 @@
 """A table that can only be visited a chunk at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from dualflat.numeric.messages import located
@@ -49,6 +49,11 @@ class Source(ABC):
         """The source whose chunks have `function(data)`."""
 
     @abstractmethod
+    def paired(self, others: Mapping[str, Any], function: Callable[[Any, Any], Any]) -> "Source":
+        """Another view of this source, whose chunks have `function(data, pieces)`. The `pieces` are
+        the same rows of some other tables or columns."""
+
+    @abstractmethod
     def prepared(self, function: Callable[[Chunk], Any], is_costly: bool = False) -> "Source":
         """The source of `function(chunk)`, which is kept between passes where that pays."""
 
@@ -67,6 +72,11 @@ def in_place(function: Callable[[Any], T], item: Any) -> T:
 
 def with_data(function: Callable[[Any], Any], chunk: Chunk) -> Chunk:
     return chunk._replace(data=function(chunk.data))
+
+
+def check_length(role: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(f"{role} has {length} rows, and X has {n_rows}")
 
 
 def merged(merge: Merge[T], a: T | None, b: T | None) -> T | None:

@@ -1,6 +1,6 @@
-"""Fitting negative binomials with their size free.
+"""Fitting counts whose family is not exponential, such as negative binomials of any size.
 
-No short statistic is sufficient for that, but the histogram of the counts is. So rows are lifted
+No short statistic is sufficient for those, but the histogram of the counts is. So rows are lifted
 to sparse indicators of their values, and the engine's affine sweep does the rest.
 """
 
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from dualflat.emissions.emission import Seeds
 from dualflat.emissions.exponential import ExponentialEmission
-from dualflat.emissions.scoring import Scoring
+from dualflat.emissions.scoring import DirectScoring
 from dualflat.engine.forms import Affine, Form
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
@@ -28,20 +28,7 @@ from dualflat.numeric.special import digamma_gap, trigamma_gap
 _LARGEST_RATIO = 1e6
 
 
-class DispersionScoring(Scoring):
-    """For rows that may hold any counts."""
-
-    def form(self, components: Distribution, bias: Array) -> Form:
-        columns = int(np.prod(components.event_shape))
-        return self.direct_form(components, bias, Lift.linear(len(components), columns))
-
-    marginal_form = form
-
-    def n_parameters(self, components: Distribution) -> int:
-        return 2 * components.values[0].size
-
-
-class _HistogramScoring(DispersionScoring):
+class _HistogramScoring(DirectScoring):
     """For rows whose distinct values are known, column by column."""
 
     def __init__(self, levels: list[Array]) -> None:
@@ -65,31 +52,46 @@ class _HistogramScoring(DispersionScoring):
         return replace(lift, entries=len(self._levels))
 
 
-class DispersionEmission(ExponentialEmission):
-    scoring: DispersionScoring = DispersionScoring()
+class HistogramEmission(ExponentialEmission):
+    """A subclass gives the likeliest members for histograms."""
+
+    scoring: DirectScoring = DirectScoring()
     has_fixed_width = False
 
     def __init__(self, family: Family, rows: Rows) -> None:
         super().__init__(family, rows)
-        self.scoring = self._histogram = _HistogramScoring(rows.across(_distinct, _united))
+        levels = [np.union1d(own, 0) for own in rows.across(_distinct, _united)]
+        self.scoring = self._histogram = _HistogramScoring(levels)
 
     def lift(self, k: int) -> Lift:
         return self._histogram.lift(k)
 
     def summary_of(self, members: Distribution) -> Summary:
-        raise ValueError("a negative binomial with its size free has no conjugate prior")
+        raise ValueError(f"{self.family!r} has no conjugate prior")
 
-    def _likeliest(self, summary: Summary) -> Distribution:
+    def exact(self, summary: Summary) -> Distribution:
+        return self._likeliest(summary)
+
+    def _shares(self, summary: Summary) -> Array:
+        """Each column's histogram, which begins at 0 and sums to 1."""
         shares = np.maximum(summary.mean, 0)  # an extrapolated histogram may dip below 0
         if self.rows.has_missing:  # a component may have no row that shows a column
             shares += 1e-200 * self.pooled.mean
-        shares /= self._by_column(shares)[:, self._histogram.columns]
-        mean = np.maximum(self._by_column(shares * self._histogram.values), LEAST_COUNT)
-        size = self._size(shares, mean)
-        mean, size = (mean, size) if self.family.event_ndim else (mean[:, 0], size[:, 0])
-        return Distribution(self.family, (size, size / (size + mean)), ("expectation", mean))
+        return shares / self._by_column(shares)[:, self._histogram.columns]
 
-    exact = _likeliest
+    def _fitted(self, family: Family, shares: Array) -> Distribution:
+        """(k, d) members of a scalar family of counts."""
+        mean = np.maximum(self._by_column(shares * self._histogram.values), LEAST_COUNT)
+        if not family.is_exponential:
+            size = self._size(shares, mean)
+            return Distribution(family, (size, size / (size + mean)), ("expectation", mean))
+        t = family.statistic(self._histogram.values)
+        eta = self._by_column(shares * t if family.scalar_statistic else shares[..., None] * t)
+        return Distribution.at_expectation(family, family.floored(eta, lambda: np.ones(1)))
+
+    def _as_components(self, p: Distribution) -> Distribution:
+        """From (k, d) members of the family of one column."""
+        return Distribution(self.family, p.values, p.source) if self.family.event_ndim else p[:, 0]
 
     def is_possible(self, summary: Summary) -> bool:
         return True
@@ -123,6 +125,13 @@ class DispersionEmission(ExponentialEmission):
 
     def _by_column(self, values: Array) -> Array:
         return np.add.reduceat(values, self._histogram.starts[:-1], axis=1)
+
+
+class DispersionEmission(HistogramEmission):
+    """Negative binomials with their size free."""
+
+    def _likeliest(self, summary: Summary) -> Distribution:
+        return self._as_components(self._fitted(self.family.factor, self._shares(summary)))
 
 
 def _indicators(levels: list[Array], starts: Array, block: Array) -> Matrix:

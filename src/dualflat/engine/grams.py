@@ -1,0 +1,64 @@
+"""Newton's method on the coefficients of a linear predictor, from sums over rows."""
+
+import numpy as np
+
+from dualflat.engine.kernels.expanded import PRODUCTS
+from dualflat.engine.lift import Lift
+from dualflat.engine.rows import Rows
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.linalg import diagonal, unpack
+
+_RIDGE = 1e-11  # of the mean curvature. It shortens steps that no row settles, and moves no optimum
+_PROBE_ROWS, _FARTHEST = 200, 56
+
+
+def width_of(p: int) -> int:
+    """That of `sums`, for p predictors."""
+    return (p + 1) * (p + 4) // 2
+
+
+def sums(x: Array, scores: Array, curvatures: Array) -> Array:
+    """For each of k components, Σ score · (1, x), and then Σ curvature · (1, x)(1, x)ᵀ, packed."""
+    (k, _), p = scores.shape, x.shape[1]
+    second = (
+        Lift(np.zeros((k, p)), np.zeros(p), PRODUCTS).sums(x, curvatures)
+        if p
+        else curvatures.sum(axis=1)
+    )
+    return np.column_stack([scores.sum(axis=1), scores @ x, second])
+
+
+def unpacked(packed: Array, p: int) -> tuple[Array, Array]:
+    """The gradients and the matrices of curvature in some `sums`."""
+    gradient, edge, inner = np.split(packed, [p + 1, 2 * p + 2], axis=-1)
+    matrices = np.empty((*gradient.shape, p + 1))
+    matrices[..., 0, :] = matrices[..., :, 0] = edge
+    if p:
+        matrices[..., 1:, 1:] = unpack(inner)
+    return gradient, matrices
+
+
+def ridged(matrices: Array) -> Array:
+    ridge = _RIDGE * np.abs(diagonal(matrices)).mean(axis=-1) + 1e-14
+    return matrices + ridge[..., None, None] * np.eye(matrices.shape[-1])
+
+
+def newton_step(gradient: Array, matrices: Array) -> Array:
+    return np.linalg.solve(ridged(matrices), gradient[..., None])[..., 0]
+
+
+def safe_share(growth: Array) -> Array:
+    """The share of a Newton step that is sure to gain, if along the whole of it no row's curvature
+    rises by more than e^growth (Sun and Tran-Dinh 2019)."""
+    return np.divide(np.log1p(growth), growth, out=np.ones_like(growth), where=growth > 1e-9)
+
+
+def probe(rows: Rows, first: int = 0) -> Array:
+    """The rows on which that growth is measured: an even sample, and those with the predictors that
+    lie farthest out. The predictors begin at the column `first`."""
+    lengths = np.concatenate(
+        [np.square(rows.table[span, first:]).sum(axis=1) for span in rows.spans(1 << 14)]
+    )
+    lengths *= rows.block_weights() > 0
+    farthest = np.argpartition(-lengths, min(_FARTHEST, len(lengths) - 1))[:_FARTHEST]
+    return rows.block(np.union1d(rows.spread(_PROBE_ROWS), farthest[lengths[farthest] > 0]))

@@ -1,0 +1,475 @@
+"""Mixtures of regressions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from dualflat.data.schema import Schema, Values
+from dualflat.data.tables import Table, is_frame, unwrapped
+from dualflat.data.terms import Terms
+from dualflat.emissions.regression_forms import evaluated_at
+from dualflat.engine.rows import Rows
+from dualflat.engine.sources.parts import Parted, Parts
+from dualflat.engine.sources.reading import Training
+from dualflat.engine.sources.source import Shape
+from dualflat.engine.threads import gather, parallel
+from dualflat.estimators import shell
+from dualflat.estimators.covariates import CovariateAttributes, covariates_of
+from dualflat.estimators.searching import SearchSettings
+from dualflat.estimators.sources import by_chunk, to_fit
+from dualflat.families import Distribution, Family
+from dualflat.families.conditional import TRIALS
+from dualflat.families.registry import as_family
+from dualflat.families.responses import response_for
+from dualflat.fitting import criteria
+from dualflat.fitting.progress import progress
+from dualflat.io.journal import reserved
+from dualflat.mixtures import line
+from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array, Seed
+from dualflat.numeric.warnings import CoefficientWarning, warn
+from dualflat.tables.coefficients import RegressionSummary
+from dualflat.tables.covariates import rows_with
+from dualflat.tables.fitting import Beside, Request, Result, fit_table
+from dualflat.tables.information import Uncertainty, uncertainty
+from dualflat.tables.regression import Formula, exposure_in
+from dualflat.tables.summary import Estimate
+
+ALIASES = {"gaussian": "normal", "t": "student_t", "binomial": "bernoulli"}
+_UNSETTLED = 10.0  # a standard error of a logarithm
+_TABLE = 1 << 16  # entries, for rows × components, that are worked on at once
+
+
+class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, BaseEstimator):
+    """A mixture of generalised linear models, also called latent class regression.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        "auto" picks it, up to `max_components`, by `criterion` ("bic" or "icl").
+    family : str or Family
+        That of y: "normal", "student_t" or "log_normal"; "poisson", "negative_binomial" or "gamma",
+        with a log link; "binomial", with a logit link; or a `ZeroInflated` or `Hurdle` of one, whose
+        zeros get a logit of their own. "auto" is binomial for two values, negative binomial for
+        counts, and otherwise normal.
+    predictors : list of str, optional
+        The columns of X to use. By default, all that no argument of `fit` names.
+    weight_type, n_init, max_iter, tol, accelerate, random_state, n_jobs, verbose, checkpoint
+        As in `MixtureModel`.
+
+    Attributes
+    ----------
+    coef_, coef_stderr_ : arrays of shape (n_components, terms)
+        Components are in the order of their predictions for an average row.
+    intercept_, weights_ : arrays of shape (n_components,)
+    coef_names_ : list of str
+        The terms: each number, and each category but a column's first.
+    family_ : Family
+    n_components_, log_likelihood_, n_parameters_, candidates_, converged_, collapsed_, n_iter_
+        As in `MixtureModel`, and so are `covariate_coef_` and its kin.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(0, 10, size=(500, 1))
+    >>> y = np.where(rng.random(500) < 0.5, 2 * x[:, 0], 5 - x[:, 0]) + rng.normal(size=500)
+    >>> MixtureRegressor(2, random_state=0).fit(x, y).coef_.round(1)
+    array([[-1.],
+           [ 2.]])
+    """
+
+    _formula: Formula
+    _coef: Array
+    _nuisance: Array
+    _uncertainty: Uncertainty
+    _notes: list[str]
+
+    def __init__(
+        self,
+        n_components: int | str = 1,
+        family: Family | str = "normal",
+        *,
+        predictors: Sequence[str] | None = None,
+        max_components: int = 10,
+        criterion: str = "bic",
+        weight_type: str = "auto",
+        n_init: int | str = "auto",
+        max_iter: int | str = "auto",
+        tol: float | str = "auto",
+        accelerate: bool | str = "auto",
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        checkpoint: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.family = family
+        self.predictors = predictors
+        self.max_components = max_components
+        self.criterion = criterion
+        self.weight_type = weight_type
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.checkpoint = checkpoint
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        trials: Any = None,
+        covariates: Any = None,
+    ) -> Self:
+        """Fit the regressions. Every argument after X may instead name some of its columns, which
+        is how a file gives them.
+
+        Parameters
+        ----------
+        X : array, data frame, file or other source
+            The predictors. Text is read as categories.
+        y : column
+        sample_weight : column, optional
+        offset : column, optional
+            It is added to the linear predictor. "log(days)" is the logarithm of the column "days".
+        trials : column, optional
+            Each row's number of trials, for a binomial y that counts its successes.
+        covariates : table, optional
+            What the components' weights depend on, by a multinomial logit.
+        """
+        family, sizes = self._checked_settings()
+        if y is None:
+            raise ValueError("MixtureRegressor requires y to be passed, but the target y is None")
+        if sparse.issparse(X):
+            raise ValueError("MixtureRegressor needs dense rows, and X is sparse; pass X.toarray()")
+        if not is_frame(y) and getattr(y, "shape", ())[1:] == (1,):
+            warn("A column-vector y was passed when a 1d array was expected", DataConversionWarning)
+        with reserved(self.checkpoint), parallel(self.n_jobs), progress(self.verbose, 10) as bar:
+            X, weights = to_fit(self, X, sample_weight, takes_sparse=False)
+            exposure = exposure_in(offset)
+            given = {
+                "y": y,
+                "offset": exposure or offset,
+                "trials": trials,
+                "covariates": covariates,
+            }
+            parted = Parted(X, given, self.predictors and list(self.predictors))
+            formula = Formula.of(parted, weights, family, exposure is not None)
+            regression = formula.regression
+            beside = Beside(
+                parted.whole(), formula, regression.dimension, covariates_of(parted, weights)
+            )
+            plan = self._plan_for("em")
+            request = Request(
+                regression,
+                sizes,
+                lambda _: plan,
+                criterion=self.criterion,
+                weight_type=self.weight_type,
+            )
+            training = Training(Schema(), None, weights)
+            found = fit_table(training, request, self.checkpoint, self.random_state, bar, beside)
+            self._store(found, formula)
+        return self
+
+    @by_chunk(lambda _: Shape())
+    def predict(
+        self, X: Any, *, offset: Any = None, trials: Any = None, covariates: Any = None
+    ) -> Array:
+        """The mean of y for each row."""
+        response = self._members.family.response
+
+        def mean(block: Array, weights: Array) -> Array:
+            return np.vecdot(response.mean(evaluated_at(self._members, block)).T, weights)
+
+        return self._each_block(mean, X, offset, trials, covariates)
+
+    @by_chunk(lambda self: Shape((self.n_components_,)))
+    def predict_components(self, X: Any, *, offset: Any = None, trials: Any = None) -> Array:
+        """The mean of y under each component, shape (rows, n_components)."""
+        table = self._table(X, None, offset, trials)
+        return self._members.family.response.mean(evaluated_at(self._members, table)).T
+
+    @by_chunk(lambda _, q: Shape(np.shape(q)))
+    def predict_quantiles(
+        self, X: Any, q: Any, *, offset: Any = None, trials: Any = None, covariates: Any = None
+    ) -> Array:
+        """The quantiles of y for each row, shape (rows, *q.shape)."""
+        levels = line.as_levels(q)
+
+        def quantiles(block: Array, weights: Array) -> Array:
+            found = np.empty((len(block), levels.size))
+            for rows, members in self._predictive(block):
+                for place, level in enumerate(levels.flat):
+                    found[rows, place] = line.each_quantile(weights[rows], members, level)
+            return found.reshape(len(block), *levels.shape)
+
+        return self._each_block(quantiles, X, offset, trials, covariates)
+
+    def predict_mixtures(
+        self, X: Any, *, offset: Any = None, trials: Any = None, covariates: Any = None
+    ) -> list[Mixture]:
+        """The whole distribution of y for each row of a table in memory."""
+
+        def mixtures(block: Array, weights: Array) -> Array:
+            found = np.empty(len(block), object)
+            for rows, members in self._predictive(block):
+                for row, own in zip(rows, members, strict=True):
+                    found[row] = unchecked_mixture(np.array(weights[row]), own)
+            return found
+
+        return list(self._each_block(mixtures, X, offset, trials, covariates))
+
+    @by_chunk(lambda self: Shape((self.n_components_,)))
+    def posterior(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        offset: Any = None,
+        trials: Any = None,
+        covariates: Any = None,
+    ) -> Array:
+        """Each component's probability given each row and its y, shape (rows, n_components)."""
+        rows = self._rows(X, y, offset, trials, covariates)
+        with parallel(self.n_jobs):
+            return scorer(self._mixture).posteriors(rows)
+
+    @by_chunk(lambda _: Shape())
+    def log_density(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        offset: Any = None,
+        trials: Any = None,
+        covariates: Any = None,
+    ) -> Array:
+        """The log-density of each row's y."""
+        rows = self._rows(X, y, offset, trials, covariates)
+        with parallel(self.n_jobs):
+            return scorer(self._mixture).log_densities(rows)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **beside: Any) -> float:
+        """R² of `predict`, whose other arguments it takes."""
+        actual = self._formula_or_error().y(self._given("y", X, y))[:, 0]
+        return float(r2_score(actual, self.predict(X, **beside), sample_weight=sample_weight))
+
+    @property
+    def aic_(self) -> float:
+        """Akaike's information criterion for the rows of the fit. Lower is better."""
+        return criteria.aic(self.log_likelihood_ / self._size, self._size, self.n_parameters_)
+
+    @property
+    def bic_(self) -> float:
+        """The Bayesian information criterion for the rows of the fit. Lower is better."""
+        return criteria.bic(self.log_likelihood_ / self._size, self._size, self.n_parameters_)
+
+    @property
+    def coef_(self) -> Array:
+        return self._coefficients[:, 0, 1:]
+
+    @property
+    def intercept_(self) -> Array:
+        return self._coefficients[:, 0, 0]
+
+    @property
+    def coef_stderr_(self) -> Array:
+        return self._formula.design.errors(self._uncertainty.coef)[:, 0, 1:]
+
+    @property
+    def coef_names_(self) -> list[str]:
+        return self._formula.design.terms.titles
+
+    @property
+    def family_(self) -> Family:
+        return self._formula.family
+
+    def summary(self) -> RegressionSummary:
+        """Each component's share and coefficients, with standard errors from the observed
+        information."""
+        formula, found = self._formula_or_error(), self._uncertainty
+        response, titles = formula.regression.response, ["intercept", *self.coef_names_]
+        errors = formula.design.errors(found.coef)
+        coefficients, zeros, *_ = (
+            *(
+                dict(zip(titles, map(Estimate, values.T, own.T), strict=True))
+                for values, own in zip(
+                    self._coefficients.swapaxes(0, 1), errors.swapaxes(0, 1), strict=True
+                )
+            ),
+            {},
+        )
+        parameters, (dispersion, shape) = {}, np.exp(self._nuisance.T)
+        if response.dispersion_name:
+            value = response.reported(dispersion)
+            power = np.abs(np.log(response.reported(np.array(np.e))))  # of the dispersion, in that
+            parameters[response.dispersion_name] = Estimate(
+                value, value * power * found.nuisance[:, 0]
+            )
+        if response.shape_name:  # which has no error once it runs off towards a normal or Poisson
+            is_settled = found.nuisance[:, 1] < _UNSETTLED
+            parameters[response.shape_name] = Estimate(
+                shape, np.where(is_settled, shape * found.nuisance[:, 1], np.nan)
+            )
+        fit = f"The log-likelihood is {self.log_likelihood_:,.2f} with {self.n_parameters_} parameters, and BIC {self.bic_:,.1f}"
+        return RegressionSummary(
+            self._size,
+            family_title(formula.family),
+            response.link,
+            self.log_likelihood_,
+            self.n_parameters_,
+            self.bic_,
+            Estimate(self.weights_, found.weights),
+            coefficients,
+            zeros,
+            parameters,
+            self._covariates.estimates() if self._covariates else {},
+            [fit, *self._notes],
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "weights_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+    def _checked_settings(self) -> tuple[Family | None, range]:
+        self._check_search()
+        self._check_choice_of_size()
+        checks.check_number(k := self.n_components, "n_components", 1, whole=True, auto=True)
+        sizes = range(1, self.max_components + 1) if isinstance(k, str) else range(k, k + 1)
+        if isinstance(self.predictors, str) or not all(
+            isinstance(n, str) for n in self.predictors or ()
+        ):
+            raise ValueError(f"predictors must be a list of names, not {self.predictors!r}")
+        if self.family == "auto":
+            return None, sizes
+        name = self.family.lower() if isinstance(self.family, str) else ""
+        family = as_family(ALIASES.get(name, self.family))
+        return response_for(family).family, sizes
+
+    def _store(self, found: Result, formula: Formula) -> None:
+        mixture, covariates = found.groups.mixture, found.covariates
+        logits = covariates.logits if covariates else np.maximum(mixture.log_weights, -700)[:, None]
+        errors = uncertainty(mixture.components, logits, found.run.em.rows)
+        notes = list(_separations(formula, errors.curvatures[mixture.weights > 0]))
+        for words in notes:
+            warn(words, CoefficientWarning)
+        if covariates is not None:
+            notes += filter(None, [covariates.separation()])
+            covariates = replace(covariates, fit=None)
+            vars(covariates)["covariances"] = errors.logits
+        self._formula, self._covariates, self._uncertainty, self._notes = (
+            formula,
+            covariates,
+            errors,
+            notes,
+        )
+        self._coef, self._nuisance = map(np.array, mixture.components.values)
+        self.weights_, self.n_components_ = np.array(mixture.weights), len(mixture)
+        self.log_likelihood_, self._size = found.log_likelihood, found.rows.size
+        self.n_parameters_ = found.run.em.n_parameters(found.run.mixture)
+        self.converged_, self.n_iter_ = found.fit.converged, len(found.fit.trace)
+        self.collapsed_, self.candidates_ = found.fit.collapsed, found.candidates
+        schema = formula.design.terms.schema
+        shell.record_columns(self, schema, len(schema.fields))
+
+    def _formula_or_error(self) -> Formula:
+        check_is_fitted(self)
+        return self._formula
+
+    def _takes_matrices(self) -> bool:
+        return False
+
+    def _beside(self) -> dict[str, Terms]:
+        formula = self._formula_or_error()
+        own = {"y": formula.y, "offset": formula.offset, "trials": formula.trials}
+        return {role: terms for role, terms in own.items() if terms} | super()._beside()
+
+    @property
+    def _coefficients(self) -> Array:
+        return self._coef @ self._formula.design.to_terms.T
+
+    @property
+    def _members(self) -> Any:
+        return Distribution(self._formula_or_error().regression, (self._coef, self._nuisance))
+
+    @property
+    def _mixture(self) -> Mixture:
+        mixture = unchecked_mixture(self.weights_, self._members)
+        return self._covariates.given(mixture) if self._covariates else mixture
+
+    def _table(self, X: Any, y: Any, offset: Any, trials: Any) -> Array:
+        """`y` is a table, or None where it is not needed."""
+        formula, X = self._formula_or_error(), unwrapped(X, takes_sparse=False)
+        if not is_frame(X):
+            checks.check_shape((X := X if hasattr(X, "shape") else np.asarray(X)).shape, "X")
+            shell.check_columns(self, X, self.n_features_in_)
+        if not isinstance(X, Table | Values) and self.predictors is None:
+            shell.check_names(self, X)
+        is_exposure = formula.is_exposure if offset is None else exposure_in(offset) is not None
+        offset = self._given("offset", X, exposure_in(offset) or offset)
+        parts = Parts(
+            {"X": X, "y": y, "offset": offset, "trials": self._given("trials", X, trials)}
+        )
+        return replace(formula, is_exposure=is_exposure)(parts, is_new=True)
+
+    def _rows(self, X: Any, y: Any, offset: Any, trials: Any, covariates: Any) -> Rows:
+        rows, z = (
+            Rows(self._table(X, self._given("y", X, y), offset, trials)),
+            self._z(X, covariates),
+        )
+        return rows if z is None else rows_with(rows, z)
+
+    def _each_block(self, work: Any, X: Any, offset: Any, trials: Any, covariates: Any) -> Array:
+        """`work` takes a block of rows and their (rows, k) weights."""
+        table, z = self._table(X, None, offset, trials), self._z(X, covariates)
+
+        def answer(span: slice) -> Array:
+            if self._covariates is not None and z is not None:
+                return work(table[span], self._covariates.weights(z[span]))
+            return work(
+                table[span], np.broadcast_to(self.weights_, (len(table[span]), self.n_components_))
+            )
+
+        with parallel(self.n_jobs):
+            return np.concatenate(gather(answer, Rows(table).spans(_TABLE // self.n_components_)))
+
+    def _predictive(self, block: Array) -> Iterator[tuple[Array, Distribution]]:
+        """Rows that have the same number of trials, and their (rows, k) members."""
+        for trials in np.unique(block[:, TRIALS]):
+            rows = np.flatnonzero(block[:, TRIALS] == trials)
+            at = evaluated_at(self._members, block[rows])
+            turned = (None if x is None else x.T for x in at[2:])
+            yield rows, self._members.family.response.members(at._make([*at[:2], *turned]))
+
+
+def family_title(family: Family) -> str:
+    name = "binomial" if family.name == "bernoulli" else family.name.replace("_", " ")
+    return f"{name} {family_title(family.family)}" if hasattr(family, "family") else name
+
+
+def _separations(formula: Formula, curvatures: Array) -> Iterator[str]:
+    response = formula.regression.response
+    outcomes = [None if response.dispersion_name else "the response", "the zeros"]
+    for outcome, own in zip(outcomes, curvatures.swapaxes(0, 1), strict=False):
+        within = " within some component" * (len(own) > 1)
+        if outcome and (words := formula.design.unsettled(own, outcome + within)):
+            yield words
