@@ -29,3 +29,11 @@ def data():
 @pytest.fixture
 def ax():
     return Figure().add_subplot()
+
+
+@pytest.fixture(scope="session")
+def published(data):
+    """A table with published check values, by name."""
+    import pandas
+
+    return lambda name: pandas.read_csv(data / "models" / f"{name}.csv.gz")

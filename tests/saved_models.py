@@ -42,8 +42,8 @@ MAKERS = {
     "process": lambda: df.MixtureModel(
         4, "gamma", weight_prior="dirichlet_process", random_state=0
     ).fit(X),
-    "regressions": lambda: df.MixtureRegressor(2, families.Hurdle("gamma"), random_state=0).fit(
-        MIXED[["b é", "c", "on"]], MIXED.visits, covariates=["c"]
+    "regressions": lambda: df.MixtureRegressor(2, "poisson", random_state=0).fit(
+        MIXED[["b é", "c", "on"]], MIXED.visits, covariates=["b é"]
     ),
     "covariates": lambda: df.MixtureModel(
         2, "auto", column_families={"visits": families.Hurdle("log_normal")}, random_state=0

@@ -22,7 +22,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reading import read
 
 import dualflat as df
-from dualflat.data.tables import as_table
 
 ESTIMATORS = {
     "auto": lambda: df.MixtureModel(2, "auto", random_state=0),
@@ -108,13 +107,11 @@ def test_multiples():
     assert read(pd.DataFrame({"length": ["4m", "5m"] * 9}))[0]["length"].kind == "category"
 
 
-def test_bounds_are_kept_and_count_as_missing(rng):
+def test_bounds_count_as_missing_for_a_model_that_takes_no_intervals(rng):
     table = pd.DataFrame({"lab": ["<0.5"] * 120 + [">3000", *rng.normal(3, 0.2, 79).round(2)]})
     schema, (x,), told = read(table)
     assert (schema["lab"].has_bounds, np.isnan(x).sum()) == (True, 121)
     assert "121 cell(s) with bounds that count as missing" in told
-    limits = np.transpose(schema["lab"].limits(as_table(table).cells(0)))
-    assert_array_equal(limits[119:122], [[-np.inf, 0.5], [3000, np.inf], [table.lab[121]] * 2])
 
 
 @pytest.mark.parametrize("family", ["auto", "normal"])

@@ -63,6 +63,12 @@ def test_free_weights_share_what_is_left():
 @pytest.mark.parametrize("family", FAMILIES, ids=repr)
 def test_each_parameter_of_each_family_stays_and_the_rest_are_at_their_best(family, rng):
     start, rows = mixture_and_rows(family, rng)
+    if not (family.is_exponential or family.event_ndim):  # a component is then held whole
+        with pytest.raises(ValueError, match="or none of it"):
+            MixtureModel(init=start, fixed={0: next(iter(family.parameters))}).fit(rows)
+        model = MixtureModel(init=start, fixed=[0]).fit(rows)
+        assert model.mixture_.components[0] == start.components[0]
+        return
     for name, value in start.components.params.items():
         model = MixtureModel(init=start, fixed={0: name}, max_iter=12).fit(rows)
         assert_array_equal(model.mixture_.components.params[name][0], value[0])

@@ -12,12 +12,18 @@ from scipy import integrate, special
 
 from dualflat import Distribution, MixtureModel, divergence, geodesic, load, pairwise, save
 from dualflat.emissions.dispatch import emission_for
+from dualflat.emissions.histogram import HistogramEmission
+from dualflat.emissions.newton import NewtonEmission
 from dualflat.engine.rows import Rows
 from dualflat.families import Independent, Product, VonMises
+from dualflat.families.zeros import WithZeros
 
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=repr)
 each_exponential_family = pytest.mark.parametrize(
     "family", [family for family in FAMILIES if family.is_exponential], ids=repr
+)
+each_family_of_scipy = pytest.mark.parametrize(
+    "family", [family for family in FAMILIES if not isinstance(family, WithZeros)], ids=repr
 )
 
 
@@ -41,13 +47,14 @@ def average(p, function):
         return p.pdf(x) @ function(x), 1e-10
     ends = [end if abs(end) < 1e300 else end * np.inf for end in p.family.interval]
     cuts = np.array([ends[0], *np.quantile(p.sample(99, 0), [0.1, 0.5, 0.9]), ends[1]])
+    atom = p.pdf(0) * function(0.0) if isinstance(p.family, WithZeros) else 0
 
     def integrand(x):
         density = p.pdf(x)
         return density * function(x) if density else 0.0
 
     pieces = itertools.pairwise(cuts)
-    return sum(integrate.quad(integrand, a, b, epsabs=1e-11)[0] for a, b in pieces), 1e-7
+    return atom + sum(integrate.quad(integrand, a, b, epsabs=1e-11)[0] for a, b in pieces), 1e-7
 
 
 @each_exponential_family
@@ -73,7 +80,7 @@ def test_density_has_the_exponential_form(family, rng):
     assert_allclose(p.logpdf(x), score + family.carrier(x), rtol=1e-10, atol=1e-10)
 
 
-@each_family
+@each_family_of_scipy
 def test_density_matches_scipy(family, rng):
     p = member(family, rng)
     x = p.sample(20, 0)
@@ -87,7 +94,7 @@ def test_density_matches_scipy(family, rng):
     assert_allclose(p.logpdf(x), expected)
 
 
-@each_family
+@each_family_of_scipy
 def test_scipy_gives_the_member_back(family, rng):
     p = member(family, rng)
     p = family.split(p)[-1] if isinstance(family, Product | Independent) else p
@@ -177,6 +184,10 @@ def test_chunks_equal_one_batch(family, rng):
         emission_for(family, Rows(part.reshape(len(part), -1)))
         for part in (rows[:70], rows[70:], rows)
     )
+    if isinstance(whole, HistogramEmission | NewtonEmission):  # which partial_fit refuses
+        with pytest.raises(ValueError, match="partial_fit"):
+            MixtureModel(1, family).partial_fit(rows)
+        return
     merged = whole.update(first.pooled.merge(second.pooled)).members
     assert_same_members(merged, whole.update(whole.pooled).members, 1e-10)
 
@@ -188,7 +199,7 @@ def test_chunks_equal_one_batch(family, rng):
 def test_objective_never_gets_worse(family, algorithm, rng):
     _, rows = mixture_and_rows(family, rng, k=3)
     model = MixtureModel(3, family, algorithm=algorithm, n_init=1, max_iter=60, random_state=0)
-    if algorithm == "hartigan" and not family.is_exponential:
+    if algorithm == "hartigan" and not (family.is_exponential or family.support.whole):
         with pytest.raises(ValueError, match="hartigan"):
             model.fit(rows)
         return

@@ -139,6 +139,9 @@ def test_cdf_and_quantiles(family, rng):
         assert (x == np.round(x)).all()
         assert (m.cdf(x - 1) < levels).all()
         assert (m.cdf(x) >= levels - 1e-12).all()
+    elif isinstance(family, f.Hurdle):
+        assert_allclose(m.cdf(x), np.maximum(levels, m.pdf(0)), 1e-9)
+        assert x[0] == 0
     else:
         assert_allclose(m.cdf(x), levels, 1e-9)
         assert integrate.quad(m.pdf, x[1], x[2], points=[x[1:3].mean()])[0] == pytest.approx(0.5)

@@ -200,11 +200,10 @@ def test_frequencies_count_towards_the_largest_size():
     assert df.MixtureModel("auto", "poisson").fit(X, sample_weight=[300] * 4).n_components_ == 4
 
 
-def test_text_among_numbers_is_named_and_kept(rng):
+def test_a_bound_among_numbers_is_named_and_kept(rng):
     table = pd.DataFrame({"x": rng.normal(size=100).astype(object), "y": rng.normal(size=100)})
     table.loc[:1, "x"] = ["<5", None]
-    with pytest.warns(df.DataWarning, match="1 cell.* with bounds.* such as '<5'"):
-        model = auto().fit(table)
-    with pytest.warns(df.DataWarning, match="'<5'"):
-        assert model.impute(table).x[:2].tolist() == ["<5", pytest.approx(0, abs=0.6)]
+    model = auto().fit(table)
+    assert "censored" in model.columns_[0].reason
+    assert model.impute(table).x[:2].tolist() == ["<5", pytest.approx(0, abs=0.6)]
     assert "fitted: 1 of Gaussian" in repr(model)

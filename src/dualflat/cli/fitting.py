@@ -11,7 +11,7 @@ from dualflat.cli import messages
 from dualflat.cli.chosen import Chosen
 from dualflat.cli.inputs import assignment, surveyed, value
 from dualflat.cli.labels import KnownGroups
-from dualflat.data.inference import ANY
+from dualflat.data.inference import ANY, CATEGORY
 from dualflat.data.learning import Wanted
 from dualflat.data.schema import Values
 from dualflat.estimators.mixture_model import MixtureModel
@@ -36,6 +36,9 @@ def fitted(
     sheet, given = chosen.sheet, dict(map(assignment, families))
     family = family_named(given.pop(None, "auto"))
     own = dict(zip(sheet.named(list(filter(None, given))), given.values(), strict=True))
+    codes = {name: CATEGORY for name in chosen.beside if own.get(name) == "categorical"}
+    own = {name: text for name, text in own.items() if name not in codes}
+    chosen.kinds |= codes
     if own and family != "auto":
         raise ValueError("--family takes one family for all columns, or COLUMN=NAME; not both")
     if unused := set(own) - set(chosen.columns):
@@ -142,9 +145,7 @@ def family_named(text: str) -> Family | str:
     if kind is None:
         return name
     try:
-        return (
-            _called(kind, argument.split(":")) if argument else registry.asfamily_named(name).name
-        )
+        return _called(kind, argument.split(":")) if argument else registry.as_family(name).name
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"--family {text} is incomplete or wrong; a setting follows a colon, as in binomial:12 "
@@ -182,9 +183,9 @@ def read_as(chosen: Chosen, fitted: list[Column]) -> list[list[str]]:
     found |= {name: Column(name, "described", "as given") for name in chosen.described}
     for role, names in chosen.roles.items():
         part = "covariate" if role == "covariates" else role
-        for name in names:
-            also = f"{found[name].family} and " if name in found else ""
-            found[name] = Column(name, also + part, "as given")
+        for own in names:
+            also = f"{found[own].family} and " if own in found else ""
+            found[own] = Column(own, also + part, "as given")
     for name, role in (chosen.weights, "weights"), (chosen.labels, "labels"):
         found |= {} if name is None else {name: Column(name, role, "as given")}
     for name in set(chosen.sheet.names) - found.keys():

@@ -69,8 +69,8 @@ def _regressions(
     answers = {"predicted": model.predict(rows)}
     if response:
         values = Reading(model._beside()["y"].schema, _some(sheet, table, response)).values
-        is_blank = np.isnan(y := np.asarray(values)[:, 0])
-        y = replace(values, arrays=[np.where(is_blank, 1, y)])  # which every response can be
+        is_blank = np.isnan(given := np.asarray(values)[:, 0])
+        y = replace(values, arrays=[np.where(is_blank, 1, given)])  # which every response can be
         shares, densities = model.posterior(rows, y), model.log_density(rows, y)
         answers |= {
             name: pa.array(x, mask=is_blank) for name, x in _groups(shares, densities).items()

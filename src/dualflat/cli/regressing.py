@@ -8,7 +8,7 @@ from dualflat.cli import messages
 from dualflat.cli.chosen import Chosen
 from dualflat.cli.fitting import family_named, odds_of, of_group, read_as, save_to
 from dualflat.cli.inputs import assignment
-from dualflat.data.inference import TERM
+from dualflat.data.inference import CATEGORY, TERM
 from dualflat.data.learning import Wanted
 from dualflat.estimators.regressor import ALIASES, MixtureRegressor
 from dualflat.tables.coefficients import RegressionSummary
@@ -28,13 +28,16 @@ def fitted(
         role: names if role == "covariates" else _lone(role, names)
         for role, names in chosen.roles.items()
     }
-    y, (column, text) = given.pop("response"), assignment(families[-1] if families else "auto")
-    if len(families) > 1 or (column is not None and chosen.sheet.named([column]) != [y]):
-        raise ValueError("with --response, --family takes one name, which is the response's")
+    y, own = given.pop("response"), dict(map(assignment, families))
+    text = own.pop(None, "auto")
+    own = dict(zip(chosen.sheet.named(list(filter(None, own))), own.values(), strict=True))
+    text = own.pop(y, text)
+    if any(kind != "categorical" or name not in chosen.used for name, kind in own.items()):
+        raise ValueError("with --response, --family takes a NAME, or PREDICTOR=categorical")
     if exposure_in(offset):
         given["offset"] = f"log({given['offset']})"
     family = text if text.lower() in ALIASES else family_named(text)
-    chosen.load(Wanted(TERM, weight_type=settings["weight_type"]))
+    chosen.load(Wanted(TERM, dict.fromkeys(own, CATEGORY), weight_type=settings["weight_type"]))
     chosen.leave_out_identifiers()
     chosen.tell(of_left_out=False)
     model = MixtureRegressor(

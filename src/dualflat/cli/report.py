@@ -137,14 +137,12 @@ class _View:
         self.posteriors = model.predict_proba(self.X)
         self.grouped = 1 - model.background_probability(self.X)
         if self.X.bounds is not None:  # a censored value is drawn at its expected place
-            filled = model._completed(self.X)
-            known = (
-                np.where(self.X.is_known(n) & np.isnan(self.X[n]), filled.get(n), self.X[n]).astype(
-                    float
-                )
-                for n in self.X.columns
-            )
-            self.X = replace(self.X, arrays=list(known), bounds=None)
+            X, filled = self.X, model._completed(self.X)
+            arrays = [X[name] for name in X.columns]
+            for place in np.flatnonzero(~np.isnan(self.X.bounds).all(axis=(0, 2))):
+                name = X.columns[place]
+                arrays[place] = np.where(np.isnan(X.bounds_in(name)[:, 0]), X[name], filled[name])
+            self.X = replace(X, arrays=arrays, bounds=None)
         self.shares = self.posteriors * (self.weights * self.grouped)[:, None]
         fitted = [c for c in model.columns_ if c.family is not None]
         self.logged = {c.name for c in fitted if c.family == "log_gaussian"}

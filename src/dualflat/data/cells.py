@@ -224,7 +224,8 @@ def band_ends(words: list[Any], decimal: str = ".") -> tuple[Array, Array]:
 
 
 def _limits(numerals: Numerals, decimal: str) -> tuple[Array, Array]:
-    """The least and the greatest value that each cell allows, so that <5 leaves out a count of 5."""
+    """The least and the greatest value that each cell allows, so that <5 leaves out a count of
+    5."""
     x, side = numerals.chosen(decimal), numerals.side * numerals.is_number
     x = np.where(np.abs(side) == STRICT, np.nextafter(x, np.copysign(np.inf, side)), x)
     return np.where(side < 0, -np.inf, x), np.where(side > 0, np.inf, x)

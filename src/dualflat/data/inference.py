@@ -32,7 +32,10 @@ def field_of(column: Contents, wanted: str | None, survey: Survey, is_named: boo
         return unread(field, "date", "dates")
     mark = column.dialect.decimal or survey.mark or ("," if survey.separator == ";" else None)
     is_ticked = wanted not in (ANY, TERM) and _is_ticked(column, is_named)
-    if not tally.counts["declared"] and not is_ticked and column.are_numbers(mark):
+    is_declared = tally.counts["declared"] or (
+        wanted == TERM and _are_written_codes(column, survey)
+    )
+    if not is_declared and not is_ticked and column.are_numbers(mark):
         if wanted != CATEGORY:
             return _of_numbers(column, survey)
         if not column.n_strays and not tally.counts["bound"]:
@@ -126,6 +129,13 @@ def _is_ticked(column: Contents, is_named: bool) -> bool:
     if column.tally.n_numbers:
         return is_named and spelled(mark) in map(str, range(1, RATING + 1))
     return mark not in DASHES
+
+
+def _are_written_codes(column: Contents, survey: Survey) -> bool:
+    """Whether a frame has a few whole numbers as text, which is how people mark them as codes."""
+    labels = column.labels
+    is_few = not survey.tallies and column.tally.numerals is not None and 0 < len(labels) <= RATING
+    return is_few and all(isinstance(label, str) and label.isdecimal() for label in labels)
 
 
 def _observations(column: Contents) -> Counter[Any]:

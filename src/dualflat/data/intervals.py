@@ -45,7 +45,9 @@ class Intervals:
                 "Intervals, or a file or Dask frame with cells such as <0.5"
             )
         frames = [end for end in (lower, upper) if checks.names_of(end) is not None]
-        names = [list(checks.names_of(frame)) for frame in frames]
+        names = [list(own) for own in map(checks.names_of, frames) if own is not None]
+        if names[1:] and names[0] != names[1] and set(names[0]) == set(names[1]):
+            raise ValueError("lower and upper have their columns in different orders")
         arrays = checks.as_numbers(lower, "lower") * 1.0, checks.as_numbers(upper, "upper") * 1.0
         if arrays[0].shape != arrays[1].shape and arrays[0].ndim and arrays[1].ndim:
             raise ValueError(f"lower has shape {arrays[0].shape}, and upper {arrays[1].shape}")
@@ -54,7 +56,8 @@ class Intervals:
             row, c = map(int, np.argwhere(is_reversed)[0])
             raise InputError(
                 Place("Intervals", row, names[0][c] if names else c),
-                f" has an upper end of {high[row, c]:.15g}, below its lower end of {low[row, c]:.15g}",
+                f" has an upper end of {high[row, c]:.15g}, ",
+                f"which is below its lower end of {low[row, c]:.15g}",
                 value=high[row, c],
             )
         self.values, self.bounds = np.where(low == high, low, np.nan), as_bounds(low, high)

@@ -1,4 +1,4 @@
-"""Columns that a model is given, and does not model: predictors, covariates, offsets and the like."""
+"""Columns that a model is given, and does not model: predictors, covariates and the like."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from dualflat.numeric.arrays import Array, on_host
 from dualflat.numeric.messages import InputError, InPython, Place
 
 MOST_TERMS = 2000
+SEVERAL = "X", "covariates"  # the arguments that are tables, where the others are one column
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Terms:
             if field.has_bounds and field.kind == "number":
                 raise InputError(
                     self.place(column=field.name),
-                    " has censored values such as <5, which a regression or a covariate cannot take",
+                    " has censored values such as <5, which only the columns of a mixture may have",
                 )
         if len(self.titles) > MOST_TERMS:
             raise InputError(
@@ -60,16 +61,14 @@ class Terms:
         return [field.name for field in self.schema.used] if is_named else []
 
     def place(self, row: int | None = None, column: Any = None) -> Place:
-        is_lone = (
-            column == 0 and len(self.schema.fields) == 1 and self.role not in ("X", "covariates")
-        )
+        is_lone = column == 0 and len(self.schema.fields) == 1 and self.role not in SEVERAL
         return Place(self.role, row, None if is_lone else column)
 
     def __call__(self, given: Any, is_new: bool = True) -> Array:
         """The (rows, terms) numbers. Rows of the fit, which are not new, need no second look."""
         reading, values = None, given
         if not isinstance(given, Values):
-            table = as_columns(given, self.role)
+            table: Any = as_columns(given, self.role)
             if is_new:
                 reading = Reading(
                     self.schema, table, owner=f"the model's {self.role}", by_position=not self.names

@@ -48,7 +48,8 @@ def loosely(label: Any, keeps_case: bool = False) -> float | str:
 
 
 def ends_of_band(label: Any) -> tuple[str, str]:
-    """The text of the two ends, if it may be a band such as 10-20. That of an open one is a bound."""
+    """The text of the two ends, if it may be a band such as 10-20. That of an open one is a
+    bound."""
     text = str(label).strip()
     for pattern, ends in _BANDS:
         if found := re.fullmatch(pattern, text, re.IGNORECASE):

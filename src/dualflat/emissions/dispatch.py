@@ -90,10 +90,9 @@ def _of_one_column(family: Family, rows: Rows) -> Emission:
     if isinstance(family, WithZeros) and not family.support.whole:
         inner = family.family if family.family.is_exponential else families.LogNormal()
         others = np.flatnonzero((rows.block()[:, 0] != 0) & (rows.block_weights() > 0))
-        if not len(others):
-            raise ValueError(f"{family!r} cannot be fitted to a column that is all 0")
+        kept = exact.take(others) if len(others) else Rows(np.full((1, 1), 0.5))  # any will do
         if inner is family.family and not rows.censored_columns.any():
-            return HurdleEmission(family, rows, emission_for(inner, exact.take(others)))
+            return HurdleEmission(family, rows, emission_for(inner, kept))
         starter = _of_one_column(type(family)(inner), exact)
     else:
         starter = emission_for(family if family.support.whole else families.LogNormal(), exact)

@@ -85,6 +85,7 @@ class Emission(Protocol):
 
     def summary_of(self, members: Distribution) -> Summary:
         """What one observation from each member would add, on average."""
+        raise ValueError(f"{self.family!r} has no conjugate prior")
 
     def unpenalised(self, members: Distribution) -> Distribution:
         """Fitted members as their rows alone would give them, with nothing added to those."""
@@ -92,11 +93,13 @@ class Emission(Protocol):
 
     def exact(self, summary: Summary) -> Distribution:
         """The likeliest members, with no floor."""
+        return self.update(summary).members
 
     # Health
 
     def check(self, k: int) -> None:
         """Refuse k components if they cannot fit in memory, or the rows if they have no fit."""
+        return None
 
     @property
     def least_rows(self) -> int:

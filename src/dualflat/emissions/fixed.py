@@ -85,7 +85,7 @@ class Fixed(Wrapper):
         self._is_partly = is_held.any(axis=0) & ~is_held.all(axis=0)
         if self._is_partly.any() and not (self._is_centred or self.family.is_exponential):
             raise ValueError(
-                f"fixed holds all of a component of {self.family!r}, or none of it. To hold a "
+                f"fixed holds all of a component of {self.family!r}, or none of it. To hold its "
                 f"size or shape, give that to the family"
             )
 

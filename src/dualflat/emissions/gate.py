@@ -54,15 +54,14 @@ class _GateLift(Lift):
     def sums(self, x: _Block, table: Array) -> Array:
         if self.probe is None:
             return np.column_stack([table.sum(axis=1), np.zeros((len(table), self.width - 1))])
-        (k, m), totals = self.anchors.shape, table.sum(axis=0)
-        z = np.vstack([np.ones(len(totals)), x.z.T])
-        each = (x.weights[:, None] * z).reshape(k * m, -1)
-        weighted = each * totals
-        # Σ (diag π − π πᵀ) ⊗ z zᵀ, of which each component keeps its own rows.
-        curvature = -(weighted @ each.T).reshape(k, m, k, m)
-        curvature[range(k), :, range(k)] += (own := (weighted @ z.T).reshape(k, m, m))
-        observed = table @ z.T
-        return np.column_stack([observed[:, 0], observed - own[:, 0], curvature.reshape(k, -1)])
+        totals = table.sum(axis=0)
+        gaps, curvature = (
+            table - x.weights * totals,
+            grams.softmax_curvature(x.z, x.weights, totals),
+        )
+        return np.column_stack(
+            [table.sum(axis=1), gaps.sum(axis=1), gaps @ x.z, curvature.reshape(len(table), -1)]
+        )
 
     def summary(self, sums: Array) -> Summary:
         count, at = sums[:, 0], self.anchors

@@ -52,7 +52,8 @@ class ScalarCensoring(Censoring):
         return table
 
     def corrections(self, block: tuple[int, list[CensoredCells]], table: Array) -> Array:
-        """In the layout of `Observed`: a censored value adds E[t | interval], and is not missing."""
+        """In the layout of `Observed`: a censored value adds E[t | interval], and is not
+        missing."""
         totals, counts = [], []
         for members, cells in zip(self._columns, block[1], strict=True):
             masses = cells.masses(table)

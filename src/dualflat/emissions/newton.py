@@ -118,7 +118,7 @@ class _NewtonLift(Lift):
         gradient, hessian = differences.derivatives(rises, at.shape[1])
         bends, axes = np.linalg.eigh(np.nan_to_num(hessian.T) / _STEP**2)
         bends = np.maximum(np.abs(bends), _FLAT)
-        along = np.vecdot(axes, np.nan_to_num(gradient.T)[..., None] / _STEP, axis=1) / bends
+        along = np.vecdot(axes.mT, np.nan_to_num(gradient.T)[:, None] / _STEP) / bends
         step = np.vecdot(axes, along[:, None])
         reach = np.maximum(np.sqrt(np.vecdot(bends, along**2)), np.abs(step).max(axis=1))
         ahead = at + step / (1 + reach[:, None])
@@ -167,8 +167,8 @@ class _StartLift(Lift):
 
 
 class NewtonEmission(Emission):
-    """`starter` is an emission of the rows as if none were censored, and `convert` turns its members
-    into this family's."""
+    """`starter` is an emission of the rows as if none were censored, and `convert` turns its
+    members into this family's."""
 
     scoring = DirectScoring()
     is_iterative, has_fixed_width = True, False

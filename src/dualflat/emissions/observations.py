@@ -13,6 +13,7 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.sampling import uniforms
 from dualflat.engine.sources.full_data import surveyed
 from dualflat.engine.sources.source import Source
+from dualflat.families.directions import VonMises
 from dualflat.families.family import Family
 from dualflat.families.gaussian import Gaussian
 from dualflat.families.independent import Independent
@@ -29,7 +30,8 @@ def takes_missing(family: Family) -> bool:
 
 
 def as_rows(family: Family, X: Any, typical: Callable[[], Array] | None = None) -> Rows:
-    """Checked rows, where NaN is missing unless X has bounds for it. It is imputed from a `typical` row, or from X."""
+    """Checked rows, where NaN is missing unless X has bounds for it. A missing value is imputed
+    from a `typical` row, or from X."""
     if (bounds := bounds_of(X)) is not None:
         return _censored_rows(family, X, bounds, typical)
     return _uncensored_rows(family, exact_values(X), typical, checks.names_of(X))
@@ -40,17 +42,19 @@ def _censored_rows(family: Family, X: Any, bounds: Array, typical: Any) -> Rows:
     for factor, columns in blocks(family, x.shape[1]):
         for c in range(columns.start, min(columns.stop, x.shape[1])):
             if (own := is_censored[:, c]).any():
-                x[own, c] = _within(factor.factor, *bounds[own, c].T, x[:, c])
+                x[own, c] = _within(factor.factor, bounds[own, c], x[:, c])
     rows = _uncensored_rows(family, x, typical, checks.names_of(X))
     return Rows(rows.table, actual=np.where(is_censored, np.nan, x), bounds=bounds)
 
 
-def _within(family: Family, lower: Array, upper: Array, others: Array) -> Array:
+def _within(family: Family, bounds: Array, others: Array) -> Array:
     """Values spread over intervals, for starts. One that misses the support gets a value outside
     it, for the usual check to refuse."""
-    known = np.concatenate([lower, upper, others])
+    (lower, upper), known = bounds.T, np.append(bounds, others)
     known = known[np.abs(known) <= checks.MAX_MAGNITUDE]
     (low, high), is_whole = family.interval, family.support.whole
+    if isinstance(family, VonMises) and (np.isfinite(bounds) & (np.abs(bounds) > np.pi)).any():
+        raise ValueError("intervals of angles must lie within −π and π")
     first, last = np.maximum(lower, low), np.minimum(upper, high)
     if is_whole:
         first, last = np.ceil(first), np.floor(last)

@@ -26,7 +26,7 @@ _STEP = 1e-3  # of the central differences that give those
 
 @dataclass(frozen=True, eq=False)
 class RegressionSummary(Summary):
-    """For coefficients `at` + δ, the mean deviance is about DEVIANCE − 2 g·δ + δ·G δ. The `gradient`
+    """For coefficients `at` + δ, the mean deviance is near DEVIANCE − 2 g·δ + δ·G δ. The `gradient`
     g and `spread` G have an axis for the components, and then one for the linear predictors."""
 
     spread: Array = field(default=None)  # type: ignore[arg-type]

@@ -62,6 +62,15 @@ class ZeroCountEmission(HistogramEmission):
         return self._as_components(Distribution(family, (zero, *members.values)))
 
 
+class _HurdleSummary(JointSummary):
+    """The share of zeros, and then the other values, which merge by their own number."""
+
+    def merge(self, other: Self) -> Self:
+        share = self.parts[0].merge(other.parts[0])
+        a, b = (own.parts[1].with_count(own.count * (1 - _zero(own))) for own in (self, other))
+        return self.of([share, a.merge(b).with_count(share.count)])
+
+
 class _Block(NamedTuple):
     rows: Rows  # with a typical value in place of each 0 or NaN
     x: Any  # the inner lift's features of those
@@ -100,11 +109,11 @@ class _HurdleLift(Lift):
         share = zeros / np.maximum(zeros + others.count, 1e-300)
         # A component that has next to no such values takes those of all the rows.
         others = others.merge(self.pooled.with_count(1.0 * (others.count <= 1e-9 * count)))
-        return JointSummary.of([Summary(count, share[:, None]), others.with_count(count)])
+        return _HurdleSummary.of([Summary(count, share[:, None]), others.with_count(count)])
 
     def recentred(self, summary: Any, resolution: Any) -> Self | None:
         closer = self.core.recentred(summary.parts[1], resolution)
-        return closer and replace(self, anchors=closer.anchors, core=closer)
+        return None if closer is None else replace(self, anchors=closer.anchors, core=closer)
 
 
 class _HurdleForm(Form):

@@ -38,6 +38,24 @@ def unpacked(packed: Array, p: int) -> tuple[Array, Array]:
     return gradient, matrices
 
 
+def softmax_curvature(z: Array, chances: Array, weights: Array) -> Array:
+    """Σ weight · (diag π − π πᵀ) ⊗ (1, z)(1, z)ᵀ for (k, rows) chances π, shaped (k, m, k, m)."""
+    (k, n), terms = chances.shape, np.vstack([np.ones(len(z)), z.T])
+    each = (chances[:, None] * terms).reshape(-1, n)
+    weighted = each * weights
+    curvature = -(weighted @ each.T).reshape(k, len(terms), k, len(terms))
+    curvature[range(k), :, range(k)] += (weighted @ terms.T).reshape(k, len(terms), -1)
+    return curvature
+
+
+def inverse(information: Array) -> Array:
+    """Of one matrix or a stack. A direction that the rows do not settle gets a huge variance."""
+    scales = 1 / np.sqrt(np.abs(diagonal(information)) + 1e-12)[..., None]
+    values, vectors = np.linalg.eigh(information * scales * scales.mT)
+    root = scales * vectors / np.sqrt(np.maximum(np.abs(values), 1e-14))[..., None, :]
+    return root @ root.mT
+
+
 def ridged(matrices: Array) -> Array:
     ridge = _RIDGE * np.abs(diagonal(matrices)).mean(axis=-1) + 1e-14
     return matrices + ridge[..., None, None] * np.eye(matrices.shape[-1])

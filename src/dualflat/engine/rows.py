@@ -163,7 +163,7 @@ class Rows:
         """Whether each column has a censored value."""
         if self.bounds is None:
             return np.zeros(self.columns, dtype=bool)
-        return ~np.isnan(self.bounds[..., 0]).all(axis=0)
+        return np.asarray(~np.isnan(self.bounds[..., 0]).all(axis=0))
 
     def within(self, span: slice) -> Self:
         """One block of the table, with its bounds."""

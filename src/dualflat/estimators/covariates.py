@@ -67,7 +67,7 @@ class CovariateAttributes:
     def _z(self, X: Any, covariates: Any) -> Array | None:
         """New rows' covariates, as the fit took them."""
         table = self._given("covariates", X, covariates)
-        return self._covariates and self._covariates.design(table)
+        return None if self._covariates is None else self._covariates.design(table)
 
 
 def covariates_of(parted: Parted, weights: Any) -> Design | None:

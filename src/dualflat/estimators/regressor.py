@@ -27,7 +27,7 @@ from dualflat.estimators.sources import by_chunk, to_fit
 from dualflat.families import Distribution, Family
 from dualflat.families.conditional import TRIALS
 from dualflat.families.registry import as_family
-from dualflat.families.responses import response_for
+from dualflat.families.responses import At, response_for
 from dualflat.fitting import criteria
 from dualflat.fitting.progress import progress
 from dualflat.io.journal import reserved
@@ -57,9 +57,9 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         "auto" picks it, up to `max_components`, by `criterion` ("bic" or "icl").
     family : str or Family
         That of y: "normal", "student_t" or "log_normal"; "poisson", "negative_binomial" or "gamma",
-        with a log link; "binomial", with a logit link; or a `ZeroInflated` or `Hurdle` of one, whose
-        zeros get a logit of their own. "auto" is binomial for two values, negative binomial for
-        counts, and otherwise normal.
+        with a log link; "binomial", with a logit link; or a `ZeroInflated` or `Hurdle` of one,
+        whose zeros get a logit of their own. "auto" is binomial for two values, negative binomial
+        for counts, and otherwise normal.
     predictors : list of str, optional
         The columns of X to use. By default, all that no argument of `fit` names.
     weight_type, n_init, max_iter, tol, accelerate, random_state, n_jobs, verbose, checkpoint
@@ -326,7 +326,10 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
             parameters[response.shape_name] = Estimate(
                 shape, np.where(is_settled, shape * found.nuisance[:, 1], np.nan)
             )
-        fit = f"The log-likelihood is {self.log_likelihood_:,.2f} with {self.n_parameters_} parameters, and BIC {self.bic_:,.1f}"
+        fit = (
+            f"The log-likelihood is {self.log_likelihood_:,.2f} with {self.n_parameters_} "
+            f"parameters, and BIC is {self.bic_:,.1f}"
+        )
         return RegressionSummary(
             self._size,
             family_title(formula.family),
@@ -369,7 +372,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         mixture, covariates = found.groups.mixture, found.covariates
         logits = covariates.logits if covariates else np.maximum(mixture.log_weights, -700)[:, None]
         errors = uncertainty(mixture.components, logits, found.run.em.rows)
-        notes = list(_separations(formula, errors.curvatures[mixture.weights > 0]))
+        notes = list(_separations(formula, errors.least[mixture.weights > 0]))
         for words in notes:
             warn(words, CoefficientWarning)
         if covariates is not None:
@@ -422,7 +425,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         if not is_frame(X):
             checks.check_shape((X := X if hasattr(X, "shape") else np.asarray(X)).shape, "X")
             shell.check_columns(self, X, self.n_features_in_)
-        if not isinstance(X, Table | Values) and self.predictors is None:
+        if not isinstance(X, Table | Values) and not formula.is_by_name:
             shell.check_names(self, X)
         is_exposure = formula.is_exposure if offset is None else exposure_in(offset) is not None
         offset = self._given("offset", X, exposure_in(offset) or offset)
@@ -457,8 +460,8 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         for trials in np.unique(block[:, TRIALS]):
             rows = np.flatnonzero(block[:, TRIALS] == trials)
             at = evaluated_at(self._members, block[rows])
-            turned = (None if x is None else x.T for x in at[2:])
-            yield rows, self._members.family.response.members(at._make([*at[:2], *turned]))
+            turned: Any = (None if x is None else x.T for x in at[2:])
+            yield rows, self._members.family.response.members(At(at.y, at.trials, *turned))
 
 
 def family_title(family: Family) -> str:
@@ -466,10 +469,10 @@ def family_title(family: Family) -> str:
     return f"{name} {family_title(family.family)}" if hasattr(family, "family") else name
 
 
-def _separations(formula: Formula, curvatures: Array) -> Iterator[str]:
+def _separations(formula: Formula, covariances: Array) -> Iterator[str]:
     response = formula.regression.response
     outcomes = [None if response.dispersion_name else "the response", "the zeros"]
-    for outcome, own in zip(outcomes, curvatures.swapaxes(0, 1), strict=False):
+    for outcome, own in zip(outcomes, covariances.swapaxes(0, 1), strict=False):
         within = " within some component" * (len(own) > 1)
         if outcome and (words := formula.design.unsettled(own, outcome + within)):
             yield words

@@ -69,7 +69,8 @@ class Regression(_Conditional):
         return coef[..., 0, :1]
 
     def predictors(self, coef: Array, block: Array) -> Array:
-        """Each linear predictor for k components and a block of rows, shaped (predictors, k, rows)."""
+        """Each linear predictor for k components and a block of rows, shaped (predictors, k,
+        rows)."""
         rows = coef.swapaxes(0, 1)
         eta = rows[..., 1:] @ block[:, PREDICTORS : self.dimension].T
         eta += rows[..., :1]

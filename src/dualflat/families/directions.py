@@ -164,6 +164,9 @@ class VonMises(VonMisesFisher):
     def log_density(self, x: Array, mu: Array, kappa: Array) -> Array:
         return bessel.log_peak(kappa, 2) - 2 * kappa * np.sin((x - _angle(mu)) / 2) ** 2
 
+    def log_tail(self, x: Array, is_upper: bool, *params: Array) -> Array:
+        return super().log_tail(x, is_upper, _angle(params[0]), params[1])
+
     def sample(self, rng: np.random.Generator, size: Size, mu: Array, kappa: Array) -> Array:
         return rng.vonmises(_angle(mu), kappa, size)
 

@@ -165,8 +165,7 @@ class Family(ABC):
     def log_tail(self, x: Array, is_upper: bool, *params: Any) -> Array:
         """log P(X ≤ x) for a scalar family, or if `is_upper` log P(X > x). With no closed form it
         is summed or integrated. x is inside `interval`, and whole if the support is."""
-        members = Distribution(self, params[: len(self.parameters)])
-        return probability.tabulated_tail(members, x, is_upper)
+        return probability.tabulated_tail(Distribution(self, params), x, is_upper)
 
     # Information
 

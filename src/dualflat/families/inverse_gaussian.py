@@ -56,7 +56,7 @@ class InverseGaussian(Family):
         main = log_ndtr(sign * z)
         # The second term, e^(2λ/μ) Φ(−√(λ/x) (x/μ + 1)), in a form that does not overflow.
         second = np.log(erfcx(root * (x / mu + 1) / np.sqrt(2)) / 2) - z * z / 2
-        return np.fmax(main + np.log1p(sign * np.exp(second - main)), -np.inf)
+        return np.fmax(main + np.log1p(sign * np.exp(np.fmin(second - main, 0))), -np.inf)
 
     def sample(self, rng: np.random.Generator, size: Size, mu: Array, shape: Array) -> Array:
         # Michael, Schucany and Haas's method. NumPy's form of the root cancels, down to 0.

@@ -55,9 +55,9 @@ def log_probability(p: Distribution, lower: Array, upper: Array) -> Array:
         result = np.asarray(near + np.log(-np.expm1(np.fmin(far - near, 0))))
         result[np.isneginf(far)] = near[np.isneginf(far)]
         if (is_lost := ~(near - far > _NARROW) & (first <= last)).any():
-            ends = (np.broadcast_to(x, near.shape)[is_lost] for x in (first, last))
+            first, last = (np.broadcast_to(x, near.shape)[is_lost] for x in (first, last))
             members = p.broadcast_to(near.shape)[is_lost]
-            result[is_lost] = _from_density(members, *ends, is_upper[is_lost])
+            result[is_lost] = _from_density(members, first, last, is_upper[is_lost])
     return result
 
 

@@ -17,7 +17,8 @@ class CollapseWarning(UserWarning):
 
 
 class CoefficientWarning(UserWarning):
-    """The rows do not settle some coefficients, whose terms are collinear or separate the outcome."""
+    """The rows do not settle some coefficients, whose terms are collinear or separate the
+    outcome."""
 
 
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:

@@ -68,12 +68,14 @@ class Background:
         return cls(tuple(supports), centres, scales, tuple(frequencies))
 
     def __call__(self, rows: Rows) -> Array:
-        """The log-density of what each exact row shows. Any covariates come last, and are left out."""
+        """The log-density of what each exact row shows, less any covariates after its columns."""
         total = self._of_values(rows.block()[:, : len(self.supports)])
         for c in np.flatnonzero(rows.censored_columns):
             assert rows.bounds is not None
             own = ~np.isnan(rows.bounds[:, c, 0])
-            total[own] += np.log(np.maximum(self._probabilities(c, *rows.bounds[own, c].T), 1e-300))
+            total[own] += np.log(
+                np.maximum(self._probabilities(int(c), *rows.bounds[own, c].T), 1e-300)
+            )
         return total
 
     def _probabilities(self, c: int, lower: Array, upper: Array) -> Array:

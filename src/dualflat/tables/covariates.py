@@ -133,14 +133,7 @@ class Covariates:
 
     def separation(self) -> str | None:
         """Words on the covariates that settle some row's component by themselves."""
-        assert self.fit is not None
-        curvatures = self._curvatures() * (self.fit[1].size / self.fit[1].rows.total_weight)
-        is_alive = self.fit[0].mixture.weights > 0
-        return (
-            self.design.unsettled(curvatures[is_alive], "the components")
-            if is_alive.sum() > 1
-            else None
-        )
+        return self.design.unsettled(self._least_covariances(), "the components")
 
     @cached_property
     def covariances(self) -> Array:
@@ -151,7 +144,7 @@ class Covariates:
         """
         assert self.fit is not None
         (groups, retained), (k, m) = self.fit, self.logits.shape
-        em, curvatures = groups.model.em_step(retained.rows, k), self._curvatures()
+        em, least = groups.model.em_step(retained.rows, k), self._least_covariances()
         emission: Any = em.emission
         *others, gate = emission.parts
 
@@ -161,21 +154,33 @@ class Covariates:
             run = Run(tilted, groups.start, accelerated_em)
             return _whole_logits(run.advance(*effort.TILTED.per_row(retained.rows.size)).mixture)
 
-        found, per_weight = np.zeros((k, m, m)), retained.rows.size / retained.rows.total_weight
+        found, rows = np.zeros((k, m, m)), retained.rows
         for j, a in np.ndindex(k - 1, m):
-            tilt, own = np.zeros((k, m)), curvatures[[0, j + 1], a, a].min()
-            size = _TILT * np.sqrt(own / per_weight) + 1e-100
+            tilt = np.zeros((k, m))
+            # One over the coefficient's standard error in the sample, on the scale of its weights.
+            size = (
+                _TILT
+                * rows.total_weight
+                / np.sqrt(least[j + 1, a, a] * retained.size * rows.size + 1e-100)
+            )
             tilt[0, a], tilt[j + 1, a] = -size, size
             found[j + 1, a] = (moved(tilt) - moved(-tilt))[j + 1] / (2 * size)
-        return (found + found.mT) / 2 * (retained.rows.total_weight / retained.size)
+        return (found + found.mT) / 2 * (rows.total_weight / retained.size)
 
-    def _curvatures(self) -> Array:
-        """Each component's information, were the rows' components known."""
+    def _least_covariances(self) -> Array:
+        """Those that the logits would have, were the rows' components known."""
         assert self.fit is not None
-        rows, q = self.fit[1].rows, self.design.width
-        weights = self.weights(z := rows.block()[:, -q:]).T
-        bends = np.ascontiguousarray(weights * (1 - weights) * rows.block_weights())
-        return grams.unpacked(grams.sums(np.ascontiguousarray(z), bends, bends), q)[1]
+        (groups, retained), (k, m) = self.fit, self.logits.shape
+        rows, size = retained.rows, retained.size
+        z, weights = rows.block()[:, 1 - m :], rows.block_weights() * (size / rows.total_weight)
+        curvature = grams.softmax_curvature(z, self.weights(z).T, weights)
+        found, others = np.zeros((k, m, m)), np.flatnonzero(groups.mixture.weights)[1:]
+        if count := len(others):
+            own = curvature[others][:, :, others].reshape(count * m, -1)
+            found[others] = grams.inverse(own).reshape(count, m, count, m)[
+                range(count), :, range(count)
+            ]
+        return found
 
     def __getstate__(self) -> dict[str, Any]:
         return {"design": self.design, "logits": self.logits, "covariances": self.covariances}

@@ -28,7 +28,8 @@ _ABSENT = 1e-6  # rows, in a group that has no mean
 
 
 class Describer:
-    """`fitted_weight` is that of the rows of the fit, which sets how uncertain the posteriors are."""
+    """`fitted_weight` is that of the rows of the fit, which sets how uncertain the posteriors
+    are."""
 
     def __init__(
         self, groups: FittedModel, rows: Rows, weight_type: str, fitted_weight: float

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from dualflat.data.inference import TERM
+from dualflat.data.inference import ANY, TERM
 from dualflat.data.learning import Wanted
-from dualflat.data.terms import Terms, as_columns
+from dualflat.data.terms import SEVERAL, Terms, as_columns
 from dualflat.engine import sweep
 from dualflat.engine.kernels.expanded import PRODUCTS
 from dualflat.engine.lift import Lift
@@ -34,7 +34,11 @@ def terms_of(role: str, table: Any, weights: Any) -> tuple[Terms, Any]:
     elif table.schema is None:
         table = table.paired({}, partial(_as_columns, role))
     first = table.first() if isinstance(table, Source) and table.schema is None else table
-    wanted = Wanted() if getattr(first, "is_numeric", False) else Wanted(TERM)
+    wanted = (
+        Wanted()
+        if getattr(first, "is_numeric", False)
+        else Wanted(TERM if role in SEVERAL else ANY)
+    )
     training = reading.read(table, weights, wanted)
     (terms := Terms(role, training.schema)).check()
     return terms, training.X
@@ -90,16 +94,14 @@ class Design:
         variances = np.vecdot(matrix @ covariances, matrix)
         return np.where(matrix.any(axis=1), np.sqrt(np.maximum(variances, 0)), np.nan)
 
-    def unsettled(self, curvatures: Array, outcome: str) -> str | None:
-        """Words on the terms that the rows' information, for each component, leaves open."""
-        values, vectors = np.linalg.eigh(curvatures)
-        covariances = vectors / np.maximum(values, 1e-12)[..., None, :] @ vectors.mT
+    def unsettled(self, covariances: Array, outcome: str) -> str | None:
+        """Words on the terms whose coefficients are left open in some component."""
         is_open = self.errors(covariances)[..., 1:] * self.units > _UNSETTLED
         if not len(places := np.flatnonzero(is_open.any(axis=0))):
             return None
         return (
-            f"{_listed(self.terms.titles, places)} separate(s) {outcome}, or nearly repeat(s) other "
-            f"terms, so the size of those coefficients means nothing"
+            f"{_listed(self.terms.titles, places)} separate(s) {outcome}, or nearly repeat(s) "
+            f"other terms, so the size of those coefficients means nothing"
         )
 
 

@@ -41,7 +41,7 @@ _OF_COUNTS = {
 _UNITS = {"age", "year", "g", "gram", "grams", "kg", "mm", "cm", "weight", "mass", "height"}
 
 
-_CORRELATED = {Normal(): "gaussian", LogNormal(): "log_gaussian"}  # under a hurdle
+_CORRELATED: dict[Any, str] = {Normal(): "gaussian", LogNormal(): "log_gaussian"}  # under a hurdle
 
 
 class _Censored(NamedTuple):

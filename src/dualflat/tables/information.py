@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualflat.emissions.regression_forms import scored
+from dualflat.engine import grams
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import fold
 from dualflat.families import Distribution
@@ -23,7 +24,7 @@ class Uncertainty(NamedTuple):
     nuisance: Array  # (k, 2) standard errors of the logarithms
     logits: Array  # (k, 1 + q, 1 + q) covariances, against the first component
     weights: Array  # (k,) standard errors of the mean weights
-    curvatures: Array  # like `coef`: the information, were the rows' components known
+    least: Array  # as `coef` would be, were the rows' components known
 
 
 def uncertainty(members: Distribution, logits: Array, rows: Rows) -> Uncertainty:
@@ -38,7 +39,7 @@ def uncertainty(members: Distribution, logits: Array, rows: Rows) -> Uncertainty
     observed[places[:, -q - 2 : -q], places[:, -q - 2 : -q]] += _VAGUE
     free = np.setdiff1d(places, places[0, -q:])
     covariance = np.zeros(observed.shape)
-    covariance[np.ix_(free, free)] = _inverse(observed[np.ix_(free, free)])
+    covariance[np.ix_(free, free)] = grams.inverse(observed[np.ix_(free, free)])
     gate = places[:, -q:]
     slopes = slopes / rows.full_weight
     weights = np.vecdot(slopes @ covariance[np.ix_(gate.ravel(), gate.ravel())], slopes)
@@ -47,20 +48,12 @@ def uncertainty(members: Distribution, logits: Array, rows: Rows) -> Uncertainty
         np.sqrt(covariance.diagonal()[places[:, -q - 2 : -q]]),
         _blocks(covariance, gate),
         np.sqrt(np.maximum(weights, 0)),
-        _blocks(complete, own),
+        grams.inverse(_blocks(complete, own)),
     )
 
 
 def _blocks(matrix: Array, places: Array) -> Array:
     return matrix[places[..., :, None], places[..., None, :]]
-
-
-def _inverse(information: Array) -> Array:
-    """A direction that the rows do not settle gets a huge variance."""
-    scales = 1 / np.sqrt(np.abs(information.diagonal()) + 1e-100)
-    values, vectors = np.linalg.eigh(information * scales * scales[:, None])
-    root = scales[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-13))
-    return root @ root.T
 
 
 def _added(a: list[Array], b: list[Array]) -> list[Array]:
@@ -85,8 +78,8 @@ def _of_block(members: Distribution, logits: Array, rows: Rows, span: slice) -> 
     log_priors = log_softmax(logits, z[:, 1:])
     posteriors = np.exp(logs + log_priors - np.logaddexp.reduce(logs + log_priors, axis=0))
     designs = [x] * family.response.n_predictors + [ones] * 2
-    complete, scores, squares = [], [], []
-    for j, (shares, priors) in enumerate(zip(posteriors, np.exp(log_priors), strict=True)):
+    (k, q), complete, scores, squares = logits.shape, [], [], []
+    for j, shares in enumerate(posteriors):
         slopes, bends = (
             np.where(shares > 1e-100, v, 0) for v in (gradient[:, j], hessian[:, :, j])
         )
@@ -94,17 +87,14 @@ def _of_block(members: Distribution, logits: Array, rows: Rows, span: slice) -> 
             [a.T * (-w * shares * h) @ b for b, h in zip(designs, row, strict=True)]
             for a, row in zip(designs, bends, strict=True)
         ]
-        complete += [np.block(own), z.T * (w * priors) @ z]
+        complete += [np.block(own), np.zeros((q, q))]
         score = np.hstack([*(a * u[:, None] for a, u in zip(designs, slopes, strict=True)), z])
         scores.append(score * shares[:, None])
         squares.append(scores[-1].T * w @ score)
-    mean, expected = (
-        np.hstack(scores),
-        (np.exp(log_priors).T[..., None] * z[:, None]).reshape(len(z), -1),
-    )
-    known, k, q = block_diagonal(complete), *logits.shape
+    mean, known = np.hstack(scores), block_diagonal(complete)
     gate = np.arange(len(known)).reshape(k, -1)[:, -q:].ravel()
-    known[np.ix_(gate, gate)] -= expected.T * w @ expected
+    of_gate = grams.softmax_curvature(z[:, 1:], np.exp(log_priors), w)
+    known[np.ix_(gate, gate)] = of_gate.reshape(k * q, -1)
     observed = known - block_diagonal(squares) + mean.T * w @ mean
     return [observed, known, known[np.ix_(gate[::q], gate)]]
 

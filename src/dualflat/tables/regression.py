@@ -30,6 +30,7 @@ class Formula:
     offset: Terms | None
     trials: Terms | None
     is_exposure: bool  # whether the offset is the logarithm of its column
+    is_by_name: bool  # whether X was a table with other columns too, as new rows then may be
 
     @classmethod
     def of(cls, parted: Parted, weights: Any, family: Family | None, is_exposure: bool) -> Self:
@@ -48,7 +49,15 @@ class Formula:
             if len(terms.titles) != 1 or (field.levels and not (terms is y and is_binomial)):
                 either = ", or for a binomial two categories" * (terms is y)
                 raise InputError(terms.place(column=field.name), f" must hold numbers{either}")
-        return cls(family, Design.of("X", parted["X"], weights), y, offset, trials, is_exposure)
+        return cls(
+            family,
+            Design.of("X", parted["X"], weights),
+            y,
+            offset,
+            trials,
+            is_exposure,
+            parted.is_by_name,
+        )
 
     @property
     def regression(self) -> Regression:

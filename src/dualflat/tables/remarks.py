@@ -74,6 +74,6 @@ def censored(column: Column, bounds: Array, x: Array, labels: Array) -> Iterator
         own = bounds[(labels == j) & ~np.isnan(bounds[:, 0])]
         if len(own) and np.isnan(x[labels == j]).all() and (own == own[0]).all():
             yield (
-                f"All of group {j}'s values of {column.name!r} are censored alike, so its mean there "
-                f"is only a guess within that interval"
+                f"All of group {j}'s values of {column.name!r} are censored alike, so its mean "
+                f"there is only a guess within that interval"
             )

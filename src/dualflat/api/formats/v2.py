@@ -195,10 +195,10 @@ KINDS: dict[str, Kind] = {
     "Design": Kind("tables.design.Design", _public("terms centre whitener units")),
     "Covariates": Kind("tables.covariates.Covariates", _public("design logits covariances")),
     "Formula": Kind(
-        "tables.regression.Formula", _public("family design y offset trials is_exposure")
+        "tables.regression.Formula", _public("family design y offset trials is_exposure is_by_name")
     ),
     "Uncertainty": Kind(
-        "tables.information.Uncertainty", _public("coef nuisance logits weights curvatures")
+        "tables.information.Uncertainty", _public("coef nuisance logits weights least")
     ),
     "Layout": Kind("tables.layout.Layout", _public("columns")),
     "Groups": Kind(

@@ -21,6 +21,7 @@ from dualflat.engine.sources.source import (
     in_place,
     merged,
     with_data,
+    with_pieces,
 )
 from dualflat.engine.totals import RowTotals
 from dualflat.io.spool import Spool
@@ -85,9 +86,7 @@ class Sequential(Source):
                 )
                 if all(stop <= len(other) for other in others.values()):
                     own = {role: rows_of(x, slice(chunk.start, stop)) for role, x in others.items()}
-                    yield in_place(
-                        functools.partial(with_data, lambda x, own=own: function(x, own)), chunk
-                    )
+                    yield in_place(functools.partial(with_pieces, function, own), chunk)
             for role, other in others.items():
                 check_length(role, len(other), stop)
 

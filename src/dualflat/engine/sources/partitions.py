@@ -24,6 +24,7 @@ from dualflat.engine.sources.source import (
     in_place,
     merged,
     with_data,
+    with_pieces,
 )
 from dualflat.engine.threads import parallel
 from dualflat.numeric.messages import located
@@ -201,9 +202,7 @@ def _pieces(role: str, other: Any, sizes: tuple[int, ...]) -> Sequence[Any]:
 
 
 def _paired(function: _Function, chunk: Chunk | None, pieces: Mapping[str, Any]) -> Chunk | None:
-    return chunk and in_place(
-        lambda own: own._replace(data=function.function(own.data, pieces)), chunk
-    )
+    return chunk and in_place(functools.partial(with_pieces, function.function, pieces), chunk)
 
 
 def _chunk_size(chunk: Chunk | None) -> int:

@@ -38,6 +38,8 @@ class Parted:
     X's columns, or None. X keeps the columns in `kept`, or else those that nothing names."""
 
     def __init__(self, X: Any, given: Mapping[str, Any], kept: Any = None) -> None:
+        if not (isinstance(X, Source) or hasattr(X, "shape")):
+            X = np.asarray(X)
         self._X, self._names, self._others, self._numbers = X, {}, {}, {}
         columns = None
         for role, value in {**given, "X": kept}.items():
@@ -63,6 +65,10 @@ class Parted:
 
     def __contains__(self, role: str) -> bool:
         return role in self._names or role in self._others or role in self._numbers
+
+    @property
+    def is_by_name(self) -> bool:
+        return bool(self._names)
 
     def whole(self) -> Parts | Source:
         return self._whole or self._X.paired(self._others, self._split)

@@ -74,6 +74,10 @@ def with_data(function: Callable[[Any], Any], chunk: Chunk) -> Chunk:
     return chunk._replace(data=function(chunk.data))
 
 
+def with_pieces(function: Callable[[Any, Any], Any], pieces: Any, chunk: Chunk) -> Chunk:
+    return chunk._replace(data=function(chunk.data, pieces))
+
+
 def check_length(role: str, length: int, n_rows: int) -> None:
     if length != n_rows:
         raise ValueError(f"{role} has {length} rows, and X has {n_rows}")

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dualflat.families import Product, integration
+from dualflat.families.zeros import WithZeros
 from dualflat.mixtures import line
 from dualflat.mixtures.compare.sampling import Draws, Terms, kl_emphasis, per_draw
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
@@ -91,7 +92,7 @@ def _exact(terms: Terms, m: Mixture, other: Mixture) -> float | None:
     elif first.family.support.whole:
         m, other, x = first, second, line.counts(first, second)
     else:
-        return _integrated(terms, first, second)
+        return None if isinstance(first.family, WithZeros) else _integrated(terms, first, second)
     if x is None:
         return None
     a, b = m.logpdf(x), other.logpdf(x)

@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from dualflat import Mixture, MixtureModel, families
+
+CHANCES = np.repeat([[0.8, 0.8], [0.8, 0.2], [0.2, 0.2]], 4, axis=1)
+TRUTH, MEANS = (
+    Mixture([4, 3, 3], families.Independent("bernoulli", 8).at(p=CHANCES)),
+    np.array([0, 1, -1]),
+)
+
+
+def fitted(rng, n):
+    X, group = TRUTH.sample(n, rng, return_labels=True)
+    return MixtureModel(init=TRUTH, tol=1e-8).fit(X), X, group
+
+
+def test_intervals_cover_the_true_means(rng):
+    found = []
+    for _ in range(50):
+        model, X, group = fitted(rng, 1500)
+        y = (MEANS[group] + rng.normal(size=1500))[:, None]
+        found.append([model.describe(X, y, correct=correct)[0][:2] for correct in (True, False)])
+    values, errors = np.moveaxis(found, 2, 0)
+    coverage = (np.abs(values - MEANS) < 1.96 * errors).mean(axis=0)
+    assert_allclose(values[:, 0].mean(axis=0), MEANS, atol=0.03)
+    assert 0.9 < coverage[0].mean() < 0.99
+    assert coverage[1, 1:].max() < 0.3
+
+
+def test_categories_gaps_and_frequencies(rng):
+    model, X, group = fitted(rng, 20_000)
+    others = pd.DataFrame(
+        {"kind": np.where(rng.random(20_000) < np.array([0.1, 0.9, 0])[group], "b", "a")}
+    )
+    others["y"] = np.where(rng.random(20_000) < 0.3, np.nan, 1e9 + MEANS[group])
+    found = model.describe(X, others)
+    assert_allclose(found["kind"].value, [[0.9, 0.1], [0.1, 0.9], [1, 0]], atol=0.03)
+    assert found["kind"].value.min() >= 0
+    assert_allclose(found["y"].value - 1e9, MEANS, atol=0.05)
+    weights = rng.integers(0, 3, 20_000)
+    repeated = model.describe(X.repeat(weights, axis=0), others.loc[others.index.repeat(weights)])
+    weighted = model.describe(X, others, weights)
+    assert_allclose(weighted["y"].value, repeated["y"].value, rtol=1e-14)
+    assert_allclose(weighted["y"].stderr, repeated["y"].stderr, rtol=0.4)
+
+
+def test_a_fitted_column_has_its_fitted_means(rng):
+    model, X, _ = fitted(rng, 1500)
+    assert model.describe(X, X[:, :1])[0].value == pytest.approx(
+        model.mixture_.components.mean()[:, 0], abs=1e-3
+    )
