@@ -9,6 +9,7 @@ GROUPS += (
     "classifiers",
     "published",
     "automatic",
+    "models",
     "command",
     "large",
     "vision",

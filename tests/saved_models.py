@@ -85,7 +85,7 @@ def answers(model):
         return {"search": model.search([KITE**1.5], 2).divergences}
     if isinstance(model, df.MixtureRegressor):
         return {
-            "posterior": model.posterior(MIXED[["b é", "c", "on", "visits"]][::7]),
+            "posterior": model.posterior(MIXED[["b é", "c", "on"]][::7], MIXED.visits[::7]),
             "errors": model.coef_stderr_,
         }
     names = getattr(model, "feature_names_in_", None)

@@ -155,6 +155,14 @@ def test_a_group_below_the_limit(rng):
     assert "censored alike" in str(summary.notes)
 
 
+@pytest.mark.parametrize("limit", [3, 6])
+def test_the_few_values_above_a_limit_are_no_outliers(limit, rng):
+    x = rng.lognormal(size=500)
+    table = pd.DataFrame({"lead": np.where(x < limit, f"<{limit}", x.round(3).astype(str))})
+    summary = MixtureModel("auto", "auto", random_state=0).fit(table).summary(0)
+    assert summary.profile["lead"].value == pytest.approx([x.mean()], 0.25)
+
+
 def test_bands_are_levels_unless_a_family_is_named():
     table = pd.DataFrame({"n": np.repeat(["0", "1", "2", "3+"], [55, 20, 17, 8])})
     table["age"] = np.repeat(["under 10", "10-20", "20 to 30", "30 or more"], [5, 30, 50, 15])
@@ -212,6 +220,31 @@ def test_imputed_values_are_conditional_means(family, rng):
         integrate.quad(lambda x, n=n: x**n * model.mixture_.pdf(x), 1, 25)[0] for n in (0, 1)
     )
     assert_allclose(model.impute(Intervals([1, 7], [25, 7])), [[total / mass], [7]], rtol=1e-6)
+
+
+def test_values_censored_at_zero_are_imputed_below_it(rng):
+    X = below(x := rng.normal(size=2000), 0)
+    filled = MixtureModel(1, "auto").fit(X).impute(X)[x < 0]
+    assert_allclose(filled, -np.sqrt(2 / np.pi), atol=0.08)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e5])
+def test_a_censored_hurdle_ignores_units(unit, rng):
+    x = rng.normal(5, 1, 300) * (rng.random(300) > 0.3)
+    lower, upper = np.minimum(x, 6), np.where(x > 6, np.inf, x)
+    model = MixtureModel(1, f.Hurdle("normal"))
+    expected = np.ravel(model.fit(Intervals(lower, upper)).mixture_.components.values)
+    model.fit(Intervals(unit * lower, unit * upper))
+    assert_allclose(np.ravel(model.mixture_.components.values), expected * [1, unit, unit], 1e-6)
+    beyond = stats.truncnorm((6 - expected[1]) / expected[2], np.inf, *expected[1:]).mean()
+    assert model.impute(Intervals([6 * unit], [np.inf])) == pytest.approx(beyond * unit)
+
+
+def test_a_correlated_hurdle_refuses_a_limit_that_holds_zero(rng):
+    table = pd.DataFrame({"v": rng.lognormal(size=99) * (np.arange(99) % 3 > 0)})
+    model = MixtureModel(1, "auto", column_families={"v": f.Hurdle("log_normal")}).fit(table)
+    with pytest.raises(InputError, match=r"row 1, column 'v'.* may be 0"):
+        model.score_samples(pd.DataFrame({"v": ["0", "<0.01"]}))
 
 
 def test_bad_intervals_are_named():

@@ -12,9 +12,18 @@ from hypothesis import strategies as st
 from numerical import gain_nearby, standard_errors
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from dualflat import CoefficientWarning, InputError, MixtureRegressor, load, save
+from dualflat import (
+    CoefficientWarning,
+    DataWarning,
+    InputError,
+    MixtureModel,
+    MixtureRegressor,
+    load,
+    save,
+)
 from dualflat import families as f
 from dualflat.numeric.warnings import muted
 
@@ -312,6 +321,82 @@ def test_bad_cells_are_named(column, value, cause, rng, tmp_path):
         with pytest.raises(InputError, match=cause) as caught:
             MixtureRegressor(2, "poisson").fit(X, "y", offset="log(days)", covariates=["z"])
         assert (caught.value.row, caught.value.column) == (7, column)
+
+
+def test_a_transformed_series_is_not_taken_for_the_column_of_its_name(rng):
+    table = lines(rng, 100, "poisson").assign(days=rng.uniform(1, 9, 100))
+    model = MixtureRegressor(1, "poisson", predictors=table.columns[:1])
+    model.fit(table, "y", offset=np.log(table.days))
+    with pytest.raises(InputError, match="pass offset= too"):
+        model.predict(table)
+    assert model.predict(table, offset="log(days)").sum() == pytest.approx(table.y.sum())
+
+
+def test_an_intercept_alone_is_a_plain_mixture(rng):
+    table = lines(rng, family="poisson")
+    model = MixtureRegressor(2, "poisson", predictors=[], random_state=0).fit(table, "y")
+    plain = MixtureModel(2, "poisson", random_state=0).fit(table[["y"]])
+    assert model.log_likelihood_ == pytest.approx(plain.log_likelihood_)
+    assert_allclose(model.predict(table), table.y.mean())
+
+
+def test_score_takes_what_fit_does(rng, tmp_path):
+    table = lines(rng).assign(w=rng.random(600))
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    model = MixtureRegressor().fit(table, "y", "w", offset="offset")
+    expected = r2_score(table.y, model.predict(table), sample_weight=table.w)
+    assert_allclose(
+        [model.score(X, "y", "w") for X in (table, path, dd.from_pandas(table, 3))], expected
+    )
+
+
+def test_a_category_of_no_weight_changes_no_prediction(rng):
+    table = lines(rng).assign(kind=rng.choice([*"abc"], 600))
+    kept = table[table.kind != "b"]
+    with pytest.warns(CoefficientWarning, match="'kind = b' is constant"):
+        model = MixtureRegressor().fit(table, "y", 1 * (table.kind != "b"))
+    assert_allclose(model.predict(kept), MixtureRegressor().fit(kept, "y").predict(kept))
+
+
+def test_an_exposure_without_its_logarithm_is_refused(rng):
+    table = lines(rng, family="poisson").assign(offset=rng.uniform(1, 900, 600))
+    with pytest.raises(InputError, match=r"too large.*offset='log\(offset\)'"):
+        MixtureRegressor(1, "negative_binomial").fit(table, "y", offset="offset")
+
+
+def test_a_response_among_the_predictors_is_noticed(rng):
+    table = lines(rng, family="poisson")
+    with pytest.warns(DataWarning, match="called 'y', which is also among the predictors"):
+        MixtureRegressor(1, "poisson").fit(table, table.y)
+    with pytest.raises(InputError, match="which is the response"):
+        MixtureRegressor(predictors=["x", "y"]).fit(table, "y")
+
+
+def test_the_response_chooses_a_family(rng):
+    x, coin = rng.normal(size=(300, 1)), rng.integers(2, size=300)
+    model = MixtureRegressor(1, "auto")
+    for y, family in [
+        (coin * rng.gamma(2, size=300), f.Hurdle("gamma")),
+        (rng.poisson(3, 300), f.NegativeBinomial()),
+        (rng.normal(170, 9, 300).round(), f.Normal()),
+        (1 + coin, f.Bernoulli()),
+    ]:
+        assert model.fit(x, y).family_ == family
+    assert model.predict(x).mean() == pytest.approx(coin.mean())
+    assert "log odds of y = 2" in repr(model.summary())
+
+
+def test_codes_and_the_reference_level(rng):
+    codes = rng.integers(1, 4, 99)
+    table = pd.DataFrame(
+        {"a": pd.Categorical(codes, [3, 1, 2]), "b": (1.0 * rng.permutation(codes)).astype(str)}
+    )
+    assert MixtureRegressor().fit(table, rng.random(99)).coef_names_ == [
+        "a = 1",
+        "a = 2",
+        "b = 2.0",
+        "b = 3.0",
+    ]
 
 
 def test_an_unseen_category_is_an_error(rng):

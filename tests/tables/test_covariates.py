@@ -162,6 +162,7 @@ def test_refusals(table):
             lambda: GaussianMixture(2, covariance_type="pooled").fit(x, covariates=z),
             "cannot go with",
         ),
+        (lambda: df.BayesianGaussianMixture(2).fit(x, covariates=z), "cannot go with"),
         (lambda: MixtureModel(2, algorithm="kmle").fit(x, covariates=z), "algorithm='em'"),
         (lambda: MixtureModel(2).fit(table, covariates=["aeg"]), "'aeg', which is no column"),
     ]:

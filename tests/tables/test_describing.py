@@ -47,6 +47,15 @@ def test_categories_gaps_and_frequencies(rng):
     assert_allclose(weighted["y"].stderr, repeated["y"].stderr, rtol=0.4)
 
 
+def test_a_column_that_follows_a_fitted_one_within_the_groups(rng):
+    group = np.arange(20_000) % 2
+    X = (3.0 * group + rng.normal(size=20_000))[:, None]
+    model = MixtureModel(2, n_init=1, random_state=0).fit(X)
+    others = np.column_stack([X.astype("f4"), 2 * X[:, 0] - group + rng.normal(size=20_000)])
+    for found, expected in zip(model.describe(X, others).values(), ([0, 3], [0, 5]), strict=True):
+        assert (np.abs(found.value - expected) < np.minimum(3 * found.stderr, 0.1)).all()
+
+
 def test_a_fitted_column_has_its_fitted_means(rng):
     model, X, _ = fitted(rng, 1500)
     assert model.describe(X, X[:, :1])[0].value == pytest.approx(

@@ -63,7 +63,8 @@ class Chosen:
         self.ignored = self._listed(ignore)
         self.roles = {role: self._listed(names) for role, names in (roles or {}).items() if names}
         self.beside = list(dict.fromkeys(chain(*self.roles.values())))
-        self.kinds: dict[str, str | None] = dict.fromkeys(self.beside, TERM)  # how those are read
+        self.kinds: dict[str, str | None] = dict.fromkeys(self.described, ANY)  # how each is read
+        self.kinds |= dict.fromkeys(self.beside, TERM)
         others = {self.weights, self.labels, *self.described, *self.ignored, *self.beside}
         if self.is_explicit and "response" in self.roles:  # a predictor may be a covariate too
             others -= set(self.roles.get("covariates", ()))
@@ -86,7 +87,7 @@ class Chosen:
 
     def load(self, wanted: Wanted, is_whole: bool = False) -> None:
         """A large table is only sampled, unless `is_whole`, and `rows` then goes over all of it."""
-        sheet, by_column = self.sheet, dict.fromkeys(self.described, ANY) | dict(wanted.by_column)
+        sheet, by_column = self.sheet, dict(wanted.by_column)
         names = list(dict.fromkeys([*self.columns, *self.described, *self.beside]))
         wanted = replace(wanted, by_column=self.kinds | by_column)
         sheet.tell_of_empty_rows()

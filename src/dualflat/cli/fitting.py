@@ -36,7 +36,11 @@ def fitted(
     sheet, given = chosen.sheet, dict(map(assignment, families))
     family = family_named(given.pop(None, "auto"))
     own = dict(zip(sheet.named(list(filter(None, given))), given.values(), strict=True))
-    codes = {name: CATEGORY for name in chosen.beside if own.get(name) == "categorical"}
+    codes = {
+        name: CATEGORY
+        for name in (*chosen.beside, *chosen.described)
+        if own.get(name) == "categorical"
+    }
     own = {name: text for name, text in own.items() if name not in codes}
     chosen.kinds |= codes
     if own and family != "auto":

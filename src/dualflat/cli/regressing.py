@@ -28,7 +28,7 @@ def fitted(
         role: names if role == "covariates" else _lone(role, names)
         for role, names in chosen.roles.items()
     }
-    y, own = given.pop("response"), dict(map(assignment, families))
+    y, own = str(given.pop("response")), dict(map(assignment, families))
     text = own.pop(None, "auto")
     own = dict(zip(chosen.sheet.named(list(filter(None, own))), own.values(), strict=True))
     text = own.pop(y, text)

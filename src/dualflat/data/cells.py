@@ -189,7 +189,8 @@ class Stored(Cells):
 
 
 class Typed(Cells):
-    """Cells of a type that says what they are: "date", or "declared" for categories."""
+    """Cells of a type that says what they are: "date", or "declared" for categories. Those may be
+    listed in an `order`, which ranks them if they are "ordered"."""
 
     def __init__(self, sort: str, n: int, values: Callable[[], Any], order: Any = ()) -> None:
         self._sort, self._n, self._values, self._order = sort, n, values, tuple(order)
@@ -202,7 +203,8 @@ class Typed(Cells):
         if self._sort == "date":  # they are many, and no model takes them
             return Tally(Counter(date=self._n, word=self._n))
         tally = self.listed.tally()
-        tally.counts[self._sort], tally.order = self._n, self._order
+        tally.counts["declared"] = tally.counts[self._sort] = self._n
+        tally.order = self._order
         return tally
 
 

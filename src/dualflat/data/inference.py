@@ -135,7 +135,9 @@ def _are_written_codes(column: Contents, survey: Survey) -> bool:
     """Whether a frame has a few whole numbers as text, which is how people mark them as codes."""
     labels = column.labels
     is_few = not survey.tallies and column.tally.numerals is not None and 0 < len(labels) <= RATING
-    return is_few and all(isinstance(label, str) and label.isdecimal() for label in labels)
+    return is_few and all(
+        isinstance(label, str) and label.removesuffix(".0").isdecimal() for label in labels
+    )
 
 
 def _observations(column: Contents) -> Counter[Any]:
@@ -175,7 +177,8 @@ def _of_categories(column: Contents, counts: Counter[Any], wanted: str) -> Field
     field, tally, m, n = column.field, column.tally, len(counts), int(counts.total())
     is_listed = tally.numerals is not None and tally.words.total() == tally.counts["word"]
     kept = {level for level in counts if counts[level] > (wanted != TERM)}
-    levels = [level for level in tally.order if level in kept]
+    order = tally.order if tally.counts["ordered"] or wanted == TERM else ()
+    levels = [level for level in order if level in kept]
     levels += sorted(kept - set(levels), key=in_order)
     many = f"{m:,} values" if is_listed else "many values"
     if wanted == CATEGORY and not (is_listed and 2 <= len(levels) <= MOST_LEVELS):

@@ -9,7 +9,7 @@ import numpy as np
 from dualflat.data import notices
 from dualflat.data.contents import Contents, usual_mark
 from dualflat.data.fields import Field
-from dualflat.data.inference import AUTO, NUMBER, field_of
+from dualflat.data.inference import AUTO, NUMBER, TERM, field_of
 from dualflat.data.notices import Notice
 from dualflat.data.schema import Mapper, Schema, placeholders_of, shared
 from dualflat.data.tables import Survey, Table
@@ -64,7 +64,7 @@ def tallies_of(
     """Of one chunk. A category recurs by its rows, as a survey's weights are whole numbers too,
     unless the user says that the weights are frequencies."""
     repeats, n_weighted = None, 0
-    if weights is not None and not wanted.is_numbers:
+    if weights is not None and not wanted.is_numbers and wanted.usual != TERM:
         repeats = weights if wanted.weight_type == "frequency" else 1.0 * (weights > 0)
         n_weighted = int(np.count_nonzero((weights > 1) & (weights % 1 == 0)))
 

@@ -87,7 +87,7 @@ def of_guesses(field: Field, column: Contents) -> Iterator[Notice]:
     if column.are_codes and len(column.labels) > RATING and field.kind == "category":
         what = "of digits that are a code, so it is read as text"
         yield Notice(field.name, tally.counts["code"], what, *tally.examples.get("code", ()))
-    elif 0 < column.n_strays < tally.n_numbers and not column.could_be_numbers:
+    elif 0 < column.n_strays < tally.counts["number"] and not column.could_be_numbers:
         advice = Message(". If a word means no value, pass it to ", Setting("missing_values"))
         what = "with words among its numbers, so it is read as text"
         yield _of_words(field, column, words, what, advice)._replace(count=column.n_strays)

@@ -188,6 +188,13 @@ def _of_series(native: Any, holds_objects: bool) -> Cells:
         return Stored((series if is_native else series.cast(nw.Float64)).to_numpy())
     if dtype.is_temporal():
         return Typed("date", len(series), values)
-    if dtype in (nw.Categorical, nw.Enum):
-        return Typed("declared", len(series), values, dtype.categories if dtype == nw.Enum else ())
+    if dtype == nw.Enum:
+        return Typed("ordered", len(series), values, dtype.categories)
+    if dtype == nw.Categorical:  # only pandas lists them in an order that someone has chosen
+        return Typed(
+            "declared",
+            len(series),
+            values,
+            native.cat.categories if hasattr(native, "iloc") else (),
+        )
     return Listed.of(values())

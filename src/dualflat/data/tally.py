@@ -17,7 +17,8 @@ class Tally:
 
     Some numbers are also a "code" such as 007; or suit only the decimal mark "." or ","; or are in
     "doubt", like 1,234; or are bare "hundreds"; or have a unit, such as "%". A typed column's cells
-    are "stored" numbers, or "date" or "declared". Rows of a whole weight above 1 are "weighted".
+    are "stored" numbers, "date", or "declared" and perhaps "ordered". Rows of a whole weight above
+    1 are "weighted".
     """
 
     counts: Counter[str] = field(default_factory=Counter)

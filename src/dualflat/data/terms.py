@@ -25,6 +25,9 @@ class Terms:
 
     role: str  # the argument that gives them
     schema: Schema
+    # Whether the fit named them among X's columns. A name alone proves nothing, since
+    # np.log(frame.days) is still called "days".
+    is_in_table: bool
 
     def check(self) -> None:
         for field in self.schema.fields:
@@ -56,9 +59,12 @@ class Terms:
 
     @property
     def names(self) -> list[Any]:
-        """Those by which the columns can be found among others."""
-        is_named = self.schema.is_named and all(isinstance(n, str) for n in self.schema.names)
-        return [field.name for field in self.schema.used] if is_named else []
+        """Those by which the columns are found among X's in new rows."""
+        return [field.name for field in self.schema.used] if self.is_in_table else []
+
+    @property
+    def _goes_by_name(self) -> bool:
+        return self.role in SEVERAL and all(isinstance(name, str) for name in self.schema.names)
 
     def place(self, row: int | None = None, column: Any = None) -> Place:
         is_lone = column == 0 and len(self.schema.fields) == 1 and self.role not in SEVERAL
@@ -71,7 +77,10 @@ class Terms:
             table: Any = as_columns(given, self.role)
             if is_new:
                 reading = Reading(
-                    self.schema, table, owner=f"the model's {self.role}", by_position=not self.names
+                    self.schema,
+                    table,
+                    owner=f"the model's {self.role}",
+                    by_position=not self._goes_by_name,
                 )
             values = reading.values if reading else self.schema.values(table)
         is_whole = isinstance(values.arrays, np.ndarray) and values.columns == self.schema.names

@@ -101,8 +101,9 @@ def cells_of(column: pa.Array | pa.ChunkedArray) -> Cells:
     if pa.types.is_temporal(kind):
         return Typed("date", len(column), column.to_pylist)
     if pa.types.is_dictionary(kind):
-        order = column.dictionary.to_pylist() if kind.ordered else ()
-        return Typed("declared", len(column), column.to_pylist, order)
+        if kind.ordered:
+            return Typed("ordered", len(column), column.to_pylist, column.dictionary.to_pylist())
+        return Typed("declared", len(column), column.to_pylist)
     return Listed.of(column.to_pylist())
 
 

@@ -52,7 +52,9 @@ class LowRankEmission(GaussianEmission):
         super().__init__(family, rows, **options)
         self.structure, self._rank = DIAGONAL, family.rank
         if family.rank == "auto":
-            raise ValueError("in a product, low_rank covariances need a number for their rank")
+            raise ValueError(
+                "with covariates or in a product, low_rank covariances need a number for their rank"
+            )
         if family.rank >= rows.columns:
             raise ValueError(f"rank must be below the {rows.columns} column(s), not {family.rank}")
 

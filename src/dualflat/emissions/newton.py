@@ -21,6 +21,7 @@ from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
 from dualflat.families import Distribution, Family
+from dualflat.families.zeros import WithZeros
 from dualflat.numeric import differences
 from dualflat.numeric.arrays import Array
 
@@ -30,28 +31,29 @@ _SUREST = 20.0  # the largest logit of a probability
 _TIGHTEST = 1e-7  # variance / mean², at which a component has collapsed
 
 
-def _members(family: Family, coordinates: Array) -> Distribution:
-    domains = (kind.domain for kind in family.parameters.values())
-    values = [
-        expit(x.clip(-_SUREST, _SUREST)) if own.high == 1 else np.exp(x) if own.low >= 0 else x
-        for own, x in zip(domains, coordinates.T, strict=True)
-    ]
-    return Distribution(family, tuple(values))
+class _Chart(NamedTuple):
+    """Logits of probabilities, logarithms of positive parameters, and a mean in some `unit`."""
 
+    family: Family
+    unit: float
 
-def _coordinates(p: Distribution) -> Array:
-    domains = (kind.domain for kind in p.family.parameters.values())
-    with np.errstate(divide="ignore"):
-        return np.column_stack(
-            [
-                logit(x).clip(-_SUREST, _SUREST)
-                if own.high == 1
-                else np.log(x)
-                if own.low >= 0
-                else x
-                for own, x in zip(domains, p.values, strict=True)
-            ]
-        )
+    def members(self, coordinates: Array) -> Distribution:
+        values = []
+        for kind, x in zip(self.family.parameters.values(), coordinates.T, strict=True):
+            if kind.domain.high == 1:
+                values.append(expit(x.clip(-_SUREST, _SUREST)))
+            else:
+                values.append(np.exp(x) if kind.domain.low >= 0 else x * self.unit)
+        return Distribution(self.family, tuple(values))
+
+    def coordinates(self, p: Distribution) -> Array:
+        found = []
+        for kind, x in zip(self.family.parameters.values(), p.values, strict=True):
+            if kind.domain.high == 1:
+                found.append(logit(x).clip(-_SUREST, _SUREST))
+            else:
+                found.append(np.log(x + 1e-300) if kind.domain.low >= 0 else x / self.unit)
+        return np.column_stack(found)
 
 
 def _summary(count: Array, coordinates: Array) -> Summary:
@@ -60,6 +62,7 @@ def _summary(count: Array, coordinates: Array) -> Summary:
 
 
 def _is_tight(p: Distribution, slack: float = 1.0) -> Array:
+    p = p.family.inner(p) if isinstance(p.family, WithZeros) else p
     with np.errstate(all="ignore"):
         return (p.var() < slack * _TIGHTEST * p.mean() ** 2) & (not p.family.support.whole)
 
@@ -82,12 +85,12 @@ class _Block(NamedTuple):
 class _NewtonLift(Lift):
     """Sums the rise of the expected log-likelihood at each point around the `anchors`."""
 
-    family: Family = field(kw_only=True)
+    chart: _Chart = field(kw_only=True)
 
     @cached_property
     def _around(self) -> list[Distribution]:
         offsets = _STEP * differences.stencil(self.anchors.shape[1])
-        return [_members(self.family, self.anchors + offset) for offset in (0, *offsets)]
+        return [self.chart.members(self.anchors + offset) for offset in (0, *offsets)]
 
     @cached_property
     def width(self) -> int:
@@ -122,17 +125,15 @@ class _NewtonLift(Lift):
         step = np.vecdot(axes, along[:, None])
         reach = np.maximum(np.sqrt(np.vecdot(bends, along**2)), np.abs(step).max(axis=1))
         ahead = at + step / (1 + reach[:, None])
-        return _summary(
-            count, np.where(_is_tight(_members(self.family, ahead))[:, None], at, ahead)
-        )
+        return _summary(count, np.where(_is_tight(self.chart.members(ahead))[:, None], at, ahead))
 
 
 class _NewtonForm(Form):
     includes_carrier = True
 
-    def __init__(self, components: Distribution, bias: Array) -> None:
-        at, self._members = _coordinates(components), components
-        self.lift = _NewtonLift(at, at[0], family=components.family)
+    def __init__(self, chart: _Chart, components: Distribution, bias: Array) -> None:
+        at, self._members = chart.coordinates(components), components
+        self.lift = _NewtonLift(at, at[0], chart=chart)
         self._bias = np.maximum(bias, NEVER_THIS_COMPONENT)[:, None]
 
     def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
@@ -145,7 +146,7 @@ class _NewtonForm(Form):
 @dataclass(frozen=True, eq=False)
 class _StartLift(Lift):
     core: Lift = field(kw_only=True)
-    guess: Callable[[Summary], Distribution] = field(kw_only=True)
+    guess: Callable[[Summary], Array] = field(kw_only=True)
 
     @cached_property
     def width(self) -> int:
@@ -163,7 +164,7 @@ class _StartLift(Lift):
 
     def summary(self, sums: Array) -> Summary:
         found = self.core.summary(sums)
-        return _summary(found.count, _coordinates(self.guess(found)))
+        return _summary(found.count, self.guess(found))
 
 
 class NewtonEmission(Emission):
@@ -181,12 +182,14 @@ class NewtonEmission(Emission):
         convert: Callable[[Distribution], Distribution],
     ) -> None:
         self.family, self.rows, self._starter, self._convert = family, rows, starter, convert
+        pooled = starter.update(starter.pooled).members
+        self._chart = _Chart(family, float(np.ravel(pooled.params.get("sd", 1.0))[0]))
 
     def prepare(self, components: Distribution, bias: Array) -> Form:
-        return _NewtonForm(components, bias)
+        return _NewtonForm(self._chart, components, bias)
 
     def update(self, summary: Summary, previous: Estimate | None = None) -> Estimate:
-        members = _members(self.family, summary.mean)
+        members = self._chart.members(summary.mean)
         return Estimate(members, lambda: 1 * _is_tight(members, np.e**2))  # within a step of it
 
     def lift(self, k: int) -> Lift:
@@ -195,9 +198,9 @@ class NewtonEmission(Emission):
             core.anchors, core.origin, entries=core.entries, core=core, guess=self._guess
         )
 
-    def _guess(self, summary: Summary) -> Distribution:
+    def _guess(self, summary: Summary) -> Array:
         summary = summary.merge(self._starter.pooled.with_count(1e-3 * summary.count + 1e-100))
-        return self._convert(self._starter.update(summary).members)
+        return self._chart.coordinates(self._convert(self._starter.update(summary).members))
 
     @cached_property
     def pooled(self) -> Summary:
@@ -222,7 +225,7 @@ class NewtonEmission(Emission):
 
     def log_likelihoods(self, summary: Summary) -> Array:
         """Roughly, as for Gaussians."""
-        p = _members(self.family, summary.mean)
+        p = self._chart.members(summary.mean)
         spread = np.log(p.var().clip(1e-300, 1e300) + p.family.support.whole / 12)
         return -0.5 * summary.count * (spread + np.log1p(np.abs(summary.variances)).sum(axis=1))
 
@@ -231,6 +234,6 @@ class NewtonEmission(Emission):
 
     def is_possible(self, summary: Summary) -> bool:
         with np.errstate(over="ignore"):
-            p = _members(self.family, summary.mean)
+            p = self._chart.members(summary.mean)
         is_finite = all(((np.abs(v) < 1e100) & (v != 0)).all() for v in p.values)
         return is_finite and not _is_tight(p).any()

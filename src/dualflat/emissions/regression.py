@@ -12,9 +12,9 @@ from dualflat.emissions.regression_forms import (
     MASS,
     SHAPE_CURVATURE,
     SHAPE_SCORE,
+    QuadraticSummary,
     RegressionForm,
     RegressionLift,
-    RegressionSummary,
 )
 from dualflat.emissions.scoring import Scoring
 from dualflat.engine import grams, sweep
@@ -56,7 +56,7 @@ class RegressionEmission(Emission):
     def update(self, summary: Any, previous: Estimate | None = None) -> Estimate:
         return Estimate(self._members(summary), partial(self._collapsed, summary))
 
-    def _members(self, summary: RegressionSummary, is_least_squares: bool = False) -> Distribution:
+    def _members(self, summary: QuadraticSummary, is_least_squares: bool = False) -> Distribution:
         response, mean, step = self._response, summary.mean, summary.step
         if not is_least_squares and (response.link != "identity" or response.n_predictors > 1):
             step = step * self._safe_shares(summary)[..., None]
@@ -70,7 +70,7 @@ class RegressionEmission(Emission):
             nuisance[:, 1] = moved.clip(*np.log([response.least_shape, response.most_shape]))
         return Distribution(self.family, (summary.at + step, nuisance))
 
-    def _safe_shares(self, summary: RegressionSummary) -> Array:
+    def _safe_shares(self, summary: QuadraticSummary) -> Array:
         before, after = (
             self.family.predictors(coef, self._probe)
             for coef in (summary.at, summary.at + summary.step)
@@ -78,7 +78,7 @@ class RegressionEmission(Emission):
         own = self._response.growth(before[0], after[0] - before[0])
         return grams.safe_share(np.max([own, *logit_growth(before[1:], after[1:])], axis=2).T)
 
-    def _deviance(self, summary: RegressionSummary) -> Array:
+    def _deviance(self, summary: QuadraticSummary) -> Array:
         """For each row. Only least squares knows it exactly for the new coefficients."""
         is_exact = self._response.link == "identity"
         total = summary.least_deviance if is_exact else summary.mean[:, DEVIANCE]
@@ -95,7 +95,7 @@ class RegressionEmission(Emission):
             return _LEAST_RELATIVE
         return max((_FLOOR * scale) ** 2, (1e-14 * middle) ** 2, 1e-200)
 
-    def _collapsed(self, summary: RegressionSummary) -> Array:
+    def _collapsed(self, summary: QuadraticSummary) -> Array:
         is_tight = (self._deviance(summary) <= self._floor) & (summary.mean[:, MASS] > 1e-6)
         return is_tight * int(bool(self._response.dispersion_name))
 

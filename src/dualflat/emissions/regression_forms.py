@@ -18,14 +18,14 @@ from dualflat.families.conditional import OFFSET, PREDICTORS, TRIALS, Regression
 from dualflat.families.responses import At, Slopes
 from dualflat.numeric.arrays import Array
 
-# The columns of `RegressionSummary.mean`. MASS is the share of the rows that the dispersion is of,
+# The columns of `QuadraticSummary.mean`. MASS is the share of the rows that the dispersion is of,
 # and the last two are derivatives in the logarithm of the shape.
 MASS, DEVIANCE, LOG_SHAPE, SHAPE_SCORE, SHAPE_CURVATURE = range(5)
 _STEP = 1e-3  # of the central differences that give those
 
 
 @dataclass(frozen=True, eq=False)
-class RegressionSummary(Summary):
+class QuadraticSummary(Summary):
     """For coefficients `at` + δ, the mean deviance is near DEVIANCE − 2 g·δ + δ·G δ. The `gradient`
     g and `spread` G have an axis for the components, and then one for the linear predictors."""
 
@@ -93,7 +93,7 @@ class RegressionLift(Lift):
 
     family: Regression = field(kw_only=True)
     members: Distribution | None = field(kw_only=True)
-    refined: Callable[[RegressionSummary, bool], Distribution] | None = field(kw_only=True)
+    refined: Callable[[QuadraticSummary, bool], Distribution] | None = field(kw_only=True)
 
     @classmethod
     def of(cls, family: Any, k: int, members: Distribution | None, refined: Any = None) -> Self:
@@ -148,7 +148,7 @@ class RegressionLift(Lift):
         kept = 1.0 * (y != 0)
         return kept, [Slopes(kept * target, kept, kept * target**2), Slopes(0.5 - kept, 0.25)]
 
-    def summary(self, sums: Array) -> RegressionSummary:
+    def summary(self, sums: Array) -> QuadraticSummary:
         count, response = sums[:, 0], self.family.response
         means = sums / np.where(count > 0, count, 1)[:, None]
         packed = means[:, 5:].reshape(len(sums), response.n_predictors, -1)
@@ -157,7 +157,7 @@ class RegressionLift(Lift):
         if self.members is not None:
             at, log_shape = self.members.values[0], self.members.values[1][:, 1]
         mean = np.insert(means[:, 1:5], LOG_SHAPE, log_shape, axis=1)
-        return RegressionSummary(count, mean, matrices, at=at, gradient=gradient)
+        return QuadraticSummary(count, mean, matrices, at=at, gradient=gradient)
 
     def recentred(self, summary: Any, resolution: Any) -> Self | None:
         if self.refined is None:

@@ -33,10 +33,10 @@ from dualflat.estimators.attributes import MixtureAttributes
 from dualflat.estimators.covariates import CovariateAttributes, covariates_of
 from dualflat.estimators.searching import SearchSettings
 from dualflat.estimators.sources import (
-    beside_each,
     by_chunk,
     check_same_size,
     counts_as_chunk,
+    for_every_chunk,
     portable,
     source_of,
     source_with,
@@ -109,7 +109,7 @@ class MixtureEstimator(
             if covariates is None:
                 training, beside = reading.read_observations(X, weights, self._wanted()), None
             else:
-                training, beside = _with_covariates(X, weights, self._wanted(), covariates)
+                training, beside = _read_with_covariates(X, weights, self._wanted(), covariates)
             training, least = _with_labels(training, X, labels)
             request = self._request(least)
             if self.n_components is None and getattr(self, "init", None) is None:
@@ -346,7 +346,7 @@ class MixtureEstimator(
         beside = {"covariates": covariates}
         if (source := source_with(self, X, weights, beside)) is None:
             return self._ask(answer, X, weights, self._z(X, covariates))
-        work = partial(_scored, portable(self), hard, beside_each(beside))
+        work = partial(_scored, portable(self), hard, for_every_chunk(beside))
         total, totals = source.fold(work, partial(both, operator.add, RowTotals.plus))
         return total / totals.total_weight, totals.size(getattr(self, "weight_type", "auto"))
 
@@ -415,7 +415,9 @@ class MixtureEstimator(
             return question(rows if z is None else rows_with(rows, z))
 
 
-def _with_covariates(X: Any, weights: Any, wanted: Wanted, given: Any) -> tuple[Training, Beside]:
+def _read_with_covariates(
+    X: Any, weights: Any, wanted: Wanted, given: Any
+) -> tuple[Training, Beside]:
     if sparse.issparse(X):
         raise ValueError("covariates need dense rows, and X is sparse; pass X.toarray()")
     parted = Parted(X, {"covariates": given})

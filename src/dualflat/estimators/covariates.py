@@ -73,7 +73,7 @@ class CovariateAttributes:
 def covariates_of(parted: Parted, weights: Any) -> Design | None:
     if "covariates" not in parted:
         return None
-    design = Design.of("covariates", parted["covariates"], weights)
+    design = Design.of(parted, "covariates", weights)
     if not design.width:
         raise InputError(Setting("covariates"), " has no column that varies")
     return design

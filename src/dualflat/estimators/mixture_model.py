@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualflat.assignments.dirichlet import WEIGHT_PRIORS
 from dualflat.data.filling import filled
-from dualflat.data.inference import ANY
+from dualflat.data.inference import TERM
 from dualflat.data.learning import Wanted
 from dualflat.data.schema import Values
-from dualflat.data.tables import unwrapped
+from dualflat.data.terms import as_columns
 from dualflat.emissions.conjugate import Prior
 from dualflat.emissions.fixed import Held
 from dualflat.engine.rows import Rows
@@ -225,7 +225,10 @@ class MixtureModel(MixtureEstimator):
             fit = self._density, self._kept_rows()
             fit = (self._covariates and self._covariates.fit) or fit
             summary = summarise(*fit, columns, n_resamples, rng)
-            summary.covariates.update(self._covariates.estimates() if self._covariates else {})
+            if (covariates := self._covariates) is not None:
+                summary.covariates.update(covariates.estimates())
+                words = covariates.design.unsettled(covariates.covariances, "the components")
+                summary.notes.extend(filter(None, [words]))
         if layout:  # in the user's order
             place = {column.name: place for place, column in enumerate(layout.columns)}
             names = [column.title for column in sorted(columns, key=lambda c: place[c.name])]
@@ -261,7 +264,7 @@ class MixtureModel(MixtureEstimator):
         """
         with parallel(self.n_jobs):
             rows = self._rows(X, sample_weight)
-            others = reading.read(unwrapped(others, False), None, Wanted(ANY)).X
+            others = reading.read(as_columns(others, "others"), None, Wanted(TERM)).X
             fitted = np.asarray(self._values(X)) if self._layout else rows.exact.table
             plain = [
                 name for name in others.columns if not correct or _is_among(others[name], fitted)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from dualflat.data.schema import Schema, Values
@@ -16,14 +16,24 @@ from dualflat.data.tables import Table, is_frame, unwrapped
 from dualflat.data.terms import Terms
 from dualflat.emissions.regression_forms import evaluated_at
 from dualflat.engine.rows import Rows
-from dualflat.engine.sources.parts import Parted, Parts
+from dualflat.engine.sources.full_data import weights_of
+from dualflat.engine.sources.parts import Parted, Parts, names_in
 from dualflat.engine.sources.reading import Training
-from dualflat.engine.sources.source import Shape
+from dualflat.engine.sources.source import Chunk, Shape
+from dualflat.engine.summary import Summary
 from dualflat.engine.threads import gather, parallel
 from dualflat.estimators import shell
 from dualflat.estimators.covariates import CovariateAttributes, covariates_of
 from dualflat.estimators.searching import SearchSettings
-from dualflat.estimators.sources import by_chunk, to_fit
+from dualflat.estimators.sources import (
+    Paired,
+    by_chunk,
+    for_every_chunk,
+    portable,
+    source_with,
+    to_fit,
+    unpaired,
+)
 from dualflat.families import Distribution, Family
 from dualflat.families.conditional import TRIALS
 from dualflat.families.registry import as_family
@@ -36,7 +46,13 @@ from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed
 from dualflat.numeric.warnings import CoefficientWarning, warn
-from dualflat.tables.coefficients import RegressionSummary
+from dualflat.tables.coefficients import (
+    RegressionSummary,
+    by_term,
+    family_title,
+    nuisances,
+    separations,
+)
 from dualflat.tables.covariates import rows_with
 from dualflat.tables.fitting import Beside, Request, Result, fit_table
 from dualflat.tables.information import Uncertainty, uncertainty
@@ -44,7 +60,6 @@ from dualflat.tables.regression import Formula, exposure_in
 from dualflat.tables.summary import Estimate
 
 ALIASES = {"gaussian": "normal", "t": "student_t", "binomial": "bernoulli"}
-_UNSETTLED = 10.0  # a standard error of a logarithm
 _TABLE = 1 << 16  # entries, for rows × components, that are worked on at once
 
 
@@ -59,7 +74,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         That of y: "normal", "student_t" or "log_normal"; "poisson", "negative_binomial" or "gamma",
         with a log link; "binomial", with a logit link; or a `ZeroInflated` or `Hurdle` of one,
         whose zeros get a logit of their own. "auto" is binomial for two values, negative binomial
-        for counts, and otherwise normal.
+        for counts, a gamma hurdle for amounts that are often 0, and otherwise normal.
     predictors : list of str, optional
         The columns of X to use. By default, all that no argument of `fit` names.
     weight_type, n_init, max_iter, tol, accelerate, random_state, n_jobs, verbose, checkpoint
@@ -167,7 +182,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
                 "trials": trials,
                 "covariates": covariates,
             }
-            parted = Parted(X, given, self.predictors and list(self.predictors))
+            parted = Parted(X, given, None if self.predictors is None else list(self.predictors))
             formula = Formula.of(parted, weights, family, exposure is not None)
             regression = formula.regression
             beside = Beside(
@@ -204,7 +219,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         table = self._table(X, None, offset, trials)
         return self._members.family.response.mean(evaluated_at(self._members, table)).T
 
-    @by_chunk(lambda _, q: Shape(np.shape(q)))
+    @by_chunk(lambda _, q: Shape(np.shape(q)), setting="q")
     def predict_quantiles(
         self, X: Any, q: Any, *, offset: Any = None, trials: Any = None, covariates: Any = None
     ) -> Array:
@@ -266,8 +281,16 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **beside: Any) -> float:
         """R² of `predict`, whose other arguments it takes."""
-        actual = self._formula_or_error().y(self._given("y", X, y))[:, 0]
-        return float(r2_score(actual, self.predict(X, **beside), sample_weight=sample_weight))
+        beside = dict.fromkeys(self._beside()) | beside | {"y": y}
+        work = partial(_residual_moments, portable(self), for_every_chunk(beside))
+        if (source := source_with(self, X, sample_weight, beside)) is None:
+            found = work(Chunk(Paired(X, beside), sample_weight, 0))
+        else:
+            found = source.fold(work, Summary.merge)
+        if found is None:
+            raise ValueError("X has no rows of weight above 0")
+        spread, error = found.variances[0] + [0, found.mean[0, 1] ** 2]
+        return float(1 - error / spread) if spread else float(error == 0)
 
     @property
     def aic_(self) -> float:
@@ -303,46 +326,28 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         """Each component's share and coefficients, with standard errors from the observed
         information."""
         formula, found = self._formula_or_error(), self._uncertainty
-        response, titles = formula.regression.response, ["intercept", *self.coef_names_]
-        errors = formula.design.errors(found.coef)
-        coefficients, zeros, *_ = (
-            *(
-                dict(zip(titles, map(Estimate, values.T, own.T), strict=True))
-                for values, own in zip(
-                    self._coefficients.swapaxes(0, 1), errors.swapaxes(0, 1), strict=True
-                )
-            ),
-            {},
-        )
-        parameters, (dispersion, shape) = {}, np.exp(self._nuisance.T)
-        if response.dispersion_name:
-            value = response.reported(dispersion)
-            power = np.abs(np.log(response.reported(np.array(np.e))))  # of the dispersion, in that
-            parameters[response.dispersion_name] = Estimate(
-                value, value * power * found.nuisance[:, 0]
-            )
-        if response.shape_name:  # which has no error once it runs off towards a normal or Poisson
-            is_settled = found.nuisance[:, 1] < _UNSETTLED
-            parameters[response.shape_name] = Estimate(
-                shape, np.where(is_settled, shape * found.nuisance[:, 1], np.nan)
-            )
+        mean, *zeros = by_term(formula.design, self._coef, found.coef)
         fit = (
             f"The log-likelihood is {self.log_likelihood_:,.2f} with {self.n_parameters_} "
             f"parameters, and BIC is {self.bic_:,.1f}"
         )
         return RegressionSummary(
-            self._size,
-            family_title(formula.family),
-            response.link,
-            self.log_likelihood_,
-            self.n_parameters_,
-            self.bic_,
-            Estimate(self.weights_, found.weights),
-            coefficients,
-            zeros,
-            parameters,
-            self._covariates.estimates() if self._covariates else {},
-            [fit, *self._notes],
+            size=self._size,
+            family=family_title(formula.family),
+            link=formula.regression.response.link,
+            log_likelihood=self.log_likelihood_,
+            n_parameters=self.n_parameters_,
+            bic=self.bic_,
+            weights=Estimate(self.weights_, found.weights),
+            coefficients=mean,
+            zero_coefficients=zeros[0] if zeros else {},
+            parameters=nuisances(formula.regression.response, self._nuisance, found.nuisance),
+            covariates=self._covariates.estimates() if self._covariates else {},
+            notes=[
+                *[f"The coefficients are log odds of {formula.success}"] * bool(formula.success),
+                fit,
+                *self._notes,
+            ],
         )
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -358,10 +363,12 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         self._check_choice_of_size()
         checks.check_number(k := self.n_components, "n_components", 1, whole=True, auto=True)
         sizes = range(1, self.max_components + 1) if isinstance(k, str) else range(k, k + 1)
-        if isinstance(self.predictors, str) or not all(
-            isinstance(n, str) for n in self.predictors or ()
+        if self.predictors is not None and (
+            isinstance(self.predictors, str) or names_in(list(self.predictors)) is None
         ):
-            raise ValueError(f"predictors must be a list of names, not {self.predictors!r}")
+            raise ValueError(
+                f"predictors must be a list of different names, not {self.predictors!r}"
+            )
         if self.family == "auto":
             return None, sizes
         name = self.family.lower() if isinstance(self.family, str) else ""
@@ -372,19 +379,14 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         mixture, covariates = found.groups.mixture, found.covariates
         logits = covariates.logits if covariates else np.maximum(mixture.log_weights, -700)[:, None]
         errors = uncertainty(mixture.components, logits, found.run.em.rows)
-        notes = list(_separations(formula, errors.least[mixture.weights > 0]))
+        notes = list(separations(formula, errors.least[mixture.weights > 0]))
         for words in notes:
             warn(words, CoefficientWarning)
         if covariates is not None:
             notes += filter(None, [covariates.separation()])
-            covariates = replace(covariates, fit=None)
-            vars(covariates)["covariances"] = errors.logits
-        self._formula, self._covariates, self._uncertainty, self._notes = (
-            formula,
-            covariates,
-            errors,
-            notes,
-        )
+            covariates = covariates.with_covariances(errors.logits)
+        self._formula, self._covariates = formula, covariates
+        self._uncertainty, self._notes = errors, notes
         self._coef, self._nuisance = map(np.array, mixture.components.values)
         self.weights_, self.n_components_ = np.array(mixture.weights), len(mixture)
         self.log_likelihood_, self._size = found.log_likelihood, found.rows.size
@@ -464,15 +466,18 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
             yield rows, self._members.family.response.members(At(at.y, at.trials, *turned))
 
 
-def family_title(family: Family) -> str:
-    name = "binomial" if family.name == "bernoulli" else family.name.replace("_", " ")
-    return f"{name} {family_title(family.family)}" if hasattr(family, "family") else name
-
-
-def _separations(formula: Formula, covariances: Array) -> Iterator[str]:
-    response = formula.regression.response
-    outcomes = [None if response.dispersion_name else "the response", "the zeros"]
-    for outcome, own in zip(outcomes, covariances.swapaxes(0, 1), strict=False):
-        within = " within some component" * (len(own) > 1)
-        if outcome and (words := formula.design.unsettled(own, outcome + within)):
-            yield words
+def _residual_moments(
+    model: MixtureRegressor, common: dict[str, Any], chunk: Chunk
+) -> Summary | None:
+    """Of y, and of y less its prediction."""
+    weights, counts = weights_of(chunk.data, chunk.weights)
+    if not counts:
+        return None
+    X, beside = unpaired(chunk.data, common)
+    y = model._formula.y(model._given("y", X, beside["y"]))[:, 0] - model._formula.baseline
+    both = np.column_stack(
+        [y, y - model.predict(X, **{role: x for role, x in beside.items() if role != "y"})]
+    )
+    mean = np.average(both, 0, weights, keepdims=True)
+    variances = np.average((both - mean) ** 2, 0, weights, keepdims=True)
+    return Summary(np.array([len(y) if weights is None else weights.sum()], float), mean, variances)

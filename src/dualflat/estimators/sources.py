@@ -13,6 +13,7 @@ from dualflat.data.tables import is_frame, unwrapped
 from dualflat.engine.sources.chunks import Chunks, split
 from dualflat.engine.sources.dispatch import as_source
 from dualflat.engine.sources.full_data import weights_of
+from dualflat.engine.sources.parts import names_in
 from dualflat.engine.sources.source import Shape, Source
 from dualflat.estimators import shell
 from dualflat.numeric.arrays import is_tensor
@@ -52,9 +53,12 @@ def to_fit(estimator: Any, X: Any, weights: Any, takes_sparse: bool = True) -> t
     return source_of(estimator, X, weights, is_fit=True) or X, weights
 
 
-def by_chunk(shape: Callable[..., Shape], on_device: str | None = None) -> Callable[[F], F]:
+def by_chunk(
+    shape: Callable[..., Shape], on_device: str | None = None, setting: str | None = None
+) -> Callable[[F], F]:
     """Let a method that answers for each row take a source. For a tensor it first asks the
-    estimator's `_on_device` for that answer."""
+    estimator's `_on_device` for that answer. Its other arguments may have an entry for each row,
+    but for one `setting`, which `shape` gets too."""
 
     def decorate(method: F) -> F:
         signature = inspect.signature(method)
@@ -66,8 +70,9 @@ def by_chunk(shape: Callable[..., Shape], on_device: str | None = None) -> Calla
             given = signature.bind(self, X, *args, **beside)
             given.apply_defaults()
             beside = {name: x for name, x in given.arguments.items() if name not in ("self", "X")}
+            settings = {setting: beside.pop(setting)} if setting else {}
             if (source := source_with(self, X, None, beside, every_row=True)) is None:
-                return method(self, X, **beside)
+                return method(self, X, **beside, **settings)
             check_is_fitted(self)
             if (
                 on_device
@@ -77,8 +82,8 @@ def by_chunk(shape: Callable[..., Shape], on_device: str | None = None) -> Calla
             ):
                 return found
             # Answers come later, by when the estimator may have been fitted again.
-            ask = partial(_ask, portable(self), method.__name__, beside_each(beside))
-            return source.answers(ask, shape(self, beside["q"]) if "q" in beside else shape(self))
+            ask = partial(_ask, portable(self), method.__name__, for_every_chunk(beside) | settings)
+            return source.answers(ask, shape(self, *settings.values()))
 
         return cast(F, call)
 
@@ -108,29 +113,24 @@ def source_with(
         for name in own.names
     ]
     for value in beside.values():
-        named += [value] if isinstance(value, str) else value if _is_list_of_names(value) else []
+        named += names_in(value) or []
     source = source_of(estimator, X, weights, every_row=every_row, named=named)
-    others = {role: x for role, x in beside.items() if role not in beside_each(beside)}
+    others = {role: x for role, x in beside.items() if role not in for_every_chunk(beside)}
     return source.paired(others, Paired) if source and others else source
 
 
-def beside_each(beside: Mapping[str, Any]) -> dict[str, Any]:
+def for_every_chunk(beside: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments that are the same for every chunk."""
     return {
         role: x
         for role, x in beside.items()
-        if role == "q" or x is None or np.isscalar(x) or _is_list_of_names(x)
+        if x is None or np.isscalar(x) or names_in(x) is not None
     }
 
 
 def unpaired(data: Any, common: Mapping[str, Any]) -> Paired:
     X, own = data if isinstance(data, Paired) else (data, {})
     return Paired(X, {**common, **own})
-
-
-def _is_list_of_names(value: Any) -> bool:
-    is_text = isinstance(value, list) and all(isinstance(name, str) for name in value)
-    return is_text and len(set(value)) == len(value)
 
 
 def portable(estimator: Any) -> Any:

@@ -201,7 +201,9 @@ class NegativeBinomialResponse(Response):
             rise = gamma_excess(y + r) - gamma_excess(r) + (y + r) * np.log1p(y / r) - y
             return rise - log_factorial(y)
 
-        return _by_count(of_count, at.y) + at.y * at.eta - (at.y + r) * np.log1p(_exp(at.eta) / r)
+        return (
+            _by_count(of_count, at.y) + at.y * at.eta - (at.y + r) * _softplus(at.eta - np.log(r))
+        )
 
     def slopes(self, at: At) -> Slopes:
         p = at.shape / (at.shape + (mean := _exp(at.eta)))

@@ -138,7 +138,9 @@ def check_rows(em: EMStep, plan: Plan) -> None:
     if em.has_prior and not is_em:
         raise ValueError("pooled covariances and priors need algorithm='em'")
     if rows.actual is not None and not is_em:
-        raise ValueError("missing values (NaN) in X, or a background, need algorithm='em'")
+        raise ValueError(
+            "censored or missing values (NaN) in X, or a background, need algorithm='em'"
+        )
     if rows.full is not None and not is_em:
         raise ValueError(
             "k-MLE keeps a label for each row, so it needs X in memory; use algorithm='em'"

@@ -9,6 +9,7 @@ from dualflat.families import Categorical, Distribution, Gaussian, VonMises
 from dualflat.families.probability import truncated_mean
 from dualflat.families.product import block_members, blocks
 from dualflat.families.student import cores_of
+from dualflat.families.zeros import WithZeros
 from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.linalg import inverse
@@ -60,7 +61,7 @@ def _expected(p: Distribution, shares: Array, x: Array, bounds: Array, logged: A
         means = shares @ p.mean().reshape(k, d)
         for c in np.flatnonzero(is_censored.any(axis=0)):
             own, members = is_censored[:, c], p.family.split(p)[c] if p.event_shape else p
-            each = [truncated_mean(member, *bounds[own, c].T) for member in members]
+            each = [_mean_within(member, *bounds[own, c].T) for member in members]
             means[own, c] = np.vecdot(shares[own], np.transpose(each))
         return means.round() if p.family.support.whole and not p.family.factor.event_ndim else means
     plain, logs = np.zeros(x.shape), np.full(x.shape, -np.inf)
@@ -74,3 +75,11 @@ def _expected(p: Distribution, shares: Array, x: Array, bounds: Array, logged: A
         plain += share * mean
         logs = np.logaddexp(logs, np.log(share + 1e-300) + mean + variance / 2)
     return np.where(logged, logs, plain)
+
+
+def _mean_within(p: Distribution, lower: Array, upper: Array) -> Array:
+    if not isinstance(p.family, WithZeros) or p.family.support.whole:
+        return truncated_mean(p, lower, upper)
+    inner, log_rest = p.family.inner(p), p.arguments[1]
+    log_share = log_rest + inner.log_probability(lower, upper) - p.log_probability(lower, upper)
+    return np.exp(np.fmin(log_share, 0)) * truncated_mean(inner, lower, upper)

@@ -1,8 +1,18 @@
 """A mixture of regressions as an analyst would report it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from dualflat.families import Family
+from dualflat.families.responses import Response
+from dualflat.numeric.arrays import Array
+from dualflat.tables.design import Design
+from dualflat.tables.regression import Formula
 from dualflat.tables.summary import Estimate, as_cells, as_separate_rows, odds_table, printed
+
+_RUN_OFF = 3.0  # a standard error of a log shape that is on its way to a normal or a Poisson
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,3 +70,41 @@ class RegressionSummary:
 
     def __repr__(self) -> str:
         return printed(self.tables(), self.notes)
+
+
+def family_title(family: Family) -> str:
+    name = "binomial" if family.name == "bernoulli" else family.name.replace("_", " ")
+    return f"{name} {family_title(family.family)}" if hasattr(family, "family") else name
+
+
+def separations(formula: Formula, covariances: Array) -> Iterator[str]:
+    """Words on the terms that settle a row's response, or whether it is 0, by themselves."""
+    response = formula.regression.response
+    outcomes = [None if response.dispersion_name else "the response", "the zeros"]
+    for outcome, own in zip(outcomes, covariances.swapaxes(0, 1), strict=False):
+        within = " within some component" * (len(own) > 1)
+        if outcome and (words := formula.design.unsettled(own, outcome + within)):
+            yield words
+
+
+def by_term(design: Design, coef: Array, covariances: Array) -> list[dict[str, Estimate]]:
+    """For each linear predictor, from a fit's own coefficients."""
+    titles = ["intercept", *design.terms.titles]
+    values, errors = coef @ design.to_terms.T, design.errors(covariances)
+    return [
+        dict(zip(titles, map(Estimate, values[:, own].T, errors[:, own].T), strict=True))
+        for own in range(coef.shape[1])
+    ]
+
+
+def nuisances(response: Response, logs: Array, errors: Array) -> dict[str, Estimate]:
+    """From the logarithms of the dispersion and the shape, and the standard errors of those."""
+    found, (dispersion, shape) = {}, np.exp(logs.T)
+    if response.dispersion_name:
+        value = response.reported(dispersion)
+        power = np.abs(np.log(response.reported(np.array(np.e))))  # of the dispersion, in that
+        found[response.dispersion_name] = Estimate(value, value * power * errors[:, 0])
+    if response.shape_name:
+        error = np.where(errors[:, 1] < _RUN_OFF, shape * errors[:, 1], np.nan)
+        found[response.shape_name] = Estimate(shape, error)
+    return found

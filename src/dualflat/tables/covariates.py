@@ -23,6 +23,7 @@ from dualflat.fitting.run import SOFT, Run
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.linalg import spectral
 from dualflat.tables.design import Design
 from dualflat.tables.groups import FittedModel
 from dualflat.tables.resampling import RetainedSample
@@ -108,6 +109,12 @@ class Covariates:
     def of(cls, design: Design, groups: FittedModel, retained: RetainedSample) -> Self:
         return cls(design, _whole_logits(groups.mixture), (groups, retained))
 
+    def with_covariances(self, covariances: Array) -> Self:
+        """For a fit that has found them by itself, and so needs no rows."""
+        found = replace(self, fit=None)
+        vars(found)["covariances"] = covariances  # where `cached_property` keeps them
+        return found
+
     def given(self, mixture: Mixture) -> Mixture:
         """The mixture for rows that have their covariates after them."""
         logits = np.array(self.logits)
@@ -165,7 +172,9 @@ class Covariates:
             )
             tilt[0, a], tilt[j + 1, a] = -size, size
             found[j + 1, a] = (moved(tilt) - moved(-tilt))[j + 1] / (2 * size)
-        return (found + found.mT) / 2 * (rows.total_weight / retained.size)
+        # Not knowing the components can only add to it, whatever a refit that has stalled says.
+        excess = (found + found.mT) / 2 * (rows.total_weight / retained.size) - least
+        return least + spectral(np.abs, excess)
 
     def _least_covariances(self) -> Array:
         """Those that the logits would have, were the rows' components known."""

@@ -9,6 +9,7 @@ from scipy.linalg import solve_triangular
 
 from dualflat.data.inference import ANY, TERM
 from dualflat.data.learning import Wanted
+from dualflat.data.schema import Schema
 from dualflat.data.terms import SEVERAL, Terms, as_columns
 from dualflat.engine import sweep
 from dualflat.engine.kernels.expanded import PRODUCTS
@@ -16,6 +17,7 @@ from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
 from dualflat.engine.sources.full_data import weights_of
+from dualflat.engine.sources.parts import Parted
 from dualflat.engine.sources.source import Chunk, Source
 from dualflat.engine.summary import Summary
 from dualflat.numeric import checks
@@ -27,20 +29,23 @@ _ALIASED = 1e-11  # the share of a term's variance that the earlier ones must le
 _UNSETTLED = 20.0  # a standard error on the scale of a logit or a logarithm
 
 
-def terms_of(role: str, table: Any, weights: Any) -> tuple[Terms, Any]:
-    """From a table or a source, which it also gives back as Values."""
+def terms_of(parted: Parted, role: str, weights: Any) -> tuple[Terms, Any]:
+    """Also gives their Values, or a source of those."""
+    table = parted[role]
     if not isinstance(table, Source):
         table = as_columns(table, role)
     elif table.schema is None:
         table = table.paired({}, partial(_as_columns, role))
     first = table.first() if isinstance(table, Source) and table.schema is None else table
+    if not len(getattr(first, "columns", [0])):  # a regression on an intercept alone
+        return Terms(role, Schema(), False), None
     wanted = (
         Wanted()
         if getattr(first, "is_numeric", False)
         else Wanted(TERM if role in SEVERAL else ANY)
     )
     training = reading.read(table, weights, wanted)
-    (terms := Terms(role, training.schema)).check()
+    (terms := Terms(role, training.schema, parted.is_named(role))).check()
     return terms, training.X
 
 
@@ -56,8 +61,8 @@ class Design:
     units: Array  # a change in each term that is large, but not unusual
 
     @classmethod
-    def of(cls, role: str, table: Any, weights: Any) -> Self:
-        terms, values = terms_of(role, table, weights)
+    def of(cls, parted: Parted, role: str, weights: Any) -> Self:
+        terms, values = terms_of(parted, role, weights)
         if not terms.titles:
             return cls(terms, np.empty(0), np.empty((0, 0)), np.empty(0))
         work = partial(_moments, terms)

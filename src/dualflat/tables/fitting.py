@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from dualflat.assignments.background import MOST_BACKGROUND
 from dualflat.data.schema import Schema
 from dualflat.emissions import observations
 from dualflat.engine.checkpoint import journalled
@@ -123,10 +125,10 @@ def fit_table(
     groups = FittedModel.of(model, fit.mixture, logged)
     total = rows.size * (run.log_likelihood() + shift)
     found = Result(fit, groups, schema, layout, candidates, at_limit, rivals, rows, total, run)
-    return _with_covariates(found, design, request) if design else found
+    return _gate_taken_off(found, design, request) if design else found
 
 
-def _with_covariates(found: Result, design: Design, request: Request) -> Result:
+def _gate_taken_off(found: Result, design: Design, request: Request) -> Result:
     retained = RetainedSample.of(found.rows, request.weight_type)
     covariates, mixture = (
         Covariates.of(design, found.groups, retained),
@@ -161,7 +163,11 @@ def _prepared(
         family = gated(family, len(layout.used) if layout else beside.width, q) if q else family
     family, rows = observations.rows_to_fit(family, X, weights, encode, request.sizes[-1], aligned)
     rows = rows.sized(request.weight_type)
-    background = Background.of(family, rows) if request.background else None
+    # Where much is censored, a background could take all the measured values for outliers.
+    is_wanted = request.background is True or (
+        request.background and _most_censored(rows) < MOST_BACKGROUND
+    )
+    background = Background.of(family, rows) if is_wanted else None
     if background is not None:
         rows = background.tamed(rows)
     elif request.background is True:
@@ -181,6 +187,13 @@ def _encoded(beside: Beside, encode: Callable[[Any], Any] | None, parts: Any) ->
     if beside.covariates is None:
         return table
     return appended(table, beside.covariates(parts["covariates"], is_new=False))
+
+
+def _most_censored(rows: Rows) -> float:
+    """The largest share of any column."""
+    if rows.bounds is None:
+        return 0.0
+    return float(np.average(~np.isnan(rows.bounds[..., 0]), 0, rows.weights).max())
 
 
 def _total_log_jacobian(logged: Any, rows: Rows) -> float:

@@ -35,11 +35,12 @@ class ModelSpec:
     most_background: float = MOST_BACKGROUND  # 0 holds the background's weight at its least
 
     def em_step(self, rows: Rows, k: int) -> EMStep:
+        is_pooled = any(getattr(f, "covariance", "") == "pooled" for f, _ in blocks(self.family, 0))
+        if has_gate(self.family) and (is_pooled or self.prior or self.held or self.weight_prior):
+            raise ValueError("covariates cannot go with priors, pooled covariances or fixed values")
         emission = emission_for(
             self.family, rows, self.prior, rounding=self.rounding, ridge=self.ridge
         )
-        if has_gate(self.family) and (emission.has_prior or self.held or self.weight_prior):
-            raise ValueError("covariates cannot go with priors, pooled covariances or fixed values")
         if self.held is not None:
             emission = holding(emission, self.held.start.components, self.held.parameters)
         return EMStep(emission, rows, k, self.assignment(rows))

@@ -91,8 +91,6 @@ def infer(field: Field, values: Values, rows: Rows, given: Any) -> Column:
     column = Column(field.name, None, "")
     if hurdle := _CORRELATED.get(getattr(given, "family", None)):
         column, given = replace(column, has_zeros=True), hurdle
-        if (censored.bounds[:, 0] <= 0).any():
-            raise InputError(Place(column=field.name), " has a censored value that may be 0")
         x, weights = x[x != 0], weights[x != 0]
     column = _of_numbers(column, x, weights, given, censored)
     if column.family is None and given != "auto":
@@ -117,6 +115,8 @@ def _of_numbers(
     gaps = np.quantile(np.diff(exact if len(exact) > 1 else levels), [0.25, 0], method="lower")
     steps = [float(f"{gap:.2g}") for gap in gaps]
     low, high = map(float, rounded_outwards(levels[0], levels[-1]))
+    if (np.isneginf(censored.bounds[:, 0]) & (censored.bounds[:, 1] <= 0)).any():
+        low = min(low, -high)  # or it would pass for a column that is never negative
     column = replace(column, step=steps[given == "log_gaussian"], low=low, high=high, whole=whole)
     if given != "auto":
         return replace(column, family=_checked(given, exact, column.name), reason="as given")

@@ -23,6 +23,7 @@ from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import InputError, Place
 from dualflat.tables.columns import COUNTS, MEASUREMENTS, ZEROS, Column
 from dualflat.tables.inference import infer
 
@@ -113,9 +114,15 @@ class Layout:
 
         def encoded(column: Column) -> Array:
             x = values[column.name]
-            if column.family == ZEROS:  # an end stands for a censored value
-                x = np.fmax(x, values.bounds_in(column.name)[:, 1])
-            return column.encode(x)
+            if column.family != ZEROS:
+                return column.encode(x)
+            lower, upper = values.bounds_in(column.name).T
+            if (may_be_zero := (lower <= 0) & (upper >= 0)).any():
+                raise InputError(
+                    Place(row=int(may_be_zero.argmax()), column=column.name),
+                    " is a censored value that may be 0, which a correlated hurdle cannot take",
+                )
+            return column.encode(np.fmax(x, upper))  # an end stands for a censored value
 
         columns = _by_column(encoded, self.used, n)
         table = np.empty((n, len(columns)))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualflat.families import StudentT
+from dualflat.families import StudentT, Weibull
 from dualflat.families.product import block_members
 from dualflat.mixtures.mixture import scorer
 from dualflat.numeric.arrays import Array
@@ -148,6 +148,11 @@ def _notes(
         if isinstance(p.family, StudentT):
             found = ", ".join(f"{df:,.1f}" for df in p.arguments[1])
             yield f"The groups' degrees of freedom are {found}; the fewer, the heavier the tails"
+        elif isinstance(p.family.factor, Weibull) and "shape" in p.params:
+            found = "; ".join(
+                ", ".join(f"{c:.3g}" for c in np.ravel(own)) for own in p.params["shape"]
+            )
+            yield f"The groups' Weibull shapes are {found}; above 1, the hazard rises with time"
     if shaky := np.flatnonzero(summary.stability < STABLE).tolist():
         yield f"Group(s) {shaky} change much when the rows are resampled"
     if summary.background * summary.size > 0.5:

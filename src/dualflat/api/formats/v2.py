@@ -191,11 +191,12 @@ KINDS: dict[str, Kind] = {
     "Column": Named(
         "tables.columns.Column", _public("name family reason levels step low high whole has_zeros?")
     ),
-    "Terms": Kind("data.terms.Terms", _public("role schema")),
+    "Terms": Kind("data.terms.Terms", _public("role schema is_in_table")),
     "Design": Kind("tables.design.Design", _public("terms centre whitener units")),
     "Covariates": Kind("tables.covariates.Covariates", _public("design logits covariances")),
     "Formula": Kind(
-        "tables.regression.Formula", _public("family design y offset trials is_exposure is_by_name")
+        "tables.regression.Formula",
+        _public("family design y offset trials is_exposure is_by_name baseline"),
     ),
     "Uncertainty": Kind(
         "tables.information.Uncertainty", _public("coef nuisance logits weights least")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dualflat.data.intervals import Intervals
 from dualflat.data.schema import Values
 from dualflat.data.tables import as_table, is_frame
 from dualflat.data.terms import as_columns
@@ -41,16 +42,13 @@ class Parted:
         if not (isinstance(X, Source) or hasattr(X, "shape")):
             X = np.asarray(X)
         self._X, self._names, self._others, self._numbers = X, {}, {}, {}
-        columns = None
-        for role, value in {**given, "X": kept}.items():
-            if value is None:
-                continue
-            if columns is None and isinstance(value, str | list | tuple):
-                columns = _columns_of(X) if _may_be_names(value) else None
-            if _are_names(value, columns):
-                self._names[role] = _found(
-                    role, [value] if isinstance(value, str) else value, columns
-                )
+        given = {role: value for role, value in {**given, "X": kept}.items() if value is not None}
+        columns = _columns_of(X) if any(names_in(x) is not None for x in given.values()) else []
+        for role, value in given.items():
+            if isinstance(value, Intervals):
+                raise InputError(Setting(role), " cannot be Intervals; only the X of a mixture can")
+            if (names := names_in(value)) is not None:
+                self._names[role] = _found(role, names, columns)
             elif np.isscalar(value):
                 self._numbers[role] = value
             else:
@@ -59,16 +57,20 @@ class Parted:
                 )
         if self._names and kept is None:
             taken = {name for names in self._names.values() for name in names}
-            self._names["X"] = [name for name in columns or () if name not in taken]
+            self._names["X"] = [name for name in columns if name not in taken]
+        if twice := set(self._names.get("y", ())) & set(self._names.get("X", ())):
+            raise InputError(
+                Setting("predictors"), f" names {twice.pop()!r}, which is the response"
+            )
         self._split = partial(_split, self._names, self._numbers)
         self._whole = None if isinstance(X, Source) else self._split(X, self._others)
 
     def __contains__(self, role: str) -> bool:
         return role in self._names or role in self._others or role in self._numbers
 
-    @property
-    def is_by_name(self) -> bool:
-        return bool(self._names)
+    def is_named(self, role: str) -> bool:
+        """Whether it is some of the columns of the table that was given as X."""
+        return role in self._names
 
     def whole(self) -> Parts | Source:
         return self._whole or self._X.paired(self._others, self._split)
@@ -90,26 +92,21 @@ def _columns_of(X: Any) -> list[Any]:
     return [] if names is None else list(names)
 
 
-def _may_be_names(value: Any) -> bool:
-    return isinstance(value, str) or all(isinstance(name, str) for name in value)
-
-
-def _are_names(value: Any, columns: list[Any] | None) -> bool:
-    """A list of text is a column's values if it has repeats, or is longer than X is wide."""
+def names_in(value: Any) -> list[str] | None:
+    """If an argument names columns. A list of text that has repeats is a column's values."""
     if isinstance(value, str):
-        return True
-    if not isinstance(value, list | tuple) or not _may_be_names(value):
-        return False
-    return len(set(value)) == len(value) <= len(columns or ())
+        return [value]
+    is_text = isinstance(value, list | tuple) and all(isinstance(name, str) for name in value)
+    return list(value) if is_text and len(set(value)) == len(value) else None
 
 
-def _found(role: str, names: Any, columns: list[Any] | None) -> list[Any]:
-    places = [find_name(name, columns or []) for name in names]
+def _found(role: str, names: Any, columns: list[Any]) -> list[Any]:
+    places = [find_name(name, columns) for name in names]
     if None in places:
         setting = Setting("predictors" if role == "X" else role)
         lacking = names[places.index(None)]
         raise InputError(setting, f" names {lacking!r}, which is no column of ", Place())
-    return [(columns or [])[place or 0] for place in places]
+    return [columns[place or 0] for place in places]
 
 
 def _split(
