@@ -114,11 +114,13 @@ def survey(n):
 
 def our_classes(n):
     (X, z), model = survey(n), df.MixtureModel(3, "categorical", random_state=0)
-    return best_time(lambda: model.fit(X, covariates=z)), model.log_likelihood_
+    once = df.MixtureModel(3, "categorical", n_init=1, random_state=0)
+    times = [best_time(lambda own=own: own.fit(X, covariates=z)) for own in (model, once)]
+    return *times, model.log_likelihood_
 
 
 def their_classes(n):
-    """One start, with the Newton steps that its manual advises for covariates."""
+    """One start, with whole Newton steps, which are far quicker than its default ones."""
     from stepmix.stepmix import StepMix
 
     X, z = survey(n)
@@ -141,13 +143,20 @@ def latent_classes():
         "Three latent classes with covariates",
         "table",
         "dualflat",
-        "StepMix, one start",
+        "against one start of StepMix",
+        "one start each",
         "log-likelihood less StepMix's",
     )
     for n in *[None] * data.FOLDER.is_dir(), 10_000, 100_000:
         ours, theirs = isolated(our_classes, n), isolated(their_classes, n, limit=900)
         title = "election, 1,300 × 12" if n is None else f"simulated, {n:,} × 10"
-        row(title, duration(ours[0]), ratio(theirs[0], ours[0]), f"{ours[1] - theirs[1]:+.2f}")
+        row(
+            title,
+            duration(ours[0]),
+            ratio(theirs[0], ours[0]),
+            ratio(theirs[0], ours[1]),
+            f"{ours[2] - theirs[1]:+.2f}",
+        )
 
 
 def survival():

@@ -70,7 +70,7 @@ class _GateLift(Lift):
         gradient, curvature = np.split(sums[:, 1:] / total, [at.shape[1]], axis=1)
         gradient = (gradient + self.tilt / total).ravel()
         step = grams.newton_step(gradient, curvature.reshape(at.size, at.size)).reshape(at.shape)
-        before, after = (_odds(log_softmax(logits, self.probe)) for logits in (at, at + step))
+        before, after = _odds(log_softmax(np.array([at, at + step]), self.probe))
         logits = at + step * grams.safe_share(logit_growth(before, after).max(keepdims=True))
         logits[:, 0] -= _log_shares(count)
         return Summary(count, (logits - count @ logits / total) * (count > 0)[:, None])

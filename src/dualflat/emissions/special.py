@@ -1,5 +1,6 @@
 """Exponential families that need a little more than the general emission."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,8 @@ from scipy.special import xlogy
 from dualflat.emissions.emission import DegenerateComponent
 from dualflat.emissions.exponential import ExponentialEmission
 from dualflat.emissions.scoring import Scoring
-from dualflat.engine.forms import Affine
+from dualflat.engine.codes import Codes
+from dualflat.engine.forms import Affine, Form
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
 from dualflat.families import Distribution, Family
@@ -19,6 +21,15 @@ _PULL = 1e-9  # towards the pooled fit, which keeps every η off the unknown bou
 
 
 class CategoricalScoring(Scoring):
+    def form(self, components: Distribution, bias: Array) -> Form:
+        form, k, count = super().form(components, bias), len(bias), components.values[0].shape[-1]
+        # As measured: writing an indicator out costs as much as its product with 25 components, and
+        # looking a code up as much as 7 products. Two codes need next to no writing.
+        is_quicker = count > 2 and 7 * k < (count - 1) * (25 + k)
+        if is_quicker and isinstance(form, Affine):
+            return Codes(form, math.prod(components.event_shape))
+        return form
+
     def n_parameters(self, components: Distribution) -> int:
         """Columns share one number of codes. A code that a column never takes is no parameter."""
         is_taken = components.values[0].max(axis=0) > 10 * LEAST_COUNT

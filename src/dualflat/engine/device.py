@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dualflat.engine.codes import Codes
 from dualflat.engine.forms import IMPOSSIBLE, SUM_CUTOFF, Affine, Form, Quadratic
 from dualflat.engine.joint import Joint
 from dualflat.engine.kernels.expanded import LINEAR, PRODUCTS
@@ -41,7 +42,9 @@ def takes(form: Form, x: Tensor) -> bool:
     if isinstance(form, Joint):
         pairs = zip(form.parts, form.lift.columns, strict=True)
         return not any(form.extras) and all(takes(part, x[:1, own]) for part, own in pairs)
-    is_plain = isinstance(form, Affine | Quadratic) and type(form.lift) is Lift
+    is_plain = isinstance(form, Codes) or (
+        isinstance(form, Affine | Quadratic) and type(form.lift) is Lift
+    )
     return is_plain and (form.lift.statistic is None or runs(form.lift.statistic, x))
 
 

@@ -1,7 +1,10 @@
 """Newton's method on the coefficients of a linear predictor, from sums over rows."""
 
+import functools
+
 import numpy as np
 
+from dualflat.engine.kernels import softmax
 from dualflat.engine.kernels.expanded import PRODUCTS
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
@@ -40,12 +43,19 @@ def unpacked(packed: Array, p: int) -> tuple[Array, Array]:
 
 def softmax_curvature(z: Array, chances: Array, weights: Array) -> Array:
     """Σ weight · (diag π − π πᵀ) ⊗ (1, z)(1, z)ᵀ for (k, rows) chances π, shaped (k, m, k, m)."""
-    (k, n), terms = chances.shape, np.vstack([np.ones(len(z)), z.T])
-    each = (chances[:, None] * terms).reshape(-1, n)
-    weighted = each * weights
-    curvature = -(weighted @ each.T).reshape(k, len(terms), k, len(terms))
-    curvature[range(k), :, range(k)] += (weighted @ terms.T).reshape(k, len(terms), -1)
-    return curvature
+    k, p = len(chances), z.shape[1]
+    first, second = _pairs(k)
+    packed, found = np.zeros((len(first), (p + 1) * (p + 2) // 2)), np.zeros((k, k, p + 1, p + 1))
+    if k > 1:
+        softmax.curvature(*map(np.ascontiguousarray, (z, chances, weights)), packed)
+        found[first, second] = found[second, first] = -unpack(packed)
+        found[range(k), range(k)] = -found.sum(axis=1)  # each row of diag π − π πᵀ sums to 0
+    return found.swapaxes(1, 2)
+
+
+@functools.cache
+def _pairs(k: int) -> tuple[Array, ...]:
+    return np.triu_indices(k, 1)
 
 
 def inverse(information: Array) -> Array:

@@ -80,6 +80,6 @@ class Regression(_Conditional):
 
 def log_softmax(logits: Array, z: Array) -> Array:
     """The (k, rows) logarithms of the weights, from whole logits."""
-    eta = logits[:, :1] + logits[:, 1:] @ z.T
-    eta -= eta.max(axis=0)
-    return eta - np.log(np.exp(eta).sum(axis=0))
+    eta = logits[..., :1] + logits[..., 1:] @ z.T
+    eta -= eta.max(axis=-2, keepdims=True)
+    return eta - np.log(np.exp(eta).sum(axis=-2, keepdims=True))

@@ -331,8 +331,8 @@ def response_for(family: Family) -> Response:
 
 def logit_growth(before: Array, after: Array) -> Array:
     """`Response.growth` for a logit. Curvature rises only on the way to 0."""
-    before, after = (x.clip(-_SATURATED, _SATURATED) for x in (before, after))
-    return np.abs(before) - np.where(before * after > 0, np.minimum(abs(before), abs(after)), 0)
+    distance = np.minimum(np.abs(before), _SATURATED)
+    return distance - np.minimum(np.maximum(np.sign(before) * after, 0), distance)
 
 
 def _logistic(successes: Array, trials: Array | float, logit: Array) -> Slopes:
