@@ -257,6 +257,8 @@ def test_bad_intervals_are_named():
     assert (caught.value.row, caught.value.column) == (1, "b")
     with pytest.raises(InputError, match=r"row 2, column 'age'.*'30-20'"):
         MixtureModel(1, "normal").fit(pd.DataFrame({"age": ["1-5", "5-9", "30-20"]}))
+    with pytest.raises(InputError, match="nothing can be estimated"):
+        f.Normal().fit(Intervals(-np.inf, [0.5, 0.5, 1]))
     with pytest.raises(InputError, match=r"gamma needs.*row 1, column 0"):
         MixtureModel(1, "gamma").fit(Intervals([1, -3, 2], [2, -1, 2]))
 

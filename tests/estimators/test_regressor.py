@@ -143,6 +143,12 @@ def test_published_fits(name, formula, family, least, count, expected, seed, pub
     assert_allclose(found, expected, atol=0.002 + 0.005 * (y == "yn"))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_third_component_is_found(seed, published):
+    model = MixtureRegressor(3, "poisson", random_state=seed).fit(published("biochemists"), "art")
+    assert model.log_likelihood_ > -1550.76  # the best of 20 starts of flexmix, of which 3 reach it
+
+
 def test_insurance_claims(published):
     table = published("insurance").astype({"District": str})
     model = MixtureRegressor(1, "poisson").fit(table, "Claims", offset="log(Holders)")
@@ -216,6 +222,13 @@ def test_lines_that_fit_to_seven_digits(rng):
     assert_allclose(
         MixtureRegressor(2, random_state=0).fit(x, y).summary().parameters["sd"].value, 1, atol=0.15
     )
+
+
+def test_a_wild_value_does_not_move_t_regressions(rng):
+    table = lines(rng)
+    table.loc[5, "y"] = 1e7
+    model = MixtureRegressor(2, "student_t", random_state=0).fit(table, "y", offset="offset")
+    assert_allclose(np.c_[model.intercept_, model.coef_], [[1, 1], [3, -1]], atol=0.15)
 
 
 def test_whole_weights_equal_repeated_rows(rng):

@@ -10,6 +10,7 @@ from dualflat.cli.fitting import family_named, odds_of, of_group, read_as, save_
 from dualflat.cli.inputs import assignment
 from dualflat.data.inference import CATEGORY, TERM
 from dualflat.data.learning import Wanted
+from dualflat.data.words import spelled
 from dualflat.estimators.regressor import ALIASES, MixtureRegressor
 from dualflat.tables.coefficients import RegressionSummary
 from dualflat.tables.columns import Column
@@ -65,7 +66,7 @@ def conclude(
 ) -> None:
     summary, fields = model.summary(), model.schema_.used
     reasons = (
-        f"{len(f.levels)} categories, against {f.levels[0]!r}" if f.levels else "a number"
+        f"{len(f.levels)} categories, against {spelled(f.levels[0])!r}" if f.levels else "a number"
         for f in fields
     )
     columns = read_as(

@@ -56,6 +56,7 @@ class Emission(Protocol):
     has_prior: bool = False  # whether its estimates have a penalty
     is_iterative: bool = False  # whether even one component takes more than one step
     has_fixed_width: bool = True  # whether summaries keep their shape whatever rows come
+    thoroughness: int = 1  # the search makes so many times the starts, and runs each further
 
     # The two halves of a step
 
@@ -146,7 +147,7 @@ class Wrapper:
     def __init__(self, inner: Emission) -> None:
         self.inner = inner
         self.family, self.rows, self.scoring = inner.family, inner.rows, inner.scoring
-        self.has_prior = inner.has_prior
+        self.has_prior, self.thoroughness = inner.has_prior, inner.thoroughness
         self.is_iterative, self.has_fixed_width = inner.is_iterative, inner.has_fixed_width
 
     def __getattr__(self, name: str) -> Any:

@@ -125,7 +125,21 @@ def rows_to_fit(
         )
         return family, replace(rows, full=full if encode else full.on_device(X))
     rows = as_rows(family, X := X if encode is None else encode(X))
+    check_censoring(rows, checks.names_of(X))
     return family_and_rows(family, replace(rows, aligned=aligned or {}), sample_weight, "X", X)
+
+
+def check_censoring(rows: Rows, names: checks.Names) -> None:
+    """Refuse a column that any member which lies inside one interval would fit perfectly."""
+    for c in map(int, np.flatnonzero(rows.censored_columns)):
+        assert rows.bounds is not None
+        ends = rows.bounds[~np.isnan(rows.bounds[:, c, 0]), c]
+        if np.isnan(rows.exact.table[:, c]).all() and ends[:, 0].max() < ends[:, 1].min():
+            raise InputError(
+                Place(column=c if names is None else list(names)[c]),
+                " has no exact value, and one number lies in all its intervals, "
+                "so nothing can be estimated from it",
+            )
 
 
 def family_and_rows(

@@ -71,6 +71,7 @@ class ProductEmission(Emission):
         self.scoring = ProductScoring([part.scoring for part in parts])
         self.has_prior = any(part.has_prior for part in parts)
         self.is_iterative = any(part.is_iterative for part in parts)
+        self.thoroughness = max(part.thoroughness for part in parts)
         self.has_fixed_width = all(part.has_fixed_width for part in parts)
 
     def prepare(self, components: Distribution, bias: Array) -> Form:

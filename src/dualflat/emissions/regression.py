@@ -15,6 +15,7 @@ from dualflat.emissions.regression_forms import (
     QuadraticSummary,
     RegressionForm,
     RegressionLift,
+    tamed_response,
 )
 from dualflat.emissions.scoring import Scoring
 from dualflat.engine import grams, sweep
@@ -23,7 +24,7 @@ from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
 from dualflat.families import Distribution
-from dualflat.families.conditional import OFFSET, PREDICTORS, TRIALS, Regression, Y
+from dualflat.families.conditional import PREDICTORS, TRIALS, Regression, Y
 from dualflat.families.responses import logit_growth
 from dualflat.families.scale import SAMPLE_ROWS
 from dualflat.numeric.arrays import Array, standardised
@@ -48,6 +49,7 @@ class RegressionEmission(Emission):
     family: Regression
     scoring = RegressionScoring()
     is_iterative = True
+    thoroughness = 2  # lines that overlap make many optima, with flat ground between them
 
     def __init__(self, family: Regression, rows: Rows) -> None:
         self.family, self.rows, self._response = family, rows, family.response
@@ -123,12 +125,12 @@ class RegressionEmission(Emission):
     def seeding_metrics(self, rows: Rows) -> list[Seeds | Array]:
         """Lines may lie apart, or cross, or each have their own range of the predictors. Where they
         do none of those plainly, groups that are drawn at random find them."""
-        block, coef = rows.block(), self.update(self.pooled).members.values[0]
-        linked = self._response.linked(block[:, Y], block[:, TRIALS])
-        residuals = standardised((linked - self.family.predictors(coef, block)[0]).T).clip(-4, 4)
-        x = block[:, PREDICTORS:].clip(-4, 4) / np.sqrt(max(self.family.width, 1))
-        views = [residuals, np.hstack([residuals, residuals * x])]
-        views += [np.hstack([x, standardised((linked - block[:, OFFSET])[:, None]).clip(-4, 4)])]
+        block = rows.block()
+        x, y = block[:, PREDICTORS:], tamed_response(self._response, block)[:, None]
+        design = np.column_stack([np.ones(len(x)), x])
+        residuals = standardised(y - design @ np.linalg.lstsq(design, y)[0]).clip(-4, 4)
+        x = x.clip(-4, 4) / np.sqrt(max(self.family.width, 1))
+        views = residuals, np.hstack([residuals, residuals * x]), np.hstack([x, standardised(y)])
         return [*views, np.random.default_rng(0).normal(size=(len(block), 4))]
 
     def log_likelihoods(self, summary: Any) -> Array:

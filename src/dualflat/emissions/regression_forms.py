@@ -9,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from dualflat.engine import grams
+from dualflat.engine.extremes import without_extremes
 from dualflat.engine.forms import NEVER_THIS_COMPONENT, Form
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
 from dualflat.families import Distribution
 from dualflat.families.conditional import OFFSET, PREDICTORS, TRIALS, Regression, Y
-from dualflat.families.responses import At, Slopes
+from dualflat.families.responses import At, Response, Slopes
 from dualflat.numeric.arrays import Array
 
 # The columns of `QuadraticSummary.mean`. MASS is the share of the rows that the dispersion is of,
@@ -142,7 +143,7 @@ class RegressionLift(Lift):
 
     def _least_squares(self, block: Array) -> tuple[Array | float, list[Slopes]]:
         response, y = self.family.response, block[:, Y]
-        target = response.linked(y, block[:, TRIALS]) - block[:, OFFSET]
+        target = tamed_response(response, block)
         if response.n_predictors == 1:
             return 1.0, [Slopes(target, 1.0, target * target)]
         kept = 1.0 * (y != 0)
@@ -163,6 +164,12 @@ class RegressionLift(Lift):
         if self.refined is None:
             return None
         return replace(self, members=self.refined(summary, self.members is None))
+
+
+def tamed_response(response: Response, block: Array) -> Array:
+    """On the link's scale and less the offset, with wild values drawn in so that no start is
+    lost."""
+    return without_extremes(response.linked(block[:, Y], block[:, TRIALS]) - block[:, OFFSET])
 
 
 def scored(members: Distribution, block: Array) -> tuple[At, Array]:

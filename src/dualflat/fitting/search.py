@@ -41,9 +41,9 @@ class Search:
     spent: float = 0.0
 
     def __post_init__(self) -> None:
-        least = self.em.emission.negligible_gain(self.em.k)
+        least, care = self.em.emission.negligible_gain(self.em.k), self.em.emission.thoroughness**2
         self._glance, self._closer_look = (
-            Limits(steps, max(tol, least)) for steps, tol in (GLANCE, CLOSER_LOOK)
+            Limits(steps, max(tol / care, least)) for steps, tol in (GLANCE, CLOSER_LOOK)
         )
 
     def restarts(self, start: Start, count: int, tol: float | None) -> Leaders:
@@ -111,7 +111,7 @@ class Search:
     @property
     def _breadth(self) -> int:
         """Covariances between many columns make for many more optima."""
-        return 2 if statistics_per_column(self.em) > 4 else 1
+        return max(2 if statistics_per_column(self.em) > 4 else 1, self.em.emission.thoroughness)
 
     @property
     def _budget(self) -> float:

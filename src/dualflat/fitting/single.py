@@ -10,7 +10,7 @@ import numpy as np
 
 from dualflat.data.intervals import Intervals
 from dualflat.emissions.dispatch import emission_for
-from dualflat.emissions.observations import as_rows, family_and_rows
+from dualflat.emissions.observations import as_rows, check_censoring, family_and_rows
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
@@ -36,7 +36,7 @@ def fit_member(
         if not isinstance(prior, Distribution) or prior.shape or not family.is_like(prior.family):
             raise ValueError(f"prior must be a single member of {family!r}, not {prior!r}")
     if isinstance(x, Intervals):
-        rows = as_rows(family, x)
+        check_censoring(rows := as_rows(family, x), checks.names_of(x))
     else:
         rows = Rows(family.as_table(x) if np.ndim(x) > 1 else checks.as_column(x, "x"))
     family = family if prior is None or family.event_ndim else prior.family
