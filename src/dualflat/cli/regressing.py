@@ -40,6 +40,9 @@ def fitted(
     family = text if text.lower() in ALIASES else family_named(text)
     chosen.load(Wanted(TERM, dict.fromkeys(own, CATEGORY), weight_type=settings["weight_type"]))
     chosen.leave_out_identifiers()
+    for field in chosen.values.schema.select(chosen.columns).fields:
+        if len(field.levels) == 1:
+            chosen.leave_out(field.name, "constant")
     chosen.tell(of_left_out=False)
     model = MixtureRegressor(
         k, family, predictors=chosen.columns, verbose=int(sys.stderr.isatty()), **settings
