@@ -24,6 +24,7 @@ from dualflat.families.responses import logit_growth
 from dualflat.numeric.arrays import Array
 
 _EMPTY = -1e5  # stands for the logarithm of a weight of 0
+_SHORT = 0.5  # a change of logits so small that a rough bound hardly shortens the step
 _NO_LABELS = np.empty(0, dtype=np.int64)
 
 
@@ -54,7 +55,7 @@ class _GateLift(Lift):
     def sums(self, x: _Block, table: Array) -> Array:
         if self.probe is None:
             return np.column_stack([table.sum(axis=1), np.zeros((len(table), self.width - 1))])
-        totals = table.sum(axis=0)
+        totals = np.ones(len(table)) @ table
         gaps, curvature = (
             table - x.weights * totals,
             grams.softmax_curvature(x.z, x.weights, totals),
@@ -70,10 +71,17 @@ class _GateLift(Lift):
         gradient, curvature = np.split(sums[:, 1:] / total, [at.shape[1]], axis=1)
         gradient = (gradient + self.tilt / total).ravel()
         step = grams.newton_step(gradient, curvature.reshape(at.size, at.size)).reshape(at.shape)
-        before, after = _odds(log_softmax(np.array([at, at + step]), self.probe))
-        logits = at + step * grams.safe_share(logit_growth(before, after).max(keepdims=True))
+        logits = at + step * grams.safe_share(self._growth(self.probe, step))
         logits[:, 0] -= _log_shares(count)
         return Summary(count, (logits - count @ logits / total) * (count > 0)[:, None])
+
+    def _growth(self, z: Array, step: Array) -> Array:
+        """No logit changes by more than the range of a row's changes, which is quick to find."""
+        changes = step[:, :1] + step[:, 1:] @ z.T
+        if (most := np.ptp(changes, axis=0).max(keepdims=True)) < _SHORT:
+            return most
+        before, after = _odds(log_softmax(np.array([self.anchors, self.anchors + step]), z))
+        return logit_growth(before, after).max(keepdims=True)
 
 
 def _odds(logs: Array) -> Array:

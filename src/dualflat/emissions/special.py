@@ -39,6 +39,16 @@ class CategoricalScoring(Scoring):
 class CategoricalEmission(ExponentialEmission):
     scoring = CategoricalScoring()
 
+    def is_possible(self, summary: Summary) -> bool:
+        return True
+
+    def tangent(self, summary: Summary, at: Summary) -> tuple[Array, Array]:
+        """log p and p, which have the same products as θ and η, and need no members."""
+        rest = summary.mean.reshape(len(summary), self.rows.columns, -1)
+        p = np.concatenate([1 - rest.sum(axis=2, keepdims=True), rest], axis=2)
+        p = np.maximum(p.reshape(len(summary), -1), LEAST_COUNT)
+        return np.log(p), p
+
 
 class MultinomialScoring(Scoring):
     """Scores every count against log p. Unlike θ, that suits any total and a p₀ of 0."""
