@@ -47,7 +47,8 @@ def softmax_curvature(z: Array, chances: Array, weights: Array) -> Array:
     first, second = _pairs(k)
     packed, found = np.zeros((len(first), (p + 1) * (p + 2) // 2)), np.zeros((k, k, p + 1, p + 1))
     if k > 1:
-        softmax.curvature(*map(np.ascontiguousarray, (z, chances, weights)), packed)
+        z, chances, weights = map(np.ascontiguousarray, (z, chances, weights))
+        softmax.curvature(z, chances, weights, packed)
         found[first, second] = found[second, first] = -unpack(packed)
         found[range(k), range(k)] = -found.sum(axis=1)  # each row of diag π − π πᵀ sums to 0
     return found.swapaxes(1, 2)
