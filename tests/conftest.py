@@ -1,4 +1,6 @@
+import importlib
 import os
+import pkgutil
 from pathlib import Path
 
 import mpmath
@@ -6,6 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from matplotlib.figure import Figure
+
+import dualflat
+
+# Hypothesis draws on the constants of whichever modules are loaded. With all of them loaded,
+# a test gets the same examples whatever ran before it.
+for module in pkgutil.walk_packages(dualflat.__path__, "dualflat."):
+    if not module.name.endswith(("__main__", ".device")):  # PyTorch may be absent
+        importlib.import_module(module.name)
 
 mpmath.mp.dps = 100
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)

@@ -170,6 +170,13 @@ def test_kl(family, logs, moves):
     assert pairwise(p, q, "kl").item() == expected
 
 
+def test_table_of_nearly_uniform_von_mises():
+    p, q = f.VonMises().at(angle=[0, 0.5], concentration=10 ** np.array([-1.75, -1.75 + 4.4e-7]))
+    (a, first, eta), (b, second, _) = exact(p), exact(q)
+    expected = float(second - first - mp.fdot(np.subtract(b, a), eta))
+    assert pairwise(p, q).item() == pytest.approx(expected, rel=1e-9, abs=0)
+
+
 @every_family
 @given(exponents)
 def test_log_density_and_entropy(family, logs):

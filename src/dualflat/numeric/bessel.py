@@ -9,6 +9,8 @@ import math
 from dualflat.numeric.compiled import elementwise, helper
 
 _DEBYE_ORDER = 150  # from here on, four terms of Debye's expansion are exact to rounding
+_SERIES_LIMIT = 20  # and below this κ, so are forty terms of the power series
+_LOG_2 = math.log(2)
 
 
 @helper
@@ -58,6 +60,11 @@ def concentration(length: float, d: float) -> float:
 @elementwise
 def log_peak(kappa: float, d: float) -> float:
     """The von Mises-Fisher log-density at its mode, κ − F(κ)."""
+    if kappa < _SERIES_LIMIT:  # the recurrence below leaves 5e-14, too much beside a small F
+        rest = 0.0
+        for j in range(40, 0, -1):
+            rest = (1 + rest) * kappa**2 / (2 * j * (d + 2 * j - 2))
+        return kappa - math.log1p(rest) + math.lgamma(d / 2) - d / 2 * math.log(math.pi) - _LOG_2
     steps = max(0, math.ceil(_DEBYE_ORDER - (d / 2 - 1)))
     order = d / 2 - 1 + steps
     s = math.hypot(order, kappa)
