@@ -30,6 +30,18 @@ def test_intervals_cover_the_true_means(rng):
     assert coverage[1, 1:].max() < 0.3
 
 
+def test_errors_count_those_of_the_fit(rng):
+    """With little noise of its own, an outcome's means vary mostly because the fit does."""
+    truth = Mixture([1, 1], families.Independent("bernoulli", 3).at(p=[[0.8] * 3, [0.2] * 3]))
+    found = []
+    for _ in range(40):
+        X, group = truth.sample(1000, rng, return_labels=True)
+        y = group + 0.3 * rng.normal(size=1000)
+        found.append(MixtureModel(init=truth, tol=1e-8).fit(X).describe(X, y)[0][:2])
+    values, errors = np.moveaxis(found, 1, 0)
+    assert_allclose(errors.mean(axis=0), values.std(axis=0), rtol=0.3)
+
+
 def test_categories_gaps_and_frequencies(rng):
     model, X, group = fitted(rng, 20_000)
     others = pd.DataFrame(
