@@ -223,7 +223,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
     def predict_quantiles(
         self, X: Any, q: Any, *, offset: Any = None, trials: Any = None, covariates: Any = None
     ) -> Array:
-        """The quantiles of y for each row, shape (rows, *q.shape)."""
+        """The quantiles of y for each row, shape (rows,) + q.shape."""
         levels = line.as_levels(q)
 
         def quantiles(block: Array, weights: Array) -> Array:
