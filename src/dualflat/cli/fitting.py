@@ -33,9 +33,8 @@ def fitted(
     settings: dict[str, Any],
     client: Any,
 ) -> MixtureModel:
-    sheet, given = chosen.sheet, dict(map(assignment, families))
-    family = family_named(given.pop(None, "auto"))
-    own = dict(zip(sheet.named(list(filter(None, given))), given.values(), strict=True))
+    usual, own = given_families(chosen, families)
+    sheet, family = chosen.sheet, family_named(usual)
     codes = {
         name: CATEGORY
         for name in (*chosen.beside, *chosen.described)
@@ -138,6 +137,14 @@ def save_to(path: Path | None, model: Any) -> None:
         from dualflat.api.saving import save
 
         save(model, path)
+
+
+def given_families(chosen: Chosen, families: list[str]) -> tuple[str, dict[str, str]]:
+    """What --family says of every column, and of each that it names."""
+    given = dict(map(assignment, families))
+    usual = given.pop(None, "auto")
+    names = chosen.sheet.named(list(filter(None, given)))
+    return usual, dict(zip(names, given.values(), strict=True))
 
 
 def family_named(text: str) -> Family | str:

@@ -6,8 +6,7 @@ from typing import Any
 
 from dualflat.cli import messages
 from dualflat.cli.chosen import Chosen
-from dualflat.cli.fitting import family_named, odds_of, of_group, read_as, save_to
-from dualflat.cli.inputs import assignment
+from dualflat.cli.fitting import family_named, given_families, odds_of, of_group, read_as, save_to
 from dualflat.data.inference import CATEGORY, TERM
 from dualflat.data.learning import Wanted
 from dualflat.data.words import spelled
@@ -29,9 +28,7 @@ def fitted(
         role: names if role == "covariates" else _lone(role, names)
         for role, names in chosen.roles.items()
     }
-    y, own = str(given.pop("response")), dict(map(assignment, families))
-    text = own.pop(None, "auto")
-    own = dict(zip(chosen.sheet.named(list(filter(None, own))), own.values(), strict=True))
+    y, (text, own) = str(given.pop("response")), given_families(chosen, families)
     text = own.pop(y, text)
     if any(kind != "categorical" or name not in chosen.used for name, kind in own.items()):
         raise ValueError("with --response, --family takes a NAME, or PREDICTOR=categorical")

@@ -112,6 +112,7 @@ class Emission(Protocol):
 
     def stands_apart(self, summary: Summary, which: Array) -> Array:
         """Whether each of some components lies far outside all of the rest."""
+        return np.zeros(len(summary), dtype=bool)
 
     # For the search, SQUAREM and Hartigan's moves
 

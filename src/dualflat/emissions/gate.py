@@ -150,9 +150,6 @@ class GateEmission(Emission):
     def pooled(self) -> Summary:
         return Summary(np.array([self.rows.total_weight]), np.zeros((1, 1 + self.rows.columns)))
 
-    def stands_apart(self, summary: Summary, which: Array) -> Array:
-        return np.zeros(len(summary), dtype=bool)
-
     def seeding_metrics(self, rows: Rows) -> list[Seeds | Array]:
         return [np.empty((len(rows), 0))]
 

@@ -217,9 +217,6 @@ class NewtonEmission(Emission):
     def flat_directions(self) -> int:
         return self._starter.flat_directions
 
-    def stands_apart(self, summary: Summary, which: Array) -> Array:
-        return np.zeros(len(summary), dtype=bool)
-
     def seeding_metrics(self, rows: Rows) -> list[Seeds | Array]:
         return [view for view in self._starter.seeding_metrics(rows) if not isinstance(view, Seeds)]
 

@@ -89,12 +89,12 @@ class RegressionEmission(Emission):
     @cached_property
     def _floor(self) -> float:
         """The least mean deviance. It goes by medians, which an outlier cannot move."""
+        if self._response.link != "identity":
+            return _LEAST_RELATIVE
         sample = self.rows.thinned(SAMPLE_ROWS).block()
         values = np.unique(self._response.linked(sample[:, Y], sample[:, TRIALS]))
         middle = np.median(values)
         scale = np.median(np.abs(values - middle)) or abs(middle) or 1.0
-        if self._response.link != "identity":
-            return _LEAST_RELATIVE
         return max((_FLOOR * scale) ** 2, (1e-14 * middle) ** 2, 1e-200)
 
     def _collapsed(self, summary: QuadraticSummary) -> Array:
@@ -115,9 +115,6 @@ class RegressionEmission(Emission):
     @cached_property
     def flat_directions(self) -> int:
         return int(self.update(self.pooled).collapsed()[0])
-
-    def stands_apart(self, summary: Summary, which: Array) -> Array:
-        return np.zeros(len(summary), dtype=bool)
 
     def update_cost(self, k: int) -> float:
         return float(k * self.family.width**3)

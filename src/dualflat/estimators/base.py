@@ -208,7 +208,7 @@ class MixtureEstimator(
 
     def _log_densities(self, X: Any, z: Array | None) -> Array:
         def answer(rows: Rows) -> Array:
-            logs = self._given_density.log_densities(rows if z is None else rows_with(rows, z))
+            logs = self._given_density.log_densities(rows_with(rows, z))
             if (is_empty := rows.are_empty).any():
                 draws = np.reshape(self.mixture_.sample(_DRAWS, 0), (_DRAWS, -1))
                 logs[is_empty] = np.median(self._density.log_densities(Rows(draws)))
@@ -411,8 +411,7 @@ class MixtureEstimator(
         z: Array | None = None,
     ) -> T:
         with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
-            rows = self._rows(X, sample_weight)
-            return question(rows if z is None else rows_with(rows, z))
+            return question(rows_with(self._rows(X, sample_weight), z))
 
 
 def _read_with_covariates(
@@ -458,6 +457,7 @@ def _scored(
     if not counts:
         return None
     X, beside = unpaired(chunk.data, common)
-    rows = estimator._ask(lambda rows: rows, X, weights, estimator._z(X, **beside))
+    z = estimator._z(X, **beside)
+    rows = rows_with(estimator._rows(X, weights), z)
     mean = criteria.mean_log_likelihood(estimator._given_density, rows, hard)
     return mean * rows.total_weight, rows.totals()

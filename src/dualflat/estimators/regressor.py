@@ -48,12 +48,11 @@ from dualflat.numeric.arrays import Array, Seed
 from dualflat.numeric.warnings import CoefficientWarning, warn
 from dualflat.tables.coefficients import (
     RegressionSummary,
-    by_term,
     family_title,
     nuisances,
     separations,
 )
-from dualflat.tables.covariates import rows_with
+from dualflat.tables.covariates import finite_log_weights, rows_with
 from dualflat.tables.fitting import Beside, Request, Result, fit_table
 from dualflat.tables.information import Uncertainty, uncertainty
 from dualflat.tables.regression import Formula, exposure_in
@@ -326,7 +325,9 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         """Each component's share and coefficients, with standard errors from the observed
         information."""
         formula, found = self._formula_or_error(), self._uncertainty
-        mean, *zeros = by_term(formula.design, self._coef, found.coef)
+        mean, *zeros = map(
+            formula.design.estimates, self._coef.swapaxes(0, 1), found.coef.swapaxes(0, 1)
+        )
         fit = (
             f"The log-likelihood is {self.log_likelihood_:,.2f} with {self.n_parameters_} "
             f"parameters, and BIC is {self.bic_:,.1f}"
@@ -377,7 +378,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
 
     def _store(self, found: Result, formula: Formula) -> None:
         mixture, covariates = found.groups.mixture, found.covariates
-        logits = covariates.logits if covariates else np.maximum(mixture.log_weights, -700)[:, None]
+        logits = covariates.logits if covariates else finite_log_weights(mixture)[:, None]
         errors = uncertainty(mixture.components, logits, found.run.em.rows)
         notes = list(separations(formula, errors.least[mixture.weights > 0]))
         for words in notes:
@@ -437,11 +438,8 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         return replace(formula, is_exposure=is_exposure)(parts, is_new=True)
 
     def _rows(self, X: Any, y: Any, offset: Any, trials: Any, covariates: Any) -> Rows:
-        rows, z = (
-            Rows(self._table(X, self._given("y", X, y), offset, trials)),
-            self._z(X, covariates),
-        )
-        return rows if z is None else rows_with(rows, z)
+        table = self._table(X, self._given("y", X, y), offset, trials)
+        return rows_with(Rows(table), self._z(X, covariates))
 
     def _each_block(self, work: Any, X: Any, offset: Any, trials: Any, covariates: Any) -> Array:
         """`work` takes a block of rows and their (rows, k) weights."""

@@ -115,7 +115,8 @@ def source_with(
     for value in beside.values():
         named += names_in(value) or []
     source = source_of(estimator, X, weights, every_row=every_row, named=named)
-    others = {role: x for role, x in beside.items() if role not in for_every_chunk(beside)}
+    common = for_every_chunk(beside)
+    others = {role: x for role, x in beside.items() if role not in common}
     return source.paired(others, Paired) if source and others else source
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _NODES, _WEIGHTS = gauss_rule(12)
 _NARROW = 1e-4  # of its tail. A narrower interval is integrated, as the two tails would cancel
-_MOST_COUNTS = 1 << 21
+MOST_COUNTS = 1 << 21
 
 
 def log_of(probability: Array) -> Array:
@@ -41,9 +41,7 @@ def log_tail(p: Distribution, x: Array, is_upper: bool) -> Array:
 
 def log_probability(p: Distribution, lower: Array, upper: Array) -> Array:
     """log P(lower ≤ X ≤ upper), as the difference of the two smaller tails."""
-    is_whole = p.family.support.whole
-    first, last = (np.ceil(lower), np.floor(upper)) if is_whole else (lower, upper)
-    before = first - 1 if is_whole else np.nextafter(first, -np.inf)  # which spares a point mass
+    before, first, last = _ends(p, lower, upper)
     from_first, to_last = log_tail(p, before, True), log_tail(p, last, False)
     is_upper, near = from_first < to_last, np.minimum(from_first, to_last)
     far = np.where(
@@ -59,6 +57,13 @@ def log_probability(p: Distribution, lower: Array, upper: Array) -> Array:
             members = p.broadcast_to(near.shape)[is_lost]
             result[is_lost] = _from_density(members, first, last, is_upper[is_lost])
     return result
+
+
+def _ends(p: Distribution, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+    """The last value before an interval, which spares a point mass; and its first and last."""
+    if p.family.support.whole:
+        return np.ceil(lower) - 1, np.ceil(lower), np.floor(upper)
+    return np.nextafter(lower, -np.inf), lower, upper
 
 
 def _from_density(p: Distribution, first: Array, last: Array, is_upper: Array) -> Array:
@@ -87,9 +92,7 @@ def tabulated_tail(p: Distribution, x: Array, is_upper: bool) -> Array:
 
 def truncated_mean(p: Distribution, lower: Array, upper: Array) -> Array:
     """E[X | lower ≤ X ≤ upper] for a single member. Beyond all its mass it is the nearer end."""
-    if p.family.support.whole:
-        lower, upper = np.ceil(lower), np.floor(upper)
-    before = lower - 1 if p.family.support.whole else np.nextafter(lower, -np.inf)
+    before, lower, upper = _ends(p, lower, upper)
     is_upper = log_tail(p, before, True) < log_tail(p, upper, False)
     with np.errstate(all="ignore"):
         mass, total = (
@@ -116,8 +119,8 @@ def _sums(p: Distribution, x: Array, is_upper: bool, power: int = 0) -> Array:
     if family.support.whole:
         with np.errstate(all="ignore"):
             first, *_, last = integration.count_cuts(p, 60)
-        if last - first > _MOST_COUNTS:
-            raise ValueError(f"{p!r} spreads over more than {_MOST_COUNTS:,} values")
+        if last - first > MOST_COUNTS:
+            raise ValueError(f"{p!r} spreads over more than {MOST_COUNTS:,} values")
         edges = np.arange(first, last + 1)
         return _running(p.pdf(edges) * edges**power, is_upper)[edges.searchsorted(x, "right")]
 

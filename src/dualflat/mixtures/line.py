@@ -16,7 +16,6 @@ from dualflat.numeric.arrays import Array
 from dualflat.numeric.roots import roots
 
 _DEVIATIONS = np.array([-12, -8, -4, -2, -1, 0, 1, 2, 4, 8, 12])
-_MOST_COUNTS = 1 << 21
 
 
 def as_scalar(m: Mixture) -> Mixture | None:
@@ -76,7 +75,7 @@ def counts(*mixtures: Mixture) -> Array | None:
         starts, stops = starts[order], np.minimum(np.ceil(mean + reach * (sd + 1)), high)[order] + 1
         stops = np.maximum.accumulate(stops)
         starts[1:] = np.maximum(starts[1:], stops[:-1])
-        if not (stops - starts).sum() <= _MOST_COUNTS:
+        if not (stops - starts).sum() <= probability.MOST_COUNTS:
             return None
         sizes = (stops - starts).astype(np.intp)
         x = np.arange(sizes.sum()) + (starts - (sizes.cumsum() - sizes)).repeat(sizes)

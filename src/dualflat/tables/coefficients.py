@@ -8,7 +8,6 @@ import numpy as np
 from dualflat.families import Family
 from dualflat.families.responses import Response
 from dualflat.numeric.arrays import Array
-from dualflat.tables.design import Design
 from dualflat.tables.regression import Formula
 from dualflat.tables.summary import Estimate, as_cells, as_separate_rows, odds_table, printed
 
@@ -85,16 +84,6 @@ def separations(formula: Formula, covariances: Array) -> Iterator[str]:
         within = " within some component" * (len(own) > 1)
         if outcome and (words := formula.design.unsettled(own, outcome + within)):
             yield words
-
-
-def by_term(design: Design, coef: Array, covariances: Array) -> list[dict[str, Estimate]]:
-    """For each linear predictor, from a fit's own coefficients."""
-    titles = ["intercept", *design.terms.titles]
-    values, errors = coef @ design.to_terms.T, design.errors(covariances)
-    return [
-        dict(zip(titles, map(Estimate, values[:, own].T, errors[:, own].T), strict=True))
-        for own in range(coef.shape[1])
-    ]
 
 
 def nuisances(response: Response, logs: Array, errors: Array) -> dict[str, Estimate]:

@@ -66,7 +66,9 @@ def appended(table: Any, z: Array) -> Values:
     return Values(Schema(tuple(fields)), np.hstack([x, z]).T, bounds=_widened(bounds, z))
 
 
-def rows_with(rows: Rows, z: Array) -> Rows:
+def rows_with(rows: Rows, z: Array | None) -> Rows:
+    if z is None:
+        return rows
     actual = None if rows.actual is None else np.hstack([rows.actual, z])
     table = np.hstack([rows.block(), z])
     return replace(rows, table=table, actual=actual, bounds=_widened(rows.bounds, z))
@@ -118,7 +120,7 @@ class Covariates:
     def given(self, mixture: Mixture) -> Mixture:
         """The mixture for rows that have their covariates after them."""
         logits = np.array(self.logits)
-        logits[:, 0] -= _log_weights(mixture)
+        logits[:, 0] -= finite_log_weights(mixture)
         return with_gate(mixture, logits)
 
     def weights(self, z: Array) -> Array:
@@ -135,12 +137,11 @@ class Covariates:
         return self.design.errors(self.covariances)
 
     def estimates(self) -> dict[str, Estimate]:
-        titles = ["intercept", *self.design.terms.titles]
-        return dict(zip(titles, map(Estimate, self.coefficients.T, self.errors.T), strict=True))
+        return self.design.estimates(self.logits, self.covariances)
 
     def separation(self) -> str | None:
         """Words on the covariates that settle some row's component by themselves."""
-        return self.design.unsettled(self._least_covariances(), "the components")
+        return self.design.unsettled(self._least_covariances, "the components")
 
     @cached_property
     def covariances(self) -> Array:
@@ -151,7 +152,7 @@ class Covariates:
         """
         assert self.fit is not None
         (groups, retained), (k, m) = self.fit, self.logits.shape
-        em, least = groups.model.em_step(retained.rows, k), self._least_covariances()
+        em, least = groups.model.em_step(retained.rows, k), self._least_covariances
         emission: Any = em.emission
         *others, gate = emission.parts
 
@@ -176,6 +177,7 @@ class Covariates:
         excess = (found + found.mT) / 2 * (rows.total_weight / retained.size) - least
         return least + spectral(np.abs, excess)
 
+    @cached_property
     def _least_covariances(self) -> Array:
         """Those that the logits would have, were the rows' components known."""
         assert self.fit is not None
@@ -195,11 +197,11 @@ class Covariates:
         return {"design": self.design, "logits": self.logits, "covariances": self.covariances}
 
 
-def _log_weights(mixture: Mixture) -> Array:
+def finite_log_weights(mixture: Mixture) -> Array:
     return np.maximum(mixture.log_weights, -700)
 
 
 def _whole_logits(mixture: Mixture) -> Array:
     logits = np.array(mixture.components.values[-1])
-    logits[:, 0] += _log_weights(mixture)
+    logits[:, 0] += finite_log_weights(mixture)
     return logits - logits[0]

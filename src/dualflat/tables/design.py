@@ -24,6 +24,7 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import Message, Place
 from dualflat.numeric.warnings import CoefficientWarning, warn
+from dualflat.tables.summary import Estimate
 
 _ALIASED = 1e-11  # the share of a term's variance that the earlier ones must leave unexplained
 _UNSETTLED = 20.0  # a standard error on the scale of a logit or a logarithm
@@ -98,6 +99,11 @@ class Design:
         matrix = self.to_terms
         variances = np.vecdot(matrix @ covariances, matrix)
         return np.where(matrix.any(axis=1), np.sqrt(np.maximum(variances, 0)), np.nan)
+
+    def estimates(self, coef: Array, covariances: Array) -> dict[str, Estimate]:
+        """By term, from each component's coefficients as a fit has them."""
+        found = map(Estimate, (coef @ self.to_terms.T).T, self.errors(covariances).T)
+        return dict(zip(["intercept", *self.terms.titles], found, strict=True))
 
     def unsettled(self, covariances: Array, outcome: str) -> str | None:
         """Words on the terms whose coefficients are left open in some component."""
