@@ -15,7 +15,7 @@ from scipy import sparse
 
 import dualflat as df
 from dualflat import families, geometry
-from dualflat.api.formats import v2
+from dualflat.api.formats import v3
 from dualflat.geometry.registry import GENERATORS
 from dualflat.geometry.simplex import OnSimplex
 from dualflat.io import archive
@@ -97,7 +97,7 @@ def answers(model):
 
 if __name__ == "__main__":
     if not (path := Path(sys.argv[1], "parts.zip")).exists():
-        archive.write(path, parts(), v2.taken_apart)
+        archive.write(path, parts(), v3.taken_apart)
     for name, make in MAKERS.items():
         if not (path := Path(sys.argv[1], f"{name}.dualflat")).exists():
             df.save(model := make(), path)

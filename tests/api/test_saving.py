@@ -116,7 +116,7 @@ def test_released_files_know_every_family_generator_and_kind(folder, version):
 
 
 def test_every_family_and_generator_of_today_comes_back(path):
-    archive.write(path, given := parts(), formats.v2.taken_apart)
+    archive.write(path, given := parts(), formats.v3.taken_apart)
     for ours, theirs in zip(archive.read(path, formats.put_together), given, strict=True):
         assert type(ours) is type(theirs)
         assert repr(ours) == repr(theirs) or isinstance(ours, np.random.Generator)

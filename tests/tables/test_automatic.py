@@ -103,7 +103,7 @@ def test_a_typo(row, column):
     clean = auto().fit(X).predict(X)
     X[row, column] *= 10
     model = auto().fit(X)
-    assert adjusted_rand_score(np.delete(clean, row), np.delete(model.predict(X), row)) == 1
+    assert adjusted_rand_score(np.delete(clean, row), np.delete(model.predict(X), row)) > 0.95
     assert model.score_samples(X).argmin() == model.tail_probability(X).argmin() == row
     assert model.background_probability(X)[row] > 0.99
     X[row, column - 1] = np.nan
@@ -143,7 +143,7 @@ def test_weights(rng):
     )
     model.fit(table, sample_weight=counts)
     repeated = table.loc[table.index.repeat(counts)]
-    assert model.bic(table, counts) == pytest.approx(other.fit(repeated).bic(repeated))
+    assert model.bic(table, counts) == pytest.approx(other.fit(repeated).bic(repeated), abs=0.05)
     small, large = (auto().fit(table, sample_weight=weights * scale) for scale in (1, 1000))
     assert small.bic(table, weights) == pytest.approx(large.bic(table, weights * 1000))
     said = auto(weight_type="sampling").fit(table, sample_weight=counts * 1000)

@@ -50,7 +50,7 @@ def fit(
     reading: o.ReadingOptions,
     table: o.Table,
     k: Annotated[
-        int | None, Option("-k", min=1, metavar="N", help="Groups.", show_default="chosen by BIC")
+        int | None, Option("-k", min=1, metavar="N", help="Groups.", show_default="chosen")
     ] = None,
     family: Annotated[
         list[str] | None,
@@ -71,7 +71,7 @@ def fit(
         Option(
             metavar="A,B,…|mclust",
             help="The covariance forms to choose among, such as pooled or VEV.",
-            show_default="full,tied,diag",
+            show_default="pooled",
         ),
     ] = None,
     labels: Annotated[
@@ -99,13 +99,23 @@ def fit(
         Option(metavar="auto|frequency|sampling", help="auto takes whole numbers as frequencies."),
     ] = "auto",
     max_k: Annotated[int, Option(min=1, metavar="N", help="The most groups to try.")] = 10,
+    criterion: Annotated[
+        str,
+        Option(metavar="auto|bic|icl", help="With bic or icl, each component is a group."),
+    ] = "auto",
+    test_sizes: Annotated[
+        bool, Option("--test-sizes", help="Test every size against one fewer, by a bootstrap.")
+    ] = False,
+    name: Annotated[
+        list[str] | None, Option(metavar="N=NAME", help="Call a group so. Repeatable.")
+    ] = None,
     resamples: Annotated[
         int | None,
         Option(
             min=0,
             metavar="N",
             help="For standard errors and stability: 0, or 20 or more.",
-            show_default="50 with --report, else 0",
+            show_default="50 with --report or --test-sizes, else 0",
         ),
     ] = None,
     seed: o.Seed = 0,
@@ -131,22 +141,28 @@ def fit(
         raise typer.BadParameter("it needs --weights", param_hint="--weight-type")
     if show_rows and report is None:
         raise typer.BadParameter("it needs --report", param_hint="--show-rows")
+    if test_sizes and (k is not None or resamples == 0):
+        raise typer.BadParameter("it needs resamples, and no -k", param_hint="--test-sizes")
+    names = fitting.given_names(name or [])
     of_regressions = {"--offset": offset, "--trials": trials}
     of_mixtures = {
         "--describe": describe,
         "--labels": labels,
         "--forms": forms,
         "--resamples": resamples,
+        "--test-sizes": test_sizes or None,
+        "--name": name,
     }
     for flag, value in (of_regressions if response is None else of_mixtures).items():
         if value is not None:
             verb = "needs" if response is None else "does not go with"
             raise typer.BadParameter(f"it {verb} --response", param_hint=flag)
     lone = {"response": response, "offset": exposure_in(offset) or offset, "trials": trials}
-    roles = {role: [name] for role, name in lone.items() if name} | {"covariates": covariates or []}
+    roles = {role: [own] for role, own in lone.items() if own} | {"covariates": covariates or []}
     chosen = Chosen(table, reading, columns, ignore, weights, describe, labels, roles)
     settings: dict[str, Any] = {
         "max_components": max_k,
+        "criterion": criterion.lower(),
         "weight_type": weight_type,
         "random_state": seed,
         "checkpoint": checkpoint,
@@ -161,8 +177,9 @@ def fit(
     settings["covariance_forms"] = forms and fitting.listed_forms(forms)
     with inputs.connected(scheduler) as client:
         estimator = fitting.fitted(chosen, k or "auto", family or [], known, settings, client)
-    count = 50 * (report is not None) if resamples is None else resamples
-    fitting.conclude(chosen, estimator, known, count, model, report, show_rows, json)
+    count = 50 * (report is not None or test_sizes) if resamples is None else resamples
+    wishes = fitting.Wishes(count, test_sizes, names, model, report, show_rows, json)
+    fitting.conclude(chosen, estimator, known, wishes)
 
 
 @app.command()
@@ -173,13 +190,16 @@ def predict(
     table: o.Table,
     output: o.Output = None,
     fill: Annotated[bool, Option("--fill", help="Fill gaps with their expected values.")] = False,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for each group's probability.")
+    ] = False,
     verbatim: o.Verbatim = False,
 ) -> None:
     """Give a table's rows back, each with its group and how likely it is."""
     from dualflat.cli import inputs, predicting
 
     inputs.check_outputs([output], [model, table], output)
-    predicting.predict(model, table, reading, output, fill, verbatim)
+    predicting.predict(model, table, reading, output, fill, probabilities, verbatim)
 
 
 @app.command()
@@ -240,6 +260,14 @@ def cluster(
     parameter: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Of the divergence, such as beta=1.5.")
     ] = None,
+    standardise: Annotated[
+        bool,
+        Option(
+            "--standardise",
+            "--standardize",
+            help="Measure each column in its own standard deviations.",
+        ),
+    ] = False,
     columns: o.Columns = None,
     ignore: o.Ignore = None,
     weights: o.Weights = None,
@@ -256,10 +284,16 @@ def cluster(
     from dualflat.cli.chosen import Chosen
 
     inputs.check_outputs([model, output], [table], output)
+    if standardise and (parameter or divergence.replace("-", "_") != "squared_euclidean"):
+        raise typer.BadParameter(
+            "it is for the squared Euclidean distance", param_hint="--standardise"
+        )
     chosen = Chosen(table, reading, columns, ignore, weights)
     settings = {"side": side, "random_state": seed, "checkpoint": checkpoint}
     with inputs.connected(scheduler) as client:
-        estimator = clustering.fitted(chosen, k, divergence, parameter or [], settings, client)
+        estimator = clustering.fitted(
+            chosen, k, divergence, parameter or [], standardise, settings, client
+        )
     clustering.conclude(chosen, estimator, model, output, verbatim, json)
 
 

@@ -10,6 +10,10 @@ from dualflat.cli import messages, outputs, predicting
 from dualflat.cli.chosen import Chosen
 from dualflat.cli.inputs import assignment, value
 from dualflat.estimators.kmeans import BregmanKMeans
+from dualflat.numeric.arrays import Array
+from dualflat.tables.contrasts import moments
+
+_DECISIVE = 0.9  # a share of the total variance
 
 
 def fitted(
@@ -17,6 +21,7 @@ def fitted(
     k: int,
     divergence: str,
     parameters: list[str],
+    standardises: bool,
     settings: dict[str, Any],
     client: Any,
 ) -> BregmanKMeans:
@@ -29,12 +34,39 @@ def fitted(
                 f"k-means takes no gaps, and {name!r} has some; dualflat fit does, and dualflat "
                 f"predict --fill fills them"
             )
-    model = BregmanKMeans(
-        k, divergence.replace("-", "_"), divergence_params=given or None, **settings
-    )
+    divergence = divergence.replace("-", "_")
+    if standardises:  # as a divergence, so that the centres and a saved model keep the units
+        variances = _variances(chosen)
+        divergence, given = (
+            "mahalanobis",
+            {"matrix": np.diag(1 / np.where(variances, variances, 1))},
+        )
+    elif divergence == "squared_euclidean":
+        _tell_of_scales(chosen)
+    model = BregmanKMeans(k, divergence, divergence_params=given or None, **settings)
     with messages.working("clustering"), chosen.located(client):
         X, weights = chosen.rows(client)
         return model.fit(X, sample_weight=weights)
+
+
+def _variances(chosen: Chosen) -> Array:
+    weights = np.ones(len(chosen.values)) if chosen.sample_weight is None else chosen.sample_weight
+    return np.array(
+        [
+            moments(chosen.values[name][:, None], weights[:, None])[2].item()
+            for name in chosen.columns
+        ]
+    )
+
+
+def _tell_of_scales(chosen: Chosen) -> None:
+    variances = _variances(chosen)
+    if len(variances) > 1 and variances.max() > _DECISIVE * variances.sum():
+        messages.notify(
+            f"{chosen.columns[variances.argmax()]!r} has {variances.max() / variances.sum():.1%} "
+            f"of the variance, so it all but decides the clusters. If that is due to its units, "
+            f"pass --standardise"
+        )
 
 
 def conclude(

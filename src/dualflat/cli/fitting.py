@@ -1,9 +1,8 @@
 """dualflat fit"""
 
 import inspect
-import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +16,11 @@ from dualflat.data.schema import Values
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.families import Family, registry
 from dualflat.families.forms import MCLUST
+from dualflat.tables.cells import Estimate, odds_ratios, odds_table
 from dualflat.tables.columns import MEASUREMENTS, Column
 from dualflat.tables.inference import wanted_for
-from dualflat.tables.summary import Estimate, Summary, as_rows, odds_ratios, odds_table
+from dualflat.tables.naming import names_of
+from dualflat.tables.summary import Summary
 
 MOST_AUTOMATIC = 1000  # columns
 _CODES = {code.lower(): code for code in MCLUST}
@@ -69,20 +70,19 @@ def fitted(
         family,
         column_families=overrides or None,
         missing_values={f.name: list(f.placeholders) for f in fields if f.placeholders} or None,
-        verbose=int(sys.stderr.isatty()),
         **settings,
     )
     X, weights = chosen.rows(client)
     # In memory, rows of totals may have been dropped from the end.
     labels = known and known.labels[: len(X) if isinstance(X, Values) else None]
-    with chosen.located(client):
+    with messages.working("fitting"), chosen.located(client):
         model.fit(
             X, sample_weight=weights, labels=labels, covariates=chosen.roles.get("covariates")
         )
     for column in model.columns_ if chosen.is_explicit else ():
         if column.family is None:
             chosen.leave_out(column.name, column.reason)
-    return model.set_params(verbose=0)
+    return model
 
 
 def _with_categories(chosen: Chosen) -> list[str]:
@@ -97,38 +97,63 @@ def _against_identifiers(chosen: Chosen) -> dict[str, Any]:
     return {name: "gaussian" for name in names if chosen.what_it_names(name)}
 
 
+class Wishes(NamedTuple):
+    """What is to be made of a fit."""
+
+    resamples: int
+    test_sizes: bool
+    names: dict[int, str]  # for some of the groups
+    model: Path | None
+    report: Path | None
+    shows_rows: bool
+    as_json: bool
+
+
+def given_names(texts: list[str]) -> dict[int, str]:
+    pairs = [text.partition("=") for text in texts]
+    for text, (number, _, name) in zip(texts, pairs, strict=True):
+        if not (number.strip().isdecimal() and name.strip()):
+            raise ValueError(
+                f"--name takes a group's number and its name, as in 0=Regulars, not {text!r}"
+            )
+    return {int(number): name.strip() for number, _, name in pairs}
+
+
 def conclude(
-    chosen: Chosen,
-    model: MixtureModel,
-    known: KnownGroups | None,
-    resamples: int,
-    model_path: Path | None,
-    report_path: Path | None,
-    shows_rows: bool,
-    as_json: bool,
+    chosen: Chosen, model: MixtureModel, known: KnownGroups | None, wishes: Wishes
 ) -> None:
     with messages.working("resampling"):
-        summary = model.summary(resamples)
+        summary = model.summary(wishes.resamples, test_sizes=wishes.test_sizes)
+    given = (known.names if known else {}) | wishes.names
+    names = [given.get(j, name) for j, name in enumerate(names_of(summary))]
+    if unused := [str(j) for j in wishes.names if j >= len(names)]:
+        messages.notify(
+            f"--name {', '.join(unused)} is not used, as the groups are 0 to {len(names) - 1}",
+            kind="warning",
+        )
     summary.notes[:] = [messages.worded(n) for n in summary.notes if not n.startswith("Left out")]
     summary.notes.extend([known.note] if known else [])
     described, columns = _described(chosen, model), read_as(chosen, _fitted_columns(chosen, model))
     if described and len(chosen.values) < chosen.sheet.n_rows:
         summary.notes.append(f"Described columns rest on {len(chosen.values):,} of the rows")
-    save_to(model_path, model)
-    if report_path is not None:
-        from dualflat.cli import report
+    save_to(wishes.model, model)
+    if wishes.report is not None:
+        from dualflat.cli import group_report, report
 
-        report.write(
-            report_path, report.of_groups, chosen, model, summary, described, columns, shows_rows
-        )
-    if as_json:
-        return messages.show_json(_document(model, summary, described, columns, known))
+        more = summary, names, described, columns, wishes.shows_rows
+        report.write(wishes.report, group_report.contents, chosen, model, *more)
+    if wishes.as_json:
+        return messages.show_json(_document(model, summary, names, described, columns, known))
     messages.show("Columns", [["name", "read as", "why"], *columns], left=3)
-    messages.show(summary.title, summary.table())
+    messages.show(summary.title, table := summary.table())
+    if len(names) > 1:
+        messages.say([*(f"group {j}: {name}" for j, name in enumerate(names)), ""])
     for title, rows in odds_table(summary.covariates).items():
         messages.show(title, rows)
     if described:
-        messages.show("Described, and not fitted", [summary.table()[0], *as_rows(described)])
+        messages.show("Described, and not fitted", [table[0], *summary.rows_of(described)])
+    for title, rows in summary.sizes.tables().items():
+        messages.show(title, rows)
     messages.say(f"- {note}." for note in summary.notes)
 
 
@@ -245,6 +270,7 @@ def odds_of(j: int, covariates: dict[str, Estimate]) -> dict[str, Any]:
 def _document(
     model: MixtureModel,
     summary: Summary,
+    names: list[str],
     described: dict[Any, Estimate],
     columns: list[list[str]],
     known: KnownGroups | None,
@@ -255,6 +281,7 @@ def _document(
         "groups": [
             {
                 "component": j,
+                "name": names[j],
                 "label": known and known.names.get(j),
                 "share": summary.weights.value[j],
                 "share_stderr": summary.weights.stderr[j],
@@ -262,14 +289,19 @@ def _document(
                 "stability": summary.stability[j],
                 "profile": of_group(j, summary.profile | described, 0),
                 "profile_stderr": of_group(j, summary.profile | described, 1),
+                "sd": {name: own.sd[j] for name, own in summary.spreads.items()},
+                "median": {name: own.median[j] for name, own in summary.spreads.items()},
                 **odds_of(j, summary.covariates),
             }
             for j in range(model.n_components_)
         ],
+        "model": summary.model,
+        "component_groups": model.component_groups_,
         "background": summary.background,
         "log_likelihood": model.log_likelihood_,
         "n_parameters": model.n_parameters_,
         "p_value": summary.p_value,
+        "p_values": summary.sizes.p_values,
         "converged": model.converged_,
         "candidates": [candidate._asdict() for candidate in model.candidates_],
         "notes": summary.notes,

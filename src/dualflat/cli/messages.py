@@ -7,7 +7,10 @@ import re
 import shlex
 import signal
 import sys
+import threading
+import time
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +21,7 @@ from rich.console import Console
 from dualflat.numeric.messages import DataWarning, InPython, Keyword, Place, Setting, message_of
 
 BAD_INPUT, BAD_FILE, NO_MEMORY = 1, 3, 4  # 2 is for bad arguments
+_PULSE = 10.0  # seconds between the lines of a long job
 
 _FLAGS = {
     "n_components": "-k",
@@ -108,12 +112,28 @@ def show_json(value: Any) -> None:
 
 @contextmanager
 def working(task: str) -> Iterator[None]:
-    """A spinner, if someone is watching."""
-    if not sys.stderr.isatty():
-        yield
+    """A spinner if someone is watching, and otherwise a line now and then, for a log."""
+    from dualflat.fitting.progress import listening
+
+    start, done, latest = time.monotonic(), threading.Event(), deque[str](maxlen=1)
+
+    def report() -> None:
+        while not done.wait(_PULSE):
+            words = ": ".join([f"{task} for {time.monotonic() - start:.0f} s", *latest])
+            notify(words, kind="progress", style="dim")
+
+    if sys.stderr.isatty():
+        status = _console(stderr=True).status(task)
+        with status, listening(lambda words: status.update(f"{task}: {words}")):
+            yield
         return
-    with _console(stderr=True).status(task):
-        yield
+    (pulse := threading.Thread(target=report, daemon=True)).start()
+    try:
+        with listening(latest.append):
+            yield
+    finally:
+        done.set()
+        pulse.join()
 
 
 @contextmanager

@@ -13,10 +13,13 @@ from dualflat.cli import messages, outputs
 from dualflat.data.files import header
 from dualflat.data.words import loosely
 from dualflat.families import Distribution
+from dualflat.families.product import block_members
 from dualflat.io.output import Style
 from dualflat.mixtures import operands
 from dualflat.mixtures.compare.divergences import MixtureKL, mixture_kl
 from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric.arrays import Array
+from dualflat.tables.comparing import by_draws
 
 _CELLS = 1 << 20  # drawn at once
 
@@ -33,6 +36,7 @@ def sample(path: Path, n: int, output: Path | None, seed: int, verbatim: bool) -
                 if layout
                 else dict(zip(_names(model, mixture), draws.T, strict=True))
             )
+            labels = model.component_groups_[labels] if layout else labels
             for column in layout.used if layout else ():
                 columns[column.name] = column.rounded(columns[column.name])
             names = header.names_of(
@@ -64,21 +68,56 @@ def simplify(
 
 def compare(first: Path, second: Path, seed: int, as_json: bool) -> None:
     (one, a), (other, b) = _loaded(first), _loaded(second)
+    if _need_draws(one, other):
+        return _compare_groups(one, other, f"{first} against {second}", seed, as_json)
     a, b = operands.alike([a, _aligned(one, a, other, b)])
     with messages.working("comparing"):
         forth, back = mixture_kl(a, b, random_state=seed), mixture_kl(b, a, random_state=seed)
         shannon = float(divergence(a, b, "jensen_shannon", random_state=seed))
         table = pairwise(a.components, b.components, "jeffreys")
-    matches = [
+    matches = _matches(a.weights, b.weights, table)
+    _show_comparison(f"{first} against {second}", forth, back, shannon, matches, as_json)
+
+
+def _need_draws(one: Any, other: Any) -> bool:
+    """Whether two automatic fits lack the common scales and shape that closed forms need."""
+    if not (getattr(one, "_layout", None) and getattr(other, "_layout", None)):
+        return False
+    scales = [{c.name: c.scale for c in model.columns_ if c.family} for model in (one, other)]
+    shapes = {block_members(model.mixture_.components)[0].family for model in (one, other)}
+    is_merged = any(model.n_components_ < len(model.mixture_) for model in (one, other))
+    return list(scales[0].items()) != list(scales[1].items()) or len(shapes) > 1 or is_merged
+
+
+def _compare_groups(one: Any, other: Any, title: str, seed: int, as_json: bool) -> None:
+    with messages.working("comparing"):
+        found = by_draws((one._density, one._layout), (other._density, other._layout), seed)
+    forth, back = (MixtureKL(value, error, 0.0, np.inf) for value, error in found.kl)
+    matches = _matches(one.weights_, other.weights_, found.jeffreys)
+    _show_comparison(title, forth, back, found.jensen_shannon, matches, as_json)
+
+
+def _matches(ours: Array, theirs: Array, table: Array) -> list[dict[str, Any]]:
+    return [
         {
             "group": j,
-            "share": a.weights[j],
+            "share": ours[j],
             "nearest": i,
-            "its_share": b.weights[i],
+            "its_share": theirs[i],
             "jeffreys": table[j, i],
         }
         for j, i in enumerate(table.argmin(axis=1))
     ]
+
+
+def _show_comparison(
+    title: str,
+    forth: MixtureKL,
+    back: MixtureKL,
+    shannon: float,
+    matches: list[dict[str, Any]],
+    as_json: bool,
+) -> None:
     if as_json:
         found = {"kl": forth._asdict(), "reverse_kl": back._asdict(), "jensen_shannon": shannon}
         return messages.show_json(found | {"groups": matches})
@@ -88,7 +127,7 @@ def compare(first: Path, second: Path, seed: int, as_json: bool) -> None:
         ["KL(second : first)", *_shown(back)],
         ["Jensen-Shannon", f"{shannon:.4g}", "0 to 0.693"],
     ]
-    messages.show(f"{first} against {second}", rows)
+    messages.show(title, rows)
     forms = "d", ".1%", "d", ".1%", ".3g"
     head = ["group", "share", "nearest", "its share", "Jeffreys divergence"]
     messages.show(

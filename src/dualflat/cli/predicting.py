@@ -1,6 +1,6 @@
 """dualflat predict"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,13 @@ from dualflat.numeric.messages import located
 
 
 def predict(
-    path: Path, table: str, reading: ReadingOptions, output: Path | None, fill: bool, verbatim: bool
+    path: Path,
+    table: str,
+    reading: ReadingOptions,
+    output: Path | None,
+    fill: bool,
+    with_all: bool,
+    verbatim: bool,
 ) -> None:
     model = load(path)
     model = getattr(model, "model_", model)
@@ -38,13 +44,17 @@ def predict(
         raise ValueError(
             f"--fill needs a fitted mixture, and {path} holds a {type(model).__name__}"
         )
+    if with_all and hasattr(model, "cluster_centers_"):
+        raise ValueError(
+            f"--probabilities needs a mixture or a classifier, and {path} holds k-means"
+        )
     written = Output(inputs.opened(table, reading), output, verbatim)
     if hasattr(model, "predict_components"):
-        return _regress(model, written)
-    label(model, written, fill)
+        return _regress(model, written, with_all)
+    label(model, written, fill, with_all=with_all)
 
 
-def _regress(model: Any, output: Output) -> None:
+def _regress(model: Any, output: Output, with_all: bool) -> None:
     """Write the table with each row's mean, and with its group where it has a response."""
     sheet, beside = output.sheet, model._beside()
     X = sheet.named(shell.names(model) or _unnamed(model, sheet))
@@ -55,14 +65,14 @@ def _regress(model: Any, output: Output) -> None:
             asked, answers = piece.without_empty_rows(), {}
             if asked.table.n_rows:
                 with located(asked.file, asked.rows):
-                    answers = _regressions(model, sheet, asked.table, X, response)
+                    answers = _regressions(model, sheet, asked.table, X, response, with_all)
             yield output.extended(piece, answers)
 
     output.write(pieces())
 
 
 def _regressions(
-    model: Any, sheet: Sheet, table: Table, X: list[str], response: list[str]
+    model: Any, sheet: Sheet, table: Table, X: list[str], response: list[str], with_all: bool
 ) -> dict[str, Any]:
     # With names, the model finds its own columns among the table's.
     rows = table if shell.names(model) else _some(sheet, table, X)
@@ -73,7 +83,8 @@ def _regressions(
         y = replace(values, arrays=[np.where(is_blank, 1, given)])  # which every response can be
         shares, densities = model.posterior(rows, y), model.log_density(rows, y)
         answers |= {
-            name: pa.array(x, mask=is_blank) for name, x in _groups(shares, densities).items()
+            name: pa.array(x, mask=is_blank)
+            for name, x in _groups(shares, densities, with_all).items()
         }
     return answers
 
@@ -88,15 +99,22 @@ def _some(sheet: Sheet, table: Table, names: list[str]) -> Table:
     return table.select([sheet.names.index(name) for name in sheet.named(names)])
 
 
-def _groups(shares: Array, densities: Array) -> dict[str, Array]:
+def _groups(shares: Array, densities: Array, with_all: bool) -> dict[str, Array]:
     return {
         "component": shares.argmax(axis=1),
         "probability": shares.max(axis=1),
+        **(_each(shares, range(shares.shape[1])) if with_all else {}),
         "log_density": densities,
     }
 
 
-def label(model: Any, output: Output, fill: bool = False, is_new: bool = True) -> None:
+def _each(shares: Array, names: Iterable[Any]) -> dict[str, Array]:
+    return {f"probability_{name}": own for name, own in zip(names, shares.T, strict=True)}
+
+
+def label(
+    model: Any, output: Output, fill: bool = False, is_new: bool = True, with_all: bool = False
+) -> None:
     """Write the table with the model's answers. `is_new` is False for the one that it was fitted
     to, of whose cells the user has been told."""
     sheet, schema = output.sheet, shell.schema_of(model)
@@ -116,7 +134,7 @@ def label(model: Any, output: Output, fill: bool = False, is_new: bool = True) -
                 yield output.extended(piece, {})
                 continue
             with rows.read(asked) as read:
-                answers = _answers(model, read.values, _beside(model, sheet, asked.table))
+                answers = _answers(model, read.values, _beside(model, sheet, asked.table), with_all)
                 found = filling.fills(read, _completed(model, read.values)) if fill else ()
                 fills = [own._replace(place=rows.place_of(own.place)) for own in found]
             output.learn(read, fills)
@@ -135,7 +153,7 @@ def _completed(model: Any, values: Values) -> dict[Any, Array]:
     return completed | {column.name: column.rounded(completed[column.name]) for column in columns}
 
 
-def _answers(model: Any, X: Any, beside: dict[str, Table]) -> dict[str, Array]:
+def _answers(model: Any, X: Any, beside: dict[str, Table], with_all: bool) -> dict[str, Array]:
     if hasattr(model, "cluster_centers_"):
         labels = model.predict(X)
         own = np.asarray(model.transform(X))[np.arange(len(labels)), labels]
@@ -145,10 +163,12 @@ def _answers(model: Any, X: Any, beside: dict[str, Table]) -> dict[str, Array]:
     elif hasattr(model, "classes_"):
         labels, shares = model.predict(X), model.predict_proba(X)
         own = shares[np.arange(len(labels)), model.classes_.searchsorted(labels)]
-        return {"predicted": labels, "probability": own}
+        return {"predicted": labels, "probability": own} | (
+            _each(shares, model.classes_) if with_all else {}
+        )
     else:
         shares, densities = model.predict_proba(X, **beside), model.score_samples(X, **beside)
-    answers = _groups(shares, densities)
+    answers = _groups(shares, densities, with_all)
     if getattr(model, "_tails", None) is not None:
         answers["tail_probability"] = model.tail_probability(X)
     return answers

@@ -1,6 +1,5 @@
 """dualflat fit --response"""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +40,11 @@ def fitted(
         if len(field.levels) == 1:
             chosen.leave_out(field.name, "constant")
     chosen.tell(of_left_out=False)
-    model = MixtureRegressor(
-        k, family, predictors=chosen.columns, verbose=int(sys.stderr.isatty()), **settings
-    )
+    model = MixtureRegressor(k, family, predictors=chosen.columns, **settings)
     X, weights = chosen.rows(client)
-    with chosen.located(client):
+    with messages.working("fitting"), chosen.located(client):
         model.fit(X, y, weights, **given)
-    return model.set_params(verbose=0)
+    return model
 
 
 def _lone(role: str, names: list[str]) -> str:

@@ -44,7 +44,9 @@ class PooledEmission(GaussianEmission):
         d, block = len(live), (slice(None), live[:, None], live)
         unit = linalg.outer(self.scale[live], self.scale[live])
         dof = np.maximum(count - 1, 1e-9)  # a row goes to the mean
-        scatter = count[:, None, None] * (summary.spread[block] / unit + self._blur)
+        blur, spread = self._blur_at(summary.mean), summary.spread[block] / unit
+        # Where columns are collinear, rounding errors can outweigh the blur.
+        scatter = count[:, None, None] * self.structure.floored(spread + blur, self._blur / 2)
         prior: Any = None if previous is None else previous.state
         is_new = prior is None or (len(prior.volumes), len(prior.shape)) != (len(count), d)
         prior = _first(scatter, dof) if is_new else prior
@@ -59,12 +61,8 @@ class PooledEmission(GaussianEmission):
             -2 * np.log(linalg.diagonal(whitener)).sum(axis=1),
             whitener.mT @ whitener,
         )
-        offsets = -0.5 * (
-            multidigamma_gap(total / 2, d) + (precision * self._blur).sum(axis=(1, 2))
-        )
-        fits = count * (
-            offsets - 0.5 * (log_det + (precision * summary.spread[block] / unit).sum(axis=(1, 2)))
-        )
+        offsets = -0.5 * (multidigamma_gap(total / 2, d) + (precision * blur).sum(axis=(1, 2)))
+        fits = count * (offsets - 0.5 * (log_det + (precision * spread).sum(axis=(1, 2))))
 
         def members(factors: Any) -> Any:
             spread = np.repeat(self.floor[None], len(count), axis=0)  # that of a constant column
@@ -95,6 +93,14 @@ class PooledEmission(GaussianEmission):
 
     def update_cost(self, k: int) -> float:
         return 30.0 * k * self.rows.columns**2 * (self.rows.columns + 200)
+
+    def _blur_at(self, means: Array) -> Array:
+        """On a log or power scale, the cells of a grid are wider at one end."""
+        if self.rounding is None or not any(self.rounding.scales):
+            return self._blur
+        own = (self.rounding.least_variances(means) / 3 / self.scale**2)[:, self._varies]
+        more = np.maximum(own - self._blur.diagonal(), 0)
+        return self._blur + more[..., None] * np.eye(len(self._blur))
 
     @cached_property
     def _blur(self) -> Array:

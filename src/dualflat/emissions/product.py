@@ -169,6 +169,13 @@ class ProductEmission(Emission):
         return list(zip(self.parts, summary.parts, strict=True))
 
 
+class Unseeded(Wrapper):
+    """A factor that has no say in where the components start."""
+
+    def seeding_metrics(self, rows: Rows) -> list[Seeds | Array]:
+        return [np.empty((len(rows), 0))]
+
+
 class Columnwise(Wrapper):
     """Independent columns, as the product of an emission for each."""
 

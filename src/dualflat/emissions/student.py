@@ -71,6 +71,11 @@ class StudentEmission(Wrapper):
         scored = cores.scored and self.family.around(cores.scored, df)
         return cores._replace(members=self.family.around(cores.members, df), scored=scored)
 
+    def exact(self, summary: Any) -> Distribution:
+        """With the degrees of freedom as they were."""
+        cores = self.inner.exact(self._expanded(summary))
+        return self.family.around(cores, np.exp(summary.tails[:, LOG_DF]))
+
     def n_parameters(self, components: Distribution) -> int:
         return self.scoring.n_parameters(components)
 

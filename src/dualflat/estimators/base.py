@@ -60,6 +60,7 @@ from dualflat.numeric.arrays import Array, Seed, as_rng, is_tensor
 from dualflat.numeric.messages import InputError, Setting
 from dualflat.tables.covariates import rows_with
 from dualflat.tables.fitting import Beside, Request, Result, fit_table
+from dualflat.tables.groups import FittedModel
 
 T = TypeVar("T")
 _DRAWS = 255  # that show how likely a typical row is
@@ -189,13 +190,13 @@ class MixtureEstimator(
     @by_chunk(lambda _: Shape((), np.int64), "labels")
     def predict(self, X: Any, *, covariates: Any = None) -> Array:
         """Each row's most probable component."""
-        return self._ask(lambda rows: self._given_scorer.labels(rows), X, z=self._z(X, covariates))
+        return self._ask(lambda rows: self._classifier.labels(rows), X, z=self._z(X, covariates))
 
-    @by_chunk(lambda self: Shape((len(self.mixture_),)), "posteriors")
+    @by_chunk(lambda self: Shape((len(self.weights_),)), "posteriors")
     def predict_proba(self, X: Any, *, covariates: Any = None) -> Array:
         """Each component's probability given each row, shape (rows, n_components)."""
         return self._ask(
-            lambda rows: self._given_scorer.posteriors(rows), X, z=self._z(X, covariates)
+            lambda rows: self._classifier.posteriors(rows), X, z=self._z(X, covariates)
         )
 
     @by_chunk(lambda _: Shape(), "totals")
@@ -375,6 +376,11 @@ class MixtureEstimator(
     def _given_scorer(self) -> MixtureScorer:
         """For rows that have any covariates after them."""
         return scorer(self._covariates.given(self.mixture_)) if self._covariates else self._scorer
+
+    @property
+    def _classifier(self) -> MixtureScorer | FittedModel:
+        """What gives rows their labels and posteriors."""
+        return self._given_scorer
 
     @property
     def _given_density(self) -> criteria.Density:

@@ -21,7 +21,7 @@ from dualflat.emissions.fixed import Held
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
 from dualflat.engine.sources.reading import Training
-from dualflat.engine.sources.source import Shape
+from dualflat.engine.sources.source import Shape as Answer
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
@@ -36,16 +36,20 @@ from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.messages import InputError, Message, Setting
+from dualflat.tables.candidates import Candidate
+from dualflat.tables.cells import Estimate
 from dualflat.tables.columns import Column
 from dualflat.tables.describing import Describer
 from dualflat.tables.encoded import EncodedMixture
-from dualflat.tables.fitting import Request, Result
-from dualflat.tables.groups import FittedModel, ModelSpec
+from dualflat.tables.fitting import PLAIN_SHAPES, Request, Result
+from dualflat.tables.groups import FittedModel, ModelSpec, Shape
 from dualflat.tables.inference import wanted_for
 from dualflat.tables.layout import Layout
+from dualflat.tables.profiles import Profiler
 from dualflat.tables.resampling import RetainedSample
-from dualflat.tables.selection import Candidate
-from dualflat.tables.summary import Estimate, Summary, summarise
+from dualflat.tables.selection import Size
+from dualflat.tables.size_table import SizeTable
+from dualflat.tables.summary import Summary, summarise
 from dualflat.tables.tails import Tails
 
 
@@ -152,6 +156,7 @@ class MixtureModel(MixtureEstimator):
     _retained: RetainedSample | None = None
     _tails: Tails | None = None
     _rivals: list[Mixture]
+    _sizes: Sequence[Size] = ()
     candidates_: list[Candidate]
     columns_: list[Column]
     mixture_columns_: Any
@@ -162,7 +167,7 @@ class MixtureModel(MixtureEstimator):
         family: Family | str | None = None,
         *,
         max_components: int = 10,
-        criterion: str = "bic",
+        criterion: str = "auto",
         covariance_forms: Sequence[str] | str | None = None,
         column_families: dict[Any, Any] | None = None,
         missing_values: Any = None,
@@ -211,20 +216,27 @@ class MixtureModel(MixtureEstimator):
         self.half_life = half_life
         self.checkpoint = checkpoint
 
-    def summary(self, n_resamples: int = 50) -> Summary:
-        """Each group's size and profile with standard errors, its stability, a test of one group
-        fewer, and notes. It fits about four mixtures for each resample, and with 0 gives NaN
-        for all that would take one."""
+    def summary(self, n_resamples: int = 50, *, test_sizes: bool = False) -> Summary:
+        """Each group's size, profile and stability, the sizes that were tried, and notes.
+
+        Parameters
+        ----------
+        n_resamples : int
+            For standard errors, stability and the test of one component fewer. It fits about four
+            mixtures for each, and with 0 gives NaN for all that would take one.
+        test_sizes : bool
+            Whether every size that was tried gets that test, and not only the winner.
+        """
         check_is_fitted(self)
         checks.check_number(n_resamples, "n_resamples", 20 * bool(n_resamples), whole=True)
         layout, rng = self._layout, as_rng(0 if self.random_state is None else self.random_state)
-        columns = (
-            layout.used if layout else [Column(name, None, "") for name in self.mixture_columns_]
-        )
+        columns = self._columns()
         with parallel(self.n_jobs):
             fit = self._density, self._kept_rows()
             fit = (self._covariates and self._covariates.fit) or fit
-            summary = summarise(*fit, columns, n_resamples, rng)
+            criterion = "evidence" if self.criterion == "auto" else self.criterion
+            sizes = SizeTable.of(self._sizes, criterion, fit[0], fit[1].rows, test_sizes)
+            summary = summarise(*fit, columns, sizes, n_resamples, rng)
             if (covariates := self._covariates) is not None:
                 summary.covariates.update(covariates.estimates())
                 words = covariates.design.unsettled(covariates.covariances, "the components")
@@ -246,6 +258,16 @@ class MixtureModel(MixtureEstimator):
         ):
             summary.notes.append(f"Left out: {', '.join(out)}")
         return summary
+
+    @property
+    def weights_(self) -> Array:
+        """Each group's share."""
+        return self._density.weights
+
+    @property
+    def component_groups_(self) -> Array:
+        """The group of each component of `mixture_`."""
+        return self._density.groups
 
     def describe(
         self, X: Any, others: Any, sample_weight: Any = None, *, correct: bool = True
@@ -276,7 +298,7 @@ class MixtureModel(MixtureEstimator):
         """The share of held-out rows that are as unlikely as each row, in the columns it has."""
         return self.calibrate()._tail_probability(X)
 
-    @by_chunk(lambda _: Shape())
+    @by_chunk(lambda _: Answer())
     def _tail_probability(self, X: Any) -> Array:
         if (layout := self._layout) is None:
             return self._ask(lambda rows: self._calibrated()(rows), X)
@@ -308,12 +330,12 @@ class MixtureModel(MixtureEstimator):
         self._calibrated()
         return self
 
-    @by_chunk(lambda _: Shape())
+    @by_chunk(lambda _: Answer())
     def background_probability(self, X: Any) -> Array:
         """The probability that each row belongs to no component."""
         return self._ask(lambda rows: self._density.background_probabilities(rows), X)
 
-    @by_chunk(lambda _: Shape(None))
+    @by_chunk(lambda _: Answer(None))
     def impute(self, X: Any) -> Any:
         """X with each missing value's conditional mean: rounded for a count, and for a category its
         likeliest value. Under family="auto" a frame stays a frame."""
@@ -324,11 +346,12 @@ class MixtureModel(MixtureEstimator):
             return filled(found, self._completed(found.values))
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
-        """Rows drawn from the components, grouped by component, and the component of each."""
-        draws, labels = super().sample(n_samples)
-        return draws if self._layout is None else self._layout.decode(
-            draws, self.schema_.library
-        ), labels
+        """Rows drawn from the components, group by group, and the group of each."""
+        draws, components = super().sample(n_samples)
+        if self._layout is None:
+            return draws, components
+        order = np.argsort(labels := self.component_groups_[components], kind="stable")
+        return self._layout.decode(draws[order], self.schema_.library), labels[order]
 
     def simplify(self, k: int | None = None, **options: Any) -> Self:
         """A copy that holds `mixture_.simplify(k, **options)`. Tail probabilities are about the
@@ -339,6 +362,8 @@ class MixtureModel(MixtureEstimator):
 
     def adapt(self, X: Any, relevance: float = 16, sample_weight: Any = None) -> Self:
         moved = super().adapt(X, relevance, sample_weight)
+        moved._groups = replace(moved._groups, component_groups=self._density.component_groups)
+        moved.n_components_ = self.n_components_
         moved._tails = None  # they were of the rows of the fit
         return moved
 
@@ -366,6 +391,10 @@ class MixtureModel(MixtureEstimator):
             return self._density
         return replace(self._density, mixture=self._covariates.given(self.mixture_))
 
+    @property
+    def _classifier(self) -> FittedModel:
+        return self._given_density
+
     def _hold(self, mixture: Mixture) -> None:
         groups = (
             self._density
@@ -373,8 +402,9 @@ class MixtureModel(MixtureEstimator):
             else FittedModel(ModelSpec(mixture.family), mixture)
         )
         model = replace(groups.model, family=mixture.family, held=None)
-        self._groups = replace(groups, model=model, mixture=mixture)
+        self._groups = replace(groups, model=model, mixture=mixture, component_groups=None)
         self.mixture_, self.n_components_, self._rivals = mixture, len(mixture), []
+        self._sizes = ()
         self._guard_mixture()
 
     def _guard_mixture(self) -> None:
@@ -390,7 +420,9 @@ class MixtureModel(MixtureEstimator):
         return super().__getstate__()
 
     def __copy__(self) -> Self:
-        """As a pickle is, but with no fits made for it."""
+        """As a pickle is, but only an automatic fit has its tail probabilities prepared for it."""
+        if self._layout is not None:
+            self._tails_if_possible()
         light = object.__new__(type(self))
         light.__dict__.update(shell.without_rows(self.__dict__))
         return light
@@ -498,14 +530,14 @@ class MixtureModel(MixtureEstimator):
         plan = self._plan_for(self.algorithm, start=self.init, keep_order=self.init is not None)
         has_any_form = isinstance(core := core_family(family), Gaussian) and not core.names_its_form
         held = None if self.fixed is None else Held.of(self.fixed, self.init)
+        shapes = list(map(Shape, self._forms()))
         automatic = (reads or searches) and "auto"
         return Request(
             None if reads else family,
             range(k, (self.max_components if searches else k) + 1),
             lambda rows: plan,
             partial(ModelSpec, held=held, **self._priors(k)),
-            forms=self._forms()
-            or ("full", "tied", "diag") * (reads or (searches and has_any_form)),
+            shapes=shapes or (None if reads else PLAIN_SHAPES * (searches and has_any_form)),
             criterion=self.criterion,
             background=automatic if self.background == "auto" else bool(self.background),
             column_families=self.column_families,
@@ -544,18 +576,27 @@ class MixtureModel(MixtureEstimator):
     def _store(self, found: Result, training: Training) -> None:
         layout, groups, rows = found.layout, found.groups, found.rows
         retained = RetainedSample.of(rows, self.weight_type)
-        tails = Tails.of(groups, retained, layout.worded) if layout else None
         width = len(layout.columns) if layout else groups.mixture.n_columns
         shell.record_columns(self, found.schema, width, None if layout else training.seen(rows))
         self._groups, self._layout, self._rivals = groups, layout, found.rivals
-        self._retained, self._tails = retained, tails
-        self.mixture_, self.n_components_ = groups.mixture, len(groups.mixture)
+        self._retained, self._tails = retained, None
+        self.mixture_, self.n_components_ = groups.mixture, len(groups.weights)
         self._guard_mixture()
         self.background_, self.objective_trace_ = groups.background, np.array(found.fit.trace)
         self.candidates_, self.at_limit_ = found.candidates, found.at_limit
         self.columns_ = list(layout.columns) if layout else []
         names = getattr(self, "feature_names_in_", range(width))
         self.mixture_columns_ = [column.title for column in layout.used] if layout else names
+        self._sizes, profiler = found.sizes, Profiler(groups, self._columns())
+        is_sample = rows.full is not None or len(retained.rows) < len(rows)
+        if is_sample and profiler.needs_rows and found.covariates is None:
+            self._retained = replace(retained, sums=profiler.sums_of_all(rows))
+
+    def _columns(self) -> list[Column]:
+        """In the mixture's order."""
+        if self._layout is not None:
+            return self._layout.used
+        return [Column(name, None, "") for name in self.mixture_columns_]
 
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         if self._layout is None:
@@ -584,7 +625,9 @@ class MixtureModel(MixtureEstimator):
     def _calibrated(self) -> Tails:
         if self._tails is None:
             with parallel(self.n_jobs):
-                self._tails = Tails.of(self._density, self._kept_rows())
+                self._tails = Tails.of(
+                    self._density, self._kept_rows(), self._layout.worded if self._layout else ()
+                )
         return self._tails
 
 

@@ -46,6 +46,7 @@ from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed
 from dualflat.numeric.warnings import CoefficientWarning, warn
+from dualflat.tables.cells import Estimate
 from dualflat.tables.coefficients import (
     RegressionSummary,
     family_title,
@@ -56,7 +57,6 @@ from dualflat.tables.covariates import finite_log_weights, rows_with
 from dualflat.tables.fitting import Beside, Request, Result, fit_table
 from dualflat.tables.information import Uncertainty, uncertainty
 from dualflat.tables.regression import Formula, exposure_in
-from dualflat.tables.summary import Estimate
 
 ALIASES = {"gaussian": "normal", "t": "student_t", "binomial": "bernoulli"}
 _TABLE = 1 << 16  # entries, for rows × components, that are worked on at once

@@ -29,7 +29,7 @@ class SearchSettings:
         shell.check_n_jobs(self.n_jobs)
 
     def _check_choice_of_size(self: Any) -> None:
-        checks.check_choice(self.criterion, "criterion", ("bic", "icl"))
+        checks.check_choice(self.criterion, "criterion", ("auto", "bic", "icl"))
         checks.check_choice(self.weight_type, "weight_type", ("auto", "frequency", "sampling"))
         checks.check_number(self.max_components, "max_components", 1, whole=True)
 

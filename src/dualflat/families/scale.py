@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.scales import Scales
 
 FLOOR = 1e-6  # the least variance, as a share of the squared scale
 SAMPLE_ROWS = 2048
@@ -15,11 +16,15 @@ class Rounding(NamedTuple):
     """On a grid, a component narrower than half a step would claim too much density."""
 
     steps: Array | float
-    logged: Array | bool = False  # whether a column is the logarithm of the rounded one
+    scales: Scales = ()  # on which the rounded columns are modelled
 
     def least_variances(self, means: Array) -> Array:
-        slopes = np.exp(-np.where(self.logged, means, 0))
-        return np.where(self.logged, np.minimum(self.steps * slopes, 1), self.steps) ** 2 / 4
+        steps = np.broadcast_to(self.steps, means.shape).copy()
+        for c, scale in enumerate(self.scales):
+            if scale is not None:  # the width of the cell of the grid that holds each mean
+                x = scale.inverse(means[:, c])
+                steps[:, c] = np.abs(scale.forward(x + steps[:, c]) - means[:, c])
+        return steps**2 / 4
 
 
 def column_widths(sample: Array) -> Array:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 from scipy.special import stdtr
 
 from dualflat.families import integration
@@ -19,6 +20,8 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import POSITIVE
 from dualflat.numeric.special import digamma_gap, gamma_excess
+
+_SCALES = 64  # Gaussians that stand for a t
 
 
 @register(*({"covariance": form} for form in BASIC_FORMS), {"df": 7.5})
@@ -175,3 +178,22 @@ def cores_of(p: Distribution) -> Distribution:
 
 def _inflation(df: Array) -> Array:
     return np.divide(df, df - 2, out=np.full(np.shape(df), np.inf), where=df > 2)
+
+
+def as_gaussians(p: Distribution) -> tuple[Array, Distribution]:
+    """Each of k members as a mixture of m Gaussians: (k, m) log-weights, and k·m members.
+
+    A t is a Gaussian whose precision is multiplied by a gamma variable. This is the trapezoid rule
+    in the logarithm of that, which converges exponentially.
+    """
+    cores, half = cores_of(p), np.broadcast_to(p.arguments[1], p.shape)[:, None] / 2
+    low, high = (
+        np.log(end(half, 1e-10) / half) for end in (special.gammaincinv, special.gammainccinv)
+    )
+    logs = low + (high - low) * np.linspace(0, 1, _SCALES)
+    log_weights = special.log_softmax(half * (logs - np.exp(logs)), axis=1)
+    covariances = cores.cov()[:, None] * np.exp(-logs)[..., None, None]
+    means = cores.mean().repeat(_SCALES, axis=0)
+    return log_weights, Gaussian().at(
+        mean=means, cov=covariances.reshape(-1, *covariances.shape[2:])
+    )

@@ -7,13 +7,16 @@ from dualflat.engine.rows import Rows
 from dualflat.families import Distribution, Gaussian, Product
 from dualflat.families.gaussian_forms import untied
 from dualflat.families.product import block_members
+from dualflat.families.student import core_family
 from dualflat.mixtures.mixture import Mixture, scorer
 
 
 def adapted(m: Mixture, rows: Rows, relevance: float) -> Mixture:
     """η ← (N·t̄ + ρ·η) / (N + ρ), and each weight moves by the same share towards N over all."""
-    if not m.family.is_exponential:
-        raise ValueError(f"adapt needs an exponential family, and {m.family!r} is none")
+    if not all(core_family(p.family).is_exponential for p in block_members(m.components)):
+        raise ValueError(
+            f"adapt needs an exponential family or Student's t, and {m.family!r} is neither"
+        )
     m.family.check_rows(rows)
     total, summary = sweep.sweep(rows.exact, scorer(m).form_for(rows))
     if not total > IMPOSSIBLE:
@@ -29,5 +32,6 @@ def adapted(m: Mixture, rows: Rows, relevance: float) -> Mixture:
 
 def _unconstrained(p: Distribution) -> Distribution:
     """Components that move apart keep no constraint but that of one shared covariance."""
-    is_kept = not isinstance(p.family, Gaussian) or p.family.form.is_shared or p.family.is_low_rank
+    core = core_family(p.family)
+    is_kept = not isinstance(core, Gaussian) or core.form.is_shared or core.is_low_rank
     return p if is_kept else untied(p)

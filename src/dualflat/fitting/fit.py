@@ -50,6 +50,7 @@ class Fit(NamedTuple):
     trace: list[float]
     converged: bool
     collapsed: Array  # (k,) booleans
+    order: Array  # the place that each component had in the run
 
 
 def best_run(em: EMStep, plan: Plan, rng: np.random.Generator, progress: Progress) -> Run:
@@ -78,7 +79,7 @@ def concluded(
 ) -> Fit:
     is_ordered = plan.keep_order or not run.em.assignment.is_exchangeable
     order = np.arange(run.em.k) if is_ordered else _stable_order(run.mixture)
-    fit = Fit(run.mixture.reordered(order), run.trace, run.converged, run.collapsed()[order])
+    fit = Fit(run.mixture.reordered(order), run.trace, run.converged, run.collapsed()[order], order)
     if not is_quiet:
         _report(fit, run, plan, floors_are_expected)
     return fit

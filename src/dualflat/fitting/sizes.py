@@ -12,7 +12,7 @@ def search_sizes(
     kinds: Sequence[Kind],
     patience: int = 1,
 ) -> tuple[Any, int]:
-    """Try rising sizes of each kind of model, until `patience` more have not beaten its best.
+    """Try sizes of each kind of model in turn, until `patience` more have not beaten its best.
 
     `attempt` fits one and gives its criterion, of which lower is better, or None if it passes.
     Gives the lowest criterion, and the size that has it.
@@ -20,7 +20,7 @@ def search_sizes(
     best: dict[Kind, tuple[Any, int]] = {}
     for k in sizes:
         for kind in kinds:
-            if kind in best and k > best[kind][1] + patience:
+            if kind in best and abs(k - best[kind][1]) > patience:
                 continue
             if (criterion := attempt(k, kind)) is not None:
                 best[kind] = min(best.get(kind, (criterion, k)), (criterion, k))

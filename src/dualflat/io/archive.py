@@ -12,7 +12,7 @@ import numpy as np
 
 from dualflat.io.atomic import PathLike, replacing
 
-FORMAT, VERSION = "dualflat", 2
+FORMAT, VERSION = "dualflat", 3
 _DOCUMENT = "model.json"
 _MOST_EXPANSION, _SMALL = 50, 1 << 26  # we store entries plainly, but users may zip them again
 _TIMES = {kind.__name__: kind for kind in (datetime.datetime, datetime.date, datetime.time)}

@@ -1,5 +1,7 @@
 """Filling missing values with what a mixture expects of them."""
 
+from typing import Any
+
 import numpy as np
 
 from dualflat.engine.censored import truncated_moments
@@ -13,13 +15,14 @@ from dualflat.families.zeros import WithZeros
 from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.linalg import inverse
+from dualflat.numeric.scales import Scales
 
 
-def impute(mixture: Mixture, rows: Rows, logged: Array | bool = False) -> Array:
+def impute(mixture: Mixture, rows: Rows, scales: Scales = ()) -> Array:
     """The rows, with the conditional mean of each missing or censored value: rounded for a count,
     and the mode for a category.
 
-    Where a Gaussian column is `logged`, it is the logarithm of the mean of its exponential.
+    Where a Gaussian column has one of the `scales`, the mean is taken in the user's units.
     """
     result = np.array(rows.exact.block())
     which, mixture = np.flatnonzero(np.isnan(result).any(axis=1)), mixture.without_zeros()
@@ -31,18 +34,19 @@ def impute(mixture: Mixture, rows: Rows, logged: Array | bool = False) -> Array:
         else rows.bounds[which]
     )
     shares, x = scorer(mixture).posteriors(rows)[which], result[which]
-    logged, found = np.broadcast_to(logged, rows.columns), np.empty(x.shape)
+    found = x.copy()
     places = [columns for _, columns in blocks(mixture.family, rows.columns)]
     for p, columns in zip(block_members(mixture.components), places, strict=True):
-        own = x[:, columns], bounds[:, columns], logged[columns]
-        found[:, columns] = _expected(cores_of(p), shares, *own)
+        own = x[:, columns], bounds[:, columns], scales[columns]
+        if np.isnan(own[0]).any():
+            found[:, columns] = _expected(cores_of(p), shares, *own)
     result[which] = np.where(
         np.isnan(x), np.fmin(np.fmax(found, bounds[..., 0]), bounds[..., 1]), x
     )
     return result
 
 
-def _expected(p: Distribution, shares: Array, x: Array, bounds: Array, logged: Array) -> Array:
+def _expected(p: Distribution, shares: Array, x: Array, bounds: Array, scales: Scales) -> Array:
     k, d, is_censored = len(p), x.shape[1], ~np.isnan(bounds[..., 0])
     if isinstance(p.family.factor, Categorical):
         chances = p.params["p"].reshape(k, d, -1)
@@ -64,17 +68,29 @@ def _expected(p: Distribution, shares: Array, x: Array, bounds: Array, logged: A
             each = [_mean_within(member, *bounds[own, c].T) for member in members]
             means[own, c] = np.vecdot(shares[own], np.transpose(each))
         return means.round() if p.family.support.whole and not p.family.factor.event_ndim else means
-    plain, logs = np.zeros(x.shape), np.full(x.shape, -np.inf)
+    return _of_gaussians(p, shares, x, bounds, scales)
+
+
+def _of_gaussians(p: Distribution, shares: Array, x: Array, bounds: Array, scales: Scales) -> Array:
+    means, scaled = np.zeros(x.shape), [(c, scale) for c, scale in enumerate(scales) if scale]
+    moments: Any
+    family: Any = p.family
     for member, share in zip(p, shares.T[..., None], strict=True):
-        if is_censored.any():
-            mean, variance = truncated_moments(x, bounds, member.mean(), inverse(member.cov()))
-        elif p.family.structure.ndim == 2:
-            mean, variance = conditional_moments(x, member.mean(), inverse(member.cov()))
+        if not np.isnan(bounds).all():
+            moments = truncated_moments(x, bounds, member.mean(), inverse(member.cov()))
+        elif family.structure.ndim == 2:
+            moments = conditional_moments(x, member.mean(), inverse(member.cov()))
         else:
-            mean, variance = member.mean(), member.var()
-        plain += share * mean
-        logs = np.logaddexp(logs, np.log(share + 1e-300) + mean + variance / 2)
-    return np.where(logged, logs, plain)
+            moments = member.mean(), member.var()
+        mean, variance = (np.broadcast_to(own, x.shape).copy() for own in moments)
+        for c, scale in scaled:
+            gaps = np.isnan(x[:, c])
+            mean[gaps, c] = scale.mean(mean[gaps, c], variance[gaps, c])
+        means += share * mean
+    for c, scale in scaled:
+        gaps = np.isnan(x[:, c])
+        means[gaps, c] = scale.forward(means[gaps, c])
+    return means
 
 
 def _mean_within(p: Distribution, lower: Array, upper: Array) -> Array:

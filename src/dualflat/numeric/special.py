@@ -7,7 +7,7 @@ import numpy as np
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import elementwise, helper, kernel, reads, writes
 from dualflat.numeric.quadrature import gauss_rule
-from dualflat.numeric.ratios import log_ratio, relative_entropy, scalar_relative_entropy
+from dualflat.numeric.ratios import log_ratio, scalar_relative_entropy
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _ASYMPTOTIC = 15.0  # from here on, the Stirling series below are exact to rounding
@@ -140,17 +140,23 @@ def solve_dirichlet(expectations: Array, result: Array) -> None:
                 break
 
 
-def multigamma_excess(a: Array, d: int) -> Array:
+@elementwise
+def multigamma_excess(a: float, d: float) -> float:
     """log Γ_d(a) − d(a log a − a), less the constant with π."""
-    a = np.asarray(a, dtype=float)[..., None]
-    shapes = a - np.arange(d) / 2
-    return (gamma_excess(shapes) + relative_entropy(shapes, a) + (shapes - a) * np.log(a)).sum(-1)
+    total = -d * (d - 1) / 4 * math.log(a)
+    for i in range(int(d)):
+        shape = a - i / 2
+        total += _stirling_excess(shape) - math.log(shape) + scalar_relative_entropy(shape, a)
+    return total
 
 
-def multidigamma_gap(a: Array, d: int) -> Array:
+@elementwise
+def multidigamma_gap(a: float, d: float) -> float:
     """d log a − ψ_d(a), which is the slope of that with its sign changed."""
-    a = np.asarray(a, dtype=float)[..., None]
-    return (digamma_gap(a - np.arange(d) / 2) - np.log1p(-np.arange(d) / 2 / a)).sum(axis=-1)
+    total = 0.0
+    for i in range(int(d)):
+        total += scalar_digamma_gap(a - i / 2) - math.log1p(-i / 2 / a)
+    return total
 
 
 def gamma_excess_bregman(c: Array, a: Array, gap: Array) -> Array:

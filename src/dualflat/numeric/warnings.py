@@ -21,6 +21,10 @@ class CoefficientWarning(UserWarning):
     outcome."""
 
 
+class IdentificationWarning(UserWarning):
+    """Other parameters fit the rows exactly as well, whatever their number."""
+
+
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn from the caller's line, so that Python's once-per-line filter hides no other fit."""
     warning = message if isinstance(message, Warning) else category(message)

@@ -8,8 +8,8 @@ import numpy as np
 from dualflat.families import Family
 from dualflat.families.responses import Response
 from dualflat.numeric.arrays import Array
+from dualflat.tables.cells import Estimate, as_cells, as_separate_rows, odds_table, printed
 from dualflat.tables.regression import Formula
-from dualflat.tables.summary import Estimate, as_cells, as_separate_rows, odds_table, printed
 
 _RUN_OFF = 3.0  # a standard error of a log shape that is on its way to a normal or a Poisson
 

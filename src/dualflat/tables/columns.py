@@ -10,9 +10,11 @@ from dualflat.data.fields import BLANK, codes_among
 from dualflat.families import Family
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.scales import Logarithm, Power, Scale
 
 MEASUREMENTS, COUNTS = ("gaussian", "log_gaussian"), ("poisson", "negative_binomial")
-ZEROS = "zeros"
+POWER = "power_gaussian"  # a measurement too, which is only ever inferred
+PILES = "piles"
 
 
 @dataclass(frozen=True)
@@ -27,40 +29,55 @@ class Column:
     low: float = field(default=-math.inf, repr=False)  # round numbers that enclose its values
     high: float = field(default=math.inf, repr=False)
     whole: bool = field(default=False, repr=False)
-    has_zeros: bool = field(default=False, repr=False)  # which a column of its own then marks
+    piles: tuple[float, ...] = field(default=(), repr=False)  # values that have a mass of their own
+    power: Power | None = field(default=None, repr=False)
 
     @property
-    def marker(self) -> "Column":
-        """The column that says where this one is 0."""
-        return Column(self.name, ZEROS, "")
+    def is_measured(self) -> bool:
+        """Whether it is in the block of correlated columns."""
+        return self.family in (*MEASUREMENTS, POWER)
+
+    @property
+    def scale(self) -> Scale | None:
+        return Logarithm() if self.family == "log_gaussian" else self.power
+
+    @property
+    def markers(self) -> list["Column"]:
+        """For each pile, a column: whether a value is in it, if it is in no earlier one."""
+        return [
+            Column(self.name, PILES, "", piles=self.piles[: place + 1])
+            for place in range(len(self.piles))
+        ]
 
     @property
     def title(self) -> Any:
-        return level_title(self.name, 0.0) if self.family == ZEROS else self.name
+        return level_title(self.name, self.piles[-1]) if self.family == PILES else self.name
 
     def encode(self, x: Array) -> Array:
-        """From what the schema read, with NaN for a missing value or an unseen category."""
+        """From what the schema read, with NaN for a missing value, a pile or an unseen category."""
         if self.family == "categorical":
             return codes_among(self.levels, x) if self.whole else x
-        if self.family == ZEROS:
-            return np.where(np.isnan(x), x, x == 0)
+        if self.family == PILES:
+            return np.where(np.isnan(x) | np.isin(x, self.piles[:-1]), np.nan, x == self.piles[-1])
         check_size(x, self.name)
-        x = np.where(x == 0, np.nan, x) if self.has_zeros else x
+        x = np.where(np.isin(x, self.piles), np.nan, x) if self.piles else x
         if self.family == "log_gaussian":  # an impossible value must look unusual, unlike a gap
-            return np.log(np.where(x <= 0, self.low / 1000, x))
+            x = np.where(x <= 0, self.low / 1000, x)
+        if self.scale is not None:
+            return self.scale.forward(x)
         return np.where(x < 0, np.nan, x).round() if self.family in COUNTS else x
 
     def encode_bounds(self, bounds: Array) -> Array:
-        if self.family in (ZEROS, "categorical"):
+        if self.family in (PILES, "categorical"):
             return np.full(bounds.shape, np.nan)
-        if self.family != "log_gaussian":
-            return bounds
+        if self.family == "log_gaussian":
+            bounds = np.where(bounds <= 0, [0, self.low / 1000], bounds)
         with np.errstate(divide="ignore"):
-            return np.log(np.where(bounds <= 0, [0, self.low / 1000], bounds))
+            return bounds if self.scale is None else self.scale.forward(bounds)
 
     def rounded(self, x: Array) -> Array:
         """Decoded values, to two digits more than the column's own rounding."""
-        if self.family not in MEASUREMENTS or self.whole or not 1e-100 < self.step < 1e15:
+        if not self.is_measured or self.whole or not 1e-100 < self.step < 1e15:
             return x
         return x.round(2 - math.floor(math.log10(self.step)))
 
@@ -70,7 +87,7 @@ class Column:
             is_numeric = all(isinstance(level, float) for level in self.levels)
             levels = np.fromiter(self.levels, float if is_numeric else object, len(self.levels))
             return levels[x.astype(np.intp)].astype(np.int64 if self.whole else levels.dtype)
-        x = np.exp(x) if self.family == "log_gaussian" else x
+        x = x if self.scale is None else self.scale.inverse(x)
         if self.low >= 0:
             least = math.ceil(self.low) if self.whole else self.low
             x = np.where(x > 0.5 * self.whole, x, least)

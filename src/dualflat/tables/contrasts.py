@@ -5,14 +5,6 @@ import numpy as np
 from dualflat.numeric.arrays import Array, standardised
 
 
-def standings(x: Array, shares: Array) -> tuple[Array, Array, Array]:
-    """Each group's means, those of the other rows, and their gap in standard deviations."""
-    own = moments(x, shares)[1]
-    others = moments(x, shares.sum(axis=1, keepdims=True) - shares)[1]
-    sd = np.sqrt(moments(x, shares.sum(axis=1, keepdims=True))[2])
-    return own, others, np.nan_to_num((own - others) / np.where(sd > 0, sd, np.inf))
-
-
 def best_view(x: Array, shares: Array) -> Array:
     """The rows in the plane that parts the groups best (Fisher's), or where two groups leave a
     direction free, in that of the most variance."""

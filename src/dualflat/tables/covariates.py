@@ -24,10 +24,10 @@ from dualflat.mixtures.mixture import Mixture, unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.linalg import spectral
+from dualflat.tables.cells import Estimate
 from dualflat.tables.design import Design
 from dualflat.tables.groups import FittedModel
 from dualflat.tables.resampling import RetainedSample
-from dualflat.tables.summary import Estimate
 
 _TILT = 0.1  # moves a coefficient by about this many of its standard errors
 

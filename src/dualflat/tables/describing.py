@@ -19,14 +19,13 @@ from scipy import special
 from dualflat.data.schema import Values
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
-from dualflat.mixtures.mixture import scorer
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Place
+from dualflat.tables.cells import Estimate
 from dualflat.tables.contrasts import moments
 from dualflat.tables.features import plain_columns, spread_out
 from dualflat.tables.groups import FittedModel
 from dualflat.tables.resampling import RetainedSample
-from dualflat.tables.summary import Estimate
 
 _CERTAIN = 1e-4  # a mean doubt about the rows' groups, below which the fit's own error is nothing
 _CHANCE, _MOST_SLOPES = 1e-4, 100  # the level of the test for slopes, and their most columns
@@ -54,7 +53,7 @@ class Describer:
                 raise InputError(Place(None, column=field.name), why)
         if len(others) != len(self._rows):
             raise ValueError(f"X has {len(self._rows)} rows, and others has {len(others)}")
-        found, k = {}, len(self._groups.mixture)
+        found, k = {}, len(self._groups.weights)
         for column in plain_columns(others):
             estimate = self._averaged if column.name in uncorrected else self._regressed
             means, errors = (x[:k] for x in estimate(spread_out(column, others)))
@@ -133,7 +132,7 @@ def _explains_more(larger: Array, smaller: Array, x: Array, w: Array) -> bool:
 
 def _posteriors(groups: FittedModel, rows: Rows) -> Array:
     """A background is one more group, after the others."""
-    own = scorer(groups.mixture).posteriors(rows)
+    own = groups.posteriors(rows)
     if not groups.background:
         return own
     outside = groups.background_probabilities(rows)[:, None]

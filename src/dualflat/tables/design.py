@@ -24,7 +24,7 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import Message, Place
 from dualflat.numeric.warnings import CoefficientWarning, warn
-from dualflat.tables.summary import Estimate
+from dualflat.tables.cells import Estimate
 
 _ALIASED = 1e-11  # the share of a term's variance that the earlier ones must leave unexplained
 _UNSETTLED = 20.0  # a standard error on the scale of a logit or a logarithm

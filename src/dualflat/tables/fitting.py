@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dualflat.assignments.background import MOST_BACKGROUND
+from dualflat.assignments.labelled import LABELS
 from dualflat.data.schema import Schema
 from dualflat.emissions import observations
 from dualflat.engine.checkpoint import journalled
@@ -17,16 +18,20 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
 from dualflat.engine.sources.source import Source
 from dualflat.families import Family
-from dualflat.fitting.em import EMStep
+from dualflat.fitting.em import EMStep, plain
 from dualflat.fitting.fit import Fit, Plan, best_run, concluded
 from dualflat.fitting.progress import Progress
 from dualflat.fitting.ranks import with_rank
 from dualflat.fitting.run import Run
 from dualflat.mixtures.mixture import Mixture
+from dualflat.numeric import checks
 from dualflat.numeric.arrays import Seed
 from dualflat.numeric.messages import Message, Setting
-from dualflat.numeric.warnings import CoefficientWarning, warn
+from dualflat.numeric.scales import Scales, log_jacobians
+from dualflat.numeric.warnings import CoefficientWarning, IdentificationWarning, warn
+from dualflat.tables import weighting
 from dualflat.tables.background import Background
+from dualflat.tables.candidates import Candidate
 from dualflat.tables.covariates import (
     Covariates,
     appended,
@@ -36,11 +41,16 @@ from dualflat.tables.covariates import (
     without_gate,
 )
 from dualflat.tables.design import Design
-from dualflat.tables.groups import FittedModel, ModelSpec, log_jacobians
+from dualflat.tables.grouping import Grouping
+from dualflat.tables.groups import FittedModel, ModelSpec, Shape
+from dualflat.tables.identification import why_unidentified
 from dualflat.tables.layout import Layout
 from dualflat.tables.resampling import RetainedSample
-from dualflat.tables.selection import Candidate, select, without_needless_background
+from dualflat.tables.selection import Choice, Size, SizeSearch, without_needless_background
 from dualflat.tables.survey import sample_of
+
+PLAIN_SHAPES = [Shape("full"), Shape("tied"), Shape("diag")]
+_MOST_POOLED = 100  # columns, beyond which a step's eigenvalues take longer than a whole plain fit
 
 
 @dataclass(frozen=True)
@@ -49,7 +59,7 @@ class Request:
     sizes: range
     plan: Callable[[Rows], Plan]
     model: Callable[[Family], ModelSpec] = ModelSpec
-    forms: Sequence[str] = ()  # of covariance, to choose among
+    shapes: Sequence[Shape] | None = ()  # to choose among; None leaves that to `automatic_shapes`
     criterion: str = "bic"
     background: bool | str = False  # "auto" has one wherever the family allows
     column_families: Any = None
@@ -70,6 +80,7 @@ class Result(NamedTuple):
     rows: Rows
     log_likelihood: float
     run: Run
+    sizes: list[Size]
     covariates: Covariates | None = None  # then only they and the `run` know of the gate
 
 
@@ -90,7 +101,7 @@ def fit_table(
     progress: Progress,
     beside: Beside | None = None,
 ) -> Result:
-    schema, layout, model, rows = _prepared(training, request, beside)
+    schema, layout, model, rows, is_survey = _prepared(training, request, beside)
     rows, rng = journalled(rows, checkpoint, seed)
     design, sizes = beside and beside.covariates, request.sizes
     plan = (
@@ -103,29 +114,73 @@ def fit_table(
         family := with_rank(model.family, plan.start, rows, k, request.em_step, rng)
     ) is not model.family:
         model = replace(model, family=family)
-    logged, shift = False if layout is None else layout.logged, 0.0
-    if layout is not None and layout.logged.any():
-        shift = rows.across(partial(_total_log_jacobian, logged), operator.add) / rows.full_weight
-    if len(sizes) > 1 or request.forms:
-        models: dict[str | None, ModelSpec] = {None: model}
-        if request.forms:
-            models = model.covariance_forms(rows.columns, request.forms)
-        most = max(sizes[0], min(sizes[-1], len(rows.counted()), int(rows.size) // 2))
-        run, model, candidates, rivals = select(
-            models, rows, range(sizes[0], most + 1), request.criterion, plan, rng, progress, shift
+    scales, shift = layout.scales if layout else (), 0.0
+    if any(scales):
+        shift = rows.across(partial(_total_log_jacobian, scales), operator.add) / rows.full_weight
+    shapes = (
+        _automatic_shapes(layout, request, rows, design)
+        if request.shapes is None
+        else request.shapes
+    )
+    if len(sizes) > 1 or shapes:
+        told = design is not None or LABELS in rows.aligned  # which speak of components
+        is_grouped = (
+            layout is not None and request.criterion == "auto" and len(sizes) > 1 and not told
         )
+        most = max(sizes[0], min(sizes[-1], len(rows.counted()), int(rows.size) // 2))
+        choice = SizeSearch(
+            models=model.shapes(rows.columns, shapes),
+            rows=rows.sized("sampling") if is_survey else rows,
+            sizes=range(sizes[0], most + 1),
+            criterion="evidence" if request.criterion == "auto" else request.criterion,
+            plan=plan,
+            rng=rng,
+            progress=progress,
+            shift=shift,
+            observations=rows.size,
+            grouping=Grouping.of(rows, layout.used) if layout and is_grouped else None,
+        )()
     else:
         run = best_run(model.em_step(rows, sizes[0]), plan, rng, progress)
-        (run, model), candidates, rivals = without_needless_background(run, model, plan), [], []
+        choice = Choice(*without_needless_background(run, model, plan), [], [], [])
+    run, model, candidates, rivals, tried = choice
+    merged = next(
+        (own.groups for c, own in tried if c.n_components == run.em.k), np.arange(run.em.k)
+    )
+    if is_survey:
+        weighting.tell_of_survey_weights(rows)
+        run = Run(model.em_step(rows, run.em.k), plain(run.mixture), plan.algorithm)
+        run.advance(plan.max_iter, plan.tol)
     progress.finish(run.converged, run.trace)
     if at_limit := len(sizes) > 1 and run.em.k == sizes[-1]:
         reached = f"the search reached its limit of {run.em.k} components; raise "
         warn(Message(reached, Setting("max_components")), ConvergenceWarning)
     fit = concluded(run, plan, floors_are_expected=layout is not None)
-    groups = FittedModel.of(model, fit.mixture, logged)
+    groups = FittedModel.of(model, fit.mixture, scales).grouped(merged[fit.order])
+    if (
+        not groups.is_constrained(rows)
+        and not run.em.has_prior
+        and (why := why_unidentified(groups.mixture))
+    ):
+        warn(why, IdentificationWarning)
     total = rows.size * (run.log_likelihood() + shift)
-    found = Result(fit, groups, schema, layout, candidates, at_limit, rivals, rows, total, run)
+    found = Result(
+        fit, groups, schema, layout, candidates, at_limit, rivals, rows, total, run, tried
+    )
     return _gate_taken_off(found, design, request) if design else found
+
+
+def _automatic_shapes(
+    layout: Layout | None, request: Request, rows: Rows, covariates: Design | None
+) -> list[Shape]:
+    """Pooled covariances range from diagonal to tied and to full ones, by as much as the rows bear
+    out. Their parameters are no whole number, so the textbook criteria keep to the plain forms."""
+    assert layout is not None
+    if request.criterion != "auto" or covariates or len(layout.scales) > _MOST_POOLED:
+        return PLAIN_SHAPES
+    is_censored = rows.censored_columns[: len(layout.scales)].any()  # which the t cannot take
+    first, *others = ["pooled"] if len(layout.scales) > 1 else ["full", "tied"]
+    return [Shape(first), *[Shape(first, has_tails=True)] * (not is_censored), *map(Shape, others)]
 
 
 def _gate_taken_off(found: Result, design: Design, request: Request) -> Result:
@@ -148,13 +203,23 @@ def _gate_taken_off(found: Result, design: Design, request: Request) -> Result:
 
 def _prepared(
     training: Training, request: Request, beside: Beside | None
-) -> tuple[Schema, Layout | None, ModelSpec, Rows]:
+) -> tuple[Schema, Layout | None, ModelSpec, Rows, bool]:
+    """The last says whether the weights seem to be a survey's, though they are whole."""
     schema, X, weights, aligned = training
     layout, rounding, family, encode = None, None, request.family, None
+    doubts_weights = request.criterion == request.weight_type == "auto" and len(request.sizes) > 1
+    is_survey = False
     if family is None:
         is_source = isinstance(X, Source)
         values, own = sample_of(X) if is_source else (X, weights)
-        layout = Layout.of(values, own, request.weight_type, request.column_families or {})
+        own = checks.as_weights(own, len(values))
+        is_survey = (
+            doubts_weights
+            and own is not None
+            and weighting.are_survey_weights(np.asarray(values), own)
+        )
+        weight_type = "sampling" if is_survey else request.weight_type
+        layout = Layout.of(values, own, weight_type, request.column_families or {})
         family, rounding, schema = layout.family(), layout.rounding(), layout.refined(values)
         encode = layout.encode
     q = beside.covariates.width if beside and beside.covariates else 0
@@ -163,6 +228,10 @@ def _prepared(
         family = gated(family, len(layout.used) if layout else beside.width, q) if q else family
     family, rows = observations.rows_to_fit(family, X, weights, encode, request.sizes[-1], aligned)
     rows = rows.sized(request.weight_type)
+    if request.weight_type == "auto" and len(request.sizes) > 1:
+        weighting.tell_of_fractions(rows)
+    if doubts_weights and layout is None and not (rows.is_sparse or family.support.whole):
+        is_survey = weighting.are_survey_weights(rows.table, rows.weights)
     # Where much is censored, a background could take all the measured values for outliers.
     is_wanted = request.background is True or (
         request.background and _most_censored(rows) < MOST_BACKGROUND
@@ -177,8 +246,14 @@ def _prepared(
     return (
         schema,
         layout,
-        replace(request.model(family), background=background, rounding=rounding),
+        replace(
+            request.model(family),
+            background=background,
+            rounding=rounding,
+            marker_block=layout.marker_block if layout else None,
+        ),
         rows,
+        is_survey,
     )
 
 
@@ -196,5 +271,5 @@ def _most_censored(rows: Rows) -> float:
     return float(np.average(~np.isnan(rows.bounds[..., 0]), 0, rows.weights).max())
 
 
-def _total_log_jacobian(logged: Any, rows: Rows) -> float:
-    return float(log_jacobians(rows, logged) @ rows.block_weights())
+def _total_log_jacobian(scales: Scales, rows: Rows) -> float:
+    return float(log_jacobians(rows.table, scales) @ rows.block_weights())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from dualflat.assignments.labelled import LABELS, Labelled
 from dualflat.assignments.weights import Assignment
 from dualflat.emissions.dispatch import emission_for
 from dualflat.emissions.fixed import Held, holding
+from dualflat.emissions.product import ProductEmission, Unseeded
 from dualflat.engine.rows import Rows
 from dualflat.families import Family, Gaussian, Product, StudentT
 from dualflat.families.conditional import Gate
@@ -20,7 +21,15 @@ from dualflat.families.scale import Rounding
 from dualflat.fitting.em import EMStep, plain
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.scales import Scales, log_jacobians
 from dualflat.tables.background import Background
+
+
+class Shape(NamedTuple):
+    """That of the components, in a block of measurements."""
+
+    covariance: str | None = None
+    has_tails: bool = False  # as Student's t has
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +42,7 @@ class ModelSpec:
     prior: Any = None  # on the components, as `emission_for` takes it
     weight_prior: Assignment | None = None
     most_background: float = MOST_BACKGROUND  # 0 holds the background's weight at its least
+    marker_block: int | None = None  # a factor that only marks piles, by which no start parts rows
 
     def em_step(self, rows: Rows, k: int) -> EMStep:
         is_pooled = any(getattr(f, "covariance", "") == "pooled" for f, _ in blocks(self.family, 0))
@@ -41,6 +51,8 @@ class ModelSpec:
         emission = emission_for(
             self.family, rows, self.prior, rounding=self.rounding, ridge=self.ridge
         )
+        if self.marker_block is not None and isinstance(emission, ProductEmission):
+            emission.parts[self.marker_block] = Unseeded(emission.parts[self.marker_block])
         if self.held is not None:
             emission = holding(emission, self.held.start.components, self.held.parameters)
         return EMStep(emission, rows, k, self.assignment(rows))
@@ -53,18 +65,19 @@ class ModelSpec:
             assignment = FixedWeights(self.held.start.weights, self.held.weights)
         return Labelled(assignment, rows) if LABELS in rows.aligned else assignment
 
-    def covariance_forms(self, d: int, names: Sequence[str]) -> dict[str | None, Self]:
-        """This model with each of some forms for a leading block of Gaussians or t."""
+    def shapes(self, d: int, wanted: Sequence[Shape]) -> dict[Shape, Self]:
+        """This model with each of some shapes for a leading block of Gaussians or t."""
         (first, width), *rest = ((f, own.stop - own.start) for f, own in blocks(self.family, d))
-        if not isinstance(first, Gaussian | StudentT):
-            return {None: self}
+        if not isinstance(first, Gaussian | StudentT) or not wanted:
+            return {Shape(): self}
         # In one column, a diagonal form is the same as its full twin.
-        names = [name for name in names if width > 1 or name != "diag" or "full" not in names]
-        forms = {name: replace(first, covariance=name) for name in names}
-        return {
-            form: replace(self, family=Product([(own, width), *rest]) if rest else own)
-            for form, own in forms.items()
-        }
+        has_twin = width == 1 and Shape("full") in wanted
+        found = {}
+        for form, has_tails in (s for s in wanted if not has_twin or s.covariance != "diag"):
+            own = StudentT(str(form)) if has_tails else replace(first, covariance=str(form))
+            family = Product([(own, width), *rest]) if rest else own
+            found[Shape(form, isinstance(own, StudentT))] = replace(self, family=family)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +87,56 @@ class FittedModel:
     model: ModelSpec
     mixture: Mixture
     background: float = 0.0  # the background's weight
-    logged: Array | bool = False  # the columns that are logarithms of the user's
+    scales: Scales = ()  # on which the leading columns are modelled
+    component_groups: Array | None = None  # None if each component is a group
 
     @classmethod
-    def of(cls, model: ModelSpec, fitted: Mixture, logged: Array | bool = False) -> Self:
+    def of(cls, model: ModelSpec, fitted: Mixture, scales: Scales = ()) -> Self:
         """From a run's mixture, whose weights leave out the background's."""
         if model.background is None:
-            return cls(model, plain(fitted), 0.0, logged)
+            return cls(model, plain(fitted), 0.0, scales)
         whole = Mixture(fitted.weights, fitted.components)
-        return cls(model, whole, float(1 - fitted.weights.sum()), logged)
+        return cls(model, whole, float(1 - fitted.weights.sum()), scales)
+
+    def grouped(self, groups: Array) -> Self:
+        """With each component in the given group. Groups that have several come heaviest first,
+        or in one column by their first components."""
+        if len(names := np.unique(groups)) == len(groups):
+            return replace(self, component_groups=None)
+        if self.mixture.n_columns > 1:
+            order = np.argsort(-np.bincount(groups, self.mixture.weights), kind="stable")
+        else:
+            order = np.argsort([np.argmax(groups == name) for name in names])
+        return replace(self, component_groups=np.argsort(order)[groups])
+
+    @property
+    def groups(self) -> Array:
+        """Each component's group."""
+        given = self.component_groups
+        return np.arange(len(self.mixture)) if given is None else given
+
+    @property
+    def weights(self) -> Array:
+        """Each group's share."""
+        return np.bincount(self.groups, self.mixture.weights)
+
+    def group(self, j: int) -> Mixture:
+        """The mixture of one group's components."""
+        own = np.flatnonzero(self.groups == j)
+        weights = self.mixture.weights[own] + 1e-300
+        return Mixture(weights / weights.sum(), self.mixture.components[own])
+
+    def posteriors(self, rows: Rows) -> Array:
+        """Each group's probability given each row."""
+        own = scorer(self.mixture).posteriors(rows)
+        return (
+            own if self.component_groups is None else own @ np.eye(len(self.weights))[self.groups]
+        )
+
+    def labels(self, rows: Rows) -> Array:
+        if self.component_groups is None:
+            return scorer(self.mixture).labels(rows)
+        return self.posteriors(rows).argmax(axis=1)
 
     @property
     def start(self) -> Mixture:
@@ -106,7 +160,7 @@ class FittedModel:
             result = np.logaddexp(
                 result + np.log1p(-self.background), self._background_scores(rows)
             )
-        return result + log_jacobians(rows, self.logged) if np.any(self.logged) else result
+        return result + log_jacobians(rows.exact.table, self.scales) if any(self.scales) else result
 
     def background_probabilities(self, rows: Rows) -> Array:
         if not self.background:
@@ -127,7 +181,3 @@ class FittedModel:
 
 def has_gate(family: Family) -> bool:
     return isinstance(family, Product) and isinstance(family.factors[-1], Gate)
-
-
-def log_jacobians(rows: Rows, logged: Array | bool) -> Array:
-    return -np.nansum(rows.exact.table[:, np.flatnonzero(logged)], axis=1)

@@ -1,6 +1,6 @@
 """Which family suits a column, and why."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,27 +13,23 @@ from dualflat.data.learning import Wanted
 from dualflat.data.ranges import rounded_outwards
 from dualflat.data.schema import Values
 from dualflat.data.words import RATING
-from dualflat.emissions.dispatch import emission_for
-from dualflat.emissions.observations import as_given, as_rows
 from dualflat.engine import effort
 from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows, stacked
 from dualflat.families import Family, LogNormal, Normal
 from dualflat.families.registry import as_family
-from dualflat.families.scale import Rounding
-from dualflat.fitting.accelerate import accelerated_em
 from dualflat.fitting.criteria import bic
-from dualflat.fitting.em import EMStep
-from dualflat.fitting.fit import Plan, best_run
-from dualflat.fitting.progress import Progress
-from dualflat.fitting.sizes import search_sizes
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Place
-from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column, check_size
+from dualflat.numeric.scales import Logarithm, Power, Scale
+from dualflat.tables import marginals
+from dualflat.tables.columns import COUNTS, MEASUREMENTS, POWER, Column, check_size
+from dualflat.tables.marginals import CLEARLY
 
-_CLEARLY = 6.0  # a gain in BIC
+_LARGE_COUNT = 20  # a median, from which some power of a count is as good as normal
 _FEW_GROUPS = 3
+_POINTS = 5  # of the usual rating scale, which almost any curve would fit
 _OF_COUNTS = {
     "poisson": "counts for which Poisson will do",
     "negative_binomial": "counts that vary more than Poisson's",
@@ -42,6 +38,14 @@ _UNITS = {"age", "year", "g", "gram", "grams", "kg", "mm", "cm", "weight", "mass
 
 
 _CORRELATED: dict[Any, str] = {Normal(): "gaussian", LogNormal(): "log_gaussian"}  # under a hurdle
+
+
+class Choice(NamedTuple):
+    """What suits a column by itself."""
+
+    column: Column
+    measured: Column | None = None  # for a rating, what it may be instead
+    prefers_measured: bool = False
 
 
 class _Censored(NamedTuple):
@@ -73,15 +77,24 @@ def wanted_for(families: Mapping[Any, Any], missing: Any, weight_type: str) -> W
     return Wanted(AUTO, by_column, missing, weight_type, takes_intervals=True)
 
 
-def infer(field: Field, values: Values, rows: Rows, given: Any) -> Column:
+def settled(choices: Sequence[Choice]) -> tuple[Column, ...]:
+    """Columns of a few whole numbers are ratings, unless most are like rounded measurements.
+
+    They decide together, so that the items of one scale are not modelled in two ways.
+    """
+    votes = [own.prefers_measured for own in choices if own.column.levels and own.column.whole]
+    are_rounded = 2 * sum(votes) > len(votes)
+    return tuple((are_rounded and own.measured) or own.column for own in choices)
+
+
+def infer(field: Field, values: Values, rows: Rows, given: Any) -> Choice:
     """`rows` gives the weights, and `given` is the user's choice or "auto"."""
     if not field.is_read:
-        return Column(field.name, None, field.reason)
+        return Choice(Column(field.name, None, field.reason))
     if field.kind == "category":
         reason = "ticked or blank" if BLANK in field.levels else f"{len(field.levels)} categories"
-        return Column(
-            field.name, "categorical", reason if given == "auto" else "as given", field.levels
-        )
+        reason = reason if given == "auto" else "as given"
+        return Choice(Column(field.name, "categorical", reason, field.levels))
     x, weights, bounds = values[field.name], rows.frequencies(), values.bounds_in(field.name)
     check_size(x, field.name)
     is_censored = ~np.isnan(bounds[:, 0]) & (weights > 0)
@@ -90,46 +103,106 @@ def infer(field: Field, values: Values, rows: Rows, given: Any) -> Column:
         x, weights = x[kept], weights[kept]
     column = Column(field.name, None, "")
     if hurdle := _CORRELATED.get(getattr(given, "family", None)):
-        column, given = replace(column, has_zeros=True), hurdle
+        column, given = replace(column, piles=(0.0,)), hurdle
         x, weights = x[x != 0], weights[x != 0]
-    column = _of_numbers(column, x, weights, given, censored)
-    if column.family is None and given != "auto":
-        raise InputError(Place(column=field.name), f" is {column.reason}, and so cannot be {given}")
-    if column.family is not None and column.has_zeros:
-        column = replace(column, reason=f"{column.reason}, with a share of zeros")
-    if column.family is not None and is_censored.any():
-        return replace(column, reason=f"{column.reason}; some values are censored")
-    return column if column.family else Column(field.name, None, column.reason)
+    # Sampling weights would make one heavy row look like a pile.
+    repeats = weights if rows.size == rows.total_weight else np.ones(len(x))
+    is_alone = sum(own.kind == "number" for own in values.schema.used) == 1
+    found = _of_numbers(column, _Numbers(x, weights, repeats, censored), given, is_alone)
+    column = found.column
+    if column.family is None:
+        if given != "auto":
+            why = f" is {column.reason}, and so cannot be {given}"
+            raise InputError(Place(column=field.name), why)
+        return Choice(Column(field.name, None, column.reason))
+
+    piles = " and ".join(f"{value:,.10g}" for value in column.piles)
+    remarks = [f"with a pile at {piles}"] * bool(piles)
+    remarks += ["some values are censored"] * bool(is_censored.any())
+    return found._replace(column=replace(column, reason="; ".join([column.reason, *remarks])))
 
 
-def _of_numbers(
-    column: Column, x: Array, weights: Array, given: Any, censored: _Censored
-) -> Column:
-    exact = np.unique(x)
+class _Numbers(NamedTuple):
+    """What a column shows."""
+
+    x: Array
+    weights: Array
+    repeats: Array  # how often each value really occurred
+    censored: _Censored
+
+    def without(self, values: Sequence[float]) -> "_Numbers":
+        kept = ~np.isin(self.x, values)
+        return _Numbers(self.x[kept], self.weights[kept], self.repeats[kept], self.censored)
+
+    def sample(self) -> tuple[Rows, Rows]:
+        """The distinct values of a sample, less its typos; and those with the censored ones."""
+        few = Rows(self.x[:, None]).spread(effort.COLUMN_ROWS)
+        values, places = np.unique(without_extremes(self.x[few]), return_inverse=True)
+        shares = np.bincount(places, self.weights[few])
+        size = min(float(shares.sum()), effort.COLUMN_ROWS)
+        exact = Rows(values[:, None], shares, observations=size)
+        if not len(self.censored.bounds):
+            return exact, exact
+        return exact, self.censored.beside(exact, shares.sum() / self.weights.sum())
+
+
+def _of_numbers(column: Column, numbers: _Numbers, given: Any, is_alone: bool) -> Choice:
+    (x, weights, repeats, censored), exact = numbers, np.unique(numbers.x)
+    column = _with_range(column, exact, censored)
+    if not column.step:
+        return Choice(column)
+    if given != "auto":
+        step = _finest_step(exact, censored) if given == "log_gaussian" else column.step
+        family = _checked(given, exact, column.name)
+        return Choice(replace(column, family=family, reason="as given", step=step))
+    is_exact = not len(censored.bounds)
+    if column.whole and is_exact and (usual := _rating_levels(x, weights, exact)):
+        reason = f"whole numbers with {len(usual)} levels"
+        if rare := len(exact) - len(usual):
+            reason += f"; {rare} far from the rest count as missing"
+        rating = replace(column, family="categorical", reason=reason, levels=usual)
+        rounded = replace(column, family="gaussian", reason="a measurement in whole numbers")
+        gain = _gain_of_rounded_normals(numbers, column.step)
+        return Choice(
+            rating, rounded if gain > -2 * CLEARLY else None, gain > 0 and len(usual) > _POINTS
+        )
+    if column.whole and is_exact and (what := what_it_names(column.name, x, weights)):
+        return Choice(replace(column, reason=what))
+    measured = column
+    counts = np.bincount(exact.searchsorted(x), repeats)
+    piles = marginals.piles_at_limits(exact, counts)
+    if piles and is_exact and len(exact) > len(piles) + 2:
+        rest = np.setdiff1d(exact, piles)
+        measured = _with_range(replace(column, piles=piles), rest, censored)
+        measured = replace(measured, whole=column.whole)
+    measured = _as_measurement(measured, numbers.without(measured.piles))
+    # Only a measurement keeps its correlations, and a large count loses nothing by being one.
+    if (
+        not is_alone
+        and np.median(numbers.without(measured.piles).x if len(x) else 0) >= _LARGE_COUNT
+    ):
+        return Choice(measured)
+    return Choice(_as_count(column, numbers, measured) or measured)
+
+
+def _with_range(column: Column, exact: Array, censored: _Censored) -> Column:
+    """With no step if it is constant."""
     levels = np.union1d(exact, censored.ends) if len(censored.bounds) else exact
     if len(levels) < 2:
         return replace(column, reason="constant" if len(levels) else "empty")
     whole = bool((levels == levels.round()).all() and np.abs(levels).max() < 2**62)
-    # Gaps widen along a skewed column, so on a log scale only the least tells of rounding. Two
-    # digits are enough for a floor, and too few to give a value away.
-    gaps = np.quantile(np.diff(exact if len(exact) > 1 else levels), [0.25, 0], method="lower")
-    steps = [float(f"{gap:.2g}") for gap in gaps]
+    gap = np.quantile(np.diff(exact if len(exact) > 1 else levels), 0.25, method="lower")
     low, high = map(float, rounded_outwards(levels[0], levels[-1]))
     if (np.isneginf(censored.bounds[:, 0]) & (censored.bounds[:, 1] <= 0)).any():
         low = min(low, -high)  # or it would pass for a column that is never negative
-    column = replace(column, step=steps[given == "log_gaussian"], low=low, high=high, whole=whole)
-    if given != "auto":
-        return replace(column, family=_checked(given, exact, column.name), reason="as given")
-    if whole and not len(censored.bounds) and (usual := _rating_levels(x, weights, levels)):
-        reason = f"whole numbers with {len(usual)} levels"
-        if rare := len(levels) - len(usual):
-            reason += f"; {rare} far from the rest count as missing"
-        return replace(column, family="categorical", reason=reason, levels=usual)
-    if whole and not len(censored.bounds) and (what := what_it_names(column.name, x, weights)):
-        return replace(column, reason=what)
-    has_unit = not _UNITS.isdisjoint(words_of(column.name))
-    family, reason = _best_family(column, x, weights, censored, has_unit)
-    return replace(column, family=family, reason=reason, step=steps[family == "log_gaussian"])
+    # Two digits are enough for a floor, and too few to give a value away.
+    return replace(column, step=float(f"{gap:.2g}"), low=low, high=high, whole=whole)
+
+
+def _finest_step(exact: Array, censored: _Censored) -> float:
+    """Gaps widen along a skewed column, so there only the least tells of rounding."""
+    levels = exact if len(exact) > 1 else np.union1d(exact, censored.ends)
+    return float(f"{np.diff(levels).min():.2g}")
 
 
 def _rating_levels(x: Array, weights: Array, levels: Array) -> tuple[float, ...]:
@@ -148,65 +221,77 @@ def _rating_levels(x: Array, weights: Array, levels: Array) -> tuple[float, ...]
     return tuple(usual.tolist()) if is_rating else ()
 
 
-def _best_family(
-    column: Column, x: Array, weights: Array, censored: _Censored, has_unit: bool
-) -> tuple[str, str]:
+def _gain_of_rounded_normals(numbers: _Numbers, step: float) -> float:
+    """In BIC, over free shares. A measurement's levels thin out at both ends, unlike a rating's."""
+    rows = numbers.sample()[0]
+    if len(rows) < _POINTS:
+        return -np.inf
+    shares = rows.block_weights() / rows.total_weight
+    free = bic(float(shares @ np.log(shares / step)), rows.size, len(rows) - 1)
+    return free - marginals.best_normals(rows, step, None)[0]
+
+
+def _as_measurement(column: Column, numbers: _Numbers) -> Column:
+    scale = _best_scale(column, numbers) if len(numbers.x) else None
+    if scale is None:
+        return replace(column, family="gaussian", reason="a measurement")
+    column = replace(column, step=_finest_step(np.unique(numbers.x), numbers.censored))
+    if not isinstance(scale, Power):
+        reason = "a measurement that fits better on a log scale"
+        return replace(column, family="log_gaussian", reason=reason)
+    power = f"the power {scale.exponent:g}" if scale.exponent else "the logarithm"
+    of_what = f"its distance from {scale.origin:,.10g}" if scale.origin else "it"
+    reason = f"a skewed measurement; {power} of {of_what} fits better"
+    return replace(column, family=POWER, reason=reason, power=scale)
+
+
+def _best_scale(column: Column, numbers: _Numbers) -> Scale | None:
+    """Groups can pass for skew, so a scale must beat small mixtures of the plain values, and with
+    fewer components."""
+    exact, rows = numbers.sample()
+    if len(exact) < 3:
+        return None
+    scales: list[Scale] = [Logarithm()] if column.low > 0 else []
+    if rows is exact:
+        if (fitted := marginals.most_normal_scale(exact, column.low)) is None:
+            return None
+        scales = list(dict.fromkeys([*scales, fitted]))
+    # A detection limit speaks of an amount, which must not be taken to go below 0.
+    doubt = -CLEARLY if (numbers.censored.bounds[:, 0] <= 0).any() else CLEARLY
+    step, best = _finest_step(exact.table[:, 0], numbers.censored), None
+    lowest, needed = (
+        marginals.best_normals(rows, column.step, None, patience=2) if scales else (0, 0)
+    )
+    for scale in scales:
+        score, k = marginals.best_normals(rows, step, scale)
+        # The logarithm has nothing to estimate, so a draw is enough, unless ties would make spikes.
+        may_draw = k == 1 or (isinstance(scale, Logarithm) and len(exact) > exact.size / 2)
+        if score + doubt < lowest and (k < needed + may_draw or rows is not exact):
+            best, lowest = scale, score
+    return best
+
+
+def _as_count(column: Column, numbers: _Numbers, measured: Column) -> Column | None:
     """By the BIC of small mixtures, since the groups are not known yet."""
-    can_count = column.whole and column.low >= 0 and column.step == 1
-    plain = "gaussian", "a measurement"
-    if not len(x) or (column.low <= 0 and not can_count):
-        return plain
-    if (
-        column.low == 0 and np.min(x[x > 0], initial=np.inf) > 3
-    ):  # zeros that stand apart say nothing of the rest
-        x, weights = x[x > 0], weights[x > 0]
-    few = Rows(x[:, None]).spread(effort.COLUMN_ROWS)
-    values, places = np.unique(without_extremes(x[few]), return_inverse=True)
-    shares = np.bincount(places, weights[few])
-    size = min(float(shares.sum()), effort.COLUMN_ROWS)
-    rows = Rows(values[:, None], shares, observations=size)
-    if len(censored.bounds):
-        rows = censored.beside(rows, shares.sum() / weights.sum())
-    if len(values) < 3:
-        return plain
-    scores = {plain: _best_mixture("normal", rows, Rounding(column.step))[0]}
-    if column.low > 0:
-        logged = "log_gaussian", "a measurement that fits better on a log scale"
-        rounding = Rounding(np.diff(values).min(), True)
-        # A detection limit speaks of an amount, which must not be taken to go below 0.
-        has_limit = (censored.bounds[:, 0] <= 0).any()
-        scores[logged] = _best_mixture("log_normal", rows, rounding)[0] + (
-            -_CLEARLY if has_limit else _CLEARLY
-        )
+    x = numbers.x
+    if not (len(x) and column.whole and column.low >= 0 and column.step == 1):
+        return None
+    if column.low == 0 and np.min(x[x > 0], initial=np.inf) > 3:
+        numbers = numbers.without([0])  # zeros that stand apart say nothing of the rest
+    if not len(numbers.x) or len(rows := numbers.sample()[1]) < 3:
+        return None
+    scale = Logarithm() if measured.scale and numbers.x.min() > 0 else None
+    best, found = marginals.best_normals(rows, 1, scale)[0], None
     # One that never comes near 0 is more likely a rounded measurement.
-    doubt = _CLEARLY if x.min() > 3 else -_CLEARLY
-    for family, reason in _OF_COUNTS.items() if can_count else ():
-        score, needed = _best_mixture(family, rows)
+    best += -CLEARLY if numbers.x.min() > 3 else CLEARLY
+    has_unit = not _UNITS.isdisjoint(words_of(column.name))
+    for family, reason in _OF_COUNTS.items():
+        score, needed = marginals.best_mixture(family, rows)
         # Many narrow components can mimic any shape, such as that of ages. That is a tie, which
         # a unit in the name breaks.
-        if not (has_unit and needed > _FEW_GROUPS):
-            scores[family, reason] = score + doubt
-    return min(scores, key=scores.__getitem__)
-
-
-def _best_mixture(family: str, rows: Rows, rounding: Rounding | None = None) -> tuple[float, int]:
-    """The lowest BIC, and the number of components that has it."""
-    if rows.bounds is not None:
-        rows = replace(
-            as_rows(as_family(family), as_given(Normal(), rows)),
-            weights=rows.weights,
-            observations=rows.size,
-        )
-    emission = emission_for(as_family(family), rows, rounding=rounding)
-
-    def attempt(k: int, _: None) -> float:
-        plan = Plan(accelerated_em, *effort.COLUMN_TRIAL.per_row(rows.size), n_init=1)
-        run = best_run(EMStep(emission, rows, k), plan, np.random.default_rng(0), Progress())
-        return bic(run.objective, rows.size, run.mixture.n_parameters)
-
-    return search_sizes(
-        range(1, min(effort.COLUMN_COMPONENTS, len(rows) // 2) + 1), attempt, [None]
-    )
+        if score < best and not (has_unit and needed > _FEW_GROUPS):
+            best, found = score, replace(column, family=family, reason=reason)
+    return found
 
 
 def _checked(given: Any, levels: Array, name: Any) -> str | Family:

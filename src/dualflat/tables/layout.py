@@ -13,6 +13,7 @@ from dualflat.data.filling import built
 from dualflat.data.inference import unread
 from dualflat.data.intervals import Intervals
 from dualflat.data.learning import nothing_usable
+from dualflat.data.ranges import rounded_outwards
 from dualflat.data.schema import Schema, Values, shared
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
@@ -24,8 +25,9 @@ from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Place
-from dualflat.tables.columns import COUNTS, MEASUREMENTS, ZEROS, Column
-from dualflat.tables.inference import infer
+from dualflat.numeric.scales import Scale
+from dualflat.tables.columns import COUNTS, PILES, Column
+from dualflat.tables.inference import Choice, infer, settled
 
 T = TypeVar("T")
 
@@ -41,10 +43,10 @@ class Layout:
         n = len(values)
         weighted = Rows(np.empty((n, 0)), checks.as_weights(weights, n)).sized(weight_type)
 
-        def inferred(field: Field) -> Column:
+        def inferred(field: Field) -> Choice:
             return infer(field, values, weighted, families.get(field.name, "auto"))
 
-        columns = tuple(_by_column(inferred, values.schema.fields, n))
+        columns = settled(_by_column(inferred, values.schema.fields, n))
         if all(column.family is None for column in columns):
             raise nothing_usable([(column.name, column.reason) for column in columns], n)
         return cls(columns)
@@ -61,7 +63,10 @@ class Layout:
                     field, kind=kind, levels=column.levels, low=column.low, high=column.high
                 )
                 field = replace(field, intervals="") if column.levels else field
-                field = replace(field, low=min(field.low, 0)) if column.has_zeros else field
+                if column.piles:
+                    ends = rounded_outwards(np.min(column.piles), np.max(column.piles))
+                    low, high = min(field.low, float(ends[0])), max(field.high, float(ends[1]))
+                    field = replace(field, low=low, high=high)
             fields.append(field)
         notices.tell(
             notice for f in fields if f.is_read for notice in notices.of_values(f, values[f.name])
@@ -74,13 +79,14 @@ class Layout:
         return [column for block in self._blocks.values() for column in block]
 
     @property
-    def logged(self) -> Array:
-        return np.array([column.family == "log_gaussian" for column in self.used])
+    def scales(self) -> tuple[Scale | None, ...]:
+        """Those of the measurements, which come first."""
+        return tuple(column.scale for column in self._blocks.get(Gaussian(), []))
 
     @property
     def changes_columns(self) -> bool:
         """Whether the mixture's columns differ from the user's, in their values or their order."""
-        is_coded = any(column.family in ("log_gaussian", "categorical") for column in self.used)
+        is_coded = any(column.scale or column.levels for column in self.used)
         return is_coded or self.used != list(self.columns)
 
     def family(self) -> Family:
@@ -90,7 +96,7 @@ class Layout:
     def rounding(self) -> Rounding | None:
         """That of the measurements, if there are any."""
         steps = np.array([column.step for column in self._blocks.get(Gaussian(), [])])
-        return Rounding(steps, self.logged[: len(steps)]) if len(steps) else None
+        return Rounding(steps, self.scales) if len(steps) else None
 
     @property
     def worded(self) -> tuple[int, ...]:
@@ -100,6 +106,11 @@ class Layout:
             for c, column in enumerate(self.used)
             if column.family == "categorical" and not column.whole
         )
+
+    @property
+    def marker_block(self) -> int | None:
+        """The place of the factor that marks the piles."""
+        return list(self._blocks).index(Bernoulli()) if any(c.piles for c in self.columns) else None
 
     def novelties(self, values: Values) -> Array:
         """For each row, how many numbers were read as gaps: unseen levels, and negative counts."""
@@ -114,10 +125,10 @@ class Layout:
 
         def encoded(column: Column) -> Array:
             x = values[column.name]
-            if column.family != ZEROS:
+            if column.family != PILES:
                 return column.encode(x)
             lower, upper = values.bounds_in(column.name).T
-            if (may_be_zero := (lower <= 0) & (upper >= 0)).any():
+            if 0 in column.piles and (may_be_zero := (lower <= 0) & (upper >= 0)).any():
                 raise InputError(
                     Place(row=int(may_be_zero.argmax()), column=column.name),
                     " is a censored value that may be 0, which a correlated hurdle cannot take",
@@ -136,9 +147,11 @@ class Layout:
 
     def decoded(self, encoded: Array) -> dict[Any, Array]:
         """The columns in use, with the user's values and in the user's order."""
-        found: dict[Any, Array] = {}
-        for c, x in zip(self.used, encoded.T, strict=True):
-            found[c.name] = np.where(x, 0, found[c.name]) if c.family == ZEROS else c.decode(x)
+        pairs = list(zip(self.used, encoded.T, strict=True))
+        found = {c.name: c.decode(x) for c, x in pairs if c.family != PILES}
+        for c, x in reversed(pairs):  # so that the first pile has the last word
+            if c.family == PILES:
+                found[c.name] = np.where(x, found[c.name].dtype.type(c.piles[-1]), found[c.name])
         return {c.name: found[c.name] for c in self.columns if c.name in found}
 
     def decode(self, encoded: Array, library: Any) -> Any:
@@ -156,9 +169,9 @@ class Layout:
 
         Measurements are averaged over rival covariance forms, which predicts better than the best.
         """
-        completed, m = impute(best, rows, self.logged), len(self._blocks.get(Gaussian(), []))
+        completed, m = impute(best, rows, self.scales), len(self._blocks.get(Gaussian(), []))
         if len(rivals) > 1:
-            each = [impute(rival, rows, self.logged)[:, :m] for rival in rivals]
+            each = [impute(rival, rows, self.scales)[:, :m] for rival in rivals]
             completed[:, :m] = sum(each) / len(rivals)
         return self.decoded(completed)
 
@@ -166,14 +179,14 @@ class Layout:
     def _blocks(self) -> dict[Family, list[Column]]:
         blocks: dict[Family, list[Column]] = {Gaussian(): []}
         for column in self.columns:
-            if column.family in MEASUREMENTS:
+            if column.is_measured:
                 blocks[Gaussian()].append(column)
             elif column.family == "categorical":
                 blocks.setdefault(Categorical(len(column.levels)), []).append(column)
             elif column.family is not None:
                 blocks.setdefault(as_family(column.family), []).append(column)
-            if column.has_zeros:
-                blocks.setdefault(Bernoulli(), []).append(column.marker)
+            if column.piles:
+                blocks.setdefault(Bernoulli(), []).extend(column.markers)
         return {family: own for family, own in blocks.items() if own}
 
 

@@ -9,11 +9,11 @@ from dualflat.numeric.messages import Message, Setting
 from dualflat.tables.columns import Column
 
 _PLACEHOLDERS = 0, -1, -9, -99, -999, -9999, 99, 999, 9999
+_NEARLY_NOTHING = 0.1  # of the median
 
 
 def spikes(column: Column, x: Array, weights: Array) -> Iterator[str]:
     """Usual placeholders, and the column's limits, that occur far more than values near them."""
-    x = np.exp(x) if column.family == "log_gaussian" else x
     seen = ~np.isnan(x)
     values, places = np.unique(x[seen], return_inverse=True)
     counts = np.bincount(places, weights[seen])
@@ -25,6 +25,9 @@ def spikes(column: Column, x: Array, weights: Array) -> Iterator[str]:
     for place, value in enumerate(values):
         is_usual = bool(np.isclose(value, _PLACEHOLDERS).any()) if counts[place] > 1 else False
         if not (is_usual or (place in (0, len(values) - 1) and counts[place] >= 5)):
+            continue
+        # An amount that comes down almost to 0 is often really 0, as spending is.
+        if value == 0 == place and values[1] < _NEARLY_NOTHING * np.median(x[seen & (x > 0)]):
             continue
         gaps = np.abs(np.delete(values, place) - value)
         near = np.delete(counts, place)[gaps.argsort()[:3]].max()

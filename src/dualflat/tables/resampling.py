@@ -14,7 +14,7 @@ from dualflat.fitting.em import EMStep
 from dualflat.fitting.ranking import RunRanking
 from dualflat.fitting.run import Run
 from dualflat.fitting.starts import Seeder
-from dualflat.mixtures.mixture import Mixture, scorer
+from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables.groups import FittedModel
 
@@ -29,6 +29,7 @@ class RetainedSample:
     rows: Rows
     size: float  # how many observations all of them stood for
     is_counted: bool  # whether weights are frequencies
+    sums: list[Array] | None = None  # a Profiler's, of all the rows, if these are not all
 
     @classmethod
     def of(cls, rows: Rows, weight_type: str) -> Self:
@@ -41,19 +42,24 @@ class RetainedSample:
 
     def bootstrap(
         self, groups: FittedModel, count: int, rng: np.random.Generator
-    ) -> Iterator[tuple[Mixture, Array]]:
-        """Fits to resampled rows, in the groups' order, and each group's Jaccard overlap with its
-        match. A fresh start competes with the fit itself, so that a rival optimum can show."""
-        rows, em = self.rows, groups.model.em_step(self.rows, k := len(groups.mixture))
-        weights, labels = rows.block_weights(), scorer(groups.mixture).labels(rows)
+    ) -> Iterator[tuple[FittedModel, Rows, Array]]:
+        """Fits to resampled rows with the groups' own numbers, those rows, and each group's Jaccard
+        overlap with its match. A fresh start competes with the fit, so that a rival can show."""
+        rows, em = self.rows, groups.model.em_step(self.rows, len(groups.mixture))
+        weights, labels, k = rows.block_weights(), groups.labels(rows), len(groups.weights)
         for number, resampled in self._resampled(em, count, rng):
             run = _refit(resampled, [groups.start], range(number, number + 1), rng)
-            mixture, shared = FittedModel.of(groups.model, run.mixture).mixture, np.zeros((k, k))
-            np.add.at(shared, (labels, scorer(mixture).labels(rows)), weights)
-            overlap = shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1e-300)
-            # Groups that claim no row are matched by their place.
-            order = optimize.linear_sum_assignment(overlap + 1e-9 * np.eye(k), maximize=True)[1]
-            yield mixture.reordered(order), overlap[np.arange(k), order]
+            fit, shared = (
+                FittedModel.of(groups.model, run.mixture, groups.scales),
+                np.zeros((k, em.k)),
+            )
+            np.add.at(shared, (labels, fit.labels(rows)), weights)
+            # Each group gets a component, by its place if it has no row. Others follow their rows.
+            by_place = 1e-9 * (groups.groups == np.arange(k)[:, None])
+            matched, owners = _jaccard(shared) + by_place, shared.argmax(axis=0)
+            owners[optimize.linear_sum_assignment(matched, maximize=True)[1]] = np.arange(k)
+            overlaps = _jaccard(shared @ np.eye(k)[owners]).diagonal()
+            yield replace(fit, component_groups=owners), resampled.rows, overlaps
 
     def nearby(
         self, groups: FittedModel, count: int, rng: np.random.Generator
@@ -64,7 +70,8 @@ class RetainedSample:
             groups.model.em_step(self.rows, len(groups.mixture)), count, rng
         ):
             run = Run(em, groups.start, accelerated_em).advance(*limits)
-            yield FittedModel.of(groups.model, run.mixture, groups.logged)
+            fit = FittedModel.of(groups.model, run.mixture, groups.scales)
+            yield replace(fit, component_groups=groups.component_groups)
 
     def _resampled(
         self, em: EMStep, count: int, rng: np.random.Generator
@@ -95,7 +102,7 @@ class RetainedSample:
                 yield FittedModel.of(groups.model, run.mixture).mixture, rows.take(kept, held[kept])
 
     def p_value(self, groups: FittedModel, count: int, rng: np.random.Generator) -> float:
-        """The chance that one group fewer would yield as great a gain in likelihood.
+        """The chance that one component fewer would yield as great a gain in likelihood.
 
         It is by simulation, which stops early once the answer is plain (Besag and Clifford, 1991).
         """
@@ -121,6 +128,10 @@ class RetainedSample:
             return Rows(table)
         missing = np.isnan(self.rows.exact.table)[np.arange(n) % len(self.rows)]
         return Rows(table, actual=np.where(missing, np.nan, table))
+
+
+def _jaccard(shared: Array) -> Array:
+    return shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1e-300)
 
 
 def _reweighted(em: EMStep, weights: Array) -> EMStep:

@@ -1,9 +1,10 @@
-"""Choosing the number of components, and the covariance form, by BIC or ICL."""
+"""Choosing the number of components and their shape."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
 from dualflat.families.forms import FORMS
-from dualflat.fitting.criteria import bic
 from dualflat.fitting.em import EMStep, plain
 from dualflat.fitting.fit import Plan, check_rows
 from dualflat.fitting.kmle import complete_log_likelihoods
@@ -22,106 +22,206 @@ from dualflat.fitting.search import Search
 from dualflat.fitting.sizes import search_sizes
 from dualflat.fitting.starts import Seeder
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
-from dualflat.tables.groups import FittedModel, ModelSpec
+from dualflat.numeric.arrays import Array
+from dualflat.tables.candidates import Candidate, evidence, has_thin_group, judged, pooled_columns
+from dualflat.tables.grouping import Grouping
+from dualflat.tables.groups import FittedModel, ModelSpec, Shape
 
-_FEW = 20  # rows; fewer may be tied by chance
+Rank = tuple[bool, float]  # lower is better
 
 
-class Candidate(NamedTuple):
-    """One size and covariance form that the search tried."""
+class Size(NamedTuple):
+    """The best fit with some number of components."""
 
-    n_components: int
-    covariance: str | None
-    log_likelihood: float
-    n_parameters: int
-    bic: float
-    icl: float
-    sound: bool  # False if a component has too few rows to count as a group
+    candidate: Candidate
+    fitted: FittedModel
 
 
 class Choice(NamedTuple):
     run: Run  # finished
     model: ModelSpec
     candidates: list[Candidate]
-    rivals: list[Mixture]  # the best of each covariance form
+    rivals: list[Mixture]  # the best of each shape
+    sizes: list[Size]
 
 
-def select(
-    models: Mapping[str | None, ModelSpec],
-    rows: Rows,
-    sizes: range,
-    criterion: str,
-    plan: Plan,
-    rng: np.random.Generator,
-    progress: Progress,
-    shift: float = 0.0,
-) -> Choice:
-    """`shift` is a mean log-Jacobian.
+@dataclass(eq=False)
+class SizeSearch:
+    """Starts meet on a sample, and the best of them is then taken to all the rows."""
 
-    Starts meet on a sample, and the best of them is then taken to all the rows.
-    """
-    steps = {form: model.em_step(rows, sizes[0]) for form, model in models.items()}
-    cheapest = list(steps)[-1]
-    check_rows(steps[cheapest], plan)
-    sample = sampled(
-        steps[cheapest].on(rows, 1), max(effort.SIZE_ROWS, 20 * rows.columns), rng
-    ).rows
-    found: dict[Candidate, Run] = {}
-    smaller: dict[str | None, FittedModel] = {}
+    models: Mapping[Shape, ModelSpec]
+    rows: Rows
+    sizes: range
+    criterion: str  # a field of Candidate
+    plan: Plan
+    rng: np.random.Generator
+    progress: Progress
+    shift: float  # a mean log-Jacobian
+    observations: float  # that the reported figures count
+    grouping: Grouping | None = None
 
-    def rank(candidate: Candidate) -> tuple[bool, float]:
-        return not candidate.sound, getattr(candidate, criterion)
+    def __post_init__(self) -> None:
+        first = self.sizes[0]
+        self._steps = {shape: own.em_step(self.rows, first) for shape, own in self.models.items()}
+        self._cheapest = list(self._steps)[-1]
+        check_rows(em := self._steps[self._cheapest], self.plan)
+        size = max(effort.SIZE_ROWS, 20 * self.rows.columns)
+        self._sample = sampled(em.on(self.rows, 1), size, self.rng).rows
+        self._found: dict[Candidate, Run] = {}
+        self._on_sample: dict[Shape, Run] = {}  # the last fit of each
+        self._groups: dict[Candidate, Array] = {}
 
-    def record(run: Run, form: str | None) -> tuple[bool, float]:
-        k = run.em.k
-        if sample is not rows:
-            run = Run(steps[form].on(rows, k), run.mixture, plan.algorithm)
-            most, tol = effort.SIZE_ON_ALL.within(plan.max_iter)
-            run.advance(most, (1 + tol * run.mixture.n_parameters / k) / rows.size)
-        new = _judged(run, form, shift)
-        old = next((candidate for candidate in found if candidate[:2] == new[:2]), None)
-        if old is None or rank(new) < rank(old):
-            found.pop(old or new, None)
-            found[new] = run
-        return rank(new)
+    def __call__(self) -> Choice:
+        rising = takewhile(self._may_add_groups, self.sizes)
+        second = [shape for shape in self._steps if self._has_twin(shape)]
+        first = [shape for shape in self._steps if shape not in second]
+        search_sizes(rising, self._attempt, first, effort.SIZE_PATIENCE)
+        if second:  # tails are there to take the place of components, and not to add any
+            fewer = range(self._best().n_components, self.sizes[0] - 1, -1)
+            search_sizes(fewer, self._attempt, second, effort.SIZE_PATIENCE)
+        self._prune()
+        if self._has_twin((best := self._best()).shape):  # it may only have found better clusters
+            shape = best.shape._replace(has_tails=False)
+            em = self._steps[shape].on(self._sample, best.n_components)
+            run = Run(em, _from_clusters(em, self._found[best].mixture), self.plan.algorithm)
+            self._record(run.advance(*_limits(em, self.plan)), shape)
+        self._settle()
+        best, plan = self._best(), self.plan
+        if plan.tol is None and self._found[best].em.has_prior:  # whose last digits mean nothing
+            plan = replace(plan, tol=self._near_tolerance)
+        run = self._found.pop(best).advance(plan.max_iter, plan.tol)
+        run, model = without_needless_background(run, self.models[best.shape], plan)
+        self._found[final := self._judged(run, best.shape)] = run
+        ranked = sorted(self._found, key=self._rank, reverse=True)
+        rivals = {c.shape: plain(self._found[c].mixture) for c in ranked}
+        leaders = {c.n_components: c for c in ranked} | {run.em.k: final}
+        sizes = {c: self._size(c, model if c is final else None) for c in leaders.values()}
+        tried = [sizes[c].candidate if c in sizes else c for c in self._found]
+        tried.sort(key=lambda candidate: candidate.n_components)
+        ordered = sorted(sizes.values(), key=lambda size: size.candidate.n_components)
+        return Choice(run, model, tried, list(rivals.values()), ordered)
 
-    def attempt(k: int, form: str | None) -> tuple[bool, float] | None:
-        em = steps[form].on(sample, k)
-        if (
-            k == 1
-            and form
-            and not FORMS[form].is_free
-            and any(_are_alike(form, other) for other in steps)
-        ):
+    @property
+    def _near_tolerance(self) -> float:
+        return max(effort.SIZE_NEAR.tol / self.rows.size, effort.SIZE_NEAR_GAIN)
+
+    def _rank(self, candidate: Candidate) -> Rank:
+        return not candidate.sound, getattr(candidate, self.criterion)
+
+    def _best(self, k: int | None = None) -> Any:
+        """Of all, or of one size; None if there is none."""
+        among = (c for c in self._found if k in (None, c.n_components))
+        return min(among, key=self._rank, default=None)
+
+    def _size(self, candidate: Candidate, model: ModelSpec | None = None) -> Size:
+        fitted = FittedModel.of(
+            model or self.models[candidate.shape], self._found[candidate].mixture
+        )
+        if self.grouping is not None:
+            if candidate not in self._groups:
+                self._groups[candidate] = self.grouping(fitted.mixture)
+            fitted = fitted.grouped(self._groups[candidate])
+        return Size(
+            candidate._replace(n_groups=len(fitted.weights), smallest=float(fitted.weights.min())),
+            fitted,
+        )
+
+    def _may_add_groups(self, k: int) -> bool:
+        """False once several more components have only refined the shapes of the groups."""
+        if self.grouping is None or k <= self.sizes[0] + effort.GROUP_PATIENCE:
+            return True
+        leaders = filter(None, map(self._best, range(self.sizes[0], k)))
+        counts = [len(self._size(leader).fitted.weights) for leader in leaders]
+        return int(np.argmax(counts)) + effort.GROUP_PATIENCE >= len(counts)
+
+    def _attempt(self, k: int, shape: Shape) -> Rank | None:
+        em, plan, rival = self._steps[shape].on(self._sample, k), self.plan, self._best(k)
+        if k == 1 and any(_is_twin(shape, other) for other in self._steps):
             return None
-        if form != cheapest and em.is_thin:
+        if shape != self._cheapest and em.is_thin:
             return None
         em.emission.check(k)
-        if len(sizes) == 1 and k > 1 and plan.n_init is None:  # there is time for a full search
-            search = Search(em, plan.algorithm, plan.max_iter, rng, progress)
-            leaders = search.confirm(search.improve(search.explore()))
-            run = Run(em, min(leaders.runs, key=_has_thin_group).mixture, plan.algorithm)
+        self.progress.size(k)
+        has_twin = self._has_twin(shape)
+        n_rivals = sum(c.n_components == k for c in self._found)
+        if len(self.sizes) == 1 and k > 1 and plan.n_init is None and not (has_twin and rival):
+            run = self._searched(em)  # there is time for a full search
         else:
-            rivals = [c for c in found if c.n_components == k]
-            is_explored = len(rivals) >= effort.SIZE_FORMS
-            rival = plain(found[min(rivals, key=rank)].mixture) if is_explored else None
-            run = _started(em, smaller.get(form), rival, plan, rng, progress)
-        smaller[form] = FittedModel.of(models[form], run.advance(*_limits(em, plan)).mixture)
-        return record(run, form)
+            last = None if has_twin else self._on_sample.get(shape)
+            smaller = FittedModel.of(self.models[shape], last.mixture) if last else None
+            borrows = rival and (has_twin or n_rivals >= effort.SIZE_FORMS)
+            borrowed = plain(self._found[rival].mixture) if borrows else None
+            run = _started(em, smaller, borrowed, plan, self.rng, self.progress)
+        self._on_sample[shape] = run.advance(*_limits(em, plan))
+        if rival and self._sample is not self.rows and self._trails(run, rival):
+            return self._rank(rival)
+        return self._record(run, shape)
 
-    search_sizes(sizes, attempt, list(steps), effort.SIZE_PATIENCE)
-    best, last = min(found, key=rank), None
-    while best is not last and best.n_components > sizes[0]:  # it may hold a spare component
-        em = steps[best.covariance].on(sample, best.n_components - 1)
-        record(_pruned(em, found[best].mixture, plan), best.covariance)
-        best, last = min(found, key=rank), best
-    run = found[best].advance(plan.max_iter, plan.tol)
-    run, model = without_needless_background(run, models[best.covariance], plan)
-    final = _judged(run, best.covariance, shift)
-    rivals = {c.covariance: plain(found[c].mixture) for c in sorted(found, key=rank, reverse=True)}
-    tried = [final if candidate is best else candidate for candidate in found]
-    tried.sort(key=lambda candidate: candidate.n_components)
-    return Choice(run, model, tried, list(rivals.values()))
+    def _has_twin(self, shape: Shape) -> bool:
+        """Whether it only adds tails to another shape, and so has much the same clusters."""
+        return shape.has_tails and shape._replace(has_tails=False) in self._steps
+
+    def _trails(self, run: Run, rival: Candidate) -> bool:
+        """Whether the rival is better on the sample, so that all the rows need not be asked."""
+        other, size = self._on_sample[rival.shape], min(self.rows.size, len(self._sample))
+        is_alike = other.em.k == run.em.k and rival.sound and self.criterion == "evidence"
+        return is_alike and evidence(other, size) < evidence(run, size)
+
+    def _searched(self, em: EMStep) -> Run:
+        search = Search(em, self.plan.algorithm, self.plan.max_iter, self.rng, self.progress)
+        leaders = search.confirm(search.improve(search.explore()))
+        return Run(em, min(leaders.runs, key=has_thin_group).mixture, self.plan.algorithm)
+
+    def _on_all(self, run: Run, shape: Shape) -> Run:
+        if run.em.rows is self.rows:
+            return run
+        run = Run(self._steps[shape].on(self.rows, k := run.em.k), run.mixture, self.plan.algorithm)
+        most, tol = effort.SIZE_ON_ALL.within(self.plan.max_iter)
+        return run.advance(most, (1 + tol * run.mixture.n_parameters / k) / self.rows.size)
+
+    def _record(self, run: Run, shape: Shape) -> Rank:
+        k, run = run.em.k, self._on_all(run, shape)
+        new = self._judged(run, shape)
+        old = next((c for c in self._found if (c.n_components, c.shape) == (k, shape)), None)
+        if old is None or self._found[old] is run or self._rank(new) < self._rank(old):
+            self._found.pop(old or new, None)
+            self._found[new] = run
+        return self._rank(new)
+
+    def _judged(self, run: Run, shape: Shape) -> Candidate:
+        return judged(run, shape, self.shift, self.observations, self._sample)
+
+    def _prune(self) -> None:
+        """The best fit may hold a spare component."""
+        best, last = self._best(), None
+        while best is not last and best.n_components > self.sizes[0]:
+            em = self._steps[best.shape].on(self._sample, best.n_components - 1)
+            self._record(_pruned(em, self._found[best].mixture, self.plan), best.shape)
+            best, last = self._best(), best
+
+    def _settle(self) -> None:
+        """Fit the winner and the sizes next to it fully, until one of those wins."""
+        settled, size, plan = set[int](), self.rows.size, self.plan
+        most = min(effort.SIZE_NEAR.steps, plan.max_iter)
+        while len(self.sizes) > 1:
+            best = self._best()
+            near = (self._best(best.n_components + change) for change in (0, -1, 1))
+            if not (waiting := [c for c in near if c and c.n_components not in settled]):
+                return
+            lowest = self._rank(best)[1]
+            close = [c for c in waiting if self._rank(c)[1] < lowest + effort.CLOSE_SIZES * size]
+            for candidate in waiting:
+                settled.add(k := candidate.n_components)
+                self.progress.size(k)
+                runs = [self._found[candidate]]
+                # Another optimum can only decide between close sizes.
+                may_search = k > 1 and plan.n_init is None and not _is_mostly_pooled(runs[0].em)
+                if may_search and candidate in close and close != [best]:
+                    runs.append(
+                        self._on_all(self._searched(runs[0].em.on(self._sample)), candidate.shape)
+                    )
+                for run in runs:
+                    self._record(run.advance(most, self._near_tolerance), candidate.shape)
 
 
 def without_needless_background(run: Run, model: ModelSpec, plan: Plan) -> tuple[Run, ModelSpec]:
@@ -154,11 +254,16 @@ def _started(
     seeder, count = Seeder(em), plan.n_init or effort.SIZE_STARTS
     starts: list[Any] = [partial(seeder.start, number) for number in range(count)]
     if rival is not None:
-        labels = scorer(rival).labels(em.rows)
-        starts[1:] = [lambda _: em.maximise(em.summarise_labels(labels))]
+        starts[1:] = [lambda _: _from_clusters(em, rival)]
     if smaller is not None:
         starts += _growths(smaller, seeder)
-    return search.restarts(lambda number, rng: starts[number](rng), len(starts), limits.tol).runs[0]
+    leaders = search.restarts(lambda number, rng: starts[number](rng), len(starts), limits.tol)
+    runs = [run.advance(*effort.SIZE_FINALIST.within(plan.max_iter)) for run in leaders.runs[:2]]
+    return leaders.ranking.best(runs)
+
+
+def _from_clusters(em: EMStep, other: Mixture) -> Mixture:
+    return em.maximise(em.summarise_labels(scorer(plain(other)).labels(em.rows)))
 
 
 def _pruned(em: EMStep, larger: Mixture, plan: Plan) -> Run:
@@ -172,6 +277,11 @@ def _pruned(em: EMStep, larger: Mixture, plan: Plan) -> Run:
 
     best = max(map(without, range(len(larger))), key=lambda run: run.objective)
     return best.advance(*_limits(em, plan))
+
+
+def _is_mostly_pooled(em: EMStep) -> bool:
+    """Then steps are too costly for a full search, and starts are seldom far off."""
+    return 2 * pooled_columns(em) > em.rows.columns
 
 
 def _limits(em: EMStep, plan: Plan) -> effort.Limits:
@@ -205,24 +315,9 @@ def _growths(smaller: FittedModel, seeder: Seeder) -> list[Any]:
     return [split, partial(without_outliers, 0), partial(without_outliers, 1)]
 
 
-def _are_alike(form: str, other: str | None) -> bool:
-    """Whether the other is free, and with one component the same."""
-    is_plain = other is not None and other != "pooled" and FORMS[other].is_free
-    return is_plain and FORMS[str(other)].structure is FORMS[form].structure
-
-
-def _has_thin_group(run: Run) -> bool:
-    """Whether a component has so few rows that it may fit them by chance."""
-    emission = run.em.emission
-    members = run.mixture.weights * emission.rows.size
-    is_short = members < 2 * emission.least_rows - 0.5
-    return bool((is_short | (run.collapsed() & (members < _FEW))).any())
-
-
-def _judged(run: Run, form: str | None, shift: float) -> Candidate:
-    em, mixture = run.em, run.mixture
-    n, count = em.emission.rows.size, em.n_parameters(mixture)
-    soft = (run.log_likelihood() if em.has_prior else run.objective) + shift
-    hard = em.expect(plain(mixture), hard=True)[0] + shift
-    sound = em.k == 1 or not _has_thin_group(run)
-    return Candidate(em.k, form, n * soft, count, bic(soft, n, count), bic(hard, n, count), sound)
+def _is_twin(shape: Shape, other: Shape) -> bool:
+    """Whether the other is free and this one is not, and one component is the same in both."""
+    if shape.covariance is None or other.covariance in (None, "pooled"):
+        return False
+    own, free = FORMS[shape.covariance], FORMS[str(other.covariance)]
+    return free.is_free and not own.is_free and own.structure is free.structure

@@ -11,7 +11,7 @@ from dualflat.families.counts import LEAST_COUNT
 from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric.arrays import Array
 from dualflat.tables.groups import FittedModel
-from dualflat.tables.profiles import profile
+from dualflat.tables.profiles import level_shares
 from dualflat.tables.resampling import RetainedSample
 
 _FOLDS, _DRAWS = 5, 256
@@ -61,7 +61,7 @@ def _familiar(mixture: Mixture, rows: Rows, columns: tuple[int, ...]) -> Rows:
     """The rows, with gaps for the categories of these columns that the mixture has not seen."""
     if not columns:
         return rows
-    actual, shares = np.array(rows.exact.table), profile(mixture, False)
+    actual, shares = np.array(rows.exact.table), level_shares(mixture)
     for c in columns:
         unseen = np.flatnonzero(shares[c].max(axis=0) < 100 * LEAST_COUNT)
         actual[np.isin(actual[:, c], unseen), c] = np.nan

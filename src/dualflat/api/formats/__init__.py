@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from dualflat.api.formats import v1, v2
+from dualflat.api.formats import v1, v2, v3
 from dualflat.io.archive import Record, Unavailable
 
-_READERS = {1: v1.READERS, 2: v2.READERS}
+_READERS = {1: v1.READERS, 2: v2.READERS, 3: v3.READERS}
 
 
 def put_together(record: Record, version: int) -> Any:

@@ -1,0 +1,63 @@
+"""Whether whole-number weights can be taken at their word, as counts of repeated rows."""
+
+import numpy as np
+from scipy import spatial
+
+from dualflat.data.words import RATING
+from dualflat.engine.rows import Rows
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.messages import DataWarning, Message, Setting
+from dualflat.numeric.warnings import warn
+
+_ASKED = 1000  # rows whose neighbours are looked for
+_FILLED = (
+    0.8  # of a frequency table's rows have one in the next cell; of scattered rows, under half
+)
+
+
+def are_survey_weights(table: Array, weights: Array | None) -> bool:
+    """Whether they are whole numbers on unbinned measurements, which could not repeat so.
+
+    A frequency table lists each cell of a grid once, and its cells lie next to each other.
+    """
+    rows = Rows(table, weights)
+    if weights is None or not rows.is_counted or weights.max() <= 1:
+        return False
+    table = np.nan_to_num(rows.block(rows.counted()))
+    measured = [(x, own) for x in table.T if len(own := np.unique(x)) > RATING]
+    if not measured:
+        return False
+    grid = np.column_stack([x / np.quantile(np.diff(own), 0.25) for x, own in measured])
+    if len(np.unique(table, axis=0)) < len(table):
+        return True
+    asked = grid[Rows(grid).spread(_ASKED)]
+    gaps = spatial.cKDTree(grid).query(asked, 2, p=np.inf, distance_upper_bound=1.1)[0][:, 1]
+    return bool(np.isfinite(gaps).mean() < _FILLED)
+
+
+def tell_of_survey_weights(rows: Rows) -> None:
+    words = Message(
+        f"the weights are whole numbers, but the rows are not a table of frequencies. So the "
+        f"number of groups is chosen for their effective size of "
+        f"{rows.sized('sampling').size:,.0f}, while likelihoods and errors count "
+        f"{rows.size:,.0f} observations. To settle it, pass ",
+        Setting("weight_type", "sampling"),
+        " or ",
+        Setting("weight_type", "frequency"),
+    )
+    warn(DataWarning(words))
+
+
+def tell_of_fractions(rows: Rows) -> None:
+    """One stray fraction among frequencies changes the sample size, and with it every criterion."""
+    if rows.weights is None or rows.is_counted:
+        return
+    own = rows.weights[rows.weights > 0]
+    if np.mean(own == own.round()) > 0.9 and rows.full_weight > 2 * rows.size:
+        words = Message(
+            f"nearly all the weights are whole numbers. As some are not, they are taken as "
+            f"sampling weights, which count as {rows.size:,.0f} observations and not "
+            f"{rows.full_weight:,.0f}. If they are frequencies, pass ",
+            Setting("weight_type", "frequency"),
+        )
+        warn(DataWarning(words))
