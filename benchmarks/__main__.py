@@ -9,6 +9,7 @@ GROUPS += (
     "classifiers",
     "published",
     "automatic",
+    "groups",
     "models",
     "command",
     "large",

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from members import FAMILIES, member
-from scipy import sparse
+from scipy import sparse, stats
 
 import dualflat as df
 from dualflat import families, geometry
@@ -26,6 +26,10 @@ X = np.column_stack([2 + np.sin(7 * _t) + 4 * (_t % 3), 2 + np.cos(_t * _t), 1 +
 NAMED = pd.DataFrame(X, columns=["a", "b é", "c"])
 MIXED = NAMED.assign(kind=LABELS, visits=(_t * _t % 17 * (1 + _t % 3)), id=_t, on=_t % 2 > 0)
 MIXED.loc[4, "a"] = np.nan
+_u = stats.norm.ppf((np.arange(240)[:, None] * [0.618034, 0.414214, 0.732051] + 0.3) % 1)
+SKEWED = np.column_stack(
+    [9 - np.exp(_u[:, 0]), np.minimum(_u[:, 1], 1), np.exp(_u[:, 2]) * (np.arange(240) % 3 > 0)]
+)
 
 KITE = np.array([[0, 0], [2, 1], [3, 4], [0.5, 2]])
 CLASSIFIERS = "BayesianQDA RDA MixtureClassifier LocalBDA LocalNearestMeans HKNN DANN SVMKNN"
@@ -34,6 +38,7 @@ MAKERS = {
     "mixture": lambda: df.Mixture.from_kde(X[:5]),
     "gamma": lambda: df.MixtureModel(2, "gamma", random_state=0).fit(X),
     "automatic": lambda: df.MixtureModel(3, "auto", missing_values=-9, random_state=0).fit(MIXED),
+    "skewed": lambda: df.MixtureModel(2, "auto", random_state=0).fit(SKEWED),
     "gaussian": lambda: df.GaussianMixture(3, covariance_type="tied", random_state=0).fit(NAMED),
     "variational": lambda: df.BayesianGaussianMixture(4, random_state=0).fit(NAMED),
     "factors": lambda: df.MixtureModel(

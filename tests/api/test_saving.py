@@ -21,7 +21,7 @@ from dualflat.families import registry
 from dualflat.io import archive
 
 VERSION_1 = Path(__file__).parent / "version_1"
-VERSION_2 = VERSION_1.with_name("version_2")
+VERSION_2, VERSION_3 = (VERSION_1.with_name(f"version_{n}") for n in (2, 3))
 
 
 @pytest.fixture
@@ -58,8 +58,13 @@ def test_every_public_estimator_is_among_them():
 
 @pytest.mark.parametrize(
     ("folder", "name"),
-    [(VERSION_1, file.stem) for file in sorted(VERSION_1.glob("*.dualflat")) if file.stem in MAKERS]
-    + [(VERSION_2, name) for name in MAKERS],
+    [
+        (old, file.stem)
+        for old in (VERSION_1, VERSION_2)
+        for file in sorted(old.glob("*.dualflat"))
+        if file.stem in MAKERS
+    ]
+    + [(VERSION_3, name) for name in MAKERS],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_released_files_still_give_their_answers(folder, name, again):
@@ -98,7 +103,9 @@ def test_version_1_counts_bounds_as_missing_and_says_so():
 
 
 @pytest.mark.parametrize(
-    ("folder", "version"), [(VERSION_1, formats.v1), (VERSION_2, formats.v2)], ids=["1", "2"]
+    ("folder", "version"),
+    [(VERSION_1, formats.v1), (VERSION_2, formats.v2), (VERSION_3, formats.v3)],
+    ids=["1", "2", "3"],
 )
 def test_released_files_know_every_family_generator_and_kind(folder, version):
     stored = archive.read(folder / "parts.zip", formats.put_together)

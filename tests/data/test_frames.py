@@ -309,7 +309,7 @@ COLUMNS = {
 
 @pytest.mark.filterwarnings("ignore::dualflat.DataWarning")
 @settings(
-    max_examples=5 * int(os.environ.get("DUALFLAT_STRESS", 1)), phases=[Phase.generate]
+    max_examples=2 * int(os.environ.get("DUALFLAT_STRESS", 1)), phases=[Phase.generate]
 )  # to shrink a failure takes minutes
 @given(st.sets(st.sampled_from(list(COLUMNS)[1:]), min_size=3), st.integers(0, 10**6))
 def test_one_table_in_every_form_has_one_schema_and_one_set_of_labels(

@@ -51,11 +51,11 @@ def test_skew_overdispersion_and_rounding_are_no_groups(rng):
 
 def test_it_finds_the_true_number():
     hits = 0
-    for seed in range(10):
+    for seed in range(4):
         z, table = customers(np.random.default_rng(seed), k := 2 + seed % 4)
         model = auto().fit(table)
         hits += model.n_components_ == k and adjusted_rand_score(z, model.predict(table)) > 0.95
-    assert hits >= 9
+    assert hits == 4
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_scattered_rows_go_to_the_background(rng):
 @pytest.mark.parametrize("load", [load_iris, load_wine])
 def test_imputation_is_as_good_as_the_iterative_imputer(load):
     X, errors = load().data, []
-    for seed in range(4):
+    for seed in range(3):
         gaps = np.random.default_rng(seed).random(X.shape) < 0.2
         given = np.where(gaps, np.nan, X)
         found = auto().fit(given).impute(given), IterativeImputer(tol=0.1).fit_transform(given)

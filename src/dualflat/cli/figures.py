@@ -74,7 +74,7 @@ def histogram(
 
     A skewed column is drawn on its own scale, and without its piles, which would dwarf the rest.
     """
-    piles = scaled.piles if scaled else ()
+    piles = scaled.tied if scaled else ()
     ax, seen, total = _axes(), ~np.isnan(x) & ~np.isin(x, piles), weights[~np.isnan(x)].sum()
     seen = seen if seen.any() else ~np.isnan(x)
     x, weights, draws = x[seen], weights[seen], np.where(np.isin(draws, piles), -np.inf, draws)

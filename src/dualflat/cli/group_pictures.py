@@ -44,7 +44,7 @@ class RowView:
             self.X = replace(X, arrays=arrays, bounds=None)
         self.shares = self.posteriors * (self.weights * self.grouped)[:, None]
         fitted = [c for c in model.columns_ if c.family is not None]
-        self.scaled = {c.name: c for c in fitted if c.scale or c.piles}
+        self.scaled = {c.name: c for c in fitted if c.scale or c.tied}
         plain = [c if c.levels else Column(c.name, "gaussian", "") for c in fitted]
         self.features = Features.of(
             plain or [Column(n, "gaussian", "") for n in chosen.columns], self.X

@@ -86,7 +86,13 @@ def _need_draws(one: Any, other: Any) -> bool:
     scales = [{c.name: c.scale for c in model.columns_ if c.family} for model in (one, other)]
     shapes = {block_members(model.mixture_.components)[0].family for model in (one, other)}
     is_merged = any(model.n_components_ < len(model.mixture_) for model in (one, other))
-    return list(scales[0].items()) != list(scales[1].items()) or len(shapes) > 1 or is_merged
+    is_tied = any(column.tied for model in (one, other) for column in model.columns_)
+    return (
+        list(scales[0].items()) != list(scales[1].items())
+        or len(shapes) > 1
+        or is_merged
+        or is_tied
+    )
 
 
 def _compare_groups(one: Any, other: Any, title: str, seed: int, as_json: bool) -> None:

@@ -175,6 +175,12 @@ class Unseeded(Wrapper):
     def seeding_metrics(self, rows: Rows) -> list[Seeds | Array]:
         return [np.empty((len(rows), 0))]
 
+    def update(self, summary: Summary, previous: Estimate | None = None) -> Estimate:
+        if previous is None:  # a start, which must leave every component open to every row
+            pooled = self.inner.pooled[np.zeros(len(summary), dtype=int)]
+            summary = summary.merge(pooled.with_count(summary.count + 1e-9))
+        return self.inner.update(summary, previous)
+
 
 class Columnwise(Wrapper):
     """Independent columns, as the product of an emission for each."""

@@ -15,6 +15,7 @@ from dualflat.mixtures.mixture import scorer
 from dualflat.numeric.arrays import Array
 from dualflat.tables.groups import Shape
 
+CLOSE = 10  # a smaller gap in BIC is short of "very strong" evidence (Kass and Raftery, 1995)
 _FEW = 20  # rows; fewer may be tied by chance
 
 

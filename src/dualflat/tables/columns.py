@@ -1,6 +1,7 @@
 """How one column is modelled, and its values as the model sees them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,8 @@ class Column:
     high: float = field(default=math.inf, repr=False)
     whole: bool = field(default=False, repr=False)
     piles: tuple[float, ...] = field(default=(), repr=False)  # values that have a mass of their own
+    # The least and the greatest value, if the tails beyond them are recorded as those; else ±inf
+    limits: tuple[float, ...] = field(default=(), repr=False)
     power: Power | None = field(default=None, repr=False)
 
     @property
@@ -40,6 +43,11 @@ class Column:
     @property
     def scale(self) -> Scale | None:
         return Logarithm() if self.family == "log_gaussian" else self.power
+
+    @property
+    def tied(self) -> tuple[float, ...]:
+        """The values that have a probability, and no density."""
+        return (*self.piles, *filter(math.isfinite, self.limits))
 
     @property
     def markers(self) -> list["Column"]:
@@ -60,12 +68,29 @@ class Column:
         if self.family == PILES:
             return np.where(np.isnan(x) | np.isin(x, self.piles[:-1]), np.nan, x == self.piles[-1])
         check_size(x, self.name)
-        x = np.where(np.isin(x, self.piles), np.nan, x) if self.piles else x
+        x = np.where(np.isin(x, self.tied), np.nan, x) if self.tied else x
         if self.family == "log_gaussian":  # an impossible value must look unusual, unlike a gap
             x = np.where(x <= 0, self.low / 1000, x)
         if self.scale is not None:
             return self.scale.forward(x)
         return np.where(x < 0, np.nan, x).round() if self.family in COUNTS else x
+
+    def limit_bounds(self, x: Array) -> Array:
+        """(rows, 2): the tail that each value at a limit stands for, and NaN for any other."""
+        (low, high), bounds = self.limits, np.full((len(x), 2), np.nan)
+        bounds[x == low], bounds[x == high] = (
+            (-np.inf, low + self.step / 2),
+            (high - self.step / 2, np.inf),
+        )
+        return bounds
+
+    def are_at_limits(self, bounds: Array) -> Iterator[tuple[float, Array]]:
+        """Each limit, and which of some encoded bounds stand for it."""
+        for limit in filter(math.isfinite, self.limits):
+            yield (
+                limit,
+                (bounds == self.encode_bounds(self.limit_bounds(np.array([limit])))).all(axis=1),
+            )
 
     def encode_bounds(self, bounds: Array) -> Array:
         if self.family in (PILES, "categorical"):
@@ -88,7 +113,9 @@ class Column:
             levels = np.fromiter(self.levels, float if is_numeric else object, len(self.levels))
             return levels[x.astype(np.intp)].astype(np.int64 if self.whole else levels.dtype)
         x = x if self.scale is None else self.scale.inverse(x)
-        if self.low >= 0:
+        if self.limits:
+            x = x.clip(self.limits[0], self.limits[1])
+        if self.low >= 0 and not (self.limits and self.limits[0] >= 0):
             least = math.ceil(self.low) if self.whole else self.low
             x = np.where(x > 0.5 * self.whole, x, least)
         return x.round().astype(np.int64) if self.whole else x

@@ -1,6 +1,7 @@
 """Divergences between two automatic fits, which may model one column on different scales."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,12 @@ def _log_densities(draws: Array, source: Layout, fit: FittedModel, layout: Layou
             actual[is_piled, places[marker.title]] = np.nan
             is_piled |= table[:, places[marker.title]] == 1
             actual[is_piled, places[column.title]] = np.nan
-    rows = Rows(table, actual=actual)
+    bounds = np.full((*table.shape, 2), np.nan)
+    for c, column in enumerate(layout.used):
+        if column.limits:
+            bounds[:, c] = column.encode_bounds(column.limit_bounds(column.decode(table[:, c])))
+    actual[~np.isnan(bounds[..., 0])] = np.nan
+    rows = Rows(table, actual=actual, bounds=None if np.isnan(bounds).all() else bounds)
     logs = np.array([scorer(group).log_densities(rows) for group in _groups(fit)])
     return logs + log_jacobians(actual, fit.scales)
 
@@ -73,7 +79,7 @@ def _recoded(source: Column, x: Array, target: Column) -> Array:
         return x
     with np.errstate(over="ignore"):
         x = x if source.scale is None else source.scale.inverse(x)
-    return target.encode(x.clip(-1e30, 1e30))
+    return replace(target, piles=(), limits=()).encode(x.clip(-1e30, 1e30))
 
 
 def _check_alike(first: Layout, second: Layout) -> None:
@@ -85,7 +91,7 @@ def _check_alike(first: Layout, second: Layout) -> None:
         kinds = [
             "gaussian" if c.is_measured else getattr(c.family, "name", c.family) for c in (a, b)
         ]
-        if kinds[0] != kinds[1] or a.piles != b.piles:
+        if kinds[0] != kinds[1] or (a.piles, a.limits) != (b.piles, b.limits):
             raise ValueError(
                 f"{name!r} is {a.reason} in one model, and {b.reason} in the other; fit both with "
                 f"--family '{name}={kinds[0]}'"

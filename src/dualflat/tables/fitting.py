@@ -13,11 +13,13 @@ from dualflat.assignments.background import MOST_BACKGROUND
 from dualflat.assignments.labelled import LABELS
 from dualflat.data.schema import Schema
 from dualflat.emissions import observations
+from dualflat.engine import effort
 from dualflat.engine.checkpoint import journalled
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
 from dualflat.engine.sources.source import Source
 from dualflat.families import Family
+from dualflat.families.forms import MCLUST
 from dualflat.fitting.em import EMStep, plain
 from dualflat.fitting.fit import Fit, Plan, best_run, concluded
 from dualflat.fitting.progress import Progress
@@ -50,6 +52,8 @@ from dualflat.tables.selection import Choice, Size, SizeSearch, without_needless
 from dualflat.tables.survey import sample_of
 
 PLAIN_SHAPES = [Shape("full"), Shape("tied"), Shape("diag")]
+_ALL_FORMS = [Shape(code) for code in MCLUST]
+_PLENTY = 200  # rows for each entry of a covariance, with which pooling has nothing to add
 _MOST_POOLED = 100  # columns, beyond which a step's eigenvalues take longer than a whole plain fit
 
 
@@ -127,10 +131,12 @@ def fit_table(
         is_grouped = (
             layout is not None and request.criterion == "auto" and len(sizes) > 1 and not told
         )
+        tries_all = request.shapes is None and shapes != PLAIN_SHAPES and len(scales) > 1
         most = max(sizes[0], min(sizes[-1], len(rows.counted()), int(rows.size) // 2))
         choice = SizeSearch(
             models=model.shapes(rows.columns, shapes),
             rows=rows.sized("sampling") if is_survey else rows,
+            last_models=model.shapes(rows.columns, _ALL_FORMS) if tries_all else {},
             sizes=range(sizes[0], most + 1),
             criterion="evidence" if request.criterion == "auto" else request.criterion,
             plan=plan,
@@ -176,11 +182,13 @@ def _automatic_shapes(
     """Pooled covariances range from diagonal to tied and to full ones, by as much as the rows bear
     out. Their parameters are no whole number, so the textbook criteria keep to the plain forms."""
     assert layout is not None
-    if request.criterion != "auto" or covariates or len(layout.scales) > _MOST_POOLED:
+    d = len(layout.scales)
+    if request.criterion != "auto" or covariates or d > _MOST_POOLED:
         return PLAIN_SHAPES
-    is_censored = rows.censored_columns[: len(layout.scales)].any()  # which the t cannot take
-    first, *others = ["pooled"] if len(layout.scales) > 1 else ["full", "tied"]
-    return [Shape(first), *[Shape(first, has_tails=True)] * (not is_censored), *map(Shape, others)]
+    is_censored = rows.censored_columns[:d].any()  # which the t cannot take
+    is_pooled = d > 1 and rows.size < max(_PLENTY * d * d, 2 * effort.SIZE_ROWS)
+    *first, last = ["pooled"] if is_pooled else ["tied", "full"]
+    return [*map(Shape, first), Shape(last), *[Shape(last, has_tails=True)] * (not is_censored)]
 
 
 def _gate_taken_off(found: Result, design: Design, request: Request) -> Result:
@@ -228,7 +236,7 @@ def _prepared(
         family = gated(family, len(layout.used) if layout else beside.width, q) if q else family
     family, rows = observations.rows_to_fit(family, X, weights, encode, request.sizes[-1], aligned)
     rows = rows.sized(request.weight_type)
-    if request.weight_type == "auto" and len(request.sizes) > 1:
+    if request.weight_type == "auto":
         weighting.tell_of_fractions(rows)
     if doubts_weights and layout is None and not (rows.is_sparse or family.support.whole):
         is_survey = weighting.are_survey_weights(rows.table, rows.weights)

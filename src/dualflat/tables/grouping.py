@@ -48,7 +48,7 @@ class Grouping:
             piles = piles_among(*np.unique(table[is_seen[:, c], c], return_counts=True))
             is_seen[:, c] &= ~np.isin(table[:, c], piles)
         if rows.bounds is not None:
-            is_seen |= ~np.isnan(rows.bounds[..., 0])
+            is_seen |= ~np.isnan(rows.bounds[..., 0]) & [not column.limits for column in columns]
         return cls(
             rows,
             is_seen,

@@ -10,22 +10,21 @@ from dualflat.data.fields import BLANK, Field
 from dualflat.data.identifiers import what_it_names, words_of
 from dualflat.data.inference import AUTO, CATEGORY, NUMBER
 from dualflat.data.learning import Wanted
-from dualflat.data.ranges import rounded_outwards
 from dualflat.data.schema import Values
 from dualflat.data.words import RATING
-from dualflat.engine import effort
 from dualflat.engine.extremes import without_extremes
-from dualflat.engine.rows import Rows, stacked
+from dualflat.engine.rows import Rows
 from dualflat.families import Family, LogNormal, Normal
 from dualflat.families.registry import as_family
 from dualflat.fitting.criteria import bic
 from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Place
-from dualflat.numeric.scales import Logarithm, Power, Scale
+from dualflat.numeric.scales import Logarithm
 from dualflat.tables import marginals
-from dualflat.tables.columns import COUNTS, MEASUREMENTS, POWER, Column, check_size
+from dualflat.tables.columns import COUNTS, MEASUREMENTS, Column, check_size
 from dualflat.tables.marginals import CLEARLY
+from dualflat.tables.measurements import Censored, Numbers, as_measurement, finest_step, with_range
 
 _LARGE_COUNT = 20  # a median, from which some power of a count is as good as normal
 _FEW_GROUPS = 3
@@ -46,28 +45,6 @@ class Choice(NamedTuple):
     column: Column
     measured: Column | None = None  # for a rating, what it may be instead
     prefers_measured: bool = False
-
-
-class _Censored(NamedTuple):
-    bounds: Array
-    weights: Array
-
-    @property
-    def ends(self) -> Array:
-        """The finite ones, whole if they were written so: <5 ends at the float before 5."""
-        ends = np.unique(self.bounds[np.isfinite(self.bounds)])
-        nearest = ends.round()
-        return np.where(np.isclose(ends, nearest, rtol=1e-15, atol=1e-300), nearest, ends)
-
-    def beside(self, exact: Rows, share: float) -> Rows:
-        """After some `share` of a column's exact values, the same share of these."""
-        few = Rows(self.bounds).spread(effort.COLUMN_ROWS)
-        bounds, places = np.unique(self.bounds[few], axis=0, return_inverse=True)
-        weights = np.bincount(places, self.weights[few])
-        weights *= share * self.weights.sum() / weights.sum()
-        own = Rows(np.full((len(bounds), 1), np.nan), weights, bounds=bounds[:, None])
-        both = stacked([exact, own])
-        return replace(both, observations=min(both.total_weight, effort.COLUMN_ROWS))
 
 
 def wanted_for(families: Mapping[Any, Any], missing: Any, weight_type: str) -> Wanted:
@@ -98,7 +75,7 @@ def infer(field: Field, values: Values, rows: Rows, given: Any) -> Choice:
     x, weights, bounds = values[field.name], rows.frequencies(), values.bounds_in(field.name)
     check_size(x, field.name)
     is_censored = ~np.isnan(bounds[:, 0]) & (weights > 0)
-    censored = _Censored(bounds[is_censored], weights[is_censored])
+    censored = Censored(bounds[is_censored], weights[is_censored])
     if not (kept := ~np.isnan(x) & (weights > 0)).all():
         x, weights = x[kept], weights[kept]
     column = Column(field.name, None, "")
@@ -107,8 +84,8 @@ def infer(field: Field, values: Values, rows: Rows, given: Any) -> Choice:
         x, weights = x[x != 0], weights[x != 0]
     # Sampling weights would make one heavy row look like a pile.
     repeats = weights if rows.size == rows.total_weight else np.ones(len(x))
-    is_alone = sum(own.kind == "number" for own in values.schema.used) == 1
-    found = _of_numbers(column, _Numbers(x, weights, repeats, censored), given, is_alone)
+    n_numbers = sum(own.kind == "number" for own in values.schema.used)
+    found = _of_numbers(column, Numbers(x, weights, repeats, censored), given, n_numbers)
     column = found.column
     if column.family is None:
         if given != "auto":
@@ -118,41 +95,19 @@ def infer(field: Field, values: Values, rows: Rows, given: Any) -> Choice:
 
     piles = " and ".join(f"{value:,.10g}" for value in column.piles)
     remarks = [f"with a pile at {piles}"] * bool(piles)
+    limits = " and ".join(f"{value:,.10g}" for value in column.limits if np.isfinite(value))
+    remarks += [f"cut off at {limits}"] * bool(limits)
     remarks += ["some values are censored"] * bool(is_censored.any())
     return found._replace(column=replace(column, reason="; ".join([column.reason, *remarks])))
 
 
-class _Numbers(NamedTuple):
-    """What a column shows."""
-
-    x: Array
-    weights: Array
-    repeats: Array  # how often each value really occurred
-    censored: _Censored
-
-    def without(self, values: Sequence[float]) -> "_Numbers":
-        kept = ~np.isin(self.x, values)
-        return _Numbers(self.x[kept], self.weights[kept], self.repeats[kept], self.censored)
-
-    def sample(self) -> tuple[Rows, Rows]:
-        """The distinct values of a sample, less its typos; and those with the censored ones."""
-        few = Rows(self.x[:, None]).spread(effort.COLUMN_ROWS)
-        values, places = np.unique(without_extremes(self.x[few]), return_inverse=True)
-        shares = np.bincount(places, self.weights[few])
-        size = min(float(shares.sum()), effort.COLUMN_ROWS)
-        exact = Rows(values[:, None], shares, observations=size)
-        if not len(self.censored.bounds):
-            return exact, exact
-        return exact, self.censored.beside(exact, shares.sum() / self.weights.sum())
-
-
-def _of_numbers(column: Column, numbers: _Numbers, given: Any, is_alone: bool) -> Choice:
-    (x, weights, repeats, censored), exact = numbers, np.unique(numbers.x)
-    column = _with_range(column, exact, censored)
+def _of_numbers(column: Column, numbers: Numbers, given: Any, n_numbers: int) -> Choice:
+    (x, weights, _, censored), exact = numbers, np.unique(numbers.x)
+    column = with_range(column, exact, censored)
     if not column.step:
         return Choice(column)
     if given != "auto":
-        step = _finest_step(exact, censored) if given == "log_gaussian" else column.step
+        step = finest_step(exact, censored) if given == "log_gaussian" else column.step
         family = _checked(given, exact, column.name)
         return Choice(replace(column, family=family, reason="as given", step=step))
     is_exact = not len(censored.bounds)
@@ -168,41 +123,12 @@ def _of_numbers(column: Column, numbers: _Numbers, given: Any, is_alone: bool) -
         )
     if column.whole and is_exact and (what := what_it_names(column.name, x, weights)):
         return Choice(replace(column, reason=what))
-    measured = column
-    counts = np.bincount(exact.searchsorted(x), repeats)
-    piles = marginals.piles_at_limits(exact, counts)
-    if piles and is_exact and len(exact) > len(piles) + 2:
-        rest = np.setdiff1d(exact, piles)
-        measured = _with_range(replace(column, piles=piles), rest, censored)
-        measured = replace(measured, whole=column.whole)
-    measured = _as_measurement(measured, numbers.without(measured.piles))
+    measured = as_measurement(column, numbers, exact, n_numbers)
     # Only a measurement keeps its correlations, and a large count loses nothing by being one.
-    if (
-        not is_alone
-        and np.median(numbers.without(measured.piles).x if len(x) else 0) >= _LARGE_COUNT
-    ):
+    rest = numbers.without(measured.tied).x
+    if n_numbers > 1 and column.whole and len(rest) and np.median(rest) >= _LARGE_COUNT:
         return Choice(measured)
     return Choice(_as_count(column, numbers, measured) or measured)
-
-
-def _with_range(column: Column, exact: Array, censored: _Censored) -> Column:
-    """With no step if it is constant."""
-    levels = np.union1d(exact, censored.ends) if len(censored.bounds) else exact
-    if len(levels) < 2:
-        return replace(column, reason="constant" if len(levels) else "empty")
-    whole = bool((levels == levels.round()).all() and np.abs(levels).max() < 2**62)
-    gap = np.quantile(np.diff(exact if len(exact) > 1 else levels), 0.25, method="lower")
-    low, high = map(float, rounded_outwards(levels[0], levels[-1]))
-    if (np.isneginf(censored.bounds[:, 0]) & (censored.bounds[:, 1] <= 0)).any():
-        low = min(low, -high)  # or it would pass for a column that is never negative
-    # Two digits are enough for a floor, and too few to give a value away.
-    return replace(column, step=float(f"{gap:.2g}"), low=low, high=high, whole=whole)
-
-
-def _finest_step(exact: Array, censored: _Censored) -> float:
-    """Gaps widen along a skewed column, so there only the least tells of rounding."""
-    levels = exact if len(exact) > 1 else np.union1d(exact, censored.ends)
-    return float(f"{np.diff(levels).min():.2g}")
 
 
 def _rating_levels(x: Array, weights: Array, levels: Array) -> tuple[float, ...]:
@@ -221,7 +147,7 @@ def _rating_levels(x: Array, weights: Array, levels: Array) -> tuple[float, ...]
     return tuple(usual.tolist()) if is_rating else ()
 
 
-def _gain_of_rounded_normals(numbers: _Numbers, step: float) -> float:
+def _gain_of_rounded_normals(numbers: Numbers, step: float) -> float:
     """In BIC, over free shares. A measurement's levels thin out at both ends, unlike a rating's."""
     rows = numbers.sample()[0]
     if len(rows) < _POINTS:
@@ -231,47 +157,7 @@ def _gain_of_rounded_normals(numbers: _Numbers, step: float) -> float:
     return free - marginals.best_normals(rows, step, None)[0]
 
 
-def _as_measurement(column: Column, numbers: _Numbers) -> Column:
-    scale = _best_scale(column, numbers) if len(numbers.x) else None
-    if scale is None:
-        return replace(column, family="gaussian", reason="a measurement")
-    column = replace(column, step=_finest_step(np.unique(numbers.x), numbers.censored))
-    if not isinstance(scale, Power):
-        reason = "a measurement that fits better on a log scale"
-        return replace(column, family="log_gaussian", reason=reason)
-    power = f"the power {scale.exponent:g}" if scale.exponent else "the logarithm"
-    of_what = f"its distance from {scale.origin:,.10g}" if scale.origin else "it"
-    reason = f"a skewed measurement; {power} of {of_what} fits better"
-    return replace(column, family=POWER, reason=reason, power=scale)
-
-
-def _best_scale(column: Column, numbers: _Numbers) -> Scale | None:
-    """Groups can pass for skew, so a scale must beat small mixtures of the plain values, and with
-    fewer components."""
-    exact, rows = numbers.sample()
-    if len(exact) < 3:
-        return None
-    scales: list[Scale] = [Logarithm()] if column.low > 0 else []
-    if rows is exact:
-        if (fitted := marginals.most_normal_scale(exact, column.low)) is None:
-            return None
-        scales = list(dict.fromkeys([*scales, fitted]))
-    # A detection limit speaks of an amount, which must not be taken to go below 0.
-    doubt = -CLEARLY if (numbers.censored.bounds[:, 0] <= 0).any() else CLEARLY
-    step, best = _finest_step(exact.table[:, 0], numbers.censored), None
-    lowest, needed = (
-        marginals.best_normals(rows, column.step, None, patience=2) if scales else (0, 0)
-    )
-    for scale in scales:
-        score, k = marginals.best_normals(rows, step, scale)
-        # The logarithm has nothing to estimate, so a draw is enough, unless ties would make spikes.
-        may_draw = k == 1 or (isinstance(scale, Logarithm) and len(exact) > exact.size / 2)
-        if score + doubt < lowest and (k < needed + may_draw or rows is not exact):
-            best, lowest = scale, score
-    return best
-
-
-def _as_count(column: Column, numbers: _Numbers, measured: Column) -> Column | None:
+def _as_count(column: Column, numbers: Numbers, measured: Column) -> Column | None:
     """By the BIC of small mixtures, since the groups are not known yet."""
     x = numbers.x
     if not (len(x) and column.whole and column.low >= 0 and column.step == 1):

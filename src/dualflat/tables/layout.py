@@ -86,7 +86,7 @@ class Layout:
     @property
     def changes_columns(self) -> bool:
         """Whether the mixture's columns differ from the user's, in their values or their order."""
-        is_coded = any(column.scale or column.levels for column in self.used)
+        is_coded = any(column.scale or column.levels or column.limits for column in self.used)
         return is_coded or self.used != list(self.columns)
 
     def family(self) -> Family:
@@ -128,22 +128,32 @@ class Layout:
             if column.family != PILES:
                 return column.encode(x)
             lower, upper = values.bounds_in(column.name).T
-            if 0 in column.piles and (may_be_zero := (lower <= 0) & (upper >= 0)).any():
+            may_be_piled = (lower <= column.piles[-1]) & (upper >= column.piles[-1])
+            if column.name in self._given and may_be_piled.any():
                 raise InputError(
-                    Place(row=int(may_be_zero.argmax()), column=column.name),
+                    Place(row=int(may_be_piled.argmax()), column=column.name),
                     " is a censored value that may be 0, which a correlated hurdle cannot take",
                 )
-            return column.encode(np.fmax(x, upper))  # an end stands for a censored value
+            # An end stands for a censored value, unless the pile is one of those that it may be.
+            return np.where(may_be_piled, np.nan, column.encode(np.fmax(x, upper)))
+
+        def bounds_of(column: Column) -> Array:
+            bounds = values.bounds_in(column.name)
+            if column.limits:
+                bounds = np.where(
+                    np.isnan(bounds), column.limit_bounds(values[column.name]), bounds
+                )
+            return column.encode_bounds(bounds)
 
         columns = _by_column(encoded, self.used, n)
         table = np.empty((n, len(columns)))
         # A block at a time, so that each line of the cache is written once.
         spans = Rows(table).spans(max(2000, (1 << 17) // len(columns)))
         gather(lambda span: np.stack([x[span] for x in columns], 1, table[span]), spans)
-        if values.bounds is None:
+        if values.bounds is None and not any(column.limits for column in self.used):
             return table
-        bounds = [column.encode_bounds(values.bounds_in(column.name)) for column in self.used]
-        return Intervals.of(table, np.stack(bounds, axis=1))
+        bounds = np.stack(list(map(bounds_of, self.used)), axis=1)
+        return table if np.isnan(bounds).all() else Intervals.of(table, bounds)
 
     def decoded(self, encoded: Array) -> dict[Any, Array]:
         """The columns in use, with the user's values and in the user's order."""
@@ -174,6 +184,10 @@ class Layout:
             each = [impute(rival, rows, self.scales)[:, :m] for rival in rivals]
             completed[:, :m] = sum(each) / len(rivals)
         return self.decoded(completed)
+
+    @cached_property
+    def _given(self) -> set[Any]:
+        return {column.name for column in self.columns if column.reason.startswith("as given")}
 
     @cached_property
     def _blocks(self) -> dict[Family, list[Column]]:

@@ -81,7 +81,7 @@ def _scales(values: Array, weights: Array, low: float) -> Iterator[tuple[Scale, 
         for shift in _SHIFTS + _FINE_SHIFTS * bool(end == 0):
             unit = _round(shift * abs(middle - end))
             origin = outwards * unit * (math.floor(outwards * end / unit + 1e-6) + 1) if end else 0
-            yield from ((Power(p, float(f"{origin:.15g}"), unit), 2) for p in (0.0, 0.5))
+            yield from ((Power(p, float(f"{origin:.15g}"), unit), 2) for p in (0.0, 0.3, 0.5))
 
 
 def _round(x: float) -> float:

@@ -53,7 +53,7 @@ class Profiler:
         values and their total. These add up over chunks."""
         shares, levels = self._shares(rows), level_shares(self.groups.mixture)
         found = [shares.sum(axis=0)]
-        for c, x in enumerate(self.values(rows.exact.block())):
+        for c, x in enumerate(self.values(rows)):
             seen = ~np.isnan(x)
             x, own = (x, shares) if seen.all() else (x[seen], shares[seen])
             if c in levels:
@@ -95,20 +95,21 @@ class Profiler:
                 else (own + gaps[c])[:, 1] / (own + gaps[c])[:, 0]
                 for c, own in enumerate(each)
             ]
-        for c in np.flatnonzero(sample.censored_columns[: len(found)]):
-            found[c] = self._expected(int(c), found)
+        for c in np.flatnonzero(sample.censored_columns[: len(found)]).tolist():
+            if not self.columns[c].limits:
+                found[c] = self._expected(c, found)
         return Profile(counts / counts.sum(), found)
 
     def spreads(self, sample: Rows) -> dict[int, Spread]:
         """By position, for the columns that are numbers on a line."""
         if sample.is_sparse:
             return {}
-        shares, table = self._shares(sample), sample.exact.block()
+        shares, filled = self._shares(sample), None
         shares = np.column_stack([shares, shares.sum(axis=1)])
         if sample.bounds is not None:
             filled = impute(self.groups.mixture, sample, self.groups.scales)
-            table = np.where(np.isnan(sample.bounds[..., 0]), table, filled)
-        pairs = zip(self.values(table), _families(self.groups.mixture), strict=False)
+            filled = np.where(np.isnan(sample.bounds[..., 0]), sample.exact.table, filled)
+        pairs = zip(self.values(sample, filled), _families(self.groups.mixture), strict=False)
         return {
             c: _spread(x[seen], shares[seen])
             for c, (x, family) in enumerate(pairs)
@@ -148,10 +149,11 @@ class Profiler:
             shares[known >= 0] = np.eye(shares.shape[1])[known[known >= 0]]
         return shares * rows.block_weights()[:, None]
 
-    def values(self, table: Array) -> Iterator[Array]:
-        """Each column in the user's units, or as codes."""
+    def values(self, rows: Rows, filled: Array | None = None) -> Iterator[Array]:
+        """Each column in the user's units, or as codes. `filled` is the rows with fewer gaps."""
+        table = rows.exact.block() if filled is None else filled
         marked = [(own, x) for own, x in zip(self.columns, table.T, strict=False) if own.piles]
-        for column, x in zip(self.columns, table.T, strict=False):
+        for c, (column, x) in enumerate(zip(self.columns, table.T, strict=False)):
             if column.family == PILES:  # a row in an earlier pile is known not to be in this one
                 first = next(
                     y for own, y in marked if own.name == column.name and own.family == PILES
@@ -162,6 +164,9 @@ class Profiler:
             for own, is_in in marked:
                 if own.family == PILES and own.name == column.name:
                     x = np.where(is_in == 1, own.piles[-1], x)
+            if column.limits and rows.bounds is not None:
+                for limit, is_at in column.are_at_limits(rows.bounds[:, c]):
+                    x = np.where(is_at, limit, x)
             yield x
 
     def _imputed(self, rows: Rows) -> Iterator[tuple[int, dict[int, tuple[Array, Array]]]]:
@@ -174,13 +179,13 @@ class Profiler:
         mixture, n = self.groups.mixture, len(self.columns)
         pairs = zip(self.columns, _families(mixture), strict=False)
         is_guessed = np.isnan(rows.exact.table[:, :n]) & [
-            bool(family.event_ndim) and not column.piles for column, family in pairs
+            bool(family.event_ndim) and not column.tied for column, family in pairs
         ]
         if not len(which := np.flatnonzero(is_guessed.any(axis=1))):
             return
         some, is_guessed = rows.take(which), is_guessed[which]
         for j in np.flatnonzero(self.groups.weights):
-            values = self.values(impute(self.groups.group(int(j)), some, self.groups.scales))
+            values = self.values(some, impute(self.groups.group(int(j)), some, self.groups.scales))
             pairs_ = enumerate(zip(values, is_guessed.T, strict=True))
             yield int(j), {c: (which[gaps], x[gaps]) for c, (x, gaps) in pairs_ if gaps.any()}
 

@@ -11,7 +11,10 @@ import numpy as np
 
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
+from dualflat.families import Gaussian
 from dualflat.families.forms import FORMS
+from dualflat.families.product import blocks
+from dualflat.families.student import core_family
 from dualflat.fitting.em import EMStep, plain
 from dualflat.fitting.fit import Plan, check_rows
 from dualflat.fitting.kmle import complete_log_likelihoods
@@ -23,7 +26,7 @@ from dualflat.fitting.sizes import search_sizes
 from dualflat.fitting.starts import Seeder
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric.arrays import Array
-from dualflat.tables.candidates import Candidate, evidence, has_thin_group, judged, pooled_columns
+from dualflat.tables.candidates import CLOSE, Candidate, evidence, has_thin_group, judged
 from dualflat.tables.grouping import Grouping
 from dualflat.tables.groups import FittedModel, ModelSpec, Shape
 
@@ -50,6 +53,7 @@ class SizeSearch:
     """Starts meet on a sample, and the best of them is then taken to all the rows."""
 
     models: Mapping[Shape, ModelSpec]
+    last_models: Mapping[Shape, ModelSpec]  # which are tried only on the clusters of the winner
     rows: Rows
     sizes: range
     criterion: str  # a field of Candidate
@@ -63,12 +67,21 @@ class SizeSearch:
     def __post_init__(self) -> None:
         first = self.sizes[0]
         self._steps = {shape: own.em_step(self.rows, first) for shape, own in self.models.items()}
-        self._cheapest = list(self._steps)[-1]
+        # The shape that is tried however few the rows: the last of those that need the fewest.
+        self._cheapest = min(
+            reversed(self._steps),
+            key=lambda own: (self._steps[own].emission.least_rows, own.has_tails),
+        )
         check_rows(em := self._steps[self._cheapest], self.plan)
         size = max(effort.SIZE_ROWS, 20 * self.rows.columns)
         self._sample = sampled(em.on(self.rows, 1), size, self.rng).rows
+        # Shapes that get all the fresh starts. Later ones borrow the clusters of the best.
+        self._n_explored = (
+            1 if self.last_models and self._sample is not self.rows else effort.SIZE_FORMS
+        )
         self._found: dict[Candidate, Run] = {}
         self._on_sample: dict[Shape, Run] = {}  # the last fit of each
+        self._sample_scores: dict[tuple[int, Shape], float] = {}
         self._groups: dict[Candidate, Array] = {}
 
     def __call__(self) -> Choice:
@@ -78,7 +91,7 @@ class SizeSearch:
         search_sizes(rising, self._attempt, first, effort.SIZE_PATIENCE)
         if second:  # tails are there to take the place of components, and not to add any
             fewer = range(self._best().n_components, self.sizes[0] - 1, -1)
-            search_sizes(fewer, self._attempt, second, effort.SIZE_PATIENCE)
+            search_sizes(fewer, self._attempt, second)
         self._prune()
         if self._has_twin((best := self._best()).shape):  # it may only have found better clusters
             shape = best.shape._replace(has_tails=False)
@@ -86,6 +99,7 @@ class SizeSearch:
             run = Run(em, _from_clusters(em, self._found[best].mixture), self.plan.algorithm)
             self._record(run.advance(*_limits(em, self.plan)), shape)
         self._settle()
+        self._simplify_form()
         best, plan = self._best(), self.plan
         if plan.tol is None and self._found[best].em.has_prior:  # whose last digits mean nothing
             plan = replace(plan, tol=self._near_tolerance)
@@ -149,23 +163,55 @@ class SizeSearch:
         else:
             last = None if has_twin else self._on_sample.get(shape)
             smaller = FittedModel.of(self.models[shape], last.mixture) if last else None
-            borrows = rival and (has_twin or n_rivals >= effort.SIZE_FORMS)
+            borrows = rival and (has_twin or n_rivals >= self._n_explored)
             borrowed = plain(self._found[rival].mixture) if borrows else None
-            run = _started(em, smaller, borrowed, plan, self.rng, self.progress)
+            if has_twin and rival is self._best():
+                run = Run(em, _from_clusters(em, self._found[rival].mixture), plan.algorithm)
+            else:
+                run = _started(em, smaller, borrowed, plan, self.rng, self.progress)
         self._on_sample[shape] = run.advance(*_limits(em, plan))
-        if rival and self._sample is not self.rows and self._trails(run, rival):
-            return self._rank(rival)
+        self._sample_scores[k, shape] = self._on_its_sample(run)
+        for leader in filter(None, [rival, self._best() if has_twin else None]):
+            if self._trails(run, leader):
+                gap = self._sample_scores[k, shape] - self._score_of(leader)
+                return False, self._rank(leader)[1] + gap
         return self._record(run, shape)
 
     def _has_twin(self, shape: Shape) -> bool:
         """Whether it only adds tails to another shape, and so has much the same clusters."""
         return shape.has_tails and shape._replace(has_tails=False) in self._steps
 
-    def _trails(self, run: Run, rival: Candidate) -> bool:
-        """Whether the rival is better on the sample, so that all the rows need not be asked."""
-        other, size = self._on_sample[rival.shape], min(self.rows.size, len(self._sample))
-        is_alike = other.em.k == run.em.k and rival.sound and self.criterion == "evidence"
-        return is_alike and evidence(other, size) < evidence(run, size)
+    def _trails(self, run: Run, leader: Candidate) -> bool:
+        """Whether it is worse on the sample, so that all the rows need not be asked."""
+        can_tell = self._sample is not self.rows and leader.sound and self.criterion == "evidence"
+        return can_tell and self._score_of(leader) < self._on_its_sample(run)
+
+    def _on_its_sample(self, run: Run) -> float:
+        return evidence(run, min(self.rows.size, len(self._sample)))
+
+    def _score_of(self, candidate: Candidate) -> float:
+        return self._sample_scores.get((candidate.n_components, candidate.shape), math.inf)
+
+    def _simplify_form(self) -> None:
+        """Give the winner's clusters each of the other forms, and let the best of those compete."""
+        best, runs = self._best(), {}
+        # Another form for the winner alone would hide that some other size came close.
+        others = (c.evidence for c in self._found if c.n_components != best.n_components)
+        if (
+            best.has_tails
+            or not self.last_models
+            or min(others, default=math.inf) < best.evidence + CLOSE
+        ):
+            return
+        for shape, model in self.last_models.items():
+            em = model.em_step(self.rows, best.n_components)
+            if not em.is_thin:
+                self._steps[shape], em = em, em.on(self._sample)
+                run = Run(em, _from_clusters(em, self._found[best].mixture), self.plan.algorithm)
+                runs[shape] = run.advance(*effort.FORM_TRIAL)
+        shape = min(runs, key=lambda own: self._on_its_sample(runs[own]))
+        self.models = {**self.models, shape: self.last_models[shape]}
+        self._record(runs[shape].advance(*_limits(runs[shape].em, self.plan)), shape)
 
     def _searched(self, em: EMStep) -> Run:
         search = Search(em, self.plan.algorithm, self.plan.max_iter, self.rng, self.progress)
@@ -196,7 +242,9 @@ class SizeSearch:
         best, last = self._best(), None
         while best is not last and best.n_components > self.sizes[0]:
             em = self._steps[best.shape].on(self._sample, best.n_components - 1)
-            self._record(_pruned(em, self._found[best].mixture, self.plan), best.shape)
+            run, rival = _pruned(em, self._found[best].mixture, self.plan), self._best(em.k)
+            if not (rival and self._trails(run, rival)):
+                self._record(run, best.shape)
             best, last = self._best(), best
 
     def _settle(self) -> None:
@@ -215,7 +263,7 @@ class SizeSearch:
                 self.progress.size(k)
                 runs = [self._found[candidate]]
                 # Another optimum can only decide between close sizes.
-                may_search = k > 1 and plan.n_init is None and not _is_mostly_pooled(runs[0].em)
+                may_search = k > 1 and plan.n_init is None and not _has_correlations(runs[0].em)
                 if may_search and candidate in close and close != [best]:
                     runs.append(
                         self._on_all(self._searched(runs[0].em.on(self._sample)), candidate.shape)
@@ -279,9 +327,10 @@ def _pruned(em: EMStep, larger: Mixture, plan: Plan) -> Run:
     return best.advance(*_limits(em, plan))
 
 
-def _is_mostly_pooled(em: EMStep) -> bool:
-    """Then steps are too costly for a full search, and starts are seldom far off."""
-    return 2 * pooled_columns(em) > em.rows.columns
+def _has_correlations(em: EMStep) -> bool:
+    """Then a full search costs far more than it does for categories, and seldom finds more."""
+    first, columns = next(iter(blocks(em.emission.family, em.rows.columns)))
+    return isinstance(core_family(first), Gaussian) and columns.stop > 1
 
 
 def _limits(em: EMStep, plan: Plan) -> effort.Limits:

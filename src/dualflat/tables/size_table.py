@@ -11,13 +11,12 @@ from dualflat.families import Gaussian, StudentT
 from dualflat.families.product import block_members
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
-from dualflat.tables.candidates import Candidate
+from dualflat.tables.candidates import CLOSE, Candidate
 from dualflat.tables.cells import as_p_value
 from dualflat.tables.groups import FittedModel
 from dualflat.tables.resampling import RetainedSample
 from dualflat.tables.selection import Size
 
-_CLOSE = 10  # a smaller gap in BIC is short of "very strong" evidence (Kass and Raftery, 1995)
 _CRITERIA = {"evidence": "evidence", "bic": "BIC", "icl": "ICL"}
 
 
@@ -53,7 +52,7 @@ class SizeTable:
         ]
         if others:
             candidate, fitted = min(others, key=lambda size: scores[size.candidate.n_components])
-            if (gap := scores[candidate.n_components] - own) < _CLOSE:
+            if (gap := scores[candidate.n_components] - own) < CLOSE:
                 shared = np.zeros((len(groups.weights), len(fitted.weights)))
                 np.add.at(shared, (groups.labels(rows), fitted.labels(rows)), rows.block_weights())
                 rival = Rival(

@@ -180,11 +180,11 @@ def _notes(summary: Summary, profiler: Profiler, retained: RetainedSample) -> It
         yield f"Stability, the test and these notes rest on {len(rows):,} of the rows"
     if not rows.is_sparse:
         labels, weights = groups.labels(rows), rows.frequencies()
-        values = profiler.values(rows.exact.block())
+        values = profiler.values(rows)
         for c, (column, x) in enumerate(zip(columns, values, strict=True)):
             if column.family == PILES:
                 continue
-            if rows.bounds is not None:
+            if rows.bounds is not None and not column.limits:
                 yield from remarks.censored(column, rows.bounds[:, c], x, labels)
             yield from remarks.spikes(column, x, weights)
             if k > 1 and len(columns) > 1:
