@@ -227,7 +227,7 @@ def test_a_name_only_breaks_a_tie(name, x, is_left_out, rng):
 def test_ages_stay_a_measurement(data):
     for name, column in ("mixed/patients", "age"), ("models/election", "AGE"):
         table = pd.read_csv(data / f"{name}.csv.gz")[[column]]
-        assert df.MixtureModel(1, "auto").fit(table).columns_[0].family == "gaussian"
+        assert df.MixtureModel(1, "auto").fit(table).columns_[0].is_measured
 
 
 def test_a_unit_in_a_name_does_not_outweigh_counts(rng):

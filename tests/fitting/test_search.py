@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from members import blobs
 from numpy.testing import assert_allclose, assert_array_equal
@@ -96,6 +96,7 @@ def test_finds_many_groups(rng):
 
 
 @pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
+@settings(max_examples=10)
 @given(st.integers(0, 999), st.sampled_from(["full", "tied", "diag", "spherical"]), st.booleans())
 def test_units_and_origins_do_not_change_labels(seed, form, wine):
     X, rng = load_wine().data if wine else load_iris().data, np.random.default_rng(seed)

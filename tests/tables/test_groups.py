@@ -1,5 +1,7 @@
 """Groups are what a user would call groups, whatever the shape of the columns."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -150,7 +152,7 @@ def test_survey_weights_choose_by_their_effective_size(rng):
 def test_an_unidentified_model_says_so(items, k, settled, rng):
     """Three classes on four items are Goodman's example: 14 parameters, 15 cells, and rank 13."""
     X = 1 * (rng.random((400, items)) < rng.choice([0.2, 0.8], (400, 1)))
-    model = df.MixtureModel(k, "bernoulli", n_init=1, random_state=0)
+    model = auto(k, n_init=1)
     if settled is None:
         assert not model.fit(X).summary(0).unidentified
         return
@@ -189,3 +191,27 @@ def test_a_t_scores_censored_rows():
     assert t.logpdf(rows) == pytest.approx(
         [theirs.logcdf(0), theirs.logpdf(3), theirs.logsf(400)], rel=1e-3
     )
+
+
+def test_uneven_bins_are_frequencies(rng):
+    edges = np.geomspace(0.05, 1000, 26)
+    counts = np.histogram(rng.lognormal(4 * rng.integers(2, size=20_000)), edges)[0]
+    middles = np.sqrt(edges[1:] * edges[:-1])[:, None]
+    model = df.MixtureModel("auto", "log_normal", max_components=3, random_state=0)
+    assert model.fit(middles, sample_weight=counts).n_components_ == 2
+
+
+def test_a_pickle_keeps_no_size_that_lost(rng):
+    X = np.vstack([rng.normal(size=(60, 2)), [[41.2345678, -37.7654321]]])
+    assert X[-1, :1].tobytes() not in pickle.dumps(auto().fit(X))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("n", "d", "k"), [(3, 1, 2), (5, 2, 3), (6, 2, 4)])
+def test_hardly_more_rows_than_groups(n, d, k, rng):
+    assert auto(k).fit(rng.normal(size=(n, d))).n_components_ == k
+
+
+def test_an_imputed_amount_counts_its_zeros(rng):
+    x = rng.lognormal(3, 0.5, (2000, 1)) * (rng.random((2000, 1)) > 0.6)
+    assert auto().fit(x).impute([[np.nan]])[0, 0] == pytest.approx(x.mean(), rel=0.03)

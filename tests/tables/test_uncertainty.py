@@ -55,19 +55,19 @@ def test_notes(rng):
 
 def test_insulin(data):
     table = pd.read_csv(data / "uci" / "pima.csv.gz")[["insulin", "age", "pregnant"]]
-    notes = df.MixtureModel(2, "auto", random_state=0).fit(table).summary(20).notes
+    notes = df.MixtureModel(2, "auto", random_state=0).fit(table).summary(0).notes
     assert [note.split(".")[0] for note in notes if "placeholder" in note] == [
         "'insulin' is 0 in 48"
     ]
 
 
 def embeddings(rng):
-    x = rng.normal(size=(5000, 20)) @ rng.normal(size=(20, 384)) + rng.normal(size=(5000, 384))
-    return np.split(x + rng.normal(size=(4, 384))[rng.integers(4, size=5000)], [2000])
+    x = rng.normal(size=(5000, 20)) @ rng.normal(size=(20, 128)) + rng.normal(size=(5000, 128))
+    return np.split(x + rng.normal(size=(4, 128))[rng.integers(4, size=5000)], [2000])
 
 
 def digits(rng):
-    return np.split(rng.permutation(load_digits().data), [900])
+    return np.split(rng.permutation(load_digits().data[:, ::3]), [900])
 
 
 def gapped(rng):

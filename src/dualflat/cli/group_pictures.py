@@ -17,6 +17,7 @@ from dualflat.engine.rows import Rows
 from dualflat.estimators.mixture_model import MixtureModel
 from dualflat.numeric.warnings import muted
 from dualflat.tables import contrasts
+from dualflat.tables.candidates import field_of
 from dualflat.tables.columns import Column
 from dualflat.tables.features import Features, spread_out
 from dualflat.tables.size_table import SizeTable
@@ -106,4 +107,4 @@ class RowView:
         with muted(Warning):
             search.fit(self._read, sample_weight=self.weights, covariates=self._covariates)
         tried = [candidate for candidate in search.candidates_ if candidate.n_groups]
-        return SizeTable(tried, "evidence" if search.criterion == "auto" else search.criterion)
+        return SizeTable(tried, field_of(search.criterion))

@@ -153,7 +153,7 @@ class _Words(NamedTuple):
         """A group's value beside that of all the rows."""
         estimate = self.summary.profile[name := trait.column]
         if trait.level is not None:
-            shares = self._with_overall(estimate)[:, trait.level]
+            shares = self.summary.with_overall(estimate)[:, trait.level]
             title, cells = trait.words, _percents(shares)
         else:
             title, cells = f"average {name}", self._means(name, estimate)[0]
@@ -161,7 +161,10 @@ class _Words(NamedTuple):
 
     def lines(self, profile: dict[Any, Estimate]) -> Iterator[Line]:
         for name, estimate in profile.items():
-            values, blank = self._with_overall(estimate), [list[str]()] * (len(self.traits) + 1)
+            values, blank = (
+                self.summary.with_overall(estimate),
+                [list[str]()] * (len(self.traits) + 1),
+            )
             found = [next((t for t in own if t.column == name), None) for own in self.traits]
             if name in self.summary.piles:
                 yield Line(name, _percents(values), blank, [])
@@ -176,7 +179,7 @@ class _Words(NamedTuple):
 
     def _means(self, name: Any, estimate: Estimate) -> tuple[list[str], list[list[str]]]:
         """With each one's error, median and standard deviation, as far as those are known."""
-        means, errors = self._with_overall(estimate), np.append(estimate.stderr, np.nan)
+        means, errors = self.summary.with_overall(estimate), np.append(estimate.stderr, np.nan)
         spread, parts = self.summary.spreads.get(name), {}
         if estimate.levels:  # a rating
             levels = np.array(estimate.levels, float)
@@ -198,9 +201,6 @@ class _Words(NamedTuple):
         ]
         cells = as_numbers(means, size, unit)
         return cells, [[own[j] for own in asides] for j in range(len(cells))]
-
-    def _with_overall(self, estimate: Estimate) -> Array:
-        return np.concatenate([estimate.value, [self.summary.overall(estimate)]])
 
 
 def _percents(shares: Array) -> list[str]:

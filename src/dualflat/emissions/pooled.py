@@ -50,7 +50,8 @@ class PooledEmission(GaussianEmission):
         prior: Any = None if previous is None else previous.state
         is_new = prior is None or (len(prior.volumes), len(prior.shape)) != (len(count), d)
         prior = _first(scatter, dof) if is_new else prior
-        for _ in range(effort.POOLING_ROUNDS[is_new]):
+        # With no row to spare after the means, nothing can be learnt of the covariances.
+        for _ in range(effort.POOLING_ROUNDS[is_new] if dof.sum() > 1e-3 else 0):
             prior = _improved(prior, scatter, dof)
 
         total = prior.strength + dof

@@ -62,6 +62,7 @@ GROUP_PATIENCE = 3  # larger sizes that must fail to add a group
 SIZE_START, SIZE_FINALIST, PRUNING = Limits(6, 1e-3), Limits(20, 1e-3), Limits(2, 0)
 SIZE_ON_SAMPLE, WITHOUT_BACKGROUND = Limits(60, 0.3), Limits(30, 0.05)  # in total
 SIZE_NEAR, SIZE_NEAR_GAIN = Limits(300, 0.01), 1e-5  # next to the winner: in total, or for each row
+POOLED_FINISH, POOLED_GAIN = 2e-4, 1e-7  # the same for a winner with pooled covariances
 CLOSE_SIZES = 0.04  # a gap in the criterion, for each row, that a better optimum may close
 FORM_TRIAL = Limits(2, 0)
 SIZE_ON_ALL = Limits(2, 0.02)  # in total, for each parameter of a component

@@ -180,7 +180,7 @@ class MixtureEstimator(
         labels: Any = None,
         covariates: Any = None,
     ) -> Array:
-        """Fit, and give each row's most probable component. In an array, known labels stay."""
+        """Fit, and give each row's most probable group. In an array, known labels stay."""
         self.fit(X, y, sample_weight, labels=labels, covariates=covariates)
         found = self.predict(X, covariates=covariates)
         if labels is None or not isinstance(found, np.ndarray):
@@ -189,12 +189,12 @@ class MixtureEstimator(
 
     @by_chunk(lambda _: Shape((), np.int64), "labels")
     def predict(self, X: Any, *, covariates: Any = None) -> Array:
-        """Each row's most probable component."""
+        """Each row's most probable group. Outside an automatic fit, each component is one."""
         return self._ask(lambda rows: self._classifier.labels(rows), X, z=self._z(X, covariates))
 
     @by_chunk(lambda self: Shape((len(self.weights_),)), "posteriors")
     def predict_proba(self, X: Any, *, covariates: Any = None) -> Array:
-        """Each component's probability given each row, shape (rows, n_components)."""
+        """Each group's probability given each row, shape (rows, n_components)."""
         return self._ask(
             lambda rows: self._classifier.posteriors(rows), X, z=self._z(X, covariates)
         )

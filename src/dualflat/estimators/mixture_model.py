@@ -36,18 +36,19 @@ from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.messages import InputError, Message, Setting
-from dualflat.tables.candidates import Candidate
+from dualflat.tables.candidates import Candidate, field_of
 from dualflat.tables.cells import Estimate
 from dualflat.tables.columns import Column
 from dualflat.tables.describing import Describer
 from dualflat.tables.encoded import EncodedMixture
-from dualflat.tables.fitting import PLAIN_SHAPES, Request, Result
-from dualflat.tables.groups import FittedModel, ModelSpec, Shape
+from dualflat.tables.fitting import Request, Result
+from dualflat.tables.groups import FittedModel, ModelSpec
 from dualflat.tables.inference import wanted_for
 from dualflat.tables.layout import Layout
 from dualflat.tables.profiles import Profiler
 from dualflat.tables.resampling import RetainedSample
-from dualflat.tables.selection import Size
+from dualflat.tables.selection import SizeFit
+from dualflat.tables.shapes import PLAIN_SHAPES, Shape
 from dualflat.tables.size_table import SizeTable
 from dualflat.tables.summary import Summary, summarise
 from dualflat.tables.tails import Tails
@@ -60,13 +61,16 @@ class MixtureModel(MixtureEstimator):
     ----------
     n_components : int or "auto", optional
         By default 1, or as many as `init` or the `labels` of `fit` have. "auto" picks it, up to
-        `max_components`, by `criterion` ("bic" or "icl"). It picks the covariance form too, for
-        "auto", "gaussian" and "student_t", unless the family names one.
+        `max_components`. It picks the covariance form too, for "auto", "gaussian" and "student_t",
+        unless the family names one. Under family="auto" it is the number of groups.
+    criterion : {"auto", "bic", "icl"}
+        Under family="auto", "auto" compares the evidence of pooled Gaussians and t, and joins the
+        components that overlap into groups. Under any other family it is BIC.
     family : Family or str, optional
         By default "gaussian", or that of `init`. A scalar family is applied to each column
         independently. "auto" reads each column's family from an array or a data frame.
     covariance_forms : list of str or "mclust", optional
-        The forms that `criterion` is to choose among, in place of full, tied and diagonal ones.
+        The forms that `criterion` is to choose among, in place of its usual ones.
     column_families : dict, optional
         Overrides "auto": "gaussian", "log_gaussian", "categorical", any scalar family, or None to
         leave the column out.
@@ -123,13 +127,16 @@ class MixtureModel(MixtureEstimator):
         With no `init`, components are ordered by mean in one dimension, else heaviest first.
     n_components_ : int
     weights_ : array of shape (n_components,)
+        Each group's share.
+    component_groups_ : array of int
+        The group of each component of `mixture_`, which may have more than `n_components_`.
     log_likelihood_ : float
         The total over the rows of the fit and their known labels, with weights counted as `bic`
         counts them. It is NaN after `partial_fit`.
     n_parameters_ : int
         Those that were estimated, which is what `aic`, `bic` and `icl` count.
     background_ : float
-        The share of the rows that belong to no component.
+        The share of the rows that are outliers.
     schema_ : Schema
         How each column is read.
     columns_ : list of Column
@@ -156,7 +163,7 @@ class MixtureModel(MixtureEstimator):
     _retained: RetainedSample | None = None
     _tails: Tails | None = None
     _rivals: list[Mixture]
-    _sizes: Sequence[Size] = ()
+    _sizes: tuple[Sequence[SizeFit], str] = (), "bic"  # and the field that chose among them
     candidates_: list[Candidate]
     columns_: list[Column]
     mixture_columns_: Any
@@ -234,8 +241,7 @@ class MixtureModel(MixtureEstimator):
         with parallel(self.n_jobs):
             fit = self._density, self._kept_rows()
             fit = (self._covariates and self._covariates.fit) or fit
-            criterion = "evidence" if self.criterion == "auto" else self.criterion
-            sizes = SizeTable.of(self._sizes, criterion, fit[0], fit[1].rows, test_sizes)
+            sizes = SizeTable.of(*self._sizes, fit[0], fit[1].rows, test_sizes)
             summary = summarise(*fit, columns, sizes, n_resamples, rng)
             if (covariates := self._covariates) is not None:
                 summary.covariates.update(covariates.estimates())
@@ -354,8 +360,8 @@ class MixtureModel(MixtureEstimator):
         return self._layout.decode(draws[order], self.schema_.library), labels[order]
 
     def simplify(self, k: int | None = None, **options: Any) -> Self:
-        """A copy that holds `mixture_.simplify(k, **options)`. Tail probabilities are about the
-        rows, and so stay those of the finer model."""
+        """A copy that holds `mixture_.simplify(k, **options)`. Each of its components is a
+        group. Tail probabilities are about the rows, and so stay those of the finer model."""
         smaller = super().simplify(k, **options)
         smaller.init, smaller.fixed, smaller._tails = None, None, self._tails_if_possible()
         return smaller
@@ -404,7 +410,7 @@ class MixtureModel(MixtureEstimator):
         model = replace(groups.model, family=mixture.family, held=None)
         self._groups = replace(groups, model=model, mixture=mixture, component_groups=None)
         self.mixture_, self.n_components_, self._rivals = mixture, len(mixture), []
-        self._sizes = ()
+        self._sizes = (), "bic"
         self._guard_mixture()
 
     def _guard_mixture(self) -> None:
@@ -575,7 +581,7 @@ class MixtureModel(MixtureEstimator):
 
     def _store(self, found: Result, training: Training) -> None:
         layout, groups, rows = found.layout, found.groups, found.rows
-        retained = RetainedSample.of(rows, self.weight_type)
+        retained = replace(RetainedSample.of(rows, self.weight_type), is_survey=found.is_survey)
         width = len(layout.columns) if layout else groups.mixture.n_columns
         shell.record_columns(self, found.schema, width, None if layout else training.seen(rows))
         self._groups, self._layout, self._rivals = groups, layout, found.rivals
@@ -587,7 +593,8 @@ class MixtureModel(MixtureEstimator):
         self.columns_ = list(layout.columns) if layout else []
         names = getattr(self, "feature_names_in_", range(width))
         self.mixture_columns_ = [column.title for column in layout.used] if layout else names
-        self._sizes, profiler = found.sizes, Profiler(groups, self._columns())
+        self._sizes = found.sizes, field_of(self.criterion)
+        profiler = Profiler(groups, self._columns())
         is_sample = rows.full is not None or len(retained.rows) < len(rows)
         if is_sample and profiler.needs_rows and found.covariates is None:
             self._retained = replace(retained, sums=profiler.sums_of_all(rows))

@@ -36,7 +36,11 @@ def check_half_life(half_life: Any) -> None:
 
 def without_rows(state: dict[str, Any]) -> dict[str, Any]:
     """What a pickle or copy keeps."""
-    return {name: value for name, value in state.items() if name not in ("_retained", "_stream")}
+    return {
+        name: value
+        for name, value in state.items()
+        if name not in ("_retained", "_stream", "_sizes")
+    }
 
 
 def schema_of(estimator: Any) -> Schema:

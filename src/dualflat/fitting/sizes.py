@@ -1,5 +1,6 @@
 """The one search over the number of components."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -24,4 +25,4 @@ def search_sizes(
                 continue
             if (criterion := attempt(k, kind)) is not None:
                 best[kind] = min(best.get(kind, (criterion, k)), (criterion, k))
-    return min(best.values())
+    return min(best.values(), default=(math.inf, 0))

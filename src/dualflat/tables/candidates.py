@@ -13,7 +13,7 @@ from dualflat.fitting.em import EMStep, estimate_of, plain
 from dualflat.fitting.run import Run
 from dualflat.mixtures.mixture import scorer
 from dualflat.numeric.arrays import Array
-from dualflat.tables.groups import Shape
+from dualflat.tables.shapes import Shape
 
 CLOSE = 10  # a smaller gap in BIC is short of "very strong" evidence (Kass and Raftery, 1995)
 _FEW = 20  # rows; fewer may be tied by chance
@@ -43,6 +43,11 @@ class Candidate(NamedTuple):
         return Shape(self.covariance, self.has_tails)
 
 
+def field_of(criterion: str) -> str:
+    """That of a Candidate, which a criterion compares."""
+    return "evidence" if criterion == "auto" else criterion
+
+
 def judged(run: Run, shape: Shape, shift: float, n: float, sample: Rows) -> Candidate:
     """`shift` is a mean log-Jacobian, and `n` the number of observations that are reported."""
     em, mixture = run.em, plain(run.mixture)
@@ -56,7 +61,7 @@ def judged(run: Run, shape: Shape, shift: float, n: float, sample: Rows) -> Cand
         n_parameters=count,
         bic=bic(soft, n, count),
         icl=bic(hard, n, count),
-        sound=em.k == 1 or not has_thin_group(run),
+        sound=em.k == 1 or not has_thin_component(run),
         aic=aic(soft, n, count),
         evidence=evidence(run, em.emission.rows.size, shift),
         entropy=relative_entropy(scorer(mixture).posteriors(sample), sample.block_weights()),
@@ -86,7 +91,7 @@ def relative_entropy(posteriors: Array, weights: Array) -> float:
     )
 
 
-def has_thin_group(run: Run) -> bool:
+def has_thin_component(run: Run) -> bool:
     """Whether a component has so few rows that it may fit them by chance."""
     emission = run.em.emission
     members = run.mixture.weights * emission.rows.size

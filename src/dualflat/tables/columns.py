@@ -33,6 +33,7 @@ class Column:
     piles: tuple[float, ...] = field(default=(), repr=False)  # values that have a mass of their own
     # The least and the greatest value, if the tails beyond them are recorded as those; else ±inf
     limits: tuple[float, ...] = field(default=(), repr=False)
+    is_hurdle: bool = field(default=False, repr=False)  # whether the user asked for its pile at 0
     power: Power | None = field(default=None, repr=False)
 
     @property
@@ -53,7 +54,7 @@ class Column:
     def markers(self) -> list["Column"]:
         """For each pile, a column: whether a value is in it, if it is in no earlier one."""
         return [
-            Column(self.name, PILES, "", piles=self.piles[: place + 1])
+            Column(self.name, PILES, "", piles=self.piles[: place + 1], is_hurdle=self.is_hurdle)
             for place in range(len(self.piles))
         ]
 

@@ -13,13 +13,11 @@ from dualflat.assignments.background import MOST_BACKGROUND
 from dualflat.assignments.labelled import LABELS
 from dualflat.data.schema import Schema
 from dualflat.emissions import observations
-from dualflat.engine import effort
 from dualflat.engine.checkpoint import journalled
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
 from dualflat.engine.sources.source import Source
 from dualflat.families import Family
-from dualflat.families.forms import MCLUST
 from dualflat.fitting.em import EMStep, plain
 from dualflat.fitting.fit import Fit, Plan, best_run, concluded
 from dualflat.fitting.progress import Progress
@@ -33,7 +31,7 @@ from dualflat.numeric.scales import Scales, log_jacobians
 from dualflat.numeric.warnings import CoefficientWarning, IdentificationWarning, warn
 from dualflat.tables import weighting
 from dualflat.tables.background import Background
-from dualflat.tables.candidates import Candidate
+from dualflat.tables.candidates import Candidate, field_of
 from dualflat.tables.covariates import (
     Covariates,
     appended,
@@ -44,17 +42,13 @@ from dualflat.tables.covariates import (
 )
 from dualflat.tables.design import Design
 from dualflat.tables.grouping import Grouping
-from dualflat.tables.groups import FittedModel, ModelSpec, Shape
+from dualflat.tables.groups import FittedModel, ModelSpec
 from dualflat.tables.identification import why_unidentified
 from dualflat.tables.layout import Layout
 from dualflat.tables.resampling import RetainedSample
-from dualflat.tables.selection import Choice, Size, SizeSearch, without_needless_background
+from dualflat.tables.selection import Selection, SizeFit, SizeSearch, without_needless_background
+from dualflat.tables.shapes import Shape, automatic_shapes
 from dualflat.tables.survey import sample_of
-
-PLAIN_SHAPES = [Shape("full"), Shape("tied"), Shape("diag")]
-_ALL_FORMS = [Shape(code) for code in MCLUST]
-_PLENTY = 200  # rows for each entry of a covariance, with which pooling has nothing to add
-_MOST_POOLED = 100  # columns, beyond which a step's eigenvalues take longer than a whole plain fit
 
 
 @dataclass(frozen=True)
@@ -84,7 +78,8 @@ class Result(NamedTuple):
     rows: Rows
     log_likelihood: float
     run: Run
-    sizes: list[Size]
+    sizes: list[SizeFit]
+    is_survey: bool
     covariates: Covariates | None = None  # then only they and the `run` know of the gate
 
 
@@ -121,24 +116,21 @@ def fit_table(
     scales, shift = layout.scales if layout else (), 0.0
     if any(scales):
         shift = rows.across(partial(_total_log_jacobian, scales), operator.add) / rows.full_weight
-    shapes = (
-        _automatic_shapes(layout, request, rows, design)
-        if request.shapes is None
-        else request.shapes
-    )
-    if len(sizes) > 1 or shapes:
-        told = design is not None or LABELS in rows.aligned  # which speak of components
-        is_grouped = (
-            layout is not None and request.criterion == "auto" and len(sizes) > 1 and not told
+    if len(sizes) > 1 or request.shapes is None or request.shapes:
+        shapes, last = (
+            (request.shapes, [])
+            if request.shapes is not None
+            else automatic_shapes(rows, len(scales), request.criterion == "auto" and not design)
         )
-        tries_all = request.shapes is None and shapes != PLAIN_SHAPES and len(scales) > 1
+        told = design is not None or LABELS in rows.aligned  # which speak of components
+        is_grouped = request.criterion == "auto" and len(sizes) > 1 and not told
         most = max(sizes[0], min(sizes[-1], len(rows.counted()), int(rows.size) // 2))
         choice = SizeSearch(
             models=model.shapes(rows.columns, shapes),
+            last_models=model.shapes(rows.columns, last) if last else {},
             rows=rows.sized("sampling") if is_survey else rows,
-            last_models=model.shapes(rows.columns, _ALL_FORMS) if tries_all else {},
             sizes=range(sizes[0], most + 1),
-            criterion="evidence" if request.criterion == "auto" else request.criterion,
+            criterion=field_of(request.criterion),
             plan=plan,
             rng=rng,
             progress=progress,
@@ -148,7 +140,7 @@ def fit_table(
         )()
     else:
         run = best_run(model.em_step(rows, sizes[0]), plan, rng, progress)
-        choice = Choice(*without_needless_background(run, model, plan), [], [], [])
+        choice = Selection(*without_needless_background(run, model, plan), [], [], [])
     run, model, candidates, rivals, tried = choice
     merged = next(
         (own.groups for c, own in tried if c.n_components == run.em.k), np.arange(run.em.k)
@@ -157,38 +149,31 @@ def fit_table(
         weighting.tell_of_survey_weights(rows)
         run = Run(model.em_step(rows, run.em.k), plain(run.mixture), plan.algorithm)
         run.advance(plan.max_iter, plan.tol)
+        candidates, tried = choice.with_likelihood(rows.size * (run.log_likelihood() + shift))
     progress.finish(run.converged, run.trace)
     if at_limit := len(sizes) > 1 and run.em.k == sizes[-1]:
         reached = f"the search reached its limit of {run.em.k} components; raise "
         warn(Message(reached, Setting("max_components")), ConvergenceWarning)
     fit = concluded(run, plan, floors_are_expected=layout is not None)
     groups = FittedModel.of(model, fit.mixture, scales).grouped(merged[fit.order])
-    if (
-        not groups.is_constrained(rows)
-        and not run.em.has_prior
-        and (why := why_unidentified(groups.mixture))
-    ):
+    if layout and not groups.is_constrained(rows) and (why := why_unidentified(groups.mixture)):
         warn(why, IdentificationWarning)
     total = rows.size * (run.log_likelihood() + shift)
     found = Result(
-        fit, groups, schema, layout, candidates, at_limit, rivals, rows, total, run, tried
+        fit,
+        groups,
+        schema,
+        layout,
+        candidates,
+        at_limit,
+        rivals,
+        rows,
+        total,
+        run,
+        tried,
+        is_survey,
     )
     return _gate_taken_off(found, design, request) if design else found
-
-
-def _automatic_shapes(
-    layout: Layout | None, request: Request, rows: Rows, covariates: Design | None
-) -> list[Shape]:
-    """Pooled covariances range from diagonal to tied and to full ones, by as much as the rows bear
-    out. Their parameters are no whole number, so the textbook criteria keep to the plain forms."""
-    assert layout is not None
-    d = len(layout.scales)
-    if request.criterion != "auto" or covariates or d > _MOST_POOLED:
-        return PLAIN_SHAPES
-    is_censored = rows.censored_columns[:d].any()  # which the t cannot take
-    is_pooled = d > 1 and rows.size < max(_PLENTY * d * d, 2 * effort.SIZE_ROWS)
-    *first, last = ["pooled"] if is_pooled else ["tied", "full"]
-    return [*map(Shape, first), Shape(last), *[Shape(last, has_tails=True)] * (not is_censored)]
 
 
 def _gate_taken_off(found: Result, design: Design, request: Request) -> Result:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,13 +23,7 @@ from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.scales import Scales, log_jacobians
 from dualflat.tables.background import Background
-
-
-class Shape(NamedTuple):
-    """That of the components, in a block of measurements."""
-
-    covariance: str | None = None
-    has_tails: bool = False  # as Student's t has
+from dualflat.tables.shapes import Shape
 
 
 @dataclass(frozen=True, eq=False)

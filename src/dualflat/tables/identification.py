@@ -5,16 +5,15 @@ import math
 import numpy as np
 
 from dualflat.families import Bernoulli, Categorical
-from dualflat.families.product import blocks
 from dualflat.mixtures.mixture import Mixture
+from dualflat.tables.profiles import column_families
 
 _MOST_CELLS = 2000  # of a table whose Jacobian is worked out; a larger one has room to spare
 
 
 def why_unidentified(mixture: Mixture) -> str | None:
     """Words on why other parameters give every row the same probability, if they do."""
-    parts = blocks(mixture.family, mixture.n_columns)
-    families = [family.factor for family, own in parts for _ in range(own.start, own.stop)]
+    families = column_families(mixture)
     if len(mixture) == 1 or len(families) > math.log2(_MOST_CELLS):
         return None
     if any(f.event_ndim or not f.support.whole or f.support.high > _MOST_CELLS for f in families):

@@ -80,7 +80,7 @@ def infer(field: Field, values: Values, rows: Rows, given: Any) -> Choice:
         x, weights = x[kept], weights[kept]
     column = Column(field.name, None, "")
     if hurdle := _CORRELATED.get(getattr(given, "family", None)):
-        column, given = replace(column, piles=(0.0,)), hurdle
+        column, given = replace(column, piles=(0.0,), is_hurdle=True), hurdle
         x, weights = x[x != 0], weights[x != 0]
     # Sampling weights would make one heavy row look like a pile.
     repeats = weights if rows.size == rows.total_weight else np.ones(len(x))

@@ -18,10 +18,11 @@ from dualflat.data.schema import Schema, Values, shared
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.families import Bernoulli, Categorical, Family, Gaussian, Product
+from dualflat.families.product import block_members
 from dualflat.families.registry import as_family
 from dualflat.families.scale import Rounding
 from dualflat.mixtures.imputation import impute
-from dualflat.mixtures.mixture import Mixture
+from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Place
@@ -129,7 +130,7 @@ class Layout:
                 return column.encode(x)
             lower, upper = values.bounds_in(column.name).T
             may_be_piled = (lower <= column.piles[-1]) & (upper >= column.piles[-1])
-            if column.name in self._given and may_be_piled.any():
+            if column.is_hurdle and may_be_piled.any():
                 raise InputError(
                     Place(row=int(may_be_piled.argmax()), column=column.name),
                     " is a censored value that may be 0, which a correlated hurdle cannot take",
@@ -183,11 +184,31 @@ class Layout:
         if len(rivals) > 1:
             each = [impute(rival, rows, self.scales)[:, :m] for rival in rivals]
             completed[:, :m] = sum(each) / len(rivals)
-        return self.decoded(completed)
+        found = self.decoded(completed)
+        for column in self.columns:
+            if column.piles and not column.is_hurdle:
+                gaps, means = self._means_with_piles(column, rows, best, completed)
+                found[column.name][gaps] = means.round() if column.whole else means
+        return found
 
-    @cached_property
-    def _given(self) -> set[Any]:
-        return {column.name for column in self.columns if column.reason.startswith("as given")}
+    def _means_with_piles(
+        self, column: Column, rows: Rows, mixture: Mixture, completed: Array
+    ) -> tuple[Array, Array]:
+        """The rows that miss a value of this column, and its mean over the piles and the rest."""
+        places = [self.used.index(marker) for marker in column.markers]
+        gaps = np.flatnonzero(np.isnan(rows.exact.table[:, places[0]]))
+        means = column.decode(completed[gaps, self.used.index(column)]) * 1.0
+        if len(gaps):
+            block, first = (
+                block_members(mixture.components)[self.marker_block or 0],
+                self._blocks[Bernoulli()],
+            )
+            chances = scorer(mixture).posteriors(rows.take(gaps)) @ block.mean().reshape(
+                len(mixture), -1
+            )
+            for marker in reversed(column.markers):
+                means += chances[:, first.index(marker)] * (marker.piles[-1] - means)
+        return gaps, means
 
     @cached_property
     def _blocks(self) -> dict[Family, list[Column]]:

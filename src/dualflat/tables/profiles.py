@@ -13,12 +13,11 @@ from dualflat.families import Categorical, Family, VonMises
 from dualflat.families.conditional import Gate
 from dualflat.families.product import block_members, blocks
 from dualflat.mixtures.imputation import impute
-from dualflat.mixtures.mixture import Mixture, scorer
+from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables.columns import PILES, Column
 from dualflat.tables.groups import FittedModel
 
-_MOST_PARAMETERS = 200
 _BLOCK = 20_000  # rows
 
 
@@ -109,7 +108,7 @@ class Profiler:
         if sample.bounds is not None:
             filled = impute(self.groups.mixture, sample, self.groups.scales)
             filled = np.where(np.isnan(sample.bounds[..., 0]), sample.exact.table, filled)
-        pairs = zip(self.values(sample, filled), _families(self.groups.mixture), strict=False)
+        pairs = zip(self.values(sample, filled), column_families(self.groups.mixture), strict=False)
         return {
             c: _spread(x[seen], shares[seen])
             for c, (x, family) in enumerate(pairs)
@@ -122,7 +121,7 @@ class Profiler:
         lost = overlaps < 0.5
         lost[:, (~lost).sum(axis=0) < 10] = False
         drawn, errors = zip(*(fit.columns for fit in fits), strict=True), []
-        families = _families(self.groups.mixture)
+        families = column_families(self.groups.mixture)
         for value, own, family in zip(fitted.columns, drawn, families, strict=False):
             changes = np.array(own) - value
             changes = np.angle(np.exp(1j * changes)) if isinstance(family, VonMises) else changes
@@ -177,7 +176,7 @@ class Profiler:
         if not rows.has_missing:
             return
         mixture, n = self.groups.mixture, len(self.columns)
-        pairs = zip(self.columns, _families(mixture), strict=False)
+        pairs = zip(self.columns, column_families(mixture), strict=False)
         is_guessed = np.isnan(rows.exact.table[:, :n]) & [
             bool(family.event_ndim) and not column.tied for column, family in pairs
         ]
@@ -215,7 +214,7 @@ def _own_means(mixture: Mixture) -> list[Array]:
     return list((dict(enumerate(means)) | level_shares(mixture)).values())
 
 
-def _families(mixture: Mixture) -> list[Family]:
+def column_families(mixture: Mixture) -> list[Family]:
     """That of each column."""
     parts = blocks(mixture.family, mixture.n_columns)
     return [family.factor for family, own in parts for _ in range(own.start, own.stop)]
@@ -230,45 +229,3 @@ def _spread(x: Array, shares: Array) -> Spread:
     medians = x[(below[1:] < 0.5).sum(axis=0).clip(max=len(x) - 1)]
     is_empty = np.where(below[-1] > 0, 0, np.nan)
     return Spread(np.sqrt(variances) + is_empty, medians + is_empty, ranks @ shares + is_empty)
-
-
-def informed_errors(groups: FittedModel, rows: Rows) -> Profile | None:
-    """Those of the weights and the profile, from the observed information (Louis, 1982).
-
-    That is for families whose mean is their one parameter, at a maximum inside their range.
-    """
-    mixture, (k, d) = groups.mixture, (len(groups.mixture), rows.columns)
-    family, m = mixture.family.factor, k * (d + 1)
-    is_plain = family.scalar_statistic and family.identity_statistic and family.is_exponential
-    has_outliers = groups.background_probabilities(rows) @ rows.frequencies() > 1
-    if (
-        not is_plain
-        or groups.component_groups is not None
-        or groups.is_constrained(rows)
-        or rows.has_missing
-        or has_outliers
-        or m > _MOST_PARAMETERS
-    ):
-        return None
-    w, x, r = mixture.weights, rows.block(), scorer(mixture).posteriors(rows)
-    counts = rows.frequencies()
-    means, variances = (
-        v.reshape(k, d) for v in (mixture.components.mean(), mixture.components.var())
-    )
-    # In the logits of the weights, and then each component's θ.
-    jacobian = np.diag(np.append(w, variances))
-    jacobian[:k, :k] -= np.outer(w, w)
-    information = jacobian * np.append(np.full(k, rows.size), (counts @ r).repeat(d))
-    scores = np.zeros((len(x), m))
-    for j in range(k):
-        own = np.zeros((len(x), m))
-        own[:, :k], own[:, k + j * d : k + (j + 1) * d] = np.eye(k)[j] - w, x - means[j]
-        information -= own.T * (counts * r[:, j]) @ own
-        scores += r[:, j, None] * own
-    information += scores.T * counts @ scores
-    try:  # the first logit is held at 0
-        root = np.linalg.cholesky(information[1:, 1:])
-    except np.linalg.LinAlgError:
-        return None
-    errors = np.linalg.norm(np.linalg.solve(root, jacobian[1:]), axis=0)
-    return Profile(errors[:k], list(errors[k:].reshape(k, d).T))

@@ -39,6 +39,7 @@ def spikes(column: Column, x: Array, weights: Array) -> Iterator[str]:
             and not (value == 0 and column.whole and gaps.min() == 1 and counts[place] < 10 * near)
         ):
             what = "a likely placeholder" if is_usual else "likely a limit or a placeholder"
+            what = "which is modelled as a limit" if value in column.limits else what
             yield Message(
                 f"{column.name!r} is {value:g} in {counts[place] / counts.sum():.1%} of its rows, "
                 f"{what}. If it means no value, pass ",

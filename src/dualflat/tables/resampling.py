@@ -29,6 +29,7 @@ class RetainedSample:
     rows: Rows
     size: float  # how many observations all of them stood for
     is_counted: bool  # whether weights are frequencies
+    is_survey: bool = False  # whether those chose the number of groups by their effective size
     sums: list[Array] | None = None  # a Profiler's, of all the rows, if these are not all
 
     @classmethod

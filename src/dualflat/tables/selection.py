@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -17,35 +16,47 @@ from dualflat.families.product import blocks
 from dualflat.families.student import core_family
 from dualflat.fitting.em import EMStep, plain
 from dualflat.fitting.fit import Plan, check_rows
-from dualflat.fitting.kmle import complete_log_likelihoods
 from dualflat.fitting.progress import Progress
 from dualflat.fitting.run import Run
 from dualflat.fitting.sampling import sampled
 from dualflat.fitting.search import Search
 from dualflat.fitting.sizes import search_sizes
-from dualflat.fitting.starts import Seeder
-from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
+from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
-from dualflat.tables.candidates import CLOSE, Candidate, evidence, has_thin_group, judged
+from dualflat.tables.candidates import CLOSE, Candidate, evidence, has_thin_component, judged
 from dualflat.tables.grouping import Grouping
-from dualflat.tables.groups import FittedModel, ModelSpec, Shape
+from dualflat.tables.groups import FittedModel, ModelSpec
+from dualflat.tables.shapes import Shape
+from dualflat.tables.size_starts import from_clusters, pruned, sample_limits, started
 
 Rank = tuple[bool, float]  # lower is better
 
 
-class Size(NamedTuple):
+class SizeFit(NamedTuple):
     """The best fit with some number of components."""
 
     candidate: Candidate
     fitted: FittedModel
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
     run: Run  # finished
     model: ModelSpec
     candidates: list[Candidate]
     rivals: list[Mixture]  # the best of each shape
-    sizes: list[Size]
+    sizes: list[SizeFit]
+
+    def with_likelihood(self, total: float) -> tuple[list[Candidate], list[SizeFit]]:
+        """The candidates and sizes, once the winner has been fitted again."""
+        old = next(c for c, _ in self.sizes if c.n_components == self.run.em.k)
+        change = 2 * (old.log_likelihood - total)
+        new = old._replace(
+            log_likelihood=total, aic=old.aic + change, bic=old.bic + change, icl=old.icl + change
+        )
+        sizes = [
+            size._replace(candidate=new) if size.candidate is old else size for size in self.sizes
+        ]
+        return [new if c is old else c for c in self.candidates], sizes
 
 
 @dataclass(eq=False)
@@ -84,36 +95,38 @@ class SizeSearch:
         self._sample_scores: dict[tuple[int, Shape], float] = {}
         self._groups: dict[Candidate, Array] = {}
 
-    def __call__(self) -> Choice:
+    def __call__(self) -> Selection:
         rising = takewhile(self._may_add_groups, self.sizes)
-        second = [shape for shape in self._steps if self._has_twin(shape)]
+        second = [shape for shape in self._steps if self._only_adds_tails(shape)]
         first = [shape for shape in self._steps if shape not in second]
         search_sizes(rising, self._attempt, first, effort.SIZE_PATIENCE)
         if second:  # tails are there to take the place of components, and not to add any
             fewer = range(self._best().n_components, self.sizes[0] - 1, -1)
             search_sizes(fewer, self._attempt, second)
         self._prune()
-        if self._has_twin((best := self._best()).shape):  # it may only have found better clusters
+        if self._only_adds_tails(
+            (best := self._best()).shape
+        ):  # it may only have found better clusters
             shape = best.shape._replace(has_tails=False)
             em = self._steps[shape].on(self._sample, best.n_components)
-            run = Run(em, _from_clusters(em, self._found[best].mixture), self.plan.algorithm)
-            self._record(run.advance(*_limits(em, self.plan)), shape)
+            run = Run(em, from_clusters(em, self._found[best].mixture), self.plan.algorithm)
+            self._record(run.advance(*sample_limits(em, self.plan)), shape)
         self._settle()
         self._simplify_form()
         best, plan = self._best(), self.plan
         if plan.tol is None and self._found[best].em.has_prior:  # whose last digits mean nothing
-            plan = replace(plan, tol=self._near_tolerance)
+            plan = replace(plan, tol=max(effort.POOLED_FINISH / self.rows.size, effort.POOLED_GAIN))
         run = self._found.pop(best).advance(plan.max_iter, plan.tol)
         run, model = without_needless_background(run, self.models[best.shape], plan)
         self._found[final := self._judged(run, best.shape)] = run
         ranked = sorted(self._found, key=self._rank, reverse=True)
-        rivals = {c.shape: plain(self._found[c].mixture) for c in ranked}
+        rivals = {c.shape: plain(self._found[c].mixture) for c in ranked if c.sound or c is final}
         leaders = {c.n_components: c for c in ranked} | {run.em.k: final}
         sizes = {c: self._size(c, model if c is final else None) for c in leaders.values()}
         tried = [sizes[c].candidate if c in sizes else c for c in self._found]
         tried.sort(key=lambda candidate: candidate.n_components)
         ordered = sorted(sizes.values(), key=lambda size: size.candidate.n_components)
-        return Choice(run, model, tried, list(rivals.values()), ordered)
+        return Selection(run, model, tried, list(rivals.values()), ordered)
 
     @property
     def _near_tolerance(self) -> float:
@@ -127,7 +140,7 @@ class SizeSearch:
         among = (c for c in self._found if k in (None, c.n_components))
         return min(among, key=self._rank, default=None)
 
-    def _size(self, candidate: Candidate, model: ModelSpec | None = None) -> Size:
+    def _size(self, candidate: Candidate, model: ModelSpec | None = None) -> SizeFit:
         fitted = FittedModel.of(
             model or self.models[candidate.shape], self._found[candidate].mixture
         )
@@ -135,7 +148,7 @@ class SizeSearch:
             if candidate not in self._groups:
                 self._groups[candidate] = self.grouping(fitted.mixture)
             fitted = fitted.grouped(self._groups[candidate])
-        return Size(
+        return SizeFit(
             candidate._replace(n_groups=len(fitted.weights), smallest=float(fitted.weights.min())),
             fitted,
         )
@@ -150,34 +163,34 @@ class SizeSearch:
 
     def _attempt(self, k: int, shape: Shape) -> Rank | None:
         em, plan, rival = self._steps[shape].on(self._sample, k), self.plan, self._best(k)
-        if k == 1 and any(_is_twin(shape, other) for other in self._steps):
+        if k == 1 and any(_is_same_alone(shape, other) for other in self._steps):
             return None
         if shape != self._cheapest and em.is_thin:
             return None
         em.emission.check(k)
         self.progress.size(k)
-        has_twin = self._has_twin(shape)
+        adds_tails = self._only_adds_tails(shape)
         n_rivals = sum(c.n_components == k for c in self._found)
-        if len(self.sizes) == 1 and k > 1 and plan.n_init is None and not (has_twin and rival):
+        if len(self.sizes) == 1 and k > 1 and plan.n_init is None and not (adds_tails and rival):
             run = self._searched(em)  # there is time for a full search
         else:
-            last = None if has_twin else self._on_sample.get(shape)
+            last = None if adds_tails else self._on_sample.get(shape)
             smaller = FittedModel.of(self.models[shape], last.mixture) if last else None
-            borrows = rival and (has_twin or n_rivals >= self._n_explored)
+            borrows = rival and (adds_tails or n_rivals >= self._n_explored)
             borrowed = plain(self._found[rival].mixture) if borrows else None
-            if has_twin and rival is self._best():
-                run = Run(em, _from_clusters(em, self._found[rival].mixture), plan.algorithm)
+            if adds_tails and rival is self._best():
+                run = Run(em, from_clusters(em, self._found[rival].mixture), plan.algorithm)
             else:
-                run = _started(em, smaller, borrowed, plan, self.rng, self.progress)
-        self._on_sample[shape] = run.advance(*_limits(em, plan))
+                run = started(em, smaller, borrowed, plan, self.rng, self.progress)
+        self._on_sample[shape] = run.advance(*sample_limits(em, plan))
         self._sample_scores[k, shape] = self._on_its_sample(run)
-        for leader in filter(None, [rival, self._best() if has_twin else None]):
+        for leader in filter(None, [rival, self._best() if adds_tails else None]):
             if self._trails(run, leader):
                 gap = self._sample_scores[k, shape] - self._score_of(leader)
                 return False, self._rank(leader)[1] + gap
         return self._record(run, shape)
 
-    def _has_twin(self, shape: Shape) -> bool:
+    def _only_adds_tails(self, shape: Shape) -> bool:
         """Whether it only adds tails to another shape, and so has much the same clusters."""
         return shape.has_tails and shape._replace(has_tails=False) in self._steps
 
@@ -207,16 +220,18 @@ class SizeSearch:
             em = model.em_step(self.rows, best.n_components)
             if not em.is_thin:
                 self._steps[shape], em = em, em.on(self._sample)
-                run = Run(em, _from_clusters(em, self._found[best].mixture), self.plan.algorithm)
+                run = Run(em, from_clusters(em, self._found[best].mixture), self.plan.algorithm)
                 runs[shape] = run.advance(*effort.FORM_TRIAL)
+        if not runs:
+            return
         shape = min(runs, key=lambda own: self._on_its_sample(runs[own]))
         self.models = {**self.models, shape: self.last_models[shape]}
-        self._record(runs[shape].advance(*_limits(runs[shape].em, self.plan)), shape)
+        self._record(runs[shape].advance(*sample_limits(runs[shape].em, self.plan)), shape)
 
     def _searched(self, em: EMStep) -> Run:
         search = Search(em, self.plan.algorithm, self.plan.max_iter, self.rng, self.progress)
         leaders = search.confirm(search.improve(search.explore()))
-        return Run(em, min(leaders.runs, key=has_thin_group).mixture, self.plan.algorithm)
+        return Run(em, min(leaders.runs, key=has_thin_component).mixture, self.plan.algorithm)
 
     def _on_all(self, run: Run, shape: Shape) -> Run:
         if run.em.rows is self.rows:
@@ -242,7 +257,7 @@ class SizeSearch:
         best, last = self._best(), None
         while best is not last and best.n_components > self.sizes[0]:
             em = self._steps[best.shape].on(self._sample, best.n_components - 1)
-            run, rival = _pruned(em, self._found[best].mixture, self.plan), self._best(em.k)
+            run, rival = pruned(em, self._found[best].mixture, self.plan), self._best(em.k)
             if not (rival and self._trails(run, rival)):
                 self._record(run, best.shape)
             best, last = self._best(), best
@@ -286,85 +301,13 @@ def without_needless_background(run: Run, model: ModelSpec, plan: Plan) -> tuple
     return other.advance(plan.max_iter, plan.tol), fixed
 
 
-def _started(
-    em: EMStep,
-    smaller: FittedModel | None,
-    rival: Mixture | None,
-    plan: Plan,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Run:
-    """The clusters of a `rival` of another form stand in for all fresh starts but one."""
-    if em.k == 1:
-        return Run(em, em.maximise(em.emission.pooled), plan.algorithm)
-    limits = effort.SIZE_START.within(plan.max_iter)
-    search = Search(em, plan.algorithm, limits.steps, rng, progress)
-    seeder, count = Seeder(em), plan.n_init or effort.SIZE_STARTS
-    starts: list[Any] = [partial(seeder.start, number) for number in range(count)]
-    if rival is not None:
-        starts[1:] = [lambda _: _from_clusters(em, rival)]
-    if smaller is not None:
-        starts += _growths(smaller, seeder)
-    leaders = search.restarts(lambda number, rng: starts[number](rng), len(starts), limits.tol)
-    runs = [run.advance(*effort.SIZE_FINALIST.within(plan.max_iter)) for run in leaders.runs[:2]]
-    return leaders.ranking.best(runs)
-
-
-def _from_clusters(em: EMStep, other: Mixture) -> Mixture:
-    return em.maximise(em.summarise_labels(scorer(plain(other)).labels(em.rows)))
-
-
-def _pruned(em: EMStep, larger: Mixture, plan: Plan) -> Run:
-    """From a fit with one more component, less the one that is missed the least."""
-
-    def without(j: int) -> Run:
-        kept = np.delete(np.arange(len(larger)), j)
-        weights = larger.weights[kept] + larger.weights[j] / len(kept)
-        start = unchecked_mixture(weights, larger.components[kept])
-        return Run(em, em.assignment.arranged(start), plan.algorithm).advance(*effort.PRUNING)
-
-    best = max(map(without, range(len(larger))), key=lambda run: run.objective)
-    return best.advance(*_limits(em, plan))
-
-
 def _has_correlations(em: EMStep) -> bool:
     """Then a full search costs far more than it does for categories, and seldom finds more."""
     first, columns = next(iter(blocks(em.emission.family, em.rows.columns)))
     return isinstance(core_family(first), Gaussian) and columns.stop > 1
 
 
-def _limits(em: EMStep, plan: Plan) -> effort.Limits:
-    size = min(em.emission.rows.size, effort.SIZE_ROWS)
-    return effort.SIZE_ON_SAMPLE.within(plan.max_iter).per_row(size)
-
-
-def _growths(smaller: FittedModel, seeder: Seeder) -> list[Any]:
-    """Starts that build on a smaller fit: its best split, and fresh ones without its outliers."""
-    em, rows = seeder.em, seeder.em.rows
-    labels = scorer(smaller.mixture).labels(rows)
-
-    def split(rng: np.random.Generator) -> Mixture:
-        summaries = [em.summarise_labels(labels)]
-        for j in np.flatnonzero(np.bincount(labels) > 1):
-            among, divided = np.flatnonzero(labels == j), labels.copy()
-            sides = seeder.partition(among, rows.block_weights()[among], 2, 0, rng)
-            divided[among[sides == 1]] = em.k - 1
-            summaries.append(em.summarise_labels(divided))
-        return em.maximise(max(summaries, key=lambda s: complete_log_likelihoods(em, s).sum()))
-
-    grouped = np.flatnonzero(smaller.background_probabilities(rows) < 0.5)
-    if not em.k <= len(grouped) < len(rows) - 1:
-        return [split]
-    trimmed = Seeder(em.on(rows.take(grouped)))
-
-    def without_outliers(number: int, rng: np.random.Generator) -> Mixture:
-        found = trimmed.start(number, rng)
-        return unchecked_mixture(found.weights * (1 - smaller.background), found.components)
-
-    return [split, partial(without_outliers, 0), partial(without_outliers, 1)]
-
-
-def _is_twin(shape: Shape, other: Shape) -> bool:
+def _is_same_alone(shape: Shape, other: Shape) -> bool:
     """Whether the other is free and this one is not, and one component is the same in both."""
     if shape.covariance is None or other.covariance in (None, "pooled"):
         return False

@@ -14,8 +14,9 @@ from dualflat.numeric.arrays import Array
 from dualflat.tables.candidates import CLOSE, Candidate
 from dualflat.tables.cells import as_p_value
 from dualflat.tables.groups import FittedModel
+from dualflat.tables.identification import why_unidentified
 from dualflat.tables.resampling import RetainedSample
-from dualflat.tables.selection import Size
+from dualflat.tables.selection import SizeFit
 
 _CRITERIA = {"evidence": "evidence", "bic": "BIC", "icl": "ICL"}
 
@@ -36,10 +37,11 @@ class SizeTable:
     p_values: dict[int, float] = field(default_factory=dict)  # of each size, against one fewer
     least_p: float = 0.0
     to_test: Sequence[FittedModel] = ()  # besides the winner
+    unidentified: Sequence[int] = ()  # sizes
 
     @classmethod
     def of(
-        cls, sizes: Sequence[Size], criterion: str, groups: FittedModel, rows: Rows, tests: bool
+        cls, sizes: Sequence[SizeFit], criterion: str, groups: FittedModel, rows: Rows, tests: bool
     ) -> Self:
         if len(sizes) < 2:
             return cls()
@@ -58,8 +60,15 @@ class SizeTable:
                 rival = Rival(
                     candidate, gap, shared[:, np.argsort(shared.argmax(axis=0))] / shared.sum()
                 )
-        to_test = [fitted for _, fitted in sizes if tests]
-        return cls([candidate for candidate, _ in sizes], criterion, rival, to_test=to_test)
+        unidentified = [len(fit.mixture) for _, fit in sizes if why_unidentified(fit.mixture)]
+        to_test = [fit for _, fit in sizes if tests and len(fit.mixture) not in unidentified]
+        return cls(
+            [candidate for candidate, _ in sizes],
+            criterion,
+            rival,
+            to_test=to_test,
+            unidentified=unidentified,
+        )
 
     def tested(
         self, winner: FittedModel, retained: RetainedSample, count: int, rng: np.random.Generator
@@ -120,6 +129,9 @@ class SizeTable:
                 if (p := self.p_values.get(c.n_components)) is None
                 else as_p_value(p, self.least_p)
                 for c in self.candidates
+            ],
+            "note": [
+                "not identified" * (c.n_components in self.unidentified) for c in self.candidates
             ],
         }
         shown = ([title, *cells] for title, cells in columns.items() if any(cells))

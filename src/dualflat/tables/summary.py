@@ -10,11 +10,12 @@ from dualflat.families import StudentT, Weibull
 from dualflat.families.product import block_members
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import Message, Setting
-from dualflat.tables import profiles, remarks
+from dualflat.tables import remarks
 from dualflat.tables.cells import Estimate, as_cells, as_numbers, as_rows, odds_table, printed
 from dualflat.tables.columns import PILES, Column
 from dualflat.tables.groups import FittedModel
 from dualflat.tables.identification import why_unidentified
+from dualflat.tables.informed_errors import informed_errors
 from dualflat.tables.profiles import Profile, Profiler, Spread
 from dualflat.tables.resampling import RetainedSample
 from dualflat.tables.size_table import SizeTable, described_shape
@@ -56,6 +57,9 @@ class Summary:
         """The mean or the shares of all the rows."""
         return self.weights.value @ np.nan_to_num(estimate.value)
 
+    def with_overall(self, estimate: Estimate) -> Array:
+        return np.concatenate([estimate.value, [self.overall(estimate)]])
+
     def table(self) -> list[list[str]]:
         """As text, with a column for each group, and one for all the rows."""
         rows = [
@@ -70,7 +74,7 @@ class Summary:
     def rows_of(self, profile: Mapping[Any, Estimate]) -> list[list[str]]:
         rows = []
         for name, own in profile.items():
-            value = np.concatenate([own.value, [self.overall(own)]])
+            value = self.with_overall(own)
             stderr = np.concatenate([own.stderr, own.stderr[:1] * np.nan])
             if name in self.piles:
                 rows.append([f"  {name}", *as_cells(value, stderr, 100, "%")])
@@ -104,7 +108,7 @@ def summarise(
         for fit, resampled, overlap in retained.bootstrap(groups, count, rng):
             fits.append(profiler.of(fit).profile(resampled))
             overlaps.append(overlap)
-        informed = profiles.informed_errors(groups, rows)
+        informed = informed_errors(groups, rows)
         errors = informed or profiler.errors(fits, np.array(overlaps), fitted)
         source = "the observed information" if informed else f"{len(fits)} resamples"
         if is_free and rows.bounds is None:
@@ -161,6 +165,13 @@ def _notes(summary: Summary, profiler: Profiler, retained: RetainedSample) -> It
             )
             yield f"The groups' Weibull shapes are {found}; above 1, the hazard rises with time"
     yield from summary.sizes.notes(len(groups.mixture))
+    if summary.errors_from and summary.p_value is None and len(groups.mixture) > 1:
+        why = (
+            "censored or cut-off values"
+            if rows.bounds is not None
+            else "labels, covariates or fixed values"
+        )
+        yield f"There is no bootstrap test of fewer components, as it takes no {why}"
     if shaky := np.flatnonzero(summary.stability < STABLE).tolist():
         yield f"Group(s) {shaky} change much when the rows are resampled"
     if summary.background * summary.size > 0.5:
@@ -175,6 +186,8 @@ def _notes(summary: Summary, profiler: Profiler, retained: RetainedSample) -> It
                 f"sampling weights, of effective size {summary.size:,.0f}; if they are frequencies"
             )
             other = "frequency"
+        elif retained.is_survey:
+            taken = "frequencies, but by their effective size in the evidence; for a survey"
         yield Message(f"Weights are taken as {taken}, pass ", Setting("weight_type", other))
     if rows.size < 0.99 * retained.size:
         yield f"Stability, the test and these notes rest on {len(rows):,} of the rows"

@@ -9,6 +9,7 @@ from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import DataWarning, Message, Setting
 from dualflat.numeric.warnings import warn
 
+_BINS, _STACKED = 100, 3  # the most uneven bins; how often a table may list a cell
 _ASKED = 1000  # rows whose neighbours are looked for
 _FILLED = (
     0.8  # of a frequency table's rows have one in the next cell; of scattered rows, under half
@@ -18,7 +19,7 @@ _FILLED = (
 def are_survey_weights(table: Array, weights: Array | None) -> bool:
     """Whether they are whole numbers on unbinned measurements, which could not repeat so.
 
-    A frequency table lists each cell of a grid once, and its cells lie next to each other.
+    A frequency table seldom lists a cell of its grid twice, and its cells lie next to each other.
     """
     rows = Rows(table, weights)
     if weights is None or not rows.is_counted or weights.max() <= 1:
@@ -27,8 +28,14 @@ def are_survey_weights(table: Array, weights: Array | None) -> bool:
     measured = [(x, own) for x in table.T if len(own := np.unique(x)) > RATING]
     if not measured:
         return False
-    grid = np.column_stack([x / np.quantile(np.diff(own), 0.25) for x, own in measured])
-    if len(np.unique(table, axis=0)) < len(table):
+    # A few values may be the middles of uneven bins, which are next to each other by their ranks.
+    grid = np.column_stack(
+        [
+            own.searchsorted(x) if len(own) <= _BINS else x / np.quantile(np.diff(own), 0.25)
+            for x, own in measured
+        ]
+    )
+    if len(table) > _STACKED * len(np.unique(table, axis=0)):
         return True
     asked = grid[Rows(grid).spread(_ASKED)]
     gaps = spatial.cKDTree(grid).query(asked, 2, p=np.inf, distance_upper_bound=1.1)[0][:, 1]

@@ -14,7 +14,9 @@ def _scales(logged: Any) -> tuple[Logarithm | None, ...]:
 
 
 def _column(*, has_zeros: bool = False, **fields: Any) -> Any:
-    return v3.READERS["Column"](**fields, piles=(0.0,) * has_zeros, limits=(), power=None)
+    return v3.READERS["Column"](
+        **fields, piles=(0.0,) * has_zeros, limits=(), is_hurdle=has_zeros, power=None
+    )
 
 
 def _groups(*, logged: Any, **fields: Any) -> Any:

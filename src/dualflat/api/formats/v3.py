@@ -190,7 +190,7 @@ KINDS: dict[str, Kind] = {
     ),
     "Column": Named(
         "tables.columns.Column",
-        _public("name family reason levels step low high whole piles limits power"),
+        _public("name family reason levels step low high whole piles limits is_hurdle power"),
     ),
     "Terms": Kind("data.terms.Terms", _public("role schema is_in_table")),
     "Design": Kind("tables.design.Design", _public("terms centre whitener units")),
