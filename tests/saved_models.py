@@ -39,6 +39,7 @@ MAKERS = {
     "gamma": lambda: df.MixtureModel(2, "gamma", random_state=0).fit(X),
     "automatic": lambda: df.MixtureModel(3, "auto", missing_values=-9, random_state=0).fit(MIXED),
     "skewed": lambda: df.MixtureModel(2, "auto", random_state=0).fit(SKEWED),
+    "flat": lambda: df.MixtureModel(1, "auto").fit(9 * stats.norm.cdf(_u)),
     "gaussian": lambda: df.GaussianMixture(3, covariance_type="tied", random_state=0).fit(NAMED),
     "variational": lambda: df.BayesianGaussianMixture(4, random_state=0).fit(NAMED),
     "factors": lambda: df.MixtureModel(

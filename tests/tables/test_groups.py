@@ -215,3 +215,16 @@ def test_hardly_more_rows_than_groups(n, d, k, rng):
 def test_an_imputed_amount_counts_its_zeros(rng):
     x = rng.lognormal(3, 0.5, (2000, 1)) * (rng.random((2000, 1)) > 0.6)
     assert auto().fit(x).impute([[np.nan]])[0, 0] == pytest.approx(x.mean(), rel=0.03)
+
+
+def test_a_flat_column_is_one_group(rng):
+    model = auto().fit(rng.random((2000, 2)))
+    assert model.n_components_ == 1
+    assert model.score(rng.random((2000, 2))) == pytest.approx(0, abs=0.05)
+
+
+def test_a_column_that_is_nearly_all_censored_has_a_finite_mean(rng):
+    table = pd.DataFrame(
+        {"y": ["<0.5"] * 95 + [".7", ".9", "1.2", ".6", "2.2"], "x": rng.normal(size=100)}
+    )
+    assert 0.05 < auto().fit(table).summary(0).profile["y"].value[0] < 0.5

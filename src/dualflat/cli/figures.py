@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from dualflat.cli.messages import plain
 from dualflat.engine.extremes import without_extremes
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.scales import Scale
+from dualflat.numeric.scales import Logarithm, Power, Scale
 from dualflat.numeric.warnings import filtered
 from dualflat.tables.candidates import Candidate
 from dualflat.tables.columns import Column
@@ -84,7 +84,11 @@ def histogram(
     if piles:
         ax.set_xlabel(f"without the rows at {' and '.join(_amount(own, unit) for own in piles)}")
     # Bins on a scale need values that are finer than they are.
-    if scaled and (scale := scaled.scale) and len(np.unique(usual)) > 2 * count:
+    if (
+        scaled
+        and isinstance(scale := scaled.scale, Logarithm | Power)
+        and len(np.unique(usual)) > 2 * count
+    ):
         ends = scaled.encode(np.array([low, high]))
         edges = scale.inverse(np.linspace(ends[0], ends[1], count + 1))
         ax.set_xscale("function", functions=(scale.forward, scale.inverse))

@@ -51,7 +51,7 @@ def contents(
         "summary": summary,
         "names": names,
         "stable": STABLE,
-        "answer": list(_answer(summary, model, view)),
+        "answer": list(_answer(summary, model, view, chosen.sheet.n_rows)),
         "opening": _opening(summary, ranked[:_OPENING]) if len(names) > 1 else None,
         "ratings": _ratings(summary, ranked),
         "traits": [[words.on(trait, j) for trait in own[:_TRAITS]] for j, own in enumerate(traits)],
@@ -68,15 +68,20 @@ def contents(
     }
 
 
-def _answer(summary: Summary, model: MixtureModel, view: RowView) -> Iterator[str]:
+def _answer(summary: Summary, model: MixtureModel, view: RowView, n_rows: int) -> Iterator[str]:
     """In plain sentences."""
-    k, rows = model.n_components_, f"{summary.size:,.0f} rows"
+    k, rows = (
+        model.n_components_,
+        f"{summary.size:,.0f} rows" if summary.is_counted else f"{n_rows:,} weighted rows",
+    )
     if model.n_components != "auto":
         yield f"The {rows} were divided into {k} group{'s' * (k > 1)}, as asked."
     elif k > 1:
         yield f"The {rows} fall into {'at least ' * model.at_limit_}{k} groups."
     else:
-        yield f"The {rows} make one group: they vary, but do not fall into separate kinds."
+        yield f"The {rows} make one group."
+        if summary.piles:
+            yield "Many share a value such as 0, which is not by itself taken for a group."
     if summary.unidentified:
         yield "The columns are too few to settle so many, so others would fit exactly as well."
     elif k > 1:
@@ -157,6 +162,13 @@ class _Words(NamedTuple):
             title, cells = trait.words, _percents(shares)
         else:
             title, cells = f"average {name}", self._means(name, estimate)[0]
+            # A few large values can pull a mean against the way that most of the rows go.
+            spread, gap = self.summary.spreads.get(name), self.summary.with_overall(estimate)
+            if spread and (gap[j] - gap[-1]) * trait.gap < 0:
+                title, cells = (
+                    f"median {name}",
+                    as_numbers(spread.median, spread.sd[-1] / 4, self.units.get(name)),
+                )
         return {"title": title, "own": cells[j], "all": cells[-1], "is_high": trait.gap > 0}
 
     def lines(self, profile: dict[Any, Estimate]) -> Iterator[Line]:

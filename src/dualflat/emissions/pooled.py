@@ -46,7 +46,9 @@ class PooledEmission(GaussianEmission):
         dof = np.maximum(count - 1, 1e-9)  # a row goes to the mean
         blur, spread = self._blur_at(summary.mean), summary.spread[block] / unit
         # Where columns are collinear, rounding errors can outweigh the blur.
-        scatter = count[:, None, None] * self.structure.floored(spread + blur, self._blur / 2)
+        scatter = np.maximum(count, 1e-9)[:, None, None] * self.structure.floored(
+            spread + blur, self._blur / 2
+        )
         prior: Any = None if previous is None else previous.state
         is_new = prior is None or (len(prior.volumes), len(prior.shape)) != (len(count), d)
         prior = _first(scatter, dof) if is_new else prior

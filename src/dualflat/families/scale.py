@@ -21,9 +21,8 @@ class Rounding(NamedTuple):
     def least_variances(self, means: Array) -> Array:
         steps = np.broadcast_to(self.steps, means.shape).copy()
         for c, scale in enumerate(self.scales):
-            if scale is not None:  # the width of the cell of the grid that holds each mean
-                x = scale.inverse(means[:, c])
-                steps[:, c] = np.abs(scale.forward(x + steps[:, c]) - means[:, c])
+            if scale is not None:
+                steps[:, c] = scale.width(means[:, c], steps[:, c])
         return steps**2 / 4
 
 

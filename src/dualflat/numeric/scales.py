@@ -1,4 +1,4 @@
-"""Increasing maps that take the skew out of a column."""
+"""Increasing maps that make a column more nearly normal."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ from scipy import special
 from dualflat.numeric.arrays import Array
 
 _NODES, _WEIGHTS = special.roots_hermitenorm(32)
+_EDGE_Y = 3.0  # where a probit turns straight
+_EDGE, _EDGE_SLOPE = special.ndtr(-_EDGE_Y), np.sqrt(2 * np.pi) * np.exp(_EDGE_Y**2 / 2)
 
 
 class Scale(ABC):
@@ -24,6 +26,10 @@ class Scale(ABC):
     @abstractmethod
     def log_slope(self, y: Array) -> Array:
         """log dy/dx"""
+
+    def width(self, y: Array, step: Array) -> Array:
+        """That of the cell of a grid, in x, which begins at y."""
+        return self.forward(self.inverse(y) + step) - y
 
     def mean(self, centre: Array, variance: Array) -> Array:
         """That of x, where y is normal."""
@@ -49,6 +55,10 @@ class Logarithm(Scale):
     def log_slope(self, y: Array) -> Array:
         return -y
 
+    def width(self, y: Array, step: Array) -> Array:
+        """The grid's first cell is endless, and a floor that grew with it would feed itself."""
+        return np.log1p(np.exp(np.minimum(np.log(step) - y, 0)))
+
 
 @dataclass(frozen=True)
 class Power(Scale):
@@ -73,6 +83,33 @@ class Power(Scale):
     def log_slope(self, y: Array) -> Array:
         p = self.exponent
         return (p - 1) * (np.log1p(p * np.abs(y)) / p if p else np.abs(y)) - np.log(self.unit)
+
+
+@dataclass(frozen=True)
+class Probit(Scale):
+    """The normal quantile of x's place between two ends, which makes a flat column normal.
+
+    Near the ends and beyond them it goes on as a straight line, so any new value has a density.
+    """
+
+    low: float
+    high: float
+
+    def forward(self, x: Array) -> Array:
+        u = (x - self.low) / (self.high - self.low)
+        inside = np.clip(u, _EDGE, 1 - _EDGE)
+        return special.ndtri(inside) + (u - inside) * _EDGE_SLOPE
+
+    def inverse(self, y: Array) -> Array:
+        inside = np.clip(y, -_EDGE_Y, _EDGE_Y)
+        return self.low + (self.high - self.low) * (
+            special.ndtr(inside) + (y - inside) / _EDGE_SLOPE
+        )
+
+    def log_slope(self, y: Array) -> Array:
+        return np.minimum(np.abs(y), _EDGE_Y) ** 2 / 2 + np.log(
+            np.sqrt(2 * np.pi) / (self.high - self.low)
+        )
 
 
 def log_jacobians(table: Array, scales: Scales) -> Array:

@@ -11,7 +11,7 @@ from dualflat.data.fields import BLANK, codes_among
 from dualflat.families import Family
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.scales import Logarithm, Power, Scale
+from dualflat.numeric.scales import Logarithm, Scale
 
 MEASUREMENTS, COUNTS = ("gaussian", "log_gaussian"), ("poisson", "negative_binomial")
 POWER = "power_gaussian"  # a measurement too, which is only ever inferred
@@ -34,7 +34,7 @@ class Column:
     # The least and the greatest value, if the tails beyond them are recorded as those; else ±inf
     limits: tuple[float, ...] = field(default=(), repr=False)
     is_hurdle: bool = field(default=False, repr=False)  # whether the user asked for its pile at 0
-    power: Power | None = field(default=None, repr=False)
+    power: Scale | None = field(default=None, repr=False)
 
     @property
     def is_measured(self) -> bool:

@@ -92,6 +92,7 @@ def _check_alike(first: Layout, second: Layout) -> None:
             "gaussian" if c.is_measured else getattr(c.family, "name", c.family) for c in (a, b)
         ]
         if kinds[0] != kinds[1] or (a.piles, a.limits) != (b.piles, b.limits):
+            kinds[0] = "hurdle:log_normal" if 0 in a.tied + b.tied and a.low >= 0 else kinds[0]
             raise ValueError(
                 f"{name!r} is {a.reason} in one model, and {b.reason} in the other; fit both with "
                 f"--family '{name}={kinds[0]}'"

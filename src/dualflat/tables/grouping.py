@@ -63,14 +63,7 @@ class Grouping:
             return np.zeros(1, dtype=np.intp)
         shares, groups = self._shares_of_draws(mixture), np.arange(k)
         while len(names := np.unique(groups)) > 1:
-            members = (groups[:, None] == names) * weights[:, None]
-            members /= members.sum(axis=0)
-            # The coefficient ∫√(pq) is the mean of 2√(pq) / (p + q) over draws from both.
-            densities = shares @ members + 1e-300  # (component drawn from, draw, group)
-            own = densities[np.arange(k), :, names.searchsorted(groups)][..., None]
-            ratios = np.sqrt(densities / own)
-            seen = members.T @ (2 / (ratios + 1 / ratios)).mean(axis=1)
-            overlaps = np.triu(seen + seen.T, 1) / 2
+            overlaps = _overlaps(shares, weights, groups)
             pairs = sorted(
                 np.argwhere(overlaps > _LEAST_OVERLAP).tolist(), key=lambda ab: -overlaps[*ab]
             )
@@ -119,3 +112,17 @@ class Grouping:
         actual = np.where(is_hidden.repeat(_DRAWS, axis=0), np.nan, table)
         even = scorer(Mixture(np.full(k, 1 / k), mixture.components))
         return even.posteriors(Rows(table, actual=actual)).reshape(k, _DRAWS, k)
+
+
+def _overlaps(shares: Array, weights: Array, groups: Array) -> Array:
+    """Bhattacharyya's coefficient of each two groups, above the diagonal.
+
+    That is ∫√(pq), or the mean of 2√(pq) / (p + q) over draws from both.
+    """
+    names, places = np.unique(groups, return_inverse=True)
+    members = (groups[:, None] == names) * weights[:, None]
+    members /= members.sum(axis=0)
+    densities = shares @ members + 1e-300  # (component drawn from, draw, group)
+    ratios = np.sqrt(densities / densities[np.arange(len(groups)), :, places][..., None])
+    seen = members.T @ (2 / (ratios + 1 / ratios)).mean(axis=1)
+    return np.triu(seen + seen.T, 1) / 2

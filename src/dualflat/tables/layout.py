@@ -187,25 +187,30 @@ class Layout:
         found = self.decoded(completed)
         for column in self.columns:
             if column.piles and not column.is_hurdle:
-                gaps, means = self._means_with_piles(column, rows, best, completed)
+                gaps, means = self._means_with_piles(column, rows, best)
                 found[column.name][gaps] = means.round() if column.whole else means
         return found
 
     def _means_with_piles(
-        self, column: Column, rows: Rows, mixture: Mixture, completed: Array
+        self, column: Column, rows: Rows, mixture: Mixture
     ) -> tuple[Array, Array]:
         """The rows that miss a value of this column, and its mean over the piles and the rest."""
         places = [self.used.index(marker) for marker in column.markers]
         gaps = np.flatnonzero(np.isnan(rows.exact.table[:, places[0]]))
-        means = column.decode(completed[gaps, self.used.index(column)]) * 1.0
+        means = np.empty(0)
         if len(gaps):
+            some = rows.take(gaps)
+            unpiled = replace(some, actual=np.array(some.exact.table))
+            unpiled.exact.table[:, places] = 0
+            means = (
+                column.decode(impute(mixture, unpiled, self.scales)[:, self.used.index(column)])
+                * 1.0
+            )
             block, first = (
                 block_members(mixture.components)[self.marker_block or 0],
                 self._blocks[Bernoulli()],
             )
-            chances = scorer(mixture).posteriors(rows.take(gaps)) @ block.mean().reshape(
-                len(mixture), -1
-            )
+            chances = scorer(mixture).posteriors(some) @ block.mean().reshape(len(mixture), -1)
             for marker in reversed(column.markers):
                 means += chances[:, first.index(marker)] * (marker.piles[-1] - means)
         return gaps, means

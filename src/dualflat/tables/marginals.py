@@ -20,12 +20,13 @@ from dualflat.fitting.fit import Plan, best_run
 from dualflat.fitting.progress import Progress
 from dualflat.fitting.sizes import search_sizes
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.scales import Logarithm, Power, Scale, log_jacobians
+from dualflat.numeric.scales import Logarithm, Power, Probit, Scale, log_jacobians
 
 CLEARLY = 6.0  # a gain in BIC
 _MOST_PILES = 3  # zero, and a limit at each end
 _TALL, _MANY = 10, 80
 _STRAY = 0.005  # of the rows
+_FLAT = 0.75  # a variance of probits: 1 for a flat column, and about ½ for two groups side by side
 _EXPONENTS = np.arange(1, 9) / 10
 _SHIFTS, _FINE_SHIFTS = (1, 0.3, 0.1, 0.03), (0.01, 0.001)  # of the median distance from an end
 
@@ -75,13 +76,22 @@ def _scales(values: Array, weights: Array, low: float) -> Iterator[tuple[Scale, 
     if low > 0:
         yield Logarithm(), 0
         yield from ((Power(float(p), 0.0, _round(low) / 10), 1) for p in _EXPONENTS)
+    grid = _round(0.01 * (values[-1] - values[0]))
+    flat = Probit(_beyond(values[0], -grid), _beyond(values[-1], grid))
+    if np.cov(flat.forward(values), aweights=weights, ddof=0) > _FLAT:
+        yield flat, 2
     middle = values[weights.cumsum().searchsorted(0.5).clip(1, len(values) - 2)]
     for end, outwards in (values[0], -1), (values[-1], 1):
         # A fine grid would give an extreme row's value away, which an end at 0 has not.
         for shift in _SHIFTS + _FINE_SHIFTS * bool(end == 0):
             unit = _round(shift * abs(middle - end))
-            origin = outwards * unit * (math.floor(outwards * end / unit + 1e-6) + 1) if end else 0
-            yield from ((Power(p, float(f"{origin:.15g}"), unit), 2) for p in (0.0, 0.3, 0.5))
+            origin = _beyond(end, outwards * unit) if end else 0.0
+            yield from ((Power(p, origin, unit), 2) for p in (0.0, 0.3, 0.5))
+
+
+def _beyond(end: float, step: float) -> float:
+    """The next multiple of a step, in the direction of its sign."""
+    return float(f"{step * (math.floor(end / step + 1e-6) + 1):.15g}")
 
 
 def _round(x: float) -> float:

@@ -12,7 +12,7 @@ from dualflat.engine.extremes import without_extremes
 from dualflat.engine.rows import Rows, stacked
 from dualflat.fitting.criteria import bic
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.scales import Logarithm, Power, Scale
+from dualflat.numeric.scales import Logarithm, Power, Probit, Scale
 from dualflat.tables import marginals
 from dualflat.tables.columns import POWER, Column
 from dualflat.tables.marginals import CLEARLY
@@ -145,6 +145,11 @@ def _on_best_scale(column: Column, numbers: Numbers) -> Column:
     if scale is None:
         return replace(column, family="gaussian", reason="a measurement")
     column = replace(column, step=finest_step(np.unique(numbers.x), numbers.censored))
+    if isinstance(scale, Probit):
+        reason = (
+            f"a measurement that is spread evenly, from {scale.low:,.10g} to {scale.high:,.10g}"
+        )
+        return replace(column, family=POWER, reason=reason, power=scale)
     if not isinstance(scale, Power):
         return replace(column, family="log_gaussian", reason=_LOGGED)
     power = f"the power {scale.exponent:g}" if scale.exponent else "the logarithm"
@@ -174,7 +179,10 @@ def _best_scale(column: Column, numbers: Numbers) -> Scale | None:
         score, k = marginals.best_normals(rows, step, scale)
         # The logarithm has nothing to estimate, so a draw is enough, unless ties would make spikes.
         may_draw = k == 1 or (isinstance(scale, Logarithm) and len(exact) > exact.size / 2)
-        doubt = -CLEARLY if best is None and (has_limit or k == 1 < needed) else CLEARLY
-        if score + doubt < lowest and (k < needed + may_draw or rows is not exact):
+        # A row of groups looks flat from afar, so that scale gets no benefit of the doubt.
+        is_simpler = k == 1 < needed and not isinstance(scale, Probit)
+        doubt = -CLEARLY if best is None and (has_limit or is_simpler) else CLEARLY
+        most = 1 if isinstance(scale, Probit) else needed - 1 + may_draw
+        if score + doubt < lowest and (k <= most or rows is not exact):
             best, lowest = scale, score
     return best

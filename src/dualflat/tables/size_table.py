@@ -82,6 +82,11 @@ class SizeTable:
             verdict = "prefers" if p <= 0.05 else "does not prefer"
             words = as_p_value(p, self.least_p)
             yield f"A bootstrap test {verdict} {k} components to {k - 1} ({words})"
+        if (
+            self.candidates
+            and (last := self.candidates[-1]).n_components == k > (last.n_groups or k) + 2
+        ):
+            yield "The search ended here, since the last few components had added no group"
         if self.rival is not None:
             yield (
                 f"It is a close call: {self.rival.candidate.n_groups} group(s) fit nearly as well, "

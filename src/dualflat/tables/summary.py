@@ -40,6 +40,7 @@ class Summary:
     piles: dict[Any, Any]  # the entries of the profile that are shares of a pile, and its column
     ratings: list[Any]  # the columns whose levels are three or more numbers, and so have an order
     unidentified: bool
+    is_counted: bool  # False if `size` is the effective size of sampling weights
     notes: list[str] = field(default_factory=list)
     covariates: dict[str, Estimate] = field(default_factory=dict)  # log odds against group 0
 
@@ -134,6 +135,7 @@ def summarise(
         errors_from=source,
         model=described_shape(groups.mixture),
         sizes=sizes,
+        is_counted=retained.is_counted or rows.weights is None,
         unidentified=why is not None,
         piles={column.title: column.name for column in columns if column.family == PILES},
         ratings=[
@@ -152,8 +154,8 @@ def _notes(summary: Summary, profiler: Profiler, retained: RetainedSample) -> It
     yield f"The model has {summary.model}"
     if groups.component_groups is not None:
         yield (
-            f"Its components overlap so much that they make only {k} group(s); "
-            f"they are in groups {groups.groups.tolist()}"
+            f"Some components overlap, or differ only in piles or missing values, so they make "
+            f"{k} group(s): they are in groups {groups.groups.tolist()}"
         )
     for p in block_members(groups.mixture.components):
         if isinstance(p.family, StudentT):

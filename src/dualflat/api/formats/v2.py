@@ -28,7 +28,11 @@ def _rounding(*, steps: Any, logged: Any) -> Any:
 
 
 READERS: dict[str, Callable[..., Any]] = {
-    **{kind: read for kind, read in v3.READERS.items() if kind not in ("Logarithm", "Power")},
+    **{
+        kind: read
+        for kind, read in v3.READERS.items()
+        if kind not in ("Logarithm", "Power", "Probit")
+    },
     "Column": _column,
     "Groups": _groups,
     "Rounding": _rounding,

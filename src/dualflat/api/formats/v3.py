@@ -216,6 +216,7 @@ KINDS: dict[str, Kind] = {
     ),
     "Rounding": Kind("families.scale.Rounding", _public("steps scales")),
     "Logarithm": Kind("numeric.scales.Logarithm", {}),
+    "Probit": Kind("numeric.scales.Probit", _public("low high")),
     "Power": Kind("numeric.scales.Power", _public("exponent origin unit")),
     "Tails": Kind("tables.tails.Tails", _public("mixtures surprises beyond worded")),
     "Candidate": Kind(
