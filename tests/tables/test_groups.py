@@ -228,3 +228,9 @@ def test_a_column_that_is_nearly_all_censored_has_a_finite_mean(rng):
         {"y": ["<0.5"] * 95 + [".7", ".9", "1.2", ".6", "2.2"], "x": rng.normal(size=100)}
     )
     assert 0.05 < auto().fit(table).summary(0).profile["y"].value[0] < 0.5
+
+
+def test_crowded_values_earn_no_components():
+    """The values that stand in for censored ones lie close, which must not favour more."""
+    X = population("a third at a floor", 300, 3, 1, seed=1)[0]
+    assert len(auto().fit(X).mixture_) == 1

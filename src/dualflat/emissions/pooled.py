@@ -81,7 +81,7 @@ class PooledEmission(GaussianEmission):
             lambda: np.full(len(count), self.rows.columns - d),
             scored=members(1.0),
             offsets=offsets,
-            penalty=fits.sum() - _evidence(prior, dof, log_det),
+            penalty=fits.sum() - _evidence(prior, dof, log_det) + len(count) * self._log_room,
             shrunk=_shrunk(prior, pooling, dof.sum()),
             state=prior,
         )
@@ -96,6 +96,13 @@ class PooledEmission(GaussianEmission):
 
     def update_cost(self, k: int) -> float:
         return 30.0 * k * self.rows.columns**2 * (self.rows.columns + 200)
+
+    @cached_property
+    def _log_room(self) -> float:
+        """A mean is integrated over a prior as wide as the columns, and not as their scales. Else
+        evidence would favour more components wherever some values crowd together."""
+        variances = self.pooled.variances[0, : self.rows.columns] / self.scale**2
+        return float(np.log(variances[self._varies]).sum() / 2)
 
     def _blur_at(self, means: Array) -> Array:
         """On a log or power scale, the cells of a grid are wider at one end."""
