@@ -2,17 +2,21 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench docs catalogue pictures release-check clean
+.PHONY: demo test checks pytest bench docs catalogue pictures release-check clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/wine.py build/wine.csv
 	$(BIN)/dualflat fit build/wine.csv --describe cultivar --model build/wine.dualflat --report build/wine.html
 
-test: $(VENV)/.dev
+test: checks pytest
+
+checks: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: $(VENV)/.dev
 	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 # Some hosts pin OpenBLAS to an old kernel, which would slow every contestant.
@@ -34,15 +38,15 @@ clean:
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q --no-compile -e .
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q --no-compile -e ".[dev]"
 	touch $@
 
 $(VENV)/.docs: $(VENV)/.installed
-	$(BIN)/pip install -q -e ".[docs]"
+	$(BIN)/pip install -q --no-compile -e ".[docs]"
 	touch $@
 
 $(VENV)/.peers: $(VENV)/.dev benchmarks/peers.txt

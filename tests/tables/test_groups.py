@@ -203,7 +203,9 @@ def test_uneven_bins_are_frequencies(rng):
 
 def test_a_pickle_keeps_no_size_that_lost(rng):
     X = np.vstack([rng.normal(size=(60, 2)), [[41.2345678, -37.7654321]]])
-    assert X[-1, :1].tobytes() not in pickle.dumps(auto().fit(X))
+    model = auto().fit(X)
+    assert model._sizes[0]  # a size that lost may have a component of one row
+    assert not pickle.loads(pickle.dumps(model))._sizes[0]
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -234,3 +236,10 @@ def test_crowded_values_earn_no_components():
     """The values that stand in for censored ones lie close, which must not favour more."""
     X = population("a third at a floor", 300, 3, 1, seed=1)[0]
     assert len(auto().fit(X).mixture_) == 1
+
+
+def test_a_component_on_a_heap_of_equal_values_is_no_group(rng):
+    X = rng.normal(size=(6000, 1))
+    X[:1500] = 0.5
+    model = auto().fit(X)
+    assert len(model.mixture_) > model.n_components_ == 1
