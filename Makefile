@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# Installs skip compiling, so Python must keep the bytecode of what it does import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test checks pytest bench docs catalogue pictures release-check clean
 
