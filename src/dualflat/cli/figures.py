@@ -19,6 +19,7 @@ from dualflat.numeric.arrays import Array
 from dualflat.numeric.scales import Logarithm, Power, Scale
 from dualflat.numeric.warnings import filtered
 from dualflat.tables.candidates import Candidate
+from dualflat.tables.cells import with_unit
 from dualflat.tables.columns import Column
 
 P = ParamSpec("P")
@@ -114,7 +115,7 @@ def histogram(
 
 def _amount(value: float, unit: str) -> str:
     text = f"{abs(value) * (100 if unit == '%' else 1):,.10g}"
-    return "−" * bool(value < 0) + (f"{text}%" if unit == "%" else unit + text)
+    return with_unit(text, value < 0, unit)
 
 
 def _round_numbers(scale: Scale, edges: Array) -> Array:

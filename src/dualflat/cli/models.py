@@ -11,7 +11,6 @@ from dualflat.api.divergence import divergence, pairwise
 from dualflat.api.saving import load, save
 from dualflat.cli import messages, outputs
 from dualflat.data.files import header
-from dualflat.data.words import loosely
 from dualflat.families import Distribution
 from dualflat.families.product import block_members
 from dualflat.io.output import Style
@@ -19,7 +18,7 @@ from dualflat.mixtures import operands
 from dualflat.mixtures.compare.divergences import MixtureKL, mixture_kl
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
-from dualflat.tables.comparing import by_draws
+from dualflat.tables.comparing import by_draws, check_same_levels
 
 _CELLS = 1 << 20  # drawn at once
 
@@ -180,10 +179,7 @@ def _aligned(one: Any, a: Mixture, other: Any, b: Mixture) -> Mixture:
                 f"{name!r} is {left[0]} in one model and {right[0]} in the other; fit both with "
                 f"--family '{name}={left[0]}'"
             )
-        if list(map(loosely, left[1])) != list(map(loosely, right[1])):
-            raise ValueError(
-                f"{name!r} has the categories {left[1]} in one model and {right[1]} in the other"
-            )
+        check_same_levels(name, left[1], right[1])
     return b if order == sorted(order) else b.marginal(order)
 
 

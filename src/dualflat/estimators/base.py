@@ -190,13 +190,13 @@ class MixtureEstimator(
     @by_chunk(lambda _: Shape((), np.int64), "labels")
     def predict(self, X: Any, *, covariates: Any = None) -> Array:
         """Each row's most probable group. Outside an automatic fit, each component is one."""
-        return self._ask(lambda rows: self._classifier.labels(rows), X, z=self._z(X, covariates))
+        return self._ask(lambda rows: self._given_density.labels(rows), X, z=self._z(X, covariates))
 
     @by_chunk(lambda self: Shape((len(self.weights_),)), "posteriors")
     def predict_proba(self, X: Any, *, covariates: Any = None) -> Array:
         """Each group's probability given each row, shape (rows, n_components)."""
         return self._ask(
-            lambda rows: self._classifier.posteriors(rows), X, z=self._z(X, covariates)
+            lambda rows: self._given_density.posteriors(rows), X, z=self._z(X, covariates)
         )
 
     @by_chunk(lambda _: Shape(), "totals")
@@ -373,18 +373,9 @@ class MixtureEstimator(
         return self._scorer
 
     @property
-    def _given_scorer(self) -> MixtureScorer:
+    def _given_density(self) -> MixtureScorer | FittedModel:
         """For rows that have any covariates after them."""
         return scorer(self._covariates.given(self.mixture_)) if self._covariates else self._scorer
-
-    @property
-    def _classifier(self) -> MixtureScorer | FittedModel:
-        """What gives rows their labels and posteriors."""
-        return self._given_scorer
-
-    @property
-    def _given_density(self) -> criteria.Density:
-        return self._given_scorer
 
     def _check_settings(self) -> None:
         self._check_search()

@@ -397,10 +397,6 @@ class MixtureModel(MixtureEstimator):
             return self._density
         return replace(self._density, mixture=self._covariates.given(self.mixture_))
 
-    @property
-    def _classifier(self) -> FittedModel:
-        return self._given_density
-
     def _hold(self, mixture: Mixture) -> None:
         groups = (
             self._density

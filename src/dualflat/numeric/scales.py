@@ -55,6 +55,9 @@ class Logarithm(Scale):
     def log_slope(self, y: Array) -> Array:
         return -y
 
+    def mean(self, centre: Array, variance: Array) -> Array:
+        return np.exp(centre + variance / 2)
+
     def width(self, y: Array, step: Array) -> Array:
         """The grid's first cell is endless, and a floor that grew with it would feed itself."""
         return np.log1p(np.exp(np.minimum(np.log(step) - y, 0)))

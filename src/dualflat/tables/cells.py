@@ -102,10 +102,14 @@ def as_numbers(values: Array, spread: float, unit: str | None = "") -> list[str]
 
     def written(value: float) -> str:
         text = format(abs(value), form)
-        sign = "−" if value < 0 and text.strip("0.") else ""
-        return f"{sign}{text}%" if unit == "%" else f"{sign}{unit or ''}{text}"
+        return with_unit(text, value < 0 and bool(text.strip("0.")), unit)
 
     return ["–" if np.isnan(value) else written(factor * value) for value in values]
+
+
+def with_unit(digits: str, is_negative: bool, unit: str | None) -> str:
+    sign = "−" if is_negative else ""
+    return f"{sign}{digits}%" if unit == "%" else f"{sign}{unit or ''}{digits}"
 
 
 def as_p_value(p: float, least: float) -> str:

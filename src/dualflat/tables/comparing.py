@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -97,7 +97,11 @@ def _check_alike(first: Layout, second: Layout) -> None:
                 f"{name!r} is {a.reason} in one model, and {b.reason} in the other; fit both with "
                 f"--family '{name}={kinds[0]}'"
             )
-        if list(map(loosely, a.levels)) != list(map(loosely, b.levels)):
-            raise ValueError(
-                f"{name!r} has the categories {a.levels} in one model and {b.levels} in the other"
-            )
+        check_same_levels(name, a.levels, b.levels)
+
+
+def check_same_levels(name: Any, ours: tuple[Any, ...], theirs: tuple[Any, ...]) -> None:
+    if list(map(loosely, ours)) != list(map(loosely, theirs)):
+        raise ValueError(
+            f"{name!r} has the categories {ours} in one model and {theirs} in the other"
+        )

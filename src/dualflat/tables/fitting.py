@@ -149,7 +149,9 @@ def fit_table(
         weighting.tell_of_survey_weights(rows)
         run = Run(model.em_step(rows, run.em.k), plain(run.mixture), plan.algorithm)
         run.advance(plan.max_iter, plan.tol)
-        candidates, tried = choice.with_likelihood(rows.size * (run.log_likelihood() + shift))
+    total = rows.size * (run.log_likelihood() + shift)
+    if is_survey:
+        candidates, tried = choice.with_likelihood(total)
     progress.finish(run.converged, run.trace)
     if at_limit := len(sizes) > 1 and run.em.k == sizes[-1]:
         reached = f"the search reached its limit of {run.em.k} components; raise "
@@ -158,7 +160,6 @@ def fit_table(
     groups = FittedModel.of(model, fit.mixture, scales).grouped(merged[fit.order])
     if layout and not groups.is_constrained(rows) and (why := why_unidentified(groups.mixture)):
         warn(why, IdentificationWarning)
-    total = rows.size * (run.log_likelihood() + shift)
     found = Result(
         fit,
         groups,

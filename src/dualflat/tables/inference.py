@@ -64,8 +64,9 @@ def settled(choices: Sequence[Choice]) -> tuple[Column, ...]:
     return tuple((are_rounded and own.measured) or own.column for own in choices)
 
 
-def infer(field: Field, values: Values, rows: Rows, given: Any) -> Choice:
-    """`rows` gives the weights, and `given` is the user's choice or "auto"."""
+def infer(field: Field, values: Values, rows: Rows, given: Any, n_numbers: int) -> Choice:
+    """`rows` gives the weights, `given` is the user's choice or "auto", and `n_numbers` counts the
+    table's numeric columns."""
     if not field.is_read:
         return Choice(Column(field.name, None, field.reason))
     if field.kind == "category":
@@ -84,7 +85,6 @@ def infer(field: Field, values: Values, rows: Rows, given: Any) -> Choice:
         x, weights = x[x != 0], weights[x != 0]
     # Sampling weights would make one heavy row look like a pile.
     repeats = weights if rows.size == rows.total_weight else np.ones(len(x))
-    n_numbers = sum(own.kind == "number" for own in values.schema.used)
     found = _of_numbers(column, Numbers(x, weights, repeats, censored), given, n_numbers)
     column = found.column
     if column.family is None:

@@ -43,9 +43,10 @@ class Layout:
     ) -> Self:
         n = len(values)
         weighted = Rows(np.empty((n, 0)), checks.as_weights(weights, n)).sized(weight_type)
+        n_numbers = sum(field.kind == "number" for field in values.schema.used)
 
         def inferred(field: Field) -> Choice:
-            return infer(field, values, weighted, families.get(field.name, "auto"))
+            return infer(field, values, weighted, families.get(field.name, "auto"), n_numbers)
 
         columns = settled(_by_column(inferred, values.schema.fields, n))
         if all(column.family is None for column in columns):

@@ -47,11 +47,10 @@ class Profiler:
         """Otherwise the components' own means are those averages."""
         return self.groups.model.background is not None or self.columns[0].family is not None
 
-    def sums(self, rows: Rows) -> list[Array]:
+    def _sums(self, rows: Rows, shares: Array) -> list[Array]:
         """The weight of each group. Then for each column, that of each level; or the weight of its
         values and their total. These add up over chunks."""
-        shares, levels = self._shares(rows), level_shares(self.groups.mixture)
-        found = [shares.sum(axis=0)]
+        levels, found = level_shares(self.groups.mixture), [shares.sum(axis=0)]
         for c, x in enumerate(self.values(rows)):
             seen = ~np.isnan(x)
             x, own = (x, shares) if seen.all() else (x[seen], shares[seen])
@@ -66,7 +65,7 @@ class Profiler:
         if rows.full is not None:
             return rows.full.fold(self._sums_of_chunk, _added)
         return fold(
-            lambda span: self.sums(rows.take(np.arange(span.start, span.stop))),
+            lambda span: self._sums_of(rows.take(np.arange(span.start, span.stop))),
             rows.spans(_BLOCK),
             _added,
         )
@@ -74,14 +73,17 @@ class Profiler:
     def _sums_of_chunk(self, exact: Rows) -> list[Array]:
         typical = self.groups.mixture.sample(1, 0).reshape(1, -1)
         table = np.where(np.isnan(exact.table), typical, exact.table)
-        return self.sums(replace(exact, table=table, actual=exact.table, full=None))
+        return self._sums_of(replace(exact, table=table, actual=exact.table, full=None))
+
+    def _sums_of(self, rows: Rows) -> list[Array]:
+        return self._sums(rows, self._shares(rows))
 
     def profile(self, sample: Rows, sums: list[Array] | None = None) -> Profile:
         """`sums` are those of all the rows, if the sample is not all."""
         if not self.needs_rows:
             return Profile(self.groups.weights, _own_means(self.groups.mixture))
-        counts, *each = sums or self.sums(sample)
         shares, levels = self._shares(sample), level_shares(self.groups.mixture)
+        counts, *each = sums or self._sums(sample, shares)
         gaps = np.zeros((len(each), len(counts), 2))  # as `sums` are, for the imputed values
         for j, values in self._imputed(sample):
             for c, (which, x) in values.items():
@@ -187,9 +189,6 @@ class Profiler:
             values = self.values(some, impute(self.groups.group(int(j)), some, self.groups.scales))
             pairs_ = enumerate(zip(values, is_guessed.T, strict=True))
             yield int(j), {c: (which[gaps], x[gaps]) for c, (x, gaps) in pairs_ if gaps.any()}
-
-    def of(self, groups: FittedModel) -> "Profiler":
-        return replace(self, groups=groups)
 
 
 def _added(first: list[Array], second: list[Array]) -> list[Array]:

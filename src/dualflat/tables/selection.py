@@ -109,7 +109,7 @@ class SizeSearch:
         ):  # it may only have found better clusters
             shape = best.shape._replace(has_tails=False)
             em = self._steps[shape].on(self._sample, best.n_components)
-            run = Run(em, from_clusters(em, self._found[best].mixture), self.plan.algorithm)
+            run = self._on_clusters_of(best, em)
             self._record(run.advance(*sample_limits(em, self.plan)), shape)
         self._settle()
         self._simplify_form()
@@ -179,7 +179,7 @@ class SizeSearch:
             borrows = rival and (adds_tails or n_rivals >= self._n_explored)
             borrowed = plain(self._found[rival].mixture) if borrows else None
             if adds_tails and rival is self._best():
-                run = Run(em, from_clusters(em, self._found[rival].mixture), plan.algorithm)
+                run = self._on_clusters_of(rival, em)
             else:
                 run = started(em, smaller, borrowed, plan, self.rng, self.progress)
         self._on_sample[shape] = run.advance(*sample_limits(em, plan))
@@ -220,13 +220,16 @@ class SizeSearch:
             em = model.em_step(self.rows, best.n_components)
             if not em.is_thin:
                 self._steps[shape], em = em, em.on(self._sample)
-                run = Run(em, from_clusters(em, self._found[best].mixture), self.plan.algorithm)
+                run = self._on_clusters_of(best, em)
                 runs[shape] = run.advance(*effort.FORM_TRIAL)
         if not runs:
             return
         shape = min(runs, key=lambda own: self._on_its_sample(runs[own]))
         self.models = {**self.models, shape: self.last_models[shape]}
         self._record(runs[shape].advance(*sample_limits(runs[shape].em, self.plan)), shape)
+
+    def _on_clusters_of(self, candidate: Candidate, em: EMStep) -> Run:
+        return Run(em, from_clusters(em, self._found[candidate].mixture), self.plan.algorithm)
 
     def _searched(self, em: EMStep) -> Run:
         search = Search(em, self.plan.algorithm, self.plan.max_iter, self.rng, self.progress)

@@ -105,11 +105,11 @@ def summarise(
     errors = Profile(fitted.weights * np.nan, [x * np.nan for x in fitted.columns])
     source, overlaps, p_value = "", [errors.weights], None
     if count and not why:
-        fits, overlaps = [], []
+        informed, fits, overlaps = informed_errors(groups, rows), [], []
         for fit, resampled, overlap in retained.bootstrap(groups, count, rng):
-            fits.append(profiler.of(fit).profile(resampled))
+            if informed is None:
+                fits.append(Profiler(fit, columns).profile(resampled))
             overlaps.append(overlap)
-        informed = informed_errors(groups, rows)
         errors = informed or profiler.errors(fits, np.array(overlaps), fitted)
         source = "the observed information" if informed else f"{len(fits)} resamples"
         if is_free and rows.bounds is None:
