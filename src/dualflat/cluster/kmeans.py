@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualflat.cluster import seeding, soft
+from dualflat.cluster import soft, starts
 from dualflat.cluster.labels import nearest_losses
 from dualflat.cluster.lloyd import Clustering, Settled, lloyd
 from dualflat.cluster.points import Points
@@ -30,7 +30,7 @@ class Plan:
     init: str | Callable[[], Array]  # "k-means++", "random", or a source of centres
     n_init: int
     max_iter: int
-    tol: float
+    tol: float | None  # None is automatic
     is_thorough: bool = False  # whether to try spare seeds even on few rows
 
 
@@ -57,6 +57,7 @@ def _runs(
             yield outcome(points, found), found
         return
     settled = stopping_rule(points, plan.tol, smooth)
+    gains_little = None if plan.tol is not None else thrift(points, plan.k)
     sample = points if points.rows.full is None else Points(points.loss, points.rows.local)
     for _ in range(plan.n_init):
         if callable(plan.init):
@@ -68,9 +69,8 @@ def _runs(
             if sample is not points:  # passes over all the rows are dear
                 found = lloyd(sample, centres, plan.max_iter, settled, own)
                 centres, own = found.centres, smooth.without_early()
-        found = lloyd(
-            points, centres, plan.max_iter, settled if plan.tol else None, own, points.rows.journal
-        )
+        rule = None if plan.tol == 0 else settled
+        found = lloyd(points, centres, plan.max_iter, rule, own, rows.journal, gains_little)
         yield outcome(points, found), found
 
 
@@ -136,14 +136,15 @@ def _total(losses: Array, weights: Array | None) -> float:
     return float(losses.sum() if weights is None else losses[weights > 0] @ weights[weights > 0])
 
 
-def stopping_rule(points: Points, tol: float, smooth: Smoothing) -> Settled:
+def stopping_rule(points: Points, tol: float | None, smooth: Smoothing) -> Settled:
     """Whether the losses between the old and new centres add up to `tol` of the rows' scale.
 
     As in scikit-learn, that is their mean loss per column against one centre. But clusters may be
     tight and far apart, so it is at most 100 times their mean loss against their own centres.
     """
     loss, rows = points.loss, points.rows
-    which = rows.spread(max(500, _SAMPLE // rows.columns))
+    tol = effort.KMEANS_TOL if tol is None else tol
+    which = _sample(rows)
 
     @cache
     def sample() -> tuple[Points, float]:
@@ -162,38 +163,32 @@ def stopping_rule(points: Points, tol: float, smooth: Smoothing) -> Settled:
     return settled
 
 
+def thrift(points: Points, k: int) -> Settled | None:
+    """Whether new centres take away too little of the loss to be worth labelling the rows again."""
+    rows = points.rows
+    work = k * rows.columns
+    share = (
+        effort.HASTY_GAIN
+        * min(1, work / effort.HASTY_ROW)
+        * min(1, len(rows) * work / effort.HASTY_STEP)
+    )
+    if share < effort.LEAST_GAIN or rows.is_sparse or rows.full is not None:
+        return None
+    some = Points(points.loss, rows.take(which := _sample(rows)))
+
+    def gains_little(before: Array, after: Array, labels: Array) -> bool:
+        shares = np.bincount(labels, rows.weights, k) / rows.total_weight
+        gain = shares @ points.loss.between(after, before) * some.rows.total_weight
+        return bool(gain < share * total_loss(some, before, labels[which]) < np.inf)
+
+    return gains_little
+
+
+def _sample(rows: Rows) -> Array:
+    return rows.spread(max(500, _SAMPLE // rows.columns))
+
+
 def _start(points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generator) -> Array:
-    rows, k = points.rows, plan.k
     if plan.init == "random":
-        return smooth(rows.block(random_rows(rows, k, rng)), 0)
-    is_worth_it = len(rows) > (10 * k if plan.is_thorough else 2 * seeding.pool_size(k))
-    spare = k // 4 if is_worth_it and k <= 2000 else 0
-    seeds = seeding.seed_rows(points, k + spare, rng, seeding.greedy_trials(k) + 2, smooth)
-    centres = smooth(rows.block(seeds), 0)
-    if not spare:
-        return centres
-    # A few steps show which seeds have caught few rows, or another seed's cluster.
-    found = lloyd(points, centres, effort.SPARE_SEED_STEPS, None, smooth.held())
-    totals = np.bincount(found.labels, rows.weights, k + spare)
-    return found.centres[_most_useful(points.loss.table(found.centres, found.centres), totals, k)]
-
-
-def _most_useful(table: Array, totals: Array, k: int) -> Array:
-    """Drop centres, each time the one that is cheapest to hand to another, until k are left."""
-    kept = np.ones(len(table), dtype=bool)
-    np.fill_diagonal(table, np.inf)
-    heirs = table.argmin(axis=1)
-    for _ in range(len(table) - k):
-        own, other = totals[kept], totals[heirs[kept]]
-        costs = own * other / (own + other + 1e-300) * table[kept, heirs[kept]].clip(max=1e200)
-        dropped = np.flatnonzero(kept)[np.lexsort((own, costs))[0]]
-        totals[heirs[dropped]] += totals[dropped]
-        kept[dropped], table[:, dropped] = False, np.inf
-        heirs[heirs == dropped] = table[heirs == dropped].argmin(axis=1)
-    return kept
-
-
-def random_rows(rows: Rows, k: int, rng: np.random.Generator) -> Array:
-    """The numbers of k different rows, drawn by weight."""
-    chances = None if rows.weights is None else rows.weights / rows.total_weight
-    return rng.choice(len(rows), k, replace=len(rows.counted()) < k, p=chances)
+        return smooth(points.rows.block(starts.random_rows(points.rows, plan.k, rng)), 0)
+    return starts.seeded(points, plan.k, smooth, rng, plan.is_thorough)

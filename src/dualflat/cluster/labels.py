@@ -1,12 +1,15 @@
 """Each row's nearest centre, exactly, as the centres move."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from dualflat.cluster.bounds import Bounds
 from dualflat.cluster.points import BLOCK, DIRECT, Points
+from dualflat.cluster.sketch import Sketch
 from dualflat.engine.kernels.relabel import find_drifts, relabel
+from dualflat.engine.kernels.sketched import relabel_sketched
 from dualflat.engine.kernels.squares import nearest_by_squares
 from dualflat.engine.rows import Rows
 from dualflat.engine.sparse import some_rows
@@ -17,6 +20,7 @@ from dualflat.neighbors.index import Index
 from dualflat.neighbors.loss import touches
 from dualflat.neighbors.shortlist import ranked
 from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.rounding import rounding
 
 
 class Labeller:
@@ -30,6 +34,8 @@ class Labeller:
         self.labels = np.zeros(len(points), dtype=np.int32)
         self._margins = np.zeros(len(points), dtype=np.float32)
         self._last: Array | None = None
+        self._sketch: Sketch | None = None
+        self._passes = 0
 
     def update(self, centres: Array) -> tuple[Array, Array]:
         """Relabel. Returns the rows whose label has changed, and what it was."""
@@ -41,11 +47,12 @@ class Labeller:
             moved = np.flatnonzero(labels != before)
             return moved, before[moved]
         (vectors, norms), n, work_per_row = points.lifted, len(labels), scores[0].size + 400
+        kernel = self._kernel(scores[0])
 
         def work(span: slice) -> tuple[Array, Array, int]:
             moves = np.empty((2, span.stop - span.start), dtype=np.int32)
             state = labels[span], self._margins[span], moves
-            count, doubtful = relabel(vectors[span], norms[span], *scores, *state)
+            count, doubtful = kernel(span)(vectors[span], norms[span], *scores, *state)
             return moves[0, :count] + np.intp(span.start), moves[1, :count], doubtful
 
         if n * work_per_row <= 20_000_000:
@@ -63,6 +70,18 @@ class Labeller:
 
     def assign(self, rows: Array, labels: Array) -> None:
         self.labels[rows], self._margins[rows] = labels, 0
+
+    def _kernel(self, scored: Array) -> Callable[[slice], Callable[..., tuple[int, int]]]:
+        """For each span of the rows, `relabel` or what stands in for it."""
+        self._passes += 1
+        # Seeds are rows, and leave far more in doubt than the means that follow them do.
+        if self._passes <= 2 and (sketcher := self._points.sketcher(len(scored))):
+            self._sketch = sketcher.cheapest(scored)
+        if (sketch := self._sketch) is None or self._last is None:
+            return lambda _: relabel
+        centres = sketch.centres(self._last)
+        fine = rounding(np.float32, 0) / rounding(np.float32, scored.shape[1])
+        return lambda span: partial(relabel_sketched, sketch.rows[span], centres, fine)
 
     def _scores(self, centres: Array) -> tuple[Array, Array, Array] | None:
         """The centres, errors and drifts that `relabel` takes, if it is of use."""

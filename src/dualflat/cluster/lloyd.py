@@ -35,8 +35,12 @@ def lloyd(
     settled: Settled | None = None,
     smooth: Smoothing = Smoothing(),  # noqa: B008
     journal: Journal | None = None,
+    gains_little: Settled | None = None,
 ) -> Clustering:
-    """Move centres to their clusters' centroids until no label changes, or they have `settled`."""
+    """Move centres to their clusters' centroids until no label changes, or they have `settled`.
+
+    A move that `gains_little` is not made, since exact labels for it would cost a pass.
+    """
     rows = points.rows
     key = (points.loss.recipe[1], centres, max_iter, smooth.last, smooth.early) if journal else ()
     first, centres, moved = (journal and journal.recall(key)) or (1, centres, np.zeros(1, np.intp))
@@ -49,7 +53,7 @@ def lloyd(
     for step in range(first, max_iter + 1):
         if journal is not None:
             journal.note(key, (step, centres, moved[:1]))
-        if not update.totals.all():
+        if has_empty := not update.totals.all():
             chosen, empty = _restarts(points, centres, groups.labels, update.totals)
             before = groups.labels[chosen]
             labeller.assign(chosen, empty)
@@ -64,6 +68,9 @@ def lloyd(
             ]
             filled = summary.count > 0
             centres[filled] = smooth(from_means(points.loss, summary.mean[filled]), step)
+        may_stop = step > 1 and smooth.is_final(step - 1) and not has_empty
+        if gains_little and may_stop and gains_little(last, centres, groups.labels):
+            return Clustering(last, groups.labels, step - 1, True)
         moved, before = labeller.update(centres)
         update.note(moved, before)
         if not smooth.is_final(step):

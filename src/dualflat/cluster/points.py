@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualflat.cluster.bounds import Bounds
+from dualflat.cluster.sketch import Sketcher
 from dualflat.cluster.sparse import SparseRows
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
@@ -16,6 +16,9 @@ from dualflat.numeric.arrays import Array
 
 DIRECT = 8000  # entries, in all pairs together, that cost less than a screen's overhead
 BLOCK = 1 << 17
+_WORTH_THREADS = 1e7  # multiply-adds
+# From centres to their (centres, rows) losses, and the most that each row's are off.
+Rounded = Callable[[Array], tuple[Array, Array]]
 
 
 class Points:
@@ -29,6 +32,7 @@ class Points:
         self._frame: Frame | None = None
         self._lifted: tuple[Array, Array] | None = None
         self._sparse: SparseRows | None = None
+        self._sketcher: Sketcher | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -58,6 +62,12 @@ class Points:
             self._lifted = vectors, norms
         return self._lifted
 
+    def sketcher(self, k: int) -> Sketcher | None:
+        """For wide rows and many centres."""
+        if self._sketcher is None and self.loss.is_affine and not self.rows.is_sparse:
+            self._sketcher = Sketcher.of(*self.lifted, k)
+        return self._sketcher
+
     @property
     def sparse(self) -> SparseRows:
         if self._sparse is None:
@@ -79,44 +89,68 @@ class Points:
 
     def rough_losses(
         self, reference: Array, at: Callable[[Array], Array]
-    ) -> Callable[[Array], Array]:
+    ) -> tuple[Callable[[Array], Array], float]:
         """A function from a few row numbers to the (centres, rows) losses against the centres `at`
-        them, each good to 1%.
+        them, each good to 1%; and the unit that those are in.
 
         No row may be infinitely far from those centres, or from the `reference` centre.
         """
         loss, rows = self.loss, self.rows
         if len(rows) * rows.columns * 4 <= DIRECT:
-            return lambda seeds: loss.between(rows.block(), at(seeds)[:, None])
+            return lambda seeds: loss.between(rows.block(), at(seeds)[:, None]), 1.0
         if not loss.is_affine:
-            return lambda seeds: loss.table(rows.table, at(seeds)).T
+            return lambda seeds: loss.table(rows.table, at(seeds)).T, 1.0
         unit = 1.0 if self.is_sparse else self.frame.unit
-        # A few centres score columns several times faster than rows.
-        columns = None if self.is_sparse else np.ascontiguousarray(self.lifted[0].T)
-        lower, width = self._scores(reference[None], columns)
-        own = self.losses(reference[None], np.zeros(len(rows), dtype=np.intp)) / unit - lower[0]
+        own = self.losses(reference[None], np.zeros(len(rows), dtype=np.intp)) / unit
+        scores = self._sparse_losses if self.is_sparse else self._dense_losses
+        rounded = scores(reference[None], own)
 
         def losses(seeds: Array) -> Array:
-            table, error = self._scores(centres := at(seeds), columns)
-            table = table + own
-            doubtful = np.flatnonzero(~(table > 100 * (error + width)))
-            which, row = np.divmod(doubtful, len(rows))
+            table, error = rounded(centres := at(seeds))
+            which, row = np.divmod(np.flatnonzero(~(table > 100 * error)), len(rows))
             if rows.is_sparse or len(row) > len(rows):  # too many to make dense at once
                 exact = evaluated(loss, rows.block(row, True), centres, which[:, None])[:, 0]
             else:
                 exact = loss.between(rows.block(row), centres[which])
+            if exact.max(initial=0) > 1e30 * unit:  # as for a row that the frame cannot hold
+                table = table.astype(float)
             table[which, row] = exact / unit
-            table *= unit
             return table
 
-        return losses
+        return losses, unit
 
-    def _scores(self, centres: Array, columns: Array | None) -> tuple[Array, Array]:
-        """The (centres, rows) scores, and the most that each row's are too low."""
-        if columns is None:
+    def _sparse_losses(self, reference: Array, own: Array) -> Rounded:
+        def scores(centres: Array) -> tuple[Array, Array]:
             both = self.sparse.map(centres, lambda _, b, __: np.column_stack([b.lower, b.widest()]))
             return both[:, :-1].T, both[:, -1]
-        norms, matrix = self.lifted[1], np.empty((len(centres), self.frame.width), "f4")
-        errors = self.frame.centres(centres, matrix)
-        lower = matrix @ columns
-        return lower, Bounds(lower.T, norms, errors).widest()
+
+        lower, width = scores(reference)
+        offsets = own - lower[0]
+
+        def rounded(centres: Array) -> tuple[Array, Array]:
+            table, error = scores(centres)
+            return np.add(table, offsets, order="C"), error + width
+
+        return rounded
+
+    def _dense_losses(self, reference: Array, own: Array) -> Rounded:
+        # A few centres score columns several times faster than rows. A last one adds the offsets.
+        (vectors, norms), width = self.lifted, self.frame.width
+        columns = np.zeros((width + 1, len(self)), "f4")
+        columns[:-1] = vectors.T
+        spans, floor = self.rows.spans(max(2048, BLOCK // 2 // width)), np.zeros(len(self), "f4")
+
+        def rounded(centres: Array) -> tuple[Array, Array]:
+            matrix = np.ones((len(centres), width + 1), "f4")
+            errors = self.frame.centres(centres, matrix).max(axis=0).astype("f4")
+            table = np.empty((len(centres), len(self)), "f4")
+            parts = spans if table.size * width > _WORTH_THREADS else [slice(None)]
+            gather(lambda span: np.matmul(matrix, columns[:, span], out=table[:, span]), parts)
+            return table, floor + 2 * (errors[0] + errors[1] * norms)
+
+        lower, error = rounded(reference)
+        with np.errstate(over="ignore"):
+            columns[-1] = own - lower[0]
+        columns[-1, ~np.isfinite(columns[-1])] = np.nan
+        floor[:] = error + self.frame.rounding(np.float32) * np.abs(columns[-1])
+        return rounded

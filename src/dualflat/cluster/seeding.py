@@ -9,10 +9,13 @@ import numpy as np
 from dualflat.cluster.labels import least_losses
 from dualflat.cluster.points import Points
 from dualflat.cluster.smoothing import Smoothing
+from dualflat.engine.kernels.seeds import choose_seeds
 from dualflat.engine.rows import Rows
 from dualflat.engine.sampling import draw, positions_at
 from dualflat.numeric.arrays import Array
 
+_ROUND = 8  # a round adds one seed for so many that there are, so that few draws are passed over
+_TABLE = 1 << 21  # the most entries of a round's table
 Losses = Callable[[Array], Array]  # from c row numbers to each row's (c, rows) loss against them
 
 
@@ -22,6 +25,7 @@ def seed_rows(
     rng: np.random.Generator,
     trials: int,
     smooth: Smoothing = Smoothing(),  # noqa: B008
+    size: int | None = None,
 ) -> Array:
     """The row numbers of k seeds.
 
@@ -29,14 +33,14 @@ def seed_rows(
     against it. A few distant rows are thus never missed. Once the seeds have taken most of the
     pool's loss away it no longer stands for the rows, and a new one is drawn.
     """
-    rows, weights, size = points.rows, points.rows.block_weights(), pool_size(k)
+    rows, weights, size = points.rows, points.rows.block_weights(), size or pool_size(k)
 
     def centres(which: Array, among: Rows = rows) -> Array:
         return smooth(among.block(which), 0)
 
     seeds = draw(weights, 1, rng)
     if len(rows) <= 2 * size:
-        losses = points.rough_losses(centres(seeds)[0], centres)
+        losses = points.rough_losses(centres(seeds)[0], centres)[0]
         nearest = losses(seeds)[0]
         nearest[seeds] = 0
         return np.append(seeds, plus_plus(losses, weights, k - 1, rng, trials, nearest))
@@ -46,8 +50,8 @@ def seed_rows(
             return np.concatenate([seeds, draw(weights, k - len(seeds), rng)])
         pool, counts = np.unique(_systematic(weights * nearest, size, rng), return_counts=True)
         some = Points(points.loss, rows.take(pool))
-        losses = some.rough_losses(centres(seeds[:1])[0], partial(centres, among=some.rows))
-        own, left = nearest[pool], k - len(seeds)
+        losses, unit = some.rough_losses(centres(seeds[:1])[0], partial(centres, among=some.rows))
+        own, left = nearest[pool] / unit, k - len(seeds)
         more = plus_plus(losses, counts / own, left, rng, trials, own, size / 8)
         seeds = np.concatenate([seeds, pool[more]])
     return seeds
@@ -86,19 +90,22 @@ def plus_plus(
     It goes on from earlier seeds if given the `nearest` losses that they leave, and stops early
     once the total loss is down to `enough`.
     """
-    seeds = []
+    seeds: list[int] = []
     if nearest is None:
         nearest = losses(first := draw(weights, 1, rng))[0]
         seeds, nearest[first] = [first[0]], 0
+    nearest, weights = np.array(nearest, float), np.ascontiguousarray(weights, float)
     while len(seeds) < k:
+        # One table serves a round of seeds. A draw then stands with the chance that the round's
+        # earlier seeds have left it, so each is still in proportion to the loss.
+        most = max(1, _TABLE // (trials * len(weights)))
+        count = trials * min(max(1, len(seeds) // _ROUND), k - len(seeds), most)
         chances = weights * nearest
-        candidates = draw(chances if chances.any() else weights, trials, rng)
-        options = np.minimum(losses(candidates), nearest)
-        totals = options @ weights
-        best = first_best(-totals, 1e-7 * totals.min())
-        seeds.append(candidates[best])
-        nearest = options[best]
-        nearest[seeds[-1]] = 0
-        if totals[best] <= enough:
+        candidates = draw(chances if chances.any() else weights, count, rng)
+        bars = nearest[candidates] * rng.random(count) if count > trials else np.zeros(count)
+        table = np.ascontiguousarray(losses(candidates))
+        more, left = choose_seeds(table, candidates, bars, weights, trials, enough, nearest)
+        seeds += more.tolist()
+        if left <= enough:
             break
-    return np.array(seeds, dtype=np.intp)
+    return np.array(seeds[:k], dtype=np.intp)

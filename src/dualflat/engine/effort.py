@@ -86,8 +86,17 @@ REFINE_WORK, REFINE_DRAWS = 3e10, 1 << 18
 SOFT_REDUCTION = Limits(100, 1e-6)
 CLUSTERING_STEPS, LARGE_CLUSTERING_STEPS, BUNDLING_STEPS = 100, 10, 2
 
+# k-means. By default a step must take away HASTY_GAIN of the loss, if it costs HASTY_ROW for each
+# row and HASTY_STEP in all. A cheaper one must gain less, in proportion to both.
+HASTY_GAIN, HASTY_ROW, HASTY_STEP = 0.015, 4e5, 4e10
+KMEANS_TOL, LEAST_GAIN = 1e-4, 1e-5  # scikit-learn's `tol`, which decides where the gain is less
+SEEDING_WORK, SEEDING_PASSES = 2e9, 0.3  # the larger: this work, or that share of a step
+LEAST_TRIALS, LEAST_POOL = 3, 8  # candidates for a seed, and rows a cluster that judge them
+SPARE_SEED_STEPS = 4  # which show the seeds that it can do without
+# After hasty seeding: fewer steps, each on so many rows a cluster or for this share of a pass.
+HASTY_SEED_STEPS, HASTY_ROWS, HASTY_SHARE = 2, 24, 0.08
+
 # Others
-SPARE_SEED_STEPS = 4  # of k-means, which show the seeds that it can do without
 SHAPE_CLUSTER_STEPS = 8
 IMAGE_TOL = 1e-3
 SPECKLE_WINDOW = Limits(20, 1e-3)

@@ -2,12 +2,14 @@
 
 import operator
 from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from dualflat.engine.kernels.groups import add_change, move_rows
 from dualflat.engine.kernels.sparse import add_sparse_rows, parts_of
-from dualflat.engine.threads import fold
+from dualflat.engine.threads import fold, gather
 from dualflat.numeric.arrays import Array, Matrix
 
 Which = slice | Array
@@ -47,25 +49,47 @@ class Groups:
         """
         n, m = len(self.labels) if among is None else len(among), len(origin)
 
+        shape = 1 + (old is not _NO_LABELS), self.k, 1 + m
+
+        def add(which: Which, away: Array, to: Array, sums: Array) -> Array:
+            x = features(which)
+            weights = np.ones(x.shape[0]) if self.weights is None else self.weights[which]
+            if isinstance(x, np.ndarray):
+                x = np.ascontiguousarray(x, dtype=float).reshape(len(x), m)
+                move_rows(x, origin, weights, away, to, sums)
+            else:
+                add_sparse_rows(*parts_of(x), weights, to, sums[0])
+            return sums
+
         def work(span: slice) -> Array:
             which = span if among is None else among[span]
-            x, labels = features(which), self.labels[which]
-            weights = np.ones(len(labels)) if self.weights is None else self.weights[which]
-            sums = np.zeros((1 + (old is not _NO_LABELS), self.k, 1 + m))
-            if isinstance(x, np.ndarray):
-                x = np.ascontiguousarray(x, dtype=float).reshape(len(labels), m)
-                move_rows(x, origin, weights, old[span], labels, sums)
-            else:
-                add_sparse_rows(*parts_of(x), weights, labels, sums[0])
-            return sums
+            return add(which, old[span], self.labels[which], np.zeros(shape))
 
         if n * m <= _ENTRIES:
             return work(slice(None))
-        step = max(_ENTRIES // m, 4 * self.k)
+        step = max(1, _ENTRIES // m)
         if not isinstance(features(slice(1)), np.ndarray):  # each part has k × m sums to clear
             step = max(-(-n // 2), self.k * m // 50)
+        elif step < 4 * self.k:  # too many sums for each block to have its own
+            sums, rows = np.zeros(shape), np.arange(n) if among is None else among
+            _by_label(lambda i, to: add(i, _NO_LABELS, to, sums), rows, self.labels[rows], step)
+            _by_label(lambda i, away: add(i, away, _NO_LABELS, sums), rows, old, step)
+            return sums
         spans = [slice(start, start + step) for start in range(0, n, step)]
         return fold(work, spans, operator.iadd)
+
+
+def _by_label(work: Callable[[Array, Array], Any], rows: Array, labels: Array, step: int) -> None:
+    """Call `work(rows, labels)` on blocks, with all those of one label in order on one thread."""
+    order = labels.argsort(kind="stable")
+    rows, labels = rows[order], labels[order]
+    edges = np.unique(labels.searchsorted(labels[:: 4 * step]))
+
+    def run(ends: tuple[int, int]) -> None:
+        for start in range(*ends, step):
+            work(rows[(span := slice(start, min(start + step, ends[1])))], labels[span])
+
+    gather(run, list(pairwise([*edges, len(labels)])))
 
 
 class GroupSums:

@@ -1,7 +1,7 @@
 """Passes over all rows, block by block. Only a requested result is ever as large as the data."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from dualflat.engine.forms import IMPOSSIBLE, SUM_CUTOFF, Form
 from dualflat.engine.kernels import expanded
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
+from dualflat.engine.shortlists import STEP_CUTOFF, Distances, shortlist
 from dualflat.engine.summary import Summary
 from dualflat.engine.threads import fold, gather
 from dualflat.numeric.arrays import Array, Matrix
@@ -40,21 +41,26 @@ def softmax(rows: Rows, span: slice, table: Array, hard: bool) -> Array:
 
 
 def sweep(
-    rows: Rows, form: Form, hard: bool = False, resolution: Any = 0.0, infer: Inference = softmax
+    rows: Rows,
+    form: Form,
+    hard: bool = False,
+    resolution: Any = 0.0,
+    infer: Inference = softmax,
+    memory: Distances | None = None,
 ) -> tuple[float, Summary]:
     """Share each row among the components. Gives the total log-likelihood, and their summary.
 
     If the means turn out far from where they were summed, the pass is repeated about them.
+    A `memory` carries bounds from one sweep of the same rows to the next.
     """
     lift: Any = form.lift
     for _ in range(3):
-        work = partial(_block_sums, form, lift, hard, infer)
-        if rows.full is None:
-            total, sums = fold(partial(work, rows), spans(rows, lift), add)
-        elif backend := _backend(rows, form, infer):
+        if backend := _backend(rows, form, infer):
             total, sums = backend.sums(form, lift, hard)
+        elif rows.full is None:
+            total, sums = _sums(form, lift, hard, infer, rows, memory)
         else:
-            total, sums = rows.full.fold(partial(_chunk_sums, work, lift), add)
+            total, sums = rows.full.fold(partial(_sums, form, lift, hard, infer), add)
         summary = lift.summary(sums)
         if (lift := lift.recentred(summary, resolution)) is None:
             break
@@ -65,8 +71,7 @@ def log_likelihood(rows: Rows, form: Form, infer: Inference = softmax) -> float:
     """The total that `sweep` gives, without the cost of its summary."""
     if backend := _backend(rows, form, infer):
         return backend.sums(form, form.lift, False)[0]
-    work = partial(_block_sums, form, None, False, infer)
-    return rows.across(partial(_chunk_sums, work, form.lift), add)[0]
+    return rows.across(partial(_sums, form, None, False, infer), add)[0]
 
 
 def summarise(
@@ -94,8 +99,40 @@ def _backend(rows: Rows, form: Form, infer: Inference) -> Backend | None:
     return backend if backend and backend.supports(form) else None
 
 
-def _chunk_sums(work: Callable[..., Any], lift: Lift, rows: Rows) -> tuple[float, Array]:
-    return fold(partial(work, rows), spans(rows, lift), add)
+def _sums(
+    form: Form,
+    lift: Lift | None,
+    hard: bool,
+    infer: Inference,
+    rows: Rows,
+    memory: Distances | None = None,
+) -> tuple[float, Array]:
+    """Of the rows that are here. With no `lift`, only their total."""
+    in_full, short = partial(_block_sums, form, lift, hard, infer, rows), None
+    if infer is softmax and (lift is None or lift is form.lift):
+        short = shortlist(form, rows, SUM_CUTOFF if lift is None else STEP_CUTOFF, memory)
+    if short is None:
+        return fold(in_full, spans(rows, lift or form.lift), add)
+
+    def work(span: slice) -> tuple[float, Array]:
+        x, weights = form.lift.features(rows, span), rows.block_weights(span)
+        totals, sums = np.empty(len(weights)), _no_sums(lift)
+        own = _NO_WEIGHTS if lift is None else weights
+        done = short.sweep(span, x, own, totals, _labels(span, hard), sums)
+        first = float(totals[:done] @ weights[:done]), sums
+        return reduce(add, map(in_full, _rest(rows, form.lift, span, done)), first)
+
+    return fold(work, rows.spans(short.block_rows), add)
+
+
+def _rest(rows: Rows, lift: Lift, span: slice, done: int) -> list[slice]:
+    """The blocks that a short list has left."""
+    step = _block_rows(rows, lift)
+    return [slice(i, min(i + step, span.stop)) for i in range(span.start + done, span.stop, step)]
+
+
+def _no_sums(lift: Lift | None) -> Array:
+    return np.zeros((0, 0) if lift is None else (len(lift.anchors), lift.width))
 
 
 def _block_sums(
@@ -104,8 +141,7 @@ def _block_sums(
     x, weights = form.lift.features(rows, span), rows.block_weights(span)
     is_plain = lift is None or (lift is form.lift and not lift.may_skip_zeros)
     if infer is softmax and is_plain and form.fuses(x):
-        totals = np.empty(len(weights))
-        sums = np.zeros((0, 0) if lift is None else (len(lift.anchors), lift.width))
+        totals, sums = np.empty(len(weights)), _no_sums(lift)
         form.fused(x, _NO_WEIGHTS if lift is None else weights, totals, _labels(span, hard), sums)
     else:
         totals = infer(rows, span, table := form.scores(rows, span, x), hard)
@@ -125,10 +161,10 @@ def log_totals(rows: Rows, form: Form, hard: bool = False) -> Array:
     """Each row's log-sum-exp of scores, or if `hard` its best score."""
     totals = np.empty(len(rows))
 
-    def work(span: slice) -> None:
-        _reduce(rows, form, span, totals[span], _labels(span, hard))
+    def keep(span: slice, own: Array, _: Array) -> None:
+        totals[span] = own
 
-    gather(work, spans(rows, form.lift))
+    _reduce(rows, form, hard, keep)
     return totals
 
 
@@ -136,12 +172,10 @@ def assign(rows: Rows, form: Form) -> Array:
     """Each row's best component, the first of equals; −1 if every score is −inf."""
     labels = np.empty(len(rows), dtype=np.int64)
 
-    def work(span: slice) -> None:
-        scores = np.empty(span.stop - span.start)
-        if _reduce(rows, form, span, scores, labels[span]):
-            labels[span][scores == -np.inf] = -1
+    def keep(span: slice, scores: Array, own: Array) -> None:
+        labels[span] = own if scores.min() > -np.inf else np.where(scores > -np.inf, own, -1)
 
-    gather(work, spans(rows, form.lift))
+    _reduce(rows, form, True, keep)
     return labels
 
 
@@ -163,7 +197,7 @@ def each_posterior(rows: Rows, form: Form, use: Callable[[slice, Array], None]) 
         table = form.scores(rows, span, form.lift.features(rows, span))
         expanded.share(table, np.ones(table.shape[1]), _POSTERIOR_CUTOFF, totals[span], _NO_LABELS)
         use(span, table)
-        _restore_infinities(totals[span])
+        _with_infinities(totals[span])
 
     gather(work, spans(rows, form.lift))
     return totals
@@ -174,13 +208,17 @@ def spans(rows: Rows, lift: Lift) -> list[slice]:
 
     They depend on the job alone, never on the thread count.
     """
+    return rows.spans(_block_rows(rows, lift))
+
+
+def _block_rows(rows: Rows, lift: Lift) -> int:
     k, m = lift.anchors.shape
     if rows.is_sparse and lift.takes_sparse:
         entries_per_row = 1 + rows.table.nnz // len(rows)
-        return rows.spans(max(1, max(1 << 18, 4 * m) // entries_per_row))
+        return max(1, max(1 << 18, 4 * m) // entries_per_row)
     for_work = 16_000_000 // lift.row_cost
     for_memory = (1 << 21) // (k + (lift.entries or m))
-    return rows.spans(max(16, min(max(for_work, 1000), for_memory)))
+    return max(16, min(max(for_work, 1000), for_memory))
 
 
 def cost(rows: Rows, lift: Lift) -> float:
@@ -191,22 +229,39 @@ def cost(rows: Rows, lift: Lift) -> float:
     return float((len(rows) if rows.full is None else rows.full.totals.n) * lift.row_cost)
 
 
-def _reduce(rows: Rows, form: Form, span: slice, totals: Array, labels: Array) -> bool:
-    """Fill a block's totals, and its labels if asked. Returns whether any total is −inf."""
-    x = form.lift.features(rows, span)
-    if form.fuses(x):
-        form.fused(x, _NO_WEIGHTS, totals, labels, _NO_SUMS)
-    else:
-        expanded.share(form.scores(rows, span, x), _NO_WEIGHTS, SUM_CUTOFF, totals, labels)
-    return _restore_infinities(totals)
+def _reduce(
+    rows: Rows, form: Form, hard: bool, keep: Callable[[slice, Array, Array], None]
+) -> None:
+    """Hand `keep` each block's totals, and if `hard` its labels."""
+
+    def in_full(span: slice) -> None:
+        x, labels = form.lift.features(rows, span), _labels(span, hard)
+        totals = np.empty(span.stop - span.start)
+        if form.fuses(x):
+            form.fused(x, _NO_WEIGHTS, totals, labels, _NO_SUMS)
+        else:
+            expanded.share(form.scores(rows, span, x), _NO_WEIGHTS, SUM_CUTOFF, totals, labels)
+        keep(span, _with_infinities(totals), labels)
+
+    if (short := shortlist(form, rows, SUM_CUTOFF)) is None:
+        gather(in_full, spans(rows, form.lift))
+        return
+
+    def work(span: slice) -> None:
+        x, labels = form.lift.features(rows, span), _labels(span, hard)
+        totals = np.empty(span.stop - span.start)
+        if done := short.sweep(span, x, _NO_WEIGHTS, totals, labels, _NO_SUMS):
+            keep(slice(span.start, span.start + done), totals[:done], labels[:done])
+        gather(in_full, _rest(rows, form.lift, span, done))
+
+    gather(work, rows.spans(short.block_rows))
 
 
-def _restore_infinities(totals: Array) -> bool:
-    if totals.min() > IMPOSSIBLE:
-        return False
+def _with_infinities(totals: Array) -> Array:
     # Input is finite, so NaN can only be the overflow of a hopelessly distant row.
-    totals[~(totals > IMPOSSIBLE)] = -np.inf
-    return True
+    if not totals.min() > IMPOSSIBLE:
+        totals[~(totals > IMPOSSIBLE)] = -np.inf
+    return totals
 
 
 def add(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:

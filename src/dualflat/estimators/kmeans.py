@@ -80,7 +80,10 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     init : {"k-means++", "random"}, array or callable
     n_init : "auto" or int
         "auto" is 10 for random starts, 3 for smoothed rows that are mostly zeros, and otherwise 1.
-    max_iter, tol, verbose, random_state
+    tol : float or "auto"
+        A number is scikit-learn's. "auto" is its 1e-4, but a very large job also stops once a
+        step gains too little to be worth its cost.
+    max_iter, verbose, random_state
         As in scikit-learn's `KMeans`. `copy_x` and `algorithm` are accepted, and change nothing.
     n_jobs : int, optional
         Threads; by default as many as BLAS may use. It never changes a result.
@@ -113,7 +116,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         init: Any = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
-        tol: float = 1e-4,
+        tol: float | str = "auto",
         verbose: int = 0,
         random_state: Seed = None,
         copy_x: bool = True,
@@ -301,7 +304,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         checks.check_number(self.temperature, "temperature", 0, auto=True)
         checks.check_number(self.n_init, "n_init", 1, whole=True, auto=True)
         checks.check_number(self.max_iter, "max_iter", 1, whole=True)
-        checks.check_number(self.tol, "tol", 0)
+        checks.check_number(self.tol, "tol", 0, auto=True)
         checks.check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
         shell.check_n_jobs(self.n_jobs)
         shell.check_half_life(self.half_life)
@@ -365,6 +368,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     def _plan(self, X: Any, loss: Divergence, rows: Rows, smooth: Smoothing) -> kmeans.Plan:
         k, init = int(self.n_clusters), self.init
+        tol = None if isinstance(self.tol, str) else self.tol
 
         def checked(given: Any) -> Array:
             centres = dense(as_rows(given, loss, "init")).astype(float)
@@ -388,9 +392,9 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
                 10,
             )
         else:
-            return kmeans.Plan(k, lambda: checked(init), 1, self.max_iter, self.tol)
+            return kmeans.Plan(k, lambda: checked(init), 1, self.max_iter, tol)
         n_init = usual if isinstance(self.n_init, str) else self.n_init
-        return kmeans.Plan(k, source, n_init, self.max_iter, self.tol)
+        return kmeans.Plan(k, source, n_init, self.max_iter, tol)
 
     def _warn(self, found: Clustering, shares: Array) -> None:
         if found.converged and not shares.all():

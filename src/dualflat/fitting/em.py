@@ -14,6 +14,7 @@ from dualflat.emissions.emission import Emission, Estimate
 from dualflat.engine import effort, sweep
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
+from dualflat.engine.shortlists import Distances
 from dualflat.engine.summary import Summary
 from dualflat.families import Family
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
@@ -60,10 +61,11 @@ class EMStep:
     rows: Rows
     k: int
     assignment: Assignment = field(default_factory=Assignment)
+    memory: Distances | None = None  # which is one run's own
 
     def on(self, rows: Rows, k: int | None = None) -> Self:
         """The same model for other rows, or with another number of components."""
-        return replace(self, rows=rows, k=k or self.k)
+        return replace(self, rows=rows, k=k or self.k, memory=None)
 
     def step(self, mixture: Mixture, hard: bool = False) -> Step:
         objective, summary = self.expect(mixture, hard)
@@ -79,7 +81,7 @@ class EMStep:
                 return known[0], self.emission.pooled.combine(lambda _: next(arrays))
         form, rows = self.form(mixture), self.rows.for_sweeps
         infer = self.assignment.inference(mixture, form, rows)
-        total, summary = sweep.sweep(rows, form, hard, self.emission.resolution, infer)
+        total, summary = sweep.sweep(rows, form, hard, self.emission.resolution, infer, self.memory)
         objective = self._mean(total - getattr(mixture, "penalty", 0) / self._per_weight, form)
         if journal:
             journal.note(key, (objective, summary.arrays()))

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualflat.cluster import euclidean
-from dualflat.cluster import kmeans as k_means
+from dualflat.cluster import euclidean, starts
 from dualflat.cluster.lloyd import lloyd
 from dualflat.cluster.points import Points
 from dualflat.cluster.seeding import greedy_trials, seed_rows
@@ -31,7 +30,7 @@ def kmeans_plus_plus(em: EMStep, rng: np.random.Generator) -> Mixture:
 
 def random_rows(em: EMStep, rng: np.random.Generator) -> Mixture:
     """A component on each of k random rows."""
-    return _on_rows(em, k_means.random_rows(em.rows, em.k, rng))
+    return _on_rows(em, starts.random_rows(em.rows, em.k, rng))
 
 
 def random_shares(em: EMStep, rng: np.random.Generator) -> Mixture:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from dualflat.engine import effort
+from dualflat.engine.shortlists import Distances
 from dualflat.engine.summary import Summary
 from dualflat.fitting.accelerate import accelerated_em
 from dualflat.fitting.em import EMStep, Iterate, Step, estimate_of, plain_em
@@ -32,7 +34,8 @@ class Run:
         self.summary: Summary | None = None
         self.trace: list[float] = []
         self.converged = False
-        self._steps, self._previous = algorithm(em, start), previous
+        self._memory, self._previous = Distances(), previous
+        self._steps = algorithm(replace(em, memory=self._memory), start)
         self._flat: Array | None = None
         self._can_stop = True
 
@@ -59,6 +62,7 @@ class Run:
                 if watcher is not None:
                     watcher(self.trace)
             self.converged = step is None or self._has_settled(tol)
+        self._memory.forget()  # a search keeps many runs paused
         if tol is None and not self.converged:  # out of steps, but perhaps only polishing
             self.converged = self._recent_gain() < effort.SETTLED_GAIN
         return self

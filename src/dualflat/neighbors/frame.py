@@ -8,6 +8,7 @@ from dualflat.engine.kernels.screen import add_bias, place
 from dualflat.engine.rows import Rows
 from dualflat.neighbors.loss import Loss
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.rounding import rounding
 
 
 class _Axes(NamedTuple):
@@ -49,8 +50,8 @@ class Frame:
         self.width = len(balance) + 2
 
     def rounding(self, dtype: Any) -> float:
-        """The error of a score, as a share of its terms. Even float64 has the formulas' own."""
-        return 0.6 * 2.0 ** (-23 if dtype == np.float32 else -52) * (self.width + 8) + 1e-11
+        """The error of a score, as a share of its terms."""
+        return rounding(dtype, self.width)
 
     def points(self, x: Array, out: Array) -> Array:
         """Fill `out` with rows (t, 1, ‖t‖)."""
@@ -67,7 +68,7 @@ class Frame:
 
     def _place(self, features: Array, axes: _Axes, out: Array, dtype: Any) -> None:
         # The features were rounded before their origin was taken away.
-        blur = 1e-15 / self.rounding(dtype) * axes.offset + largest(dtype) ** -2
+        blur = 1e-15 / rounding(dtype, 0) * axes.offset + largest(dtype) ** -2
         place(out, np.ascontiguousarray(features), axes.origin, axes.scale, blur, largest(dtype))
 
 

@@ -11,17 +11,19 @@ _labels = reads(1, types.int32)
 
 @kernel(reads(2), reads(1), reads(1), _labels, _labels, writes(3))
 def move_rows(x: Array, origin: Array, weights: Array, old: Array, new: Array, sums: Array) -> None:
-    """Move each weighted (1, x − origin) from sums[0, old], if there is one, to sums[0, new].
+    """Move each weighted (1, x − origin) from sums[0, old] to sums[0, new]. Either may be empty.
 
     sums[1] adds up the sizes of what is taken away.
     """
     for i in range(len(x)):
-        weight, to = weights[i], np.uint32(new[i])
+        weight = weights[i]
         if weight == 0:
             continue
-        sums[0, to, 0] += weight
-        for a in range(x.shape[1]):
-            sums[0, to, 1 + a] += weight * (x[i, a] - origin[a])
+        if len(new):
+            to = np.uint32(new[i])
+            sums[0, to, 0] += weight
+            for a in range(x.shape[1]):
+                sums[0, to, 1 + a] += weight * (x[i, a] - origin[a])
         if len(old):
             away = np.uint32(old[i])
             sums[0, away, 0] -= weight

@@ -1,20 +1,28 @@
 """The k-means assignment, on the rows and centres of `screen`."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import types
 
 from dualflat.engine.kernels.buffers import aligned_single, shaped
+from dualflat.engine.kernels.rivals import two_least
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import helper, inlined, kernel, reads, writes
+from dualflat.numeric.compiled import helper, kernel, reads, summing, writes
 
 _label, _single = types.int32, types.float32
 _TILE = 256
 _CHUNK = 4096
 _NARROW = 10
 _ROUNDED_DOWN = np.float32(0.999999)
+
+
+@summing
+def _squared_gap(x: Array, y: Array) -> float:
+    total = 0.0
+    for a in range(len(x)):
+        total += (x[a] - y[a]) ** 2
+    return total
 
 
 @kernel(reads(2), reads(2), reads(2), writes(2, _single))
@@ -25,10 +33,9 @@ def find_drifts(centres: Array, last: Array, errors: Array, drifts: Array) -> bo
     """
     k, m = len(centres), centres.shape[1] - 2
     fall, farthest, bias_error, slope_error = np.inf, 0.0, 0.0, 0.0
-    sizes = np.zeros(k)
+    sizes = np.empty(k)
     for j in range(k):
-        for a in range(m):
-            sizes[j] += (centres[j, a] - last[j, a]) ** 2
+        sizes[j] = _squared_gap(centres[j, :m], last[j, :m])
         fall, farthest = min(fall, centres[j, m] - last[j, m]), max(farthest, sizes[j])
         bias_error, slope_error = bias_error + errors[j, 0], slope_error + errors[j, 1]
     for j in range(k):
@@ -37,29 +44,19 @@ def find_drifts(centres: Array, last: Array, errors: Array, drifts: Array) -> bo
     return not math.isnan(bias_error + slope_error)
 
 
-@inlined
-def _admit(value: float, label: Any, state: tuple[float, float, int]) -> tuple[float, float, int]:
-    least, second, best = state
-    loser = value if value > least else least
-    second = loser if loser < second else second
-    return value if value < least else least, second, label if value < least else best
-
-
 @helper
-def _two_least(table: Array, least: Array, second: Array, labels: Array) -> None:
-    k, n = table.shape
-    for i in range(n):
-        least[i], second[i], labels[i] = table[0, i], np.inf, 0
-    for j in range(1, k - 3, 4):  # four at a time, to load and store the state less often
-        for i in range(n):
-            state = least[i], second[i], labels[i]
-            for step in range(4):
-                state = _admit(table[np.uint64(j + step), i], np.int32(j + step), state)
-            least[i], second[i], labels[i] = state
-    for j in range(k - (k - 1) % 4, k):
-        for i in range(n):
-            state = least[i], second[i], labels[i]
-            least[i], second[i], labels[i] = _admit(table[np.uint64(j), i], np.int32(j), state)
+def due_rows(
+    start: int, stop: int, norms: Array, drifts: Array, labels: Array, margins: Array, due: Array
+) -> int:
+    """Take the drifts from some rows' leads, and list the rows that are left with none."""
+    count = 0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        own = np.uint32(labels[i])
+        margins[i] = margins[i] * _ROUNDED_DOWN - (drifts[own, 0] + drifts[own, 1] * norms[i])
+    for i in range(np.uint64(start), np.uint64(stop)):
+        due[np.uint64(count)] = i
+        count += not margins[i] > 0
+    return count
 
 
 @kernel(
@@ -97,12 +94,7 @@ def relabel(
     height = min(_TILE, 1200 // k // 16 * 16) if width > _NARROW and k <= 25 else _TILE
     for start in range(0, len(rows), _CHUNK):
         stop = min(start + _CHUNK, len(rows))
-        for i in range(np.uint64(start), np.uint64(stop)):
-            own = np.uint32(labels[i])
-            margins[i] = margins[i] * _ROUNDED_DOWN - (drifts[own, 0] + drifts[own, 1] * norms[i])
-        for i in range(np.uint64(start), np.uint64(stop)):
-            due[np.uint64(waiting)] = i
-            waiting += not margins[i] > 0
+        waiting += due_rows(start, stop, norms, drifts, labels, margins, due[waiting:])
         done = 0
         while waiting - done >= (1 if stop == len(rows) else height):
             n = min(height, waiting - done)
@@ -122,7 +114,7 @@ def relabel(
                     for a in range(width):
                         tile[i, a] = rows[row, a]
                 np.dot(centres, tile.T, table)
-            _two_least(table, least, second, best)
+            two_least(table, least, second, best)
             for i in range(n):
                 row, own = np.uint64(which[i]), np.uint32(best[i])
                 margin = second[i] - (least[i] + 2 * (errors[own, 0] + errors[own, 1] * norms[row]))
@@ -156,7 +148,7 @@ def sum_by_best(x: Array, origin: Array, theta: Array, weights: Array, sums: Arr
             for a in range(width - 1):
                 into[a] = row[a] - origin[a]
         np.dot(theta, tile.T, table)
-        _two_least(table, least, second, best)
+        two_least(table, least, second, best)
         for i in range(n):
             row, weight, own = x[start + i], weights[start + i], sums[np.uint32(best[i]), 1:]
             sums[np.uint32(best[i]), 0] += weight

@@ -10,9 +10,24 @@ import numpy as np
 from numba import types
 
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import either_precision, reads, writes
+from dualflat.numeric.compiled import either_precision, inlined, reads, summing, writes
 
 _int, _float = types.int64, types.float64
+
+
+@summing
+def _place_row(out: Array, x: Array, i: int, origin: Array, scale: Array) -> float:
+    square = 0.0
+    for a in range(x.shape[1]):
+        out[i, a] = t = _scaled(x[i, a], origin[a], scale[a])
+        square += t * t
+    return square
+
+
+@inlined
+def _scaled(x: float, origin: float, scale: float) -> float:
+    """Apart from the sum, whose leave to regroup would let this be multiplied out."""
+    return (x - origin) * scale
 
 
 @either_precision(lambda real: (writes(2, real), reads(2), reads(1), reads(1), _float, _float))
@@ -20,11 +35,7 @@ def place(out: Array, x: Array, origin: Array, scale: Array, blur: float, most: 
     """out = (t, 1, ‖t‖ + blur), for t = (x − origin)·scale. A norm past `most` becomes NaN."""
     m = x.shape[1]
     for i in range(len(x)):
-        square = 0.0
-        for a in range(m):
-            out[i, a] = t = (x[i, a] - origin[a]) * scale[a]
-            square += t * t
-        out[i, m], out[i, m + 1] = 1.0, math.sqrt(square) + blur
+        out[i, m], out[i, m + 1] = 1.0, math.sqrt(_place_row(out, x, i, origin, scale)) + blur
         if not out[i, m + 1] < most:
             out[i, :m], out[i, m + 1] = 0.0, np.nan
 
