@@ -14,6 +14,9 @@ GROUPS += (
     "command",
     "large",
     "vision",
+    "many",
+    "audit",
+    "threads",
     "interfaces",
     "growth",
 )

@@ -1,21 +1,30 @@
 """Run one contestant in a process of its own, under a time limit."""
 
+import math
 import multiprocessing
 import time
 from collections.abc import Callable
 
+import psutil
+
 TIME_LIMIT = 120  # seconds; gmmx has been seen to hang on two cores
 
 
-def isolated(function: Callable, *arguments, limit: float = TIME_LIMIT):
+def isolated(function: Callable, *arguments, limit=TIME_LIMIT, memory=math.inf, start="spawn"):
     """`function(*arguments)` from a fresh process, or a string that says why there is none."""
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context(start)
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_report, args=(sender, function, arguments))
     process.start()
     sender.close()
     try:
-        return receiver.recv() if receiver.poll(limit) else "timed out"
+        deadline = time.monotonic() + limit
+        while not receiver.poll(0.25):
+            if time.monotonic() > deadline:
+                return "timed out"
+            if psutil.Process(process.pid).memory_info().rss > memory:
+                return "too large"
+        return receiver.recv()
     except EOFError:
         return "crashed"
     finally:

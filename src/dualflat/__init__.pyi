@@ -27,6 +27,7 @@ from .data.intervals import Intervals as Intervals
 from .data.schema import Schema as Schema
 from .engine.sources.chunks import Chunks as Chunks
 from .estimators.bayesian_mixture import BayesianGaussianMixture as BayesianGaussianMixture
+from .estimators.by_group import fit_by as fit_by
 from .estimators.gaussian_mixture import GaussianMixture as GaussianMixture
 from .estimators.kmeans import BregmanKMeans as BregmanKMeans
 from .estimators.mixture_model import MixtureModel as MixtureModel

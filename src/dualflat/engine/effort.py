@@ -44,15 +44,28 @@ AXES_SWEEPS, POOLING_ROUNDS = (2, 6), (1, 6)
 # The default search
 GLANCE, CLOSER_LOOK = Limits(30, 1e-3), Limits(70, 1e-4)
 WAVE, STARTS = 4, 16  # starts that run together, and in all
+IDLE_STARTS, PAYS = 8, 0.1  # it ends after so many that gain under so many nats for each parameter
+DECIDING, SAME_OPTIMUM = 3, 0.1  # or when so many of the first wave are within this share of that
+COSTLY_STEP = 1e8  # from which the first wave is run in halves
 MOVES, FAILED_MOVES = (12, 4, 40), (4, 2, 16)  # so many, and so many for each component, up to this
 # Objectives that differ by less are tied; are one optimum, for a consensus; or for the finalists.
 TIED, AGREED, DISTINCT = 1e-7, 1e-6, 1e-5
 NEAR_MISS = 0.01  # a move that ends this close to the best gets a closer look
-FEW_ROWS = 200  # on fewer, starts agree by chance, and a whole search costs little
+FEW_ROWS = 100  # on fewer, starts agree by chance, and a whole search costs little
 LEAST_BUDGET, BUDGET_STEPS = 2e11, 24  # the larger: this work, or that many steps on all rows
 WORTH_A_THREAD = 1.2e7  # cheaper steps are mostly Python, which threads cannot share
 SEARCH_ROWS, CHECK_SAMPLE = 2000, 12  # the least sample; finalists meet on one that many times it
 PILE_ROWS, PILE_STARTS, PILE_TRIAL = 5000, 4, Limits(50, 1e-4)
+
+# Many small tables at once. Larger ones than this are no longer mostly Python, and get the search.
+LOCKSTEP_WORK, LOCKSTEP_ENTRIES = 4e6, 1 << 22  # of one sweep; and in all the runs' summaries
+# A table has these starts, limits and quorum in turn, until its best run is finished and sound.
+LOCKSTEP_ROUNDS = (
+    (WAVE, Limits(60, 1e-4), DECIDING),
+    (STARTS, Limits(60, 1e-4), 1),
+    (STARTS, Limits(300, 1e-8), 1),
+)
+LOCKSTEP_FINISH = Limits(MAX_ITER, 1e-11)
 
 # Choosing the number of components
 SIZE_ROWS, SIZE_STARTS = 2500, 3

@@ -1,6 +1,7 @@
 """SQUAREM (Varadhan and Roland 2008) on the summaries, keeping only leaps that gain."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def _ahead(em: EMStep, path: list[Summary], stride: float) -> Summary | None:
     for _ in range(effort.LEAP_TRIES):
         if stride < effort.SHORTEST_LEAP:
             break
-        summary = _along(path, stride)
+        summary = along(path, stride)
         alive = path[2].count > 0
         if np.array_equal(summary.count > 0, alive) and em.emission.is_possible(summary):
             return summary.with_count(summary.count * alive)
@@ -59,8 +60,11 @@ def _ahead(em: EMStep, path: list[Summary], stride: float) -> Summary | None:
     return None
 
 
-def _along(path: list[Summary], stride: float) -> Summary:
+def along(path: list[Summary], stride: Any) -> Summary:
+    """A point of the parabola through three summaries. Each component may have its own stride."""
+
     def point(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return x + 2 * stride * (y - x) + stride**2 * ((z - y) - (y - x))
+        x, y, z = x.T, y.T, z.T  # components last, where the strides broadcast
+        return (x + 2 * stride * (y - x) + stride**2 * ((z - y) - (y - x))).T
 
     return path[0].combine(point, *path[1:])

@@ -78,7 +78,7 @@ def concluded(
     run: Run, plan: Plan, floors_are_expected: bool = False, is_quiet: bool = False
 ) -> Fit:
     is_ordered = plan.keep_order or not run.em.assignment.is_exchangeable
-    order = np.arange(run.em.k) if is_ordered else _stable_order(run.mixture)
+    order = np.arange(run.em.k) if is_ordered else stable_order(run.mixture)
     fit = Fit(run.mixture.reordered(order), run.trace, run.converged, run.collapsed()[order], order)
     if not is_quiet:
         _report(fit, run, plan, floors_are_expected)
@@ -118,7 +118,7 @@ def _best_finished(em: EMStep, plan: Plan, found: Leaders, finish: Callable[[Run
     return found.ranking.best(finished)
 
 
-def _stable_order(mixture: Mixture) -> Array:
+def stable_order(mixture: Mixture) -> Array:
     """By mean in one dimension. Otherwise heaviest first, and by mean among equal weights."""
     components = mixture.components
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -56,14 +57,23 @@ class Search:
     def explore(self) -> Leaders:
         """Short runs from many starts, on a sample."""
         seeder = Seeder(sample := sampled(self.em, search_size(self.em), self.rng))
-        runs = self._advance(sample, range(WAVE), self._glance, seeder.start, "start")
-        if len(sample.rows) >= effort.FEW_ROWS and _agree(runs, self._closer_look.tol):
+        runs: list[Run] = []
+        # Where a start is costly, two show whether more can pay.
+        first = 2 if sample.step_cost > effort.COSTLY_STEP else WAVE
+        edges, best, idle = [0, *range(first, WAVE, 2), WAVE], -np.inf, 0
+        edges += range(2 * WAVE, effort.STARTS * self._breadth + 1, WAVE)
+        for low, high in pairwise(edges):
+            if low >= WAVE and (self.spent >= self._budget / 2 or idle >= self._patience):
+                break
+            runs += self._advance(
+                sample, range(low, high), self._glance, seeder.start, "start", not low
+            )
             ranking = RunRanking(runs)
-            return Leaders([ranking.best(runs)], ranking)
-        for first in range(WAVE, effort.STARTS * self._breadth, WAVE):
-            if self.spent < self._budget / 2:
-                numbers = range(first, first + WAVE)
-                runs += self._advance(sample, numbers, self._glance, seeder.start, "start", False)
+            leader = ranking.best(runs)
+            if len(runs) == high <= WAVE and self._is_decided(leader, runs):
+                return Leaders(ranking.top(runs), ranking)
+            idle = 0 if abs(leader.objective - best) > self._worth(leader) else idle + high - low
+            best = leader.objective
         ranking = RunRanking(runs)
         if self.em.is_thin and ranking.consensus:  # likelihood would only reward even sizes
             return Leaders([ranking.consensus], ranking)
@@ -86,9 +96,8 @@ class Search:
             runs = [run for run in runs if run not in close]
             runs += self._advance(em, close, self._closer_look, required=False)
             winner = ranking.best([best, *runs])
-            failures = (
-                failures + 2 if abs(winner.objective - best.objective) < self._glance.tol else 0
-            )
+            has_paid = abs(winner.objective - best.objective) >= self._worth(best)
+            failures = 0 if has_paid else failures + 2
             if winner is not best:
                 best, moves = winner, Moves(winner, seeder)
             tried = ranking.top(tried + runs)
@@ -104,6 +113,29 @@ class Search:
             check, range(len(runs)), self._glance, lambda i, _: runs[i].mixture, "finalist"
         )
         return Leaders(ranking.top(again), ranking)
+
+    def _worth(self, run: Run) -> float:
+        """The least gain that pays. A smaller one is what any other optimum gains by chance, and
+        does not carry over to new rows."""
+        chance = effort.PAYS * run.mixture.n_parameters / self.em.emission.rows.size
+        return max(self._glance.tol, chance / self.em.emission.thoroughness**2)
+
+    def _is_decided(self, leader: Run, runs: list[Run]) -> bool:
+        """Whether the first starts show that more would not pay: two are about as good as each
+        other, or most of a wave have come to rest at the best optimum."""
+        gaps = np.array([abs(run.objective - leader.objective) for run in runs])
+        if len(leader.em.rows) < effort.FEW_ROWS or not leader.mixture.weights.all():
+            return False
+        if len(runs) < WAVE:
+            return bool(gaps.max() < self._worth(leader) - self._glance.tol)
+        near = max(self._closer_look.tol, effort.SAME_OPTIMUM * self._worth(leader))
+        is_at_rest = np.array([run.converged for run in runs])
+        return bool(np.count_nonzero(is_at_rest & (gaps < near)) >= effort.DECIDING)
+
+    @property
+    def _patience(self) -> int:
+        """Starts in a row that may fail to pay."""
+        return effort.IDLE_STARTS * self.em.emission.thoroughness
 
     def _allowance(self, base: int, each: int, most: int) -> int:
         return min(base + each * self.em.k, most) * self._breadth
@@ -152,9 +184,3 @@ class Search:
             raise outcomes[0]
         self.spent += sum(run.work + 2 * em.step_cost * bool(start) for run in runs) - before
         return runs
-
-
-def _agree(runs: list[Run], tol: float) -> bool:
-    """Whether every start, whatever its metric, has come to rest at one optimum."""
-    at_rest = [run.objective for run in runs if run.converged and run.mixture.weights.all()]
-    return len(at_rest) == WAVE and max(at_rest) - min(at_rest) < tol

@@ -126,6 +126,8 @@ def has_cholesky(matrices: Array) -> Array:
     """Whether each symmetric matrix is numerically positive definite."""
     if _are_many_and_small(matrices):
         return np.isfinite(_small_log_dets(matrices))
+    if matrices.shape[-1] == 1:
+        return (matrices[..., 0, 0] > 0) & (matrices[..., 0, 0] < np.inf)
     flat = matrices.reshape(-1, *matrices.shape[-2:])
     if len(flat) > 64:  # one call settles the usual case
         with contextlib.suppress(np.linalg.LinAlgError):

@@ -14,22 +14,30 @@ import numpy as np
 
 from dualflat.engine.kernels.buffers import aligned, shaped
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import helper, kernel, reads, summing, writes
+from dualflat.numeric.compiled import helper, inlined, kernel, reads, summing, writes
 
-_TILE = 264
+_TILE, _LONG_RUN = 264, 32
+_ONE = np.uint64(1)  # a signed index is checked for being negative, which is slow
 _LOG_TWO_PI = math.log(2 * math.pi)
 
 
 @helper
-def _runs(x: Array, start: int, n: int) -> Array:
-    """The edges of the runs of rows that miss the same columns."""
+def _runs(x: Array, start: int, n: int) -> tuple[Array, Array]:
+    """The edges of the runs of rows that miss the same columns; and for each run, how many it
+    misses and then which."""
     changes = np.zeros(n + 1, np.bool_)
     changes[0] = changes[n] = True
     for a in range(len(x)):
         row = x[a, start : start + n]
         for i in range(1, n):
             changes[i] |= np.isnan(row[i]) != np.isnan(row[i - 1])
-    return np.flatnonzero(changes)
+    edges = np.flatnonzero(changes)
+    hidden = np.zeros((len(edges) - 1, len(x) + 2), np.uint32)
+    for a in range(len(x)):
+        for r in range(len(hidden)):
+            hidden[r, 1 + hidden[r, 0]] = a
+            hidden[r, 0] += np.isnan(x[a, start + edges[r]])
+    return edges, hidden
 
 
 @helper
@@ -40,48 +48,74 @@ def _centre(x: Array, start: int, centre: Array, z: Array) -> None:
             out[i] = 0.0 if np.isnan(row[i]) else row[i] - mean
 
 
-@helper
-def _condition(
-    x: Array, row: int, precision: Array, hidden: Array, inverse: Array
-) -> tuple[int, float]:
-    """Fills in a row's hidden columns and P_hh⁻¹; gives their number, and log det P_hh."""
-    h, log_det = 0, 0.0
-    for a in range(len(x)):
-        if np.isnan(x[a, row]):
-            hidden[h] = a
-            h += 1
+@inlined
+def _invert(precision: Array, hidden: Array, r: int, inverse: Array) -> float:
+    """Fills in P_hh⁻¹ of run r, and gives log det P_hh."""
+    h, log_det, product = np.uint64(hidden[r, 0]), 0.0, 1.0
     for s in range(h):
-        for t in range(h):
-            inverse[s, t] = precision[hidden[s], hidden[t]]
+        for t in range(s + _ONE):
+            inverse[s, t] = precision[hidden[r, _ONE + s], hidden[r, _ONE + t]]
+    # Border the inverse of the first p rows with one more. Its last column is scratch.
+    last = np.uint64(inverse.shape[1] - 1)
     for p in range(h):
-        scale = 1 / inverse[p, p]
-        log_det -= math.log(scale)
-        inverse[p, p] = 1.0
-        for t in range(h):
-            inverse[p, t] *= scale
-        for s in range(h):
-            if s != p:
-                factor, inverse[s, p] = inverse[s, p], 0.0
-                for t in range(h):
-                    inverse[s, t] -= factor * inverse[p, t]
-    return h, log_det
+        pivot = inverse[p, p]
+        for s in range(p):
+            slope = 0.0
+            for t in range(p):
+                slope += inverse[s, t] * inverse[p, t]
+            inverse[s, last], pivot = slope, pivot - slope * inverse[p, s]
+        inverse[p, p] = scale = 1 / pivot
+        for s in range(p):
+            inverse[s, p] = inverse[p, s] = factor = -inverse[s, last] * scale
+            for t in range(s + _ONE):
+                inverse[t, s] = inverse[s, t] = inverse[s, t] - factor * inverse[t, last]
+        if 1e-100 < product < 1e100 and 1e-100 < pivot < 1e100:  # one logarithm serves many
+            product *= pivot
+        else:
+            log_det += math.log(pivot)
+    return log_det + math.log(product)
 
 
 @helper
-def _fill(z: Array, low: int, high: int, precision: Array, hidden: Array, inverse: Array) -> None:
-    """Turn the zeros of a run's hidden entries into their means."""
-    h = len(hidden)
+def _pull(precision: Array, z: Array, edges: Array, hidden: Array, pulls: Array) -> None:
+    """pulls = P z, at the hidden entries. Over a few long runs, those cost less than all."""
+    if len(hidden) * _LONG_RUN > z.shape[1]:
+        np.dot(precision, z, pulls)
+        return
+    for r in range(len(hidden)):
+        for s in range(hidden[r, 0]):
+            a, low, high = hidden[r, 1 + s], np.uint64(edges[r]), np.uint64(edges[r + 1])
+            pulls[a, low:high] = 0
+            for b in range(len(z)):
+                entry = precision[a, b]
+                for i in range(low, high):
+                    pulls[a, i] += entry * z[b, i]
+
+
+@inlined
+def _fill(z: Array, pulls: Array, edges: Array, hidden: Array, r: int, inverse: Array) -> None:
+    """Turn the zeros of a run's hidden entries into their means, given `pulls` = P z."""
+    h, low, high = np.uint64(hidden[r, 0]), np.uint64(edges[r]), np.uint64(edges[r + 1])
     for s in range(h):
-        out, passed = z[hidden[s], low:high], 0
-        for a in range(len(z)):
-            if passed < h and a == hidden[passed]:
-                passed += 1
-                continue
-            slope, seen = 0.0, z[a, low:high]
+        a = hidden[r, _ONE + s]
+        if high == low + _ONE:
+            mean = 0.0
             for t in range(h):
-                slope -= inverse[s, t] * precision[hidden[t], a]
-            for i in range(len(out)):
-                out[i] += slope * seen[i]
+                mean -= inverse[s, t] * pulls[hidden[r, _ONE + t], low]
+            z[a, low] = mean
+            continue
+        for t in range(h):
+            slope, b = inverse[s, t], hidden[r, _ONE + t]
+            for i in range(low, high):
+                z[a, i] -= slope * pulls[b, i]
+
+
+@summing
+def _total(shares: Array, low: int, high: int) -> float:
+    total = 0.0
+    for i in range(np.uint64(low), np.uint64(high)):
+        total += shares[i]
+    return total
 
 
 @summing
@@ -109,17 +143,20 @@ def score_full(
 ) -> None:
     d = len(x)
     first, second = aligned(d * _TILE), aligned(d * _TILE)
-    hidden, inverse = np.empty(d, np.int64), np.empty((d, d))
+    inverse = np.empty((d, d + 1))
     for start in range(0, x.shape[1], _TILE):
         n = min(_TILE, x.shape[1] - start)
-        edges, z, white = _runs(x, start, n), shaped(first, d, n), shaped(second, d, n)
+        (edges, hidden), z, white = _runs(x, start, n), shaped(first, d, n), shaped(second, d, n)
         for j in range(len(centres)):
             out, own_peaks = table[j, start : start + n], peaks[j, start : start + n]
             _centre(x, start, centres[j], z)
-            for r in range(len(edges) - 1):
-                h, log_det = _condition(x, start + edges[r], precisions[j], hidden, inverse)
-                _fill(z, edges[r], edges[r + 1], precisions[j], hidden[:h], inverse)
-                own_peaks[edges[r] : edges[r + 1]] = bias[j] + 0.5 * (h * _LOG_TWO_PI - log_det)
+            precision = precisions[j]
+            _pull(precision, z, edges, hidden, white)
+            for r in range(len(hidden)):
+                log_det = _invert(precision, hidden, r, inverse)
+                _fill(z, white, edges, hidden, r, inverse)
+                for i in range(np.uint64(edges[r]), np.uint64(edges[r + 1])):
+                    own_peaks[i] = bias[j] + 0.5 * (hidden[r, 0] * _LOG_TWO_PI - log_det)
             np.dot(whiteners[j], z, white)
             for a in range(d):
                 own = white[a]
@@ -134,21 +171,26 @@ def sum_full(
     """sums[j] += Σ r·E[z (z, 1)ᵀ]"""
     d = len(x)
     first, second = aligned((d + 1) * _TILE), aligned(d * _TILE)
-    hidden, inverse, part = np.empty(d, np.int64), np.empty((d, d)), np.empty((d, d + 1))
+    inverse, part = np.empty((d, d + 1)), np.empty((d, d + 1))
     for start in range(0, x.shape[1], _TILE):
         n = min(_TILE, x.shape[1] - start)
-        edges, padded, weighted = _runs(x, start, n), shaped(first, d + 1, n), shaped(second, d, n)
+        edges, hidden = _runs(x, start, n)
+        padded, weighted = shaped(first, d + 1, n), shaped(second, d, n)
         padded[d], z = 1.0, padded[:d]
         for j in range(len(centres)):
             weights, own_shares = table[j, start : start + n], shares[j, start : start + n]
             _centre(x, start, centres[j], z)
-            for r in range(len(edges) - 1):
-                h = _condition(x, start + edges[r], precisions[j], hidden, inverse)[0]
-                _fill(z, edges[r], edges[r + 1], precisions[j], hidden[:h], inverse)
-                total = own_shares[edges[r] : edges[r + 1]].sum() if h else 0.0
-                for s in range(h):
-                    for t in range(h):
-                        sums[j, hidden[s], hidden[t]] += total * inverse[s, t]
+            precision = precisions[j]
+            _pull(precision, z, edges, hidden, weighted)
+            for r in range(len(hidden)):
+                total = _total(own_shares, edges[r], edges[r + 1]) if hidden[r, 0] else 0.0
+                if not total:
+                    continue
+                _invert(precision, hidden, r, inverse)
+                _fill(z, weighted, edges, hidden, r, inverse)
+                for s in range(np.uint64(hidden[r, 0])):
+                    for t in range(np.uint64(hidden[r, 0])):
+                        sums[j, hidden[r, _ONE + s], hidden[r, _ONE + t]] += total * inverse[s, t]
             for a in range(d):
                 out, own = weighted[a], z[a]
                 for i in range(n):
@@ -162,13 +204,14 @@ def sum_full(
 @kernel(reads(2), reads(1), reads(2), writes(2), writes(2))
 def complete(x: Array, centre: Array, precision: Array, z: Array, variances: Array) -> None:
     """Each entry's mean less the centre, and where it is hidden its variance."""
-    hidden, inverse = np.empty(len(x), np.int64), np.empty(precision.shape)
     _centre(x, 0, centre, z)
-    for i in range(x.shape[1]):
-        h = _condition(x, i, precision, hidden, inverse)[0]
-        _fill(z, i, i + 1, precision, hidden[:h], inverse)
-        for s in range(h):
-            variances[hidden[s], i] = inverse[s, s]
+    (edges, hidden), pulls = _runs(x, 0, x.shape[1]), np.dot(precision, z)
+    inverse = np.empty((len(x), len(x) + 1))
+    for r in range(len(hidden)):
+        _invert(precision, hidden, r, inverse)
+        _fill(z, pulls, edges, hidden, r, inverse)
+        for s in range(hidden[r, 0]):
+            variances[hidden[r, 1 + s], edges[r] : edges[r + 1]] = inverse[s, s]
 
 
 @kernel(reads(2), reads(2), reads(2), reads(1), writes(2), writes(2))
