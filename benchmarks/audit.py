@@ -98,7 +98,9 @@ def scoring(kind):
 def fitting(kind, **settings):
     def prepare(X, k):
         X = X.astype(float)
-        return lambda: kind(k, covariance_type="diag", random_state=0, **settings).fit(X)
+        return lambda: kind(n_components=k, covariance_type="diag", random_state=0, **settings).fit(
+            X
+        )
 
     return prepare
 
@@ -155,7 +157,7 @@ JOBS = {
         "dualflat": classifying(lambda: dualflat.BayesianQDA("diagonal")),
         "scikit-learn": classifying(
             lambda: discriminant_analysis.QuadraticDiscriminantAnalysis(
-                solver="eigen", shrinkage=0.1
+                solver="eigen", shrinkage=0.1, tol=0
             )
         ),
     },

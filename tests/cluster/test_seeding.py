@@ -18,3 +18,9 @@ def test_every_distant_group_gets_a_seed_whatever_its_size_or_scale(rng, n):
     x = (places[groups] + 0.01 * rng.normal(size=len(groups)))[:, None]
     for _ in range(3):
         assert sorted(groups[seed_rows(as_points(x), 6, rng, trials=3)]) == [0, 1, 2, 3, 4, 5]
+
+
+def test_seeds_of_one_round_never_share_a_group(rng):
+    groups = np.arange(200).repeat(10)
+    x = rng.normal(size=(200, 3))[groups] + 1e-7 * rng.normal(size=(2000, 3))
+    assert len(set(groups[seed_rows(as_points(x), 200, rng, trials=1)])) == 200

@@ -270,3 +270,17 @@ def test_models_that_take_no_intervals_refuse_them(rng):
             MixtureModel(1, family).fit(X)
     with pytest.raises((TypeError, ValueError), match="Only mixtures"):
         BregmanKMeans(2).fit(X)
+
+
+@pytest.mark.parametrize("form", ["full", "diag"])
+def test_a_t_adapts_to_narrow_intervals_as_to_their_values(form, rng):
+    X = rng.standard_t(4, size=(900, 2)) + 6 * (rng.random((900, 1)) < 0.4)
+    model = MixtureModel(2, f.StudentT(form), random_state=0).fit(X[:800])
+    new, half = X[800:] + 1, 1e-4 * (rng.random((100, 2)) < 0.4)
+    exact, censored = model.adapt(new), model.adapt(Intervals(new - half, new + half))
+    assert exact.mixture_ != model.mixture_
+    assert censored.weights_ == pytest.approx(exact.weights_, abs=1e-5)
+    for ours, expected in zip(
+        *(m.mixture_.components.values for m in (censored, exact)), strict=True
+    ):
+        assert ours == pytest.approx(expected, abs=1e-4)

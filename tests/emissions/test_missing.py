@@ -131,3 +131,14 @@ def test_empty_rows_and_columns(rng):
         df.MixtureModel(2, algorithm="kmle").fit(blanked(X, 0.1, rng))
     with pytest.raises(ValueError, match="NaN"):
         model.mixture_.conditional_mean([0], [[NAN]])
+
+
+def test_nearly_collinear_columns_keep_their_digits(rng):
+    X = rng.normal(size=(500, 6)) @ rng.normal(size=(6, 10)) + 1e-4 * rng.normal(size=(500, 10))
+    model = df.GaussianMixture(1).fit(X)
+    mean, cov, expected = model.means_[0], model.covariances_[0], []
+    for row in X[:60]:
+        row[rng.permutation(10)[:7]] = NAN
+        seen = ~np.isnan(row)
+        expected.append(stats.multivariate_normal(mean[seen], cov[seen][:, seen]).logpdf(row[seen]))
+    assert model.score_samples(X[:60]) == pytest.approx(expected, abs=1e-4)

@@ -219,3 +219,13 @@ def test_one_column_is_drawn_summarised_and_compared_with_another_form(ax, rng):
     assert_allclose(np.log(heights), by_scipy(free.mixture_, grid[:, None]))
     assert "degrees of freedom are 4.0, 4.0" in str(given_df.summary(0))
     assert 0 < df.mixture_kl(free.mixture_, given_df.mixture_).value < 0.02
+
+
+@pytest.mark.parametrize("gaps", [0, 200])
+def test_the_other_blocks_of_a_product_count_far_rows_in_full(gaps, rng):
+    X = rng.standard_t(2, size=(4000, 3))
+    X[:, 2] = np.abs(X[:, 0]) > 2
+    X[:gaps, 1] = np.nan
+    family = families.Product([(families.StudentT(), 2), (families.Bernoulli(), 1)])
+    chance = MixtureModel(1, family).fit(X).mixture_.components.values[-1]
+    assert chance == pytest.approx(X[:, 2].mean())

@@ -147,7 +147,7 @@ def test_finds_groups_within_distant_groups(gap, rng):
     assert adjusted_rand_score(labels, GaussianMixture(6, random_state=0).fit_predict(X)) == 1
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 25])
 def test_a_collapse_late_in_a_run_does_not_win(data, seed):
     assert (
         not GaussianMixture(6, random_state=seed)

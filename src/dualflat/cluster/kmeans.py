@@ -57,7 +57,7 @@ def _runs(
             yield outcome(points, found), found
         return
     settled = stopping_rule(points, plan.tol, smooth)
-    gains_little = None if plan.tol is not None else thrift(points, plan.k)
+    gains_little = None if plan.tol is not None else small_gain_rule(points, plan.k)
     sample = points if points.rows.full is None else Points(points.loss, points.rows.local)
     for _ in range(plan.n_init):
         if callable(plan.init):
@@ -163,7 +163,7 @@ def stopping_rule(points: Points, tol: float | None, smooth: Smoothing) -> Settl
     return settled
 
 
-def thrift(points: Points, k: int) -> Settled | None:
+def small_gain_rule(points: Points, k: int) -> Settled | None:
     """Whether new centres take away too little of the loss to be worth labelling the rows again."""
     rows = points.rows
     work = k * rows.columns

@@ -7,7 +7,7 @@ import numpy as np
 
 from dualflat.cluster.bounds import Bounds
 from dualflat.cluster.points import BLOCK, DIRECT, Points
-from dualflat.cluster.sketch import Sketch
+from dualflat.cluster.sketch import Sketch, may_pay
 from dualflat.engine.kernels.relabel import find_drifts, relabel
 from dualflat.engine.kernels.sketched import relabel_sketched
 from dualflat.engine.kernels.squares import nearest_by_squares
@@ -15,12 +15,14 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.sparse import some_rows
 from dualflat.engine.threads import gather
 from dualflat.geometry.losses import Bregman, Divergence
-from dualflat.geometry.vector_generators import SquaredEuclidean
 from dualflat.neighbors.index import Index
 from dualflat.neighbors.loss import touches
 from dualflat.neighbors.shortlist import ranked
 from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.rounding import rounding
+
+_WIDE = 512  # columns, whose long sums leave enough rows in doubt to be worth a second look
+_PLAIN_COLUMNS = 24  # beyond which a product is quicker than the formula, even for a few centres
 
 
 class Labeller:
@@ -46,19 +48,29 @@ class Labeller:
             labels[:] = self._unscreened(centres)
             moved = np.flatnonzero(labels != before)
             return moved, before[moved]
-        (vectors, norms), n, work_per_row = points.lifted, len(labels), scores[0].size + 400
+        n, work_per_row = len(labels), scores[0].size + 400
+        self._choose_sketch(scores[0])
         kernel = self._kernel(scores[0])
 
         def work(span: slice) -> tuple[Array, Array, int]:
             moves = np.empty((2, span.stop - span.start), dtype=np.int32)
             state = labels[span], self._margins[span], moves
-            count, doubtful = kernel(span)(vectors[span], norms[span], *scores, *state)
+            vectors, norms = points.lifted_block(span)
+            count, doubtful = kernel(span, vectors)(vectors, norms, *scores, *state)
             return moves[0, :count] + np.intp(span.start), moves[1, :count], doubtful
 
-        if n * work_per_row <= 20_000_000:
+        size = (
+            n
+            if n * work_per_row <= 20_000_000
+            else max(1000, min(1 << 18, 1_000_000_000 // work_per_row, n // 2 + 1))
+        )
+        if not points.is_once:
+            points.lifted  # noqa: B018  (before the threads ask for it)
+        elif self._sketch is None:  # each block is lifted where it stays in cache
+            size = min(size, max(64, len(centres) // 2, 2 * BLOCK // points.frame.width))
+        if size >= n:
             moved, before, doubtful = work(slice(0, n))
         else:
-            size = max(1000, min(1 << 18, 1_000_000_000 // work_per_row, n // 2 + 1))
             *parts, counts = zip(*gather(work, points.rows.spans(size)), strict=True)
             (moved, before), doubtful = map(np.concatenate, parts), sum(counts)
         if not doubtful:
@@ -71,17 +83,21 @@ class Labeller:
     def assign(self, rows: Array, labels: Array) -> None:
         self.labels[rows], self._margins[rows] = labels, 0
 
-    def _kernel(self, scored: Array) -> Callable[[slice], Callable[..., tuple[int, int]]]:
-        """For each span of the rows, `relabel` or what stands in for it."""
+    def _choose_sketch(self, scored: Array) -> None:
         self._passes += 1
         # Seeds are rows, and leave far more in doubt than the means that follow them do.
         if self._passes <= 2 and (sketcher := self._points.sketcher(len(scored))):
             self._sketch = sketcher.cheapest(scored)
-        if (sketch := self._sketch) is None or self._last is None:
-            return lambda _: relabel
-        centres = sketch.centres(self._last)
+
+    def _kernel(self, scored: Array) -> Callable[[slice, Array], Callable[..., tuple[int, int]]]:
+        """For a span and its vectors, `relabel` or what stands in for it."""
         fine = rounding(np.float32, 0) / rounding(np.float32, scored.shape[1])
-        return lambda span: partial(relabel_sketched, sketch.rows[span], centres, fine)
+        if (sketch := self._sketch) is not None and self._last is not None:
+            centres = sketch.centres(self._last)
+            return lambda span, _: partial(relabel_sketched, sketch.rows[span], centres, fine)
+        if scored.shape[1] > _WIDE:  # a row is its own sketch
+            return lambda _, vectors: partial(relabel_sketched, vectors, scored, fine)
+        return lambda *_: relabel
 
     def _scores(self, centres: Array) -> tuple[Array, Array, Array] | None:
         """The centres, errors and drifts that `relabel` takes, if it is of use."""
@@ -149,14 +165,18 @@ class Labeller:
 
 def nearest(loss: Divergence, rows: Rows, centres: Array) -> Array:
     """Labels in one pass, which keeps no copy of all the rows."""
-    if _is_plain(loss, rows, centres):
+    (k, d), size = centres.shape, len(rows)
+    if _is_plain(loss, rows, centres) and (d <= _PLAIN_COLUMNS or size * k * d < 1 << 22):
         return _by_squares(loss, rows, centres)[0]
 
     def work(span: slice) -> Array:
         return _labels(Points(loss, Rows(some_rows(rows.table, span)), like=centres), centres)
 
-    size = 1 << 20 if rows.is_sparse and loss.keeps_rows else (1 << 19) // (rows.columns + 2)
-    return np.concatenate(gather(work, rows.spans(max(1000, 30 * len(centres), size))))
+    if rows.is_sparse:
+        size = max(1000, 30 * k, 1 << 20 if loss.keeps_rows else (1 << 19) // (d + 2))
+    elif may_pay(size, d, k, is_once=True):  # a sketch needs a copy of its rows
+        size = max(30 * k, (1 << 24) // d)
+    return np.concatenate(gather(work, rows.spans(min(size, 1 << 21))))
 
 
 def nearest_losses(loss: Divergence, rows: Rows, centres: Array) -> tuple[Array, Array]:
@@ -184,9 +204,8 @@ def _labels(points: Points, centres: Array) -> Array:
 
 def _is_plain(loss: Divergence, rows: Rows, centres: Array) -> bool:
     """For a few Euclidean centres, the formula costs less than a screen does to set up."""
-    is_euclidean = isinstance(loss, Bregman) and type(loss.generator) is SquaredEuclidean
     is_few = len(centres) <= 20 and rows.columns <= 1000 and not rows.is_sparse
-    return is_euclidean and is_few and loss.side != "symmetric"
+    return is_few and isinstance(loss, Bregman) and loss.is_euclidean
 
 
 def _by_squares(loss: Divergence, rows: Rows, centres: Array) -> tuple[Array, Array]:

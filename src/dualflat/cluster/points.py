@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualflat.cluster.sketch import Sketcher
+from dualflat.cluster.sketch import Sketcher, may_pay
 from dualflat.cluster.sparse import SparseRows
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
@@ -29,6 +29,7 @@ class Points:
         self.loss, self.rows, self._like = loss, rows, like
         # Whether one sparse product scores the rows.
         self.is_sparse = rows.is_sparse and loss.keeps_sparse and loss.keeps_rows
+        self.is_once = like is not None  # whether the rows are to be labelled only once
         self._frame: Frame | None = None
         self._lifted: tuple[Array, Array] | None = None
         self._sparse: SparseRows | None = None
@@ -56,15 +57,27 @@ class Points:
             vectors, norms = np.empty((len(rows), frame.width), "f4"), np.empty(len(rows), "f4")
 
             def lift(span: slice) -> None:
-                norms[span] = frame.points(rows.block(span), vectors[span])[:, -1]
+                norms[span] = frame.rows(rows, span, vectors[span])[:, -1]
 
             gather(lift, rows.spans(max(16, BLOCK // rows.columns)))
             self._lifted = vectors, norms
         return self._lifted
 
+    def lifted_block(self, span: slice) -> tuple[Array, Array]:
+        """A part of `lifted`, which rows that are labelled only once never hold whole."""
+        if not self.is_once or self._lifted is not None:
+            return self.lifted[0][span], self.lifted[1][span]
+        vectors = np.empty((span.stop - span.start, self.frame.width), "f4")
+        return vectors, self.frame.rows(self.rows, span, vectors)[:, -1].copy()
+
     def sketcher(self, k: int) -> Sketcher | None:
         """For wide rows and many centres."""
-        if self._sketcher is None and self.loss.is_affine and not self.rows.is_sparse:
+        can_have = self.loss.is_affine and not self.rows.is_sparse
+        if (
+            self._sketcher is None
+            and can_have
+            and may_pay(len(self), self.rows.columns, k, self.is_once)
+        ):
             self._sketcher = Sketcher.of(*self.lifted, k)
         return self._sketcher
 
@@ -80,9 +93,12 @@ class Points:
         if self.is_sparse and not touches(centres, loss.centre_edges):
             return self.sparse.losses(centres, labels)
         if not (rows.is_sparse and loss.is_separable):
+            own = Rows(centres)
             parts = gather(
-                lambda span: loss.between(rows.block(span), centres.take(labels[span], axis=0)),
-                rows.spans(max(16, BLOCK // 2 // rows.columns)),
+                lambda span: loss.between_rows(
+                    rows, np.arange(span.start, span.stop), own, labels[span]
+                ),
+                rows.spans(max(16, BLOCK // rows.columns)),
             )
             return np.concatenate(parts)
         return evaluated(loss, rows.table, centres, labels[:, None])[:, 0]
@@ -91,7 +107,7 @@ class Points:
         self, reference: Array, at: Callable[[Array], Array]
     ) -> tuple[Callable[[Array], Array], float]:
         """A function from a few row numbers to the (centres, rows) losses against the centres `at`
-        them, each good to 1%; and the unit that those are in.
+        them, each good to about 1%; and the unit that those are in.
 
         No row may be infinitely far from those centres, or from the `reference` centre.
         """
@@ -104,14 +120,16 @@ class Points:
         own = self.losses(reference[None], np.zeros(len(rows), dtype=np.intp)) / unit
         scores = self._sparse_losses if self.is_sparse else self._dense_losses
         rounded = scores(reference[None], own)
+        # The bound is that of the worst case, which a long sum is ever further from.
+        margin = 100 if self.is_sparse else min(100, max(2, 1600 // self.frame.width))
 
         def losses(seeds: Array) -> Array:
             table, error = rounded(centres := at(seeds))
-            which, row = np.divmod(np.flatnonzero(~(table > 100 * error)), len(rows))
+            which, row = np.divmod(np.flatnonzero(~(table > margin * error)), len(rows))
             if rows.is_sparse or len(row) > len(rows):  # too many to make dense at once
                 exact = evaluated(loss, rows.block(row, True), centres, which[:, None])[:, 0]
             else:
-                exact = loss.between(rows.block(row), centres[which])
+                exact = loss.between_rows(rows, row, Rows(centres), which)
             if exact.max(initial=0) > 1e30 * unit:  # as for a row that the frame cannot hold
                 table = table.astype(float)
             table[which, row] = exact / unit

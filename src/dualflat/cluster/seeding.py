@@ -14,7 +14,7 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.sampling import draw, positions_at
 from dualflat.numeric.arrays import Array
 
-_ROUND = 8  # a round adds one seed for so many that there are, so that few draws are passed over
+_ROUND = 8  # a round adds up to an eighth as many seeds as exist, so few draws are passed over
 _TABLE = 1 << 21  # the most entries of a round's table
 Losses = Callable[[Array], Array]  # from c row numbers to each row's (c, rows) loss against them
 
@@ -102,9 +102,9 @@ def plus_plus(
         count = trials * min(max(1, len(seeds) // _ROUND), k - len(seeds), most)
         chances = weights * nearest
         candidates = draw(chances if chances.any() else weights, count, rng)
-        bars = nearest[candidates] * rng.random(count) if count > trials else np.zeros(count)
+        thresholds = nearest[candidates] * rng.random(count) if count > trials else np.zeros(count)
         table = np.ascontiguousarray(losses(candidates))
-        more, left = choose_seeds(table, candidates, bars, weights, trials, enough, nearest)
+        more, left = choose_seeds(table, candidates, thresholds, weights, trials, enough, nearest)
         seeds += more.tolist()
         if left <= enough:
             break

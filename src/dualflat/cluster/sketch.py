@@ -17,10 +17,11 @@ from dualflat.numeric.rounding import rounding
 _RANKS = np.array([8, 16, 24, 32, 48, 64, 96, 128, 160])
 _SAMPLE, _PROBES = 768, 48  # rows that give the directions, and that try them out
 _LEAST_WORK = 4e9  # of a full pass, below which finding the directions costs more than they save
-# Measured costs, in the multiply-adds of a large product: of looking at a score or a bound, of
-# listing a rival, and of each of the rival's own multiply-adds.
-_LOOK, _LISTING, _LONE = 60, 2500, 7
-_LOST = 0.4  # of the squared distance to a neighbour, which seeding can do without
+_FEWEST_ONCE = 512  # centres, for which that holds of rows that are labelled only once
+_WORTHWHILE = 0.8  # of a full product's cost
+# In the multiply-adds of a large product: listing a rival, and each multiply-add of its own.
+_LISTING_COST, _SCALAR_COST = 2500, 7
+_DISCARDED_SHARE = 0.4  # of the squared distance to a neighbour, which seeding can do without
 _BLOCK = 1024
 
 
@@ -51,11 +52,8 @@ class Sketcher:
 
     @classmethod
     def of(cls, vectors: Array, norms: Array, k: int) -> Self | None:
-        """For labelling among k centres, unless the job is too small or too narrow to gain."""
-        n, width = vectors.shape
-        ranks = _RANKS[min((width - _LOOK) // 2, k // 3) >= _RANKS]
-        if not len(ranks) or n * k * width < _LEAST_WORK or n < 4 * _SAMPLE:
-            return None
+        """For labelling among k centres, unless the frame cannot hold some of its sample."""
+        n, ranks = len(vectors), _ranks(vectors.shape[1], k)
         sample = vectors[even_positions(n, _SAMPLE + _PROBES)]
         return cls(vectors, norms, sample, ranks) if np.isfinite(sample[:, -1]).all() else None
 
@@ -65,7 +63,7 @@ class Sketcher:
         squares = np.vecdot(t, t)
         gaps = squares + (np.vecdot(others, others) - 2 * t @ others.T).min(axis=1)
         rests = squares.sum() - np.square(self._probes @ self._single).sum(axis=0).cumsum()
-        is_enough = rests[self._ranks[:-1] - 1] < _LOST * gaps.sum()
+        is_enough = rests[self._ranks[:-1] - 1] < _DISCARDED_SHARE * gaps.sum()
         rows = self._sketch(self._ranks[np.append(is_enough, True).argmax()]).rows
         return np.delete(rows, [-3, -2], axis=1)
 
@@ -89,9 +87,11 @@ class Sketcher:
         """The sketch that labels the rows among these centres at least cost, if any pays."""
         (k, width), ranks = scored.shape, self._ranks
         is_new = ranks != (0 if self._last is None else self._last.basis.shape[1])
-        costs = k * ranks + self._rivals(scored) * (_LISTING + _LONE * width)
+        costs = k * ranks + self._rivals(scored) * (_LISTING_COST + _SCALAR_COST * width)
         costs += is_new * width * ranks / 2  # a sketch serves two passes at the least
-        return self._sketch(ranks[costs.argmin()]) if costs.min() < 0.8 * k * width else None
+        return (
+            self._sketch(ranks[costs.argmin()]) if costs.min() < _WORTHWHILE * k * width else None
+        )
 
     def _rivals(self, scored: Array) -> Array:
         """For each rank, how many centres its bounds leave to a row, on average."""
@@ -107,6 +107,17 @@ class Sketcher:
             squares = [np.abs(s - np.vecdot(h, h)) for s, h in zip(squares, heads, strict=True)]
             counts.append(np.count_nonzero(bounds <= np.outer(*map(np.sqrt, squares))))
         return np.array(counts) / len(p)
+
+
+def may_pay(n: int, columns: int, k: int, is_once: bool) -> bool:
+    """Whether a job is large and wide enough to gain by a sketch."""
+    is_large = n * k * columns >= _LEAST_WORK and n >= 4 * _SAMPLE
+    return is_large and len(_ranks(columns, k)) > 0 and (k >= _FEWEST_ONCE or not is_once)
+
+
+def _ranks(width: int, k: int) -> Array:
+    """Higher ones would save too little, beside the cost of looking through the bounds."""
+    return _RANKS[min(width // 2 - 30, k // 3) >= _RANKS]
 
 
 def _leading_directions(sample: Array, count: int) -> Array:

@@ -25,31 +25,32 @@ def seeded(
     Wide rows are seeded in a sketch, and a job that would be costly draws on fewer rows.
     """
     rows, sketcher = points.rows, points.sketcher(k)
-    if sketcher is None:
+    if sketcher is None or not np.isfinite(points.lifted[1]).all():  # a row is beyond its frame
         view, own = points, smooth
     else:
         view, own = euclidean.as_points(sketcher.coordinates(), rows.weights), Smoothing()
+    is_sketched = view is not points
     trials, pool = _effort(view.rows, k)
     is_worth_it = len(rows) > (10 * k if is_thorough else 2 * pool)
     spare = k // 4 if is_worth_it and k <= _MOST_TO_SPARE else 0
     seeds = seeding.seed_rows(view, k + spare, rng, trials, own, pool)
-    if not spare and view is points:
+    if not (spare or is_sketched):
         return smooth(rows.block(seeds), 0)
 
     # A few steps show which seeds have caught few rows, or another seed's cluster.
     centres, steps, used = own(view.rows.block(seeds), 0), effort.SPARE_SEED_STEPS, None
     if pool < seeding.pool_size(k):
-        share = effort.HASTY_SHARE * _row_cost(rows) / _row_cost(view.rows)
-        size = max(effort.HASTY_ROWS * k, int(share * len(rows)))
+        share = effort.SPARE_STEP_SHARE * _row_cost(rows) / _row_cost(view.rows)
+        size = max(effort.SPARE_STEP_ROWS * k, int(share * len(rows)))
         if size < len(rows):  # the seeds stay, or a rare one would be left with no rows
             used = np.union1d(seeds, rows.spread(size))
-            view, steps = Points(view.loss, view.rows.take(used)), effort.HASTY_SEED_STEPS
+            view, steps = Points(view.loss, view.rows.take(used)), effort.SPARE_STEPS_ON_SAMPLE
     found = lloyd(view, centres, steps, None, own.held())
     groups = Groups(found.labels, view.rows.weights, k + spare)
     kept, centres = np.ones(k + spare, dtype=bool), found.centres
     if spare:
         kept = _most_useful(view.loss.table(centres, centres), groups.totals(), k)
-    if sketcher is not None:
+    if is_sketched:
         some = rows if used is None else Rows(rows.table[used], view.rows.weights)
         centres, filled = rows.block(seeds), groups.totals() > 0
         with np.errstate(all="ignore"):

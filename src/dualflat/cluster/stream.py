@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dualflat.cluster import kmeans
-from dualflat.cluster.labels import nearest_losses
+from dualflat.cluster.labels import nearest, nearest_losses
 from dualflat.cluster.lloyd import from_means
 from dualflat.cluster.points import Points
 from dualflat.cluster.scores import Coarse, nearest_form
@@ -20,7 +20,7 @@ from dualflat.engine.summary import Summary
 from dualflat.geometry.losses import Divergence
 from dualflat.numeric.arrays import Array
 
-_ROWS_A_CLUSTER = 40
+_ROWS_A_CLUSTER, _FEW = 40, 300
 
 
 class KMeansStream(Stream[Array]):
@@ -55,16 +55,38 @@ class KMeansStream(Stream[Array]):
         return nearest_form(self.loss, model, rows.is_sparse)
 
     def _sweep(self, model: Array, rows: Rows) -> tuple[float, Summary]:
-        if rows.is_sparse and self.loss.keeps_rows:
-            labels, losses = nearest_losses(self.loss, rows, model)
+        if self._goes_by_labels(rows):
+            labels, scores = self._labelled(model, rows)
             groups = Groups(labels, rows.weights, len(model))
             summary = Summary(groups.totals(), groups.means(self.loss.features(rows)))
-            return -float(losses.clip(max=1e200) @ rows.block_weights()), summary
+            return float(scores @ rows.block_weights()), summary
         if isinstance(form := self.form(model, rows), Coarse):
             total, summary = form.rough_sweep(rows)
             if math.isfinite(total):  # or else some row is too far for float32
                 return total, summary
         return sweep.sweep(rows, form, hard=True)
+
+    def _labels(self, model: Array, rows: Rows) -> Array:
+        return nearest(self.loss, rows, model)
+
+    def _scores(self, model: Array, rows: Rows) -> Array:
+        if self._goes_by_labels(rows):
+            return self._labelled(model, rows)[1]
+        return super()._scores(model, rows)
+
+    def _labelled(self, model: Array, rows: Rows) -> tuple[Array, Array]:
+        """Labels and scores. As in a form, those of dense rows are measured from the first centre.
+
+        Plain losses would be far lower on the rows that many centres were fitted to than on any
+        new ones, and so would always seem to have changed.
+        """
+        labels, losses = nearest_losses(self.loss, rows, model)
+        first = 0 if rows.is_sparse else Points(self.loss, rows).losses(model, 0 * labels)
+        return labels, np.minimum(first, 1e200) - losses.clip(max=1e200)
+
+    def _goes_by_labels(self, rows: Rows) -> bool:
+        """A form is quicker to set up for a few centres, but compares all pairs of them."""
+        return self.loss.keeps_rows if rows.is_sparse else self._plan.k > _FEW
 
     def estimate(self, summary: Summary) -> Array:
         if summary.count.all():

@@ -7,6 +7,7 @@ import numpy as np
 from dualflat.emissions.emission import DegenerateComponent, Estimate, Seeds
 from dualflat.emissions.exponential import ExponentialEmission
 from dualflat.emissions.gaussian_scoring import GaussianScoring, NormalScoring
+from dualflat.engine import effort
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
@@ -76,6 +77,10 @@ class GaussianEmission(ExponentialEmission):
         # A component on the floor takes an eigendecomposition, and any other a Cholesky factor.
         is_thin = self.ridge is None and (len(self.rows) < 3 * k * d or self.flat_directions > 0)
         return (1 if self.form.is_shared else k) * d * d * (d + 200) * (20 if is_thin else 2)
+
+    def negligible_gain(self, k: int) -> float:
+        d = self.rows.columns
+        return effort.OF_ANY_PARAMETER * (k * d + self.form.n_parameters(k, d)) / self.rows.size
 
     @property
     def resolution(self) -> Array | float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dualflat.emissions.emission import Estimate, Seeds, Wrapper
 from dualflat.emissions.scoring import Scoring
+from dualflat.emissions.student_censoring import StudentCensoring
 from dualflat.emissions.student_forms import (
     CURVATURE,
     FIRST_DF,
@@ -19,6 +20,7 @@ from dualflat.emissions.student_forms import (
     drawn_in,
     with_df,
 )
+from dualflat.engine.censored import Censoring
 from dualflat.engine.forms import Form
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
@@ -43,6 +45,11 @@ class StudentScoring(Scoring):
     def marginal_form(self, components: Distribution, bias: Array) -> Form:
         core = self._core.marginal_form(cores_of(components), np.zeros(len(bias)))
         return MarginalStudentForm(core, np.array(components.arguments[1]), bias)
+
+    def censoring(self, components: Distribution, marginal: Any) -> Censoring:
+        return StudentCensoring(
+            components, self.marginal_form(components, np.zeros(len(components)))
+        )
 
     def n_parameters(self, components: Distribution) -> int:
         is_estimated = "df" in components.family.parameters
@@ -78,6 +85,14 @@ class StudentEmission(Wrapper):
 
     def n_parameters(self, components: Distribution) -> int:
         return self.scoring.n_parameters(components)
+
+    def check(self, k: int) -> None:
+        if self.rows.censored_columns.any():
+            raise ValueError(
+                f"a fit of {self.family!r} takes no censored values. Those need families of one "
+                f"number, or Gaussians that are not low_rank"
+            )
+        self.inner.check(k)
 
     def lift(self, k: int) -> Lift:
         return StudentLift.of(self.inner.lift(k), None)

@@ -109,7 +109,8 @@ class StudentLift(Lift):
                 if len(own := np.flatnonzero(weights)):
                     weights[own] *= drawn_in(x.x[own])[0] ** 2
             return np.hstack([self.core.sums(x.x, table), tails])
-        shares = [table.copy()] if self.core.has_latents else []
+        # A product gives the same table to its other blocks, so it is a copy that is reweighed.
+        shares, table = [table] * self.core.has_latents, table.copy()
         student.reweigh(table, self.df, *x.scratch, tails)
         if len(self.shown) > 1:
             tails = np.hstack([tails[:, :-1], shares[0] @ (x.scratch[0][:, None] == self.shown)])

@@ -30,9 +30,11 @@ POLISH_WORK, POLISH_ROWS, POLISH_GAIN = 2e9, 400_000, 1e-13
 CAREFUL_WORK, CAREFUL_TOTAL_GAIN = 5e10, 0.02
 LAST_GAIN = 3e-5
 OF_A_PARAMETER = 2e-3  # the gain in total, for each, at which factor analysers have settled
+OF_ANY_PARAMETER = 1e-4  # and other Gaussians
 SETTLED_GAIN = 3e-4  # a run that max_iter cuts short here has converged for most purposes
 FINAL_GAIN = 1e-10  # after a step that gains less, another pass would not change the likelihood
 HARD_ROUNDING, HARD_ROUND = 1e-12, 0.1  # k-MLE: no change; the share of a round's gain that ends it
+REACH_GROWTH = 4  # after a leap of the full reach has gained
 FIRST_REACH, LEAP_TRIES, SHORTEST_LEAP = 4.0, 5, 1.1  # SQUAREM, where a stride of 1 is no leap
 
 # Starts: Lloyd's iteration from greedy seeds, from random ones, and as scikit-learn runs it.
@@ -44,9 +46,10 @@ AXES_SWEEPS, POOLING_ROUNDS = (2, 6), (1, 6)
 # The default search
 GLANCE, CLOSER_LOOK = Limits(30, 1e-3), Limits(70, 1e-4)
 WAVE, STARTS = 4, 16  # starts that run together, and in all
-IDLE_STARTS, PAYS = 8, 0.1  # it ends after so many that gain under so many nats for each parameter
-DECIDING, SAME_OPTIMUM = 3, 0.1  # or when so many of the first wave are within this share of that
-COSTLY_STEP = 1e8  # from which the first wave is run in halves
+LEAST_GAIN_PER_PARAMETER = 0.1  # nats; a better optimum that gains less has not paid
+IDLE_STARTS = 8  # in a row that do not pay, after which no more are made
+QUORUM, SAME_OPTIMUM = 3, 0.1  # of the first wave end the search, if within this share of that gain
+COSTLY_STEP = 1e8  # from this work, the first wave is run in halves
 MOVES, FAILED_MOVES = (12, 4, 40), (4, 2, 16)  # so many, and so many for each component, up to this
 # Objectives that differ by less are tied; are one optimum, for a consensus; or for the finalists.
 TIED, AGREED, DISTINCT = 1e-7, 1e-6, 1e-5
@@ -61,10 +64,11 @@ PILE_ROWS, PILE_STARTS, PILE_TRIAL = 5000, 4, Limits(50, 1e-4)
 LOCKSTEP_WORK, LOCKSTEP_ENTRIES = 4e6, 1 << 22  # of one sweep; and in all the runs' summaries
 # A table has these starts, limits and quorum in turn, until its best run is finished and sound.
 LOCKSTEP_ROUNDS = (
-    (WAVE, Limits(60, 1e-4), DECIDING),
+    (WAVE, Limits(60, 1e-4), QUORUM),
     (STARTS, Limits(60, 1e-4), 1),
     (STARTS, Limits(300, 1e-8), 1),
 )
+LOCKSTEP_SOUND = 0.25  # the share of its starts that must stay clear of the floor
 LOCKSTEP_FINISH = Limits(MAX_ITER, 1e-11)
 
 # Choosing the number of components
@@ -106,8 +110,8 @@ KMEANS_TOL, LEAST_GAIN = 1e-4, 1e-5  # scikit-learn's `tol`, which decides where
 SEEDING_WORK, SEEDING_PASSES = 2e9, 0.3  # the larger: this work, or that share of a step
 LEAST_TRIALS, LEAST_POOL = 3, 8  # candidates for a seed, and rows a cluster that judge them
 SPARE_SEED_STEPS = 4  # which show the seeds that it can do without
-# After hasty seeding: fewer steps, each on so many rows a cluster or for this share of a pass.
-HASTY_SEED_STEPS, HASTY_ROWS, HASTY_SHARE = 2, 24, 0.08
+# A costly job takes them on a sample: of these rows for each cluster, or of this share of a pass.
+SPARE_STEPS_ON_SAMPLE, SPARE_STEP_ROWS, SPARE_STEP_SHARE = 2, 24, 0.08
 
 # Others
 SHAPE_CLUSTER_STEPS = 8

@@ -15,7 +15,7 @@ def without_extremes(x: Array, beyond: float = 0.5) -> Array:
         return x
     sample = x if len(x) <= _SORTED else x[even_positions(len(x), _SORTED)]
     few = 2 + len(sample) // 1000
-    low, high = np.sort(sample, axis=0)[[few, -1 - few]]
+    low, high = np.sort(np.ascontiguousarray(sample.T)).T[[few, -1 - few]]
     reach = np.where(high > low, beyond * (high - low), np.inf)
     above, below = x > high + reach, x < low - reach
     return np.where(above, high, np.where(below, low, x)) if above.any() or below.any() else x

@@ -63,6 +63,13 @@ class Rows:
         return sparse.issparse(self.table)
 
     @cached_property
+    def is_packed(self) -> bool:
+        """Whether a kernel can take the table as it is, in either precision."""
+        table = self.table
+        is_float = table.dtype in (np.float32, np.float64)
+        return not self.is_sparse and is_float and table.flags.c_contiguous and table.flags.aligned
+
+    @cached_property
     def total_weight(self) -> float:
         return float(len(self) if self.weights is None else self.weights.sum())
 

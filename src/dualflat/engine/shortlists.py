@@ -19,7 +19,9 @@ from dualflat.numeric.rounding import rounding
 # largest. That halves its length. Answers about rows keep all that rounding can see.
 STEP_CUTOFF = -25.0
 _FEWEST, _LEAST_WORK = 24, 3e7  # components, and multiply-adds of a sweep, for which a list may pay
+_FEWEST_ROWS, _FEWEST_FULL = 500, 8  # and likewise rows, and components with full covariances
 _LONGEST = 0.12  # the share of the components beyond which a list is slower than a product
+_WIDE, _WIDE_BONUS = 128, 2  # a product must first transpose such rows, at the cost of so many more
 _ROWS_A_COLUMN = 40  # below which comparing two whiteners costs more than it saves
 _SMALL = 1 << 26  # distances that may be kept, even if they outweigh the rows
 
@@ -46,8 +48,8 @@ class Screen:
             errors = share * np.linalg.norm(slopes, axis=1) + 1e-30
             bias = np.where(is_alive, theta[:, 0] + share * np.abs(theta[:, 0]), -1e30)
             screen = -np.column_stack([bias, slopes, errors]).astype(np.float32)
-        self.holds = is_alive.any() and np.abs(screen[is_alive]).max() < screened.LARGEST
-        self.holds &= scales.max() < -IMPOSSIBLE
+        self.is_in_range = is_alive.any() and np.abs(screen[is_alive]).max() < screened.LARGEST
+        self.is_in_range &= scales.max() < -IMPOSSIBLE
         exact, homes = np.zeros((k, width + -width % screened.PADDING)), np.zeros(k, np.int64)
         exact[:, :width], anchors = theta, lift.origin[None]
         if isinstance(form, Quadratic) and (apart := lift.apart) is not None:
@@ -55,12 +57,12 @@ class Screen:
             homes[apart] = 1 + np.arange(len(apart))
             anchors = np.vstack([anchors, lift.anchors[apart]])
         self._model = scales, screen, np.ascontiguousarray(anchors), homes, exact
-        self.block_rows = max(2000, min(8 * k, (1 << 23) // width))
+        self.block_rows = max(16, min(2000, (1 << 20) // d), min(8 * k, (1 << 23) // width))
 
     def sweep(
         self, span: slice, x: Array, weights: Array, totals: Array, labels: Array, sums: Array
     ) -> int:
-        most = 1 + _LONGEST * len(self._model[1])
+        most = 1 + _LONGEST * len(self._model[1]) + _WIDE_BONUS * (x.shape[1] >= _WIDE)
         return screened.sweep(x, *self._model, most, weights, self._cutoff, totals, labels, sums)
 
 
@@ -79,9 +81,10 @@ class Distances:
     def forget(self) -> None:
         self._rows: Rows | None = None
         self._form: Any = None
+        self._whiteners = self._drifts = np.empty(0)
         self._blocks: dict[int, tuple[Array, Array]] = {}
 
-    def move_to(self, form: Quadratic, rows: Rows) -> None:
+    def move_to(self, form: Quadratic, rows: Rows, cutoff: float) -> None:
         k, last = len(form.bias), self._form
         if rows is not self._rows or len(last.bias) != k:
             self._blocks, self._drifts = {}, np.zeros((k, 2))
@@ -99,7 +102,7 @@ class Distances:
                 )
 
             self._drifts = np.concatenate(gather(drifts, np.array_split(np.arange(k), 8)))
-        self._form, self._rows = form, rows
+        self._form, self._rows, self._cutoff = form, rows, cutoff
         self._whiteners = np.ascontiguousarray(form.whiteners.mT)
 
     def sweep(
@@ -109,14 +112,14 @@ class Distances:
         if span.start not in self._blocks:
             self._blocks[span.start] = np.zeros(table.shape, np.float32), np.zeros(len(x), np.int64)
         model = form.centres, self._whiteners, form.bias, self._drifts
-        near.score_near(x, *model, STEP_CUTOFF, *self._blocks[span.start], table)
-        expanded.share(table, weights, STEP_CUTOFF, totals, labels)
+        near.score_near(x, *model, self._cutoff, *self._blocks[span.start], table)
+        expanded.share(table, weights, self._cutoff, totals, labels)
         sums[:] = form.lift.sums(x, table)
         return len(x)
 
 
 def shortlist(
-    form: Form, rows: Rows, cutoff: float, memory: Distances | None = None
+    form: Form, rows: Rows, cutoff: float, distances: Distances | None = None
 ) -> Shortlist | None:
     """The kind that suits a form and these rows, if one does."""
     k, d = form.lift.anchors.shape
@@ -128,14 +131,19 @@ def shortlist(
         return None
     if form.lift.order != PRODUCTS:
         theta = form.expansion if isinstance(form, Quadratic) else form.theta
-        if k < _FEWEST or len(rows) < 500 or form.lift.entries or theta is None:
+        if (
+            k < (_FEWEST if d < _WIDE else 3)
+            or len(rows) < _FEWEST_ROWS
+            or form.lift.entries
+            or theta is None
+        ):
             return None
         screen = Screen(form, theta, cutoff)
-        return screen if screen.holds else None
-    if memory is None or rows.full is not None or not isinstance(form, Quadratic):
+        return screen if screen.is_in_range else None
+    if distances is None or rows.full is not None or not isinstance(form, Quadratic):
         return None
-    is_apart = form.expansion is None and form.whiteners.strides[0] and k >= 8
+    is_apart = form.expansion is None and form.whiteners.strides[0] and k >= _FEWEST_FULL
     if not is_apart or len(rows) < _ROWS_A_COLUMN * d or k > max(4 * d, _SMALL / len(rows)):
         return None
-    memory.move_to(form, rows)
-    return memory
+    distances.move_to(form, rows, cutoff)
+    return distances

@@ -160,6 +160,13 @@ class Stream(ABC, Generic[Model]):
     def _sweep(self, model: Model, rows: Rows) -> tuple[float, Summary]:
         return sweep.sweep(rows.exact, self.form(model, rows), self.is_hard, self.resolution)
 
+    def _labels(self, model: Model, rows: Rows) -> Array:
+        return sweep.assign(rows.exact, self.form(model, rows))
+
+    def _scores(self, model: Model, rows: Rows) -> Array:
+        """Those that `_sweep` totals."""
+        return sweep.log_totals(rows.exact, self.form(model, rows), self.is_hard)
+
     @property
     def resolution(self) -> object:
         return 0.0
@@ -184,9 +191,7 @@ class Stream(ABC, Generic[Model]):
         if better is not None:
             summary = self._sweep(better, sample)[1]
             if not is_first:  # components keep their numbers
-                old, new = (
-                    sweep.assign(sample.exact, self.form(m, sample)) for m in (self.model, better)
-                )
+                old, new = (self._labels(model, sample) for model in (self.model, better))
                 shared = np.zeros((len(summary),) * 2)
                 np.add.at(shared, (old, new), sample.block_weights())
                 summary = summary[optimize.linear_sum_assignment(shared, maximize=True)[1]]
@@ -195,9 +200,7 @@ class Stream(ABC, Generic[Model]):
         self._calibrate(sample)
 
     def _calibrate(self, sample: Rows) -> None:
-        scores = sweep.log_totals(sample.exact, self.form(self.model, sample), self.is_hard).clip(
-            -1e250
-        )
+        scores = self._scores(self.model, sample).clip(-1e250)
         self._usual = np.average(scores, weights=sample.weights)
         shares = np.sqrt(sample.block_weights() / sample.total_weight)
         self._deviation = (

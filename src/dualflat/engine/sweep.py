@@ -46,19 +46,19 @@ def sweep(
     hard: bool = False,
     resolution: Any = 0.0,
     infer: Inference = softmax,
-    memory: Distances | None = None,
+    distances: Distances | None = None,
 ) -> tuple[float, Summary]:
     """Share each row among the components. Gives the total log-likelihood, and their summary.
 
     If the means turn out far from where they were summed, the pass is repeated about them.
-    A `memory` carries bounds from one sweep of the same rows to the next.
+    `distances` carries bounds from one sweep of the same rows to the next.
     """
     lift: Any = form.lift
     for _ in range(3):
         if backend := _backend(rows, form, infer):
             total, sums = backend.sums(form, lift, hard)
         elif rows.full is None:
-            total, sums = _sums(form, lift, hard, infer, rows, memory)
+            total, sums = _sums(form, lift, hard, infer, rows, distances)
         else:
             total, sums = rows.full.fold(partial(_sums, form, lift, hard, infer), add)
         summary = lift.summary(sums)
@@ -105,12 +105,12 @@ def _sums(
     hard: bool,
     infer: Inference,
     rows: Rows,
-    memory: Distances | None = None,
+    distances: Distances | None = None,
 ) -> tuple[float, Array]:
     """Of the rows that are here. With no `lift`, only their total."""
     in_full, short = partial(_block_sums, form, lift, hard, infer, rows), None
     if infer is softmax and (lift is None or lift is form.lift):
-        short = shortlist(form, rows, SUM_CUTOFF if lift is None else STEP_CUTOFF, memory)
+        short = shortlist(form, rows, SUM_CUTOFF if lift is None else STEP_CUTOFF, distances)
     if short is None:
         return fold(in_full, spans(rows, lift or form.lift), add)
 

@@ -63,9 +63,9 @@ def fit_by(
     X, groups = _apart(unwrapped(X), groups)
     given = {name: v for name, v in {"y": y, **per_row}.items() if v is not None}
     names, order, edges = _sorted(groups, np.shape(X)[0])
-    for name, values in given.items():
+    for key, values in given.items():
         if np.shape(values)[:1] != (len(order),):
-            raise ValueError(f"{name} needs a value for each of the {len(order)} rows of X")
+            raise ValueError(f"{key} needs a value for each of the {len(order)} rows of X")
     fits: dict[int, Any] = {}
     if type(estimator) is GaussianMixture and not given:
         fits = dict(_together(estimator, X, order, edges))
@@ -111,7 +111,7 @@ def _sorted(groups: Any, n: int) -> tuple[list[Hashable], Array, Array]:
 
 
 def _together(
-    estimator: GaussianMixture, X: Any, rows: Array, edges: Array
+    estimator: Any, X: Any, rows: Array, edges: Array
 ) -> Iterator[tuple[int, GaussianMixture]]:
     """Those groups that need no fit of their own. They share the whole table's schema."""
     blank = clone(estimator)
@@ -119,9 +119,7 @@ def _together(
     checks.check_number(k := blank.n_components, "n_components", 1, whole=True)
     settings, defaults = blank.get_params(), GaussianMixture().get_params()
     is_default = all(
-        settings[name] is defaults[name]
-        or (isinstance(settings[name], str) and settings[name] == defaults[name])
-        for name in defaults.keys() - _FREE
+        np.array_equal(settings[name], defaults[name]) for name in defaults.keys() - _FREE
     )
     if not is_default or blank.covariance_type not in ("full", "diag") or hasattr(X, "tocsr"):
         return

@@ -180,8 +180,8 @@ def _inflation(df: Array) -> Array:
     return np.divide(df, df - 2, out=np.full(np.shape(df), np.inf), where=df > 2)
 
 
-def as_gaussians(p: Distribution) -> tuple[Array, Distribution]:
-    """Each of k members as a mixture of m Gaussians: (k, m) log-weights, and k·m members.
+def as_gaussians(p: Distribution) -> tuple[Array, Array, Distribution]:
+    """Each of k members as m Gaussians: (k, m) log-weights and relative precisions, and members.
 
     A t is a Gaussian whose precision is multiplied by a gamma variable. This is the trapezoid rule
     in the logarithm of that, which converges exponentially.
@@ -194,6 +194,8 @@ def as_gaussians(p: Distribution) -> tuple[Array, Distribution]:
     log_weights = special.log_softmax(half * (logs - np.exp(logs)), axis=1)
     covariances = cores.cov()[:, None] * np.exp(-logs)[..., None, None]
     means = cores.mean().repeat(_SCALES, axis=0)
-    return log_weights, Gaussian().at(
-        mean=means, cov=covariances.reshape(-1, *covariances.shape[2:])
+    return (
+        log_weights,
+        np.exp(logs),
+        Gaussian().at(mean=means, cov=covariances.reshape(-1, *covariances.shape[2:])),
     )

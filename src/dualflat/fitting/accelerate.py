@@ -28,10 +28,10 @@ def accelerated_em(em: EMStep, mixture: Mixture) -> Iterator[Step]:
         first = leap if leap and has_gained else third
         del second, third, path, ahead, leap  # a search keeps many runs paused here
         if has_gained:
-            reach *= 4 if stride == reach else 1
+            reach *= effort.REACH_GROWTH if stride == reach else 1
             yield first
         else:
-            reach = max(effort.FIRST_REACH, stride / 4)
+            reach = max(effort.FIRST_REACH, stride / effort.REACH_GROWTH)
 
 
 def _stride(em: EMStep, path: list[Summary]) -> float:

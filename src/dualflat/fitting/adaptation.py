@@ -17,6 +17,10 @@ def adapted(m: Mixture, rows: Rows, relevance: float) -> Mixture:
         raise ValueError(
             f"adapt needs an exponential family or Student's t, and {m.family!r} is neither"
         )
+    if rows.bounds is not None and any(
+        getattr(core_family(p.family), "is_low_rank", False) for p in block_members(m.components)
+    ):
+        raise ValueError("low_rank covariances cannot be adapted to censored values")
     m.family.check_rows(rows)
     total, summary = sweep.sweep(rows.exact, scorer(m).form_for(rows))
     if not total > IMPOSSIBLE:

@@ -61,11 +61,11 @@ class EMStep:
     rows: Rows
     k: int
     assignment: Assignment = field(default_factory=Assignment)
-    memory: Distances | None = None  # which is one run's own
+    distances: Distances | None = None  # which is one run's own
 
     def on(self, rows: Rows, k: int | None = None) -> Self:
         """The same model for other rows, or with another number of components."""
-        return replace(self, rows=rows, k=k or self.k, memory=None)
+        return replace(self, rows=rows, k=k or self.k, distances=None)
 
     def step(self, mixture: Mixture, hard: bool = False) -> Step:
         objective, summary = self.expect(mixture, hard)
@@ -81,7 +81,9 @@ class EMStep:
                 return known[0], self.emission.pooled.combine(lambda _: next(arrays))
         form, rows = self.form(mixture), self.rows.for_sweeps
         infer = self.assignment.inference(mixture, form, rows)
-        total, summary = sweep.sweep(rows, form, hard, self.emission.resolution, infer, self.memory)
+        total, summary = sweep.sweep(
+            rows, form, hard, self.emission.resolution, infer, self.distances
+        )
         objective = self._mean(total - getattr(mixture, "penalty", 0) / self._per_weight, form)
         if journal:
             journal.note(key, (objective, summary.arrays()))

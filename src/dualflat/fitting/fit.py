@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -104,8 +105,10 @@ def _restarts(em: EMStep, plan: Plan, rng: np.random.Generator, progress: Progre
 def _best_finished(em: EMStep, plan: Plan, found: Leaders, finish: Callable[[Run], Run]) -> Run:
     """Finish the best run; and if it collapses only on the way, the next best too."""
     finished: list[Run] = []
-    for run in found.runs:
-        before = found.ranking.marks(run) if len(found.runs) > 1 else None
+    # Reserves are ranked only if they are reached.
+    reserves = (run for own in [found.reserves] for run in found.ranking.top(list(own)))
+    for run in chain(found.runs, reserves):
+        before = found.ranking.marks(run) if len(found.runs) > 1 or found.reserves else None
         is_whole = run.em is em and plan.max_iter > 0
         try:
             finished.append(finish(run if is_whole else Run(em, run.mixture, plan.algorithm)))

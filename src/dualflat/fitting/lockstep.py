@@ -20,6 +20,7 @@ from dualflat.engine.threads import gather
 from dualflat.families import Distribution, Gaussian
 from dualflat.families.scale import FLOOR
 from dualflat.fitting.accelerate import along
+from dualflat.fitting.ranking import ample_rows
 from dualflat.numeric.arrays import Array
 
 _SCORING = GaussianScoring()
@@ -39,14 +40,16 @@ class _Runs(NamedTuple):
     objectives: Array  # −inf for a run that has been given up
 
     def some(self, which: Array) -> "_Runs":
-        k = len(self.summary) // len(self.tables)
-        components = (which[:, None] * k + np.arange(k)).ravel()
-        return _Runs(self.tables[which], self.summary[components], self.objectives[which])
+        return _Runs(self.tables[which], self.summary[self._of(which)], self.objectives[which])
 
     def put(self, which: Array, runs: "_Runs") -> None:
-        self.objectives[which] = runs.objectives
+        self.objectives[which], components = runs.objectives, self._of(which)
         for mine, theirs in zip(self.summary.arrays(), runs.summary.arrays(), strict=True):
-            mine.reshape(len(self.tables), -1)[which] = theirs.reshape(len(which), -1)
+            mine[components] = theirs
+
+    def _of(self, which: Array) -> Array:
+        k = len(self.summary) // len(self.tables)
+        return (which[:, None] * k + np.arange(k)).ravel()
 
 
 class Lockstep:
@@ -71,7 +74,7 @@ class Lockstep:
         is_small = self._sizes * lift.row_cost <= effort.LOCKSTEP_WORK
         is_narrow = self._structure.ndim < 2 or d <= widest_expansion(k)
         self._usable = np.flatnonzero(varies.all(axis=1) & is_small & is_narrow)
-        self._least_rows = 1.5 * (self._d + 1 if self._structure.ndim == 2 else 2) - 0.5
+        self._least_rows = ample_rows(d + 1 if self._structure.ndim == 2 else 2)
 
     def fits(self, rng: np.random.Generator) -> Iterator[tuple[int, Fitted]]:
         """Each table that has a sound optimum, by number. All have the same random draws."""
@@ -95,7 +98,9 @@ class Lockstep:
         found = runs.some(np.arange(len(tables)) * len(draws) + leaders)
         is_agreed = (objectives > best - effort.GLANCE.tol).sum(axis=1) >= quorum
         # Where most starts collapse, that may be the data's own, and is for the ranking to judge.
-        found.objectives[~is_agreed | (np.isfinite(objectives).mean(axis=1) < 0.25)] = -np.inf
+        found.objectives[
+            ~is_agreed | (np.isfinite(objectives).mean(axis=1) < effort.LOCKSTEP_SOUND)
+        ] = -np.inf
         return found
 
     def _starts(self, tables: Array, draws: Array) -> _Runs:
@@ -125,8 +130,10 @@ class Lockstep:
                 break
             first = runs.some(active)
             third = self._step(second := self._step(first))
-            for place, run in enumerate(active if traces else ()):
-                traces[run] += second.objectives[place], third.objectives[place]  # type: ignore[index]
+            if traces is not None:
+                pairs = np.column_stack([second.objectives, third.objectives]).tolist()
+                for run, pair in zip(active.tolist(), pairs, strict=True):
+                    traces[run] += pair
             runs.put(active, second._replace(objectives=third.objectives))
             with np.errstate(invalid="ignore"):
                 going = np.flatnonzero(np.abs(third.objectives - second.objectives) >= tol)
@@ -137,8 +144,10 @@ class Lockstep:
             ahead = along([own.summary for own in path], strides.repeat(self._k))
             leap = self._step(path[2]._replace(summary=ahead))
             lost = np.flatnonzero(~(leap.objectives >= path[2].objectives))
-            reach[active] *= np.where(strides == reach[active], 4, 1)
-            reach[active[lost]] = np.maximum(effort.FIRST_REACH, strides[lost] / 4)
+            reach[active] *= np.where(strides == reach[active], effort.REACH_GROWTH, 1)
+            reach[active[lost]] = np.maximum(
+                effort.FIRST_REACH, strides[lost] / effort.REACH_GROWTH
+            )
             if len(lost):
                 leap.put(lost, path[2].some(lost))
             runs.put(active, leap)

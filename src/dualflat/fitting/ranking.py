@@ -70,6 +70,11 @@ class RunRanking:
         return allowed
 
 
+def ample_rows(least: int) -> float:
+    """A component with fewer rows is too near the least on which it has a fit at all."""
+    return 1.5 * least - 0.5
+
+
 def _faults(run: Run) -> tuple[int, int, int, int]:
     """Components that are points, flat on few rows, or short of rows; and any flat on many."""
     em, weights = run.em, run.mixture.weights
@@ -78,7 +83,7 @@ def _faults(run: Run) -> tuple[int, int, int, int]:
     is_point = is_flat & (run.flat_directions() == emission.rows.columns)
     if em.is_thin:  # fewer flat components would only mean a more lopsided split
         return int(is_point.sum()), 0, 0, 0
-    is_short = (weights > 0) & (rows < 1.5 * emission.least_rows - 0.5)
+    is_short = (weights > 0) & (rows < ample_rows(emission.least_rows))
     suspect = is_flat | is_short
     if run.summary is not None and suspect.any():
         # A group far from all the others owes its place to that, and not to being thin.

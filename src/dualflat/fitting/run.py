@@ -34,8 +34,8 @@ class Run:
         self.summary: Summary | None = None
         self.trace: list[float] = []
         self.converged = False
-        self._memory, self._previous = Distances(), previous
-        self._steps = algorithm(replace(em, memory=self._memory), start)
+        self._distances, self._previous = Distances(), previous
+        self._steps = algorithm(replace(em, distances=self._distances), start)
         self._flat: Array | None = None
         self._can_stop = True
 
@@ -62,7 +62,7 @@ class Run:
                 if watcher is not None:
                     watcher(self.trace)
             self.converged = step is None or self._has_settled(tol)
-        self._memory.forget()  # a search keeps many runs paused
+        self._distances.forget()  # a search keeps many runs paused
         if tol is None and not self.converged:  # out of steps, but perhaps only polishing
             self.converged = self._recent_gain() < effort.SETTLED_GAIN
         return self

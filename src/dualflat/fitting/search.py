@@ -28,6 +28,7 @@ class Leaders(NamedTuple):
     runs: list[Run]  # the best few, best first
     ranking: RunRanking
     seeder: Seeder | None = None  # for moves and finalists, unless the search is over
+    reserves: Sequence[Run] = ()  # other starts on all the rows, should those all collapse late
 
 
 @dataclass
@@ -66,8 +67,15 @@ class Search:
             if low >= WAVE and (self.spent >= self._budget / 2 or idle >= self._patience):
                 break
             runs += self._advance(
-                sample, range(low, high), self._glance, seeder.start, "start", not low
+                sample,
+                range(low, high),
+                self._glance,
+                seeder.start,
+                "start",
+                high == WAVE and not runs,
             )
+            if not runs:
+                continue
             ranking = RunRanking(runs)
             leader = ranking.best(runs)
             if len(runs) == high <= WAVE and self._is_decided(leader, runs):
@@ -77,7 +85,9 @@ class Search:
         ranking = RunRanking(runs)
         if self.em.is_thin and ranking.consensus:  # likelihood would only reward even sizes
             return Leaders([ranking.consensus], ranking)
-        return Leaders(self._advance(sample, ranking.top(runs), self._closer_look), ranking, seeder)
+        top = ranking.top(runs)
+        reserves = [run for run in runs if run not in top] if sample is self.em else []
+        return Leaders(self._advance(sample, top, self._closer_look), ranking, seeder, reserves)
 
     def improve(self, leaders: Leaders) -> Leaders:
         """Split-and-merge moves from the best run so far, until they stop gaining."""
@@ -101,11 +111,11 @@ class Search:
             if winner is not best:
                 best, moves = winner, Moves(winner, seeder)
             tried = ranking.top(tried + runs)
-        return Leaders(ranking.top([*leaders.runs, best, *tried]), ranking, seeder)
+        return leaders._replace(runs=ranking.top([*leaders.runs, best, *tried]))
 
     def confirm(self, leaders: Leaders) -> Leaders:
         """The best on a small sample owe something to it, so they meet again on a larger one."""
-        runs, ranking, seeder = leaders
+        runs, ranking, seeder, _ = leaders
         if seeder is None or len(seeder.em.rows) == len(self.em.rows):
             return leaders
         check = sampled(self.em, effort.CHECK_SAMPLE * search_size(self.em), self.rng)
@@ -117,7 +127,9 @@ class Search:
     def _worth(self, run: Run) -> float:
         """The least gain that pays. A smaller one is what any other optimum gains by chance, and
         does not carry over to new rows."""
-        chance = effort.PAYS * run.mixture.n_parameters / self.em.emission.rows.size
+        chance = (
+            effort.LEAST_GAIN_PER_PARAMETER * run.mixture.n_parameters / self.em.emission.rows.size
+        )
         return max(self._glance.tol, chance / self.em.emission.thoroughness**2)
 
     def _is_decided(self, leader: Run, runs: list[Run]) -> bool:
@@ -130,7 +142,7 @@ class Search:
             return bool(gaps.max() < self._worth(leader) - self._glance.tol)
         near = max(self._closer_look.tol, effort.SAME_OPTIMUM * self._worth(leader))
         is_at_rest = np.array([run.converged for run in runs])
-        return bool(np.count_nonzero(is_at_rest & (gaps < near)) >= effort.DECIDING)
+        return bool(np.count_nonzero(is_at_rest & (gaps < near)) >= effort.QUORUM)
 
     @property
     def _patience(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualflat.engine.groups import Groups, Which
+from dualflat.engine.kernels.squares import pair_squares
 from dualflat.engine.rows import Rows
 from dualflat.geometry import centroids, divergences, evaluate
 from dualflat.geometry.divergences import Measure
@@ -107,6 +108,20 @@ class Bregman(Divergence):
             if g.ignores_origin:
                 right = left = (right + left) / 2
             self.chart = Chart(np.asarray, g.gradient, g.bregman_term, right, left)
+
+    @property
+    def is_euclidean(self) -> bool:
+        return type(self.generator) is SquaredEuclidean and self.side != "symmetric"
+
+    def between_rows(self, x: Rows, i: Array, c: Rows, j: Array) -> Array:
+        if c.is_packed and c.table.dtype == np.float32 and self.is_euclidean:
+            x, i, c, j = c, j, x, i  # only the first may be in float32
+        if not (self.is_euclidean and x.is_packed and c.is_packed and c.table.dtype == float):
+            return super().between_rows(x, i, c, j)
+        pair_squares(
+            x.table, i.astype(np.int64), c.table, j.astype(np.int64), out := np.empty(len(i))
+        )
+        return out
 
     def of_points(self, x: Array) -> Array:
         return self._features(x, "right", is_finite=True)

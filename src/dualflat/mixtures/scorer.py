@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from dualflat.emissions import observations
 from dualflat.emissions.dispatch import scoring_for
@@ -12,9 +12,7 @@ from dualflat.engine import sweep
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import fold
-from dualflat.families import Distribution, Product, StudentT
-from dualflat.families.product import block_members, blocks
-from dualflat.families.student import as_gaussians
+from dualflat.families import Distribution
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import REAL
@@ -48,9 +46,6 @@ class MixtureScorer:
 
     def log_densities(self, rows: Rows, hard: bool = False) -> Array:
         """log m(x) for each row; if `hard`, the largest term log w_j p_j(x) alone."""
-        if self._needs_gaussians(rows):
-            scores = self._by_gaussians(rows)
-            return scores.max(axis=1) if hard else special.logsumexp(scores, axis=1)
         support = self.family.row_support
         if support is not REAL and not checks.all_inside(rows.table, support):
             inside = np.flatnonzero(checks.rows_inside(rows.table, support))
@@ -77,44 +72,16 @@ class MixtureScorer:
             len(rows) * len(self.log_weights), "this table of posteriors", "pass fewer rows"
         )
         self.family.check_rows(rows)
-        if self._needs_gaussians(rows):
-            return special.softmax(self._by_gaussians(rows), axis=1)
         posteriors, totals = sweep.posteriors(rows.exact, self.form_for(rows))
         check_possible(totals)
         return posteriors
 
     def labels(self, rows: Rows) -> Array:
-        if self._needs_gaussians(rows):
-            return self.posteriors(rows).argmax(axis=1)
         self.family.check_rows(rows)
         labels = sweep.assign(rows.exact, self.form_for(rows))
         if labels.min() < 0:
             raise _no_posterior(int(labels.argmin()))
         return labels
-
-    def _needs_gaussians(self, rows: Rows) -> bool:
-        """Whether a leading block of t, which has no form for intervals, meets one."""
-        if rows.bounds is None:
-            return False
-        first, columns = next(iter(blocks(self.family, rows.columns)))
-        return isinstance(first, StudentT) and bool(rows.censored_columns[columns].any())
-
-    def _by_gaussians(self, rows: Rows) -> Array:
-        """(rows, k) scores. Only the rows that are censored in that block take the quadrature."""
-        assert rows.bounds is not None
-        first, *others = block_members(self._components)
-        is_censored = ~np.isnan(rows.bounds[:, : first.event_shape[0], 0]).all(axis=1)
-        log_weights, gaussians = as_gaussians(first)
-        (k, m), scores = log_weights.shape, np.empty((len(rows), len(log_weights)))
-        some, rest = (rows.take(np.flatnonzero(own)) for own in (is_censored, ~is_censored))
-        for j in range(k):
-            scaled, more = gaussians[j * m : (j + 1) * m], [p[j : j + 1] for p in others]
-            whole = MixtureScorer(log_weights[j], Product.of(scaled, *more) if more else scaled)
-            scores[is_censored, j] = whole.log_densities(some)
-            if len(rest):
-                alone = MixtureScorer(np.zeros(1), self._components[j : j + 1])
-                scores[~is_censored, j] = alone.log_densities(rest)
-        return scores + self.log_weights
 
     def form_for(self, rows: Rows) -> Form:
         if not rows.has_missing:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualflat.engine.kernels.screen import add_bias, place
+from dualflat.engine.kernels.screen import add_bias, place, place_single
 from dualflat.engine.rows import Rows
 from dualflat.neighbors.loss import Loss
 from dualflat.numeric.arrays import Array
@@ -32,6 +32,7 @@ class Frame:
         """`points` and `centres` are samples. Any will do; typical ones make the bounds tight."""
         self.loss, m = loss, points.shape[1]
         t, theta = loss.of_points(points), loss.of_centres(centres)
+        self._keeps_points = t is points
         if loss.is_separable:
             self.point = points[_origins(t[:, :m]), np.arange(m)]
         else:
@@ -58,6 +59,11 @@ class Frame:
         self._place(self.loss.of_points(x), self._t, out, out.dtype)
         return out
 
+    def rows(self, rows: Rows, span: slice, out: Array) -> Array:
+        """`points` of a block, in float32. Rows that are their own t are not widened first."""
+        is_ready = self._keeps_points and rows.table.dtype == np.float32 and not rows.is_sparse
+        return self.points(rows.table[span] if is_ready else rows.block(span), out)
+
     def centres(self, c: Array, out: Array, dtype: Any = None) -> Array:
         """Fill `out` with rows (−θ, b − e_b, −e_θ). Returns (e_b, e_θ) for a `dtype` product."""
         dtype, errors = dtype or out.dtype, np.empty((len(c), 2))
@@ -69,7 +75,8 @@ class Frame:
     def _place(self, features: Array, axes: _Axes, out: Array, dtype: Any) -> None:
         # The features were rounded before their origin was taken away.
         blur = 1e-15 / rounding(dtype, 0) * axes.offset + largest(dtype) ** -2
-        place(out, np.ascontiguousarray(features), axes.origin, axes.scale, blur, largest(dtype))
+        kernel = place_single if features.dtype == np.float32 else place
+        kernel(out, np.ascontiguousarray(features), axes.origin, axes.scale, blur, largest(dtype))
 
 
 def sample_of(rows: Rows) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualflat.engine.rows import Rows
 from dualflat.numeric.arrays import Array, Matrix
 
 
@@ -39,6 +40,10 @@ class Loss(ABC):
     @abstractmethod
     def table(self, x: Matrix, c: Matrix) -> Array:
         """The loss of all pairs, to 1e-9 of each value."""
+
+    def between_rows(self, x: Rows, i: Array, c: Rows, j: Array) -> Array:
+        """`between` for some pairs of rows, by number."""
+        return self.between(x.block(i), c.block(j))
 
     def of_points(self, x: Array) -> Array:
         raise NotImplementedError

@@ -115,6 +115,8 @@ def _pairs(loss: Loss, name: str, queries: Rows, stored: Rows, i: Array, j: Arra
     formula, width = getattr(loss, name), queries.columns
 
     def by_columns(i: Array, j: Array) -> Array:
+        if name == "between":
+            return loss.between_rows(queries, i, stored, j)
         return formula(queries.block(i), stored.block(j))
 
     def by_entries(i: Array, j: Array) -> Array:

@@ -48,7 +48,7 @@ def soften(table: Array, weights: Array, cutoff: float, best: Array, scale: Arra
         best[i], scale[i] = table[0, i], 0.0
     for j in range(1, k):
         for i in range(n):
-            best[i] = table[j, i] if table[j, i] > best[i] else best[i]
+            best[i] = np.fmax(table[j, i], best[i])
     for j in range(k):
         for i in range(n):
             table[j, i] = share = exp(table[j, i] - best[i], cutoff)
@@ -71,7 +71,7 @@ def harden(table: Array, weights: Array, best: Array, labels: Array) -> None:
     for j in range(1, k):
         for i in range(n):
             better = table[j, i] > best[i]
-            best[i] = table[j, i] if better else best[i]
+            best[i] = np.fmax(table[j, i], best[i])
             labels[i] = j if better else labels[i]
     if len(weights):
         for j in range(k):

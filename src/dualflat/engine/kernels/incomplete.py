@@ -9,6 +9,7 @@ are summed by `shares`, and the rest by `table`. For a Gaussian, each pair is on
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -49,31 +50,40 @@ def _centre(x: Array, start: int, centre: Array, z: Array) -> None:
 
 
 @inlined
-def _invert(precision: Array, hidden: Array, r: int, inverse: Array) -> float:
-    """Fills in P_hh⁻¹ of run r, and gives log det P_hh."""
-    h, log_det, product = np.uint64(hidden[r, 0]), 0.0, 1.0
-    for s in range(h):
-        for t in range(s + _ONE):
-            inverse[s, t] = precision[hidden[r, _ONE + s], hidden[r, _ONE + t]]
-    # Border the inverse of the first p rows with one more. Its last column is scratch.
-    last = np.uint64(inverse.shape[1] - 1)
-    for p in range(h):
-        pivot = inverse[p, p]
-        for s in range(p):
-            slope = 0.0
-            for t in range(p):
-                slope += inverse[s, t] * inverse[p, t]
-            inverse[s, last], pivot = slope, pivot - slope * inverse[p, s]
-        inverse[p, p] = scale = 1 / pivot
-        for s in range(p):
-            inverse[s, p] = inverse[p, s] = factor = -inverse[s, last] * scale
-            for t in range(s + _ONE):
-                inverse[t, s] = inverse[s, t] = inverse[s, t] - factor * inverse[t, last]
+def _factorise(precision: Array, hidden: Array, r: int, factors: Array) -> float:
+    """P_hh = L D Lᵀ for run r, with L below the diagonal and 1/D on it. Gives log det P_hh."""
+    log_det, product = 0.0, 1.0
+    for s in range(np.uint64(hidden[r, 0])):
+        a = hidden[r, _ONE + s]
+        pivot = precision[a, a]
+        for t in range(s):
+            entry = precision[a, hidden[r, _ONE + t]]
+            for u in range(t):
+                entry -= factors[u, s] * factors[t, u]
+            factors[t, s], factors[s, t] = entry, entry * factors[t, t]  # D Lᵀ stands above
+            pivot -= entry * factors[s, t]
+        factors[s, s] = 1 / pivot
         if 1e-100 < product < 1e100 and 1e-100 < pivot < 1e100:  # one logarithm serves many
             product *= pivot
         else:
             log_det += math.log(pivot)
     return log_det + math.log(product)
+
+
+@inlined
+def _invert(factors: Array, count: int, inverse: Array) -> None:
+    """P_hh⁻¹ from its factors, by Takahashi's recurrence."""
+    h = np.uint64(count)
+    for back in range(h):
+        s = h - _ONE - back
+        own = factors[s, s]
+        for t in range(s + _ONE, h):
+            entry = 0.0
+            for u in range(s + _ONE, h):
+                entry -= factors[u, s] * inverse[t, u]
+            inverse[s, t] = inverse[t, s] = entry
+            own -= factors[t, s] * entry
+        inverse[s, s] = own
 
 
 @helper
@@ -93,21 +103,31 @@ def _pull(precision: Array, z: Array, edges: Array, hidden: Array, pulls: Array)
 
 
 @inlined
-def _fill(z: Array, pulls: Array, edges: Array, hidden: Array, r: int, inverse: Array) -> None:
-    """Turn the zeros of a run's hidden entries into their means, given `pulls` = P z."""
+def _fill(z: Array, pulls: Array, edges: Array, hidden: Array, r: int, factors: Array) -> None:
+    """Turn the zeros of a run's hidden entries into their means, given `pulls` = P z.
+
+    A product with P_hh⁻¹ would lose twice the digits that these substitutions do.
+    """
     h, low, high = np.uint64(hidden[r, 0]), np.uint64(edges[r]), np.uint64(edges[r + 1])
     for s in range(h):
-        a = hidden[r, _ONE + s]
-        if high == low + _ONE:
-            mean = 0.0
-            for t in range(h):
-                mean -= inverse[s, t] * pulls[hidden[r, _ONE + t], low]
-            z[a, low] = mean
-            continue
-        for t in range(h):
-            slope, b = inverse[s, t], hidden[r, _ONE + t]
-            for i in range(low, high):
-                z[a, i] -= slope * pulls[b, i]
+        for t in range(s):
+            _take(pulls, hidden[r, _ONE + s], hidden[r, _ONE + t], factors[s, t], low, high)
+    for back in range(h):
+        p = h - _ONE - back
+        a, scale = hidden[r, _ONE + p], factors[p, p]
+        for i in range(low, high):
+            z[a, i] = -scale * pulls[a, i]
+        for t in range(p + _ONE, h):
+            _take(z, a, hidden[r, _ONE + t], factors[t, p], low, high)
+
+
+@inlined
+def _take(x: Array, a: int, b: int, multiple: float, low: Any, high: Any) -> None:
+    if high == low + _ONE:  # spares the start of a vector loop
+        x[a, low] -= multiple * x[b, low]
+    else:
+        for i in range(low, high):
+            x[a, i] -= multiple * x[b, i]
 
 
 @summing
@@ -143,7 +163,7 @@ def score_full(
 ) -> None:
     d = len(x)
     first, second = aligned(d * _TILE), aligned(d * _TILE)
-    inverse = np.empty((d, d + 1))
+    factors = np.empty((d, d))
     for start in range(0, x.shape[1], _TILE):
         n = min(_TILE, x.shape[1] - start)
         (edges, hidden), z, white = _runs(x, start, n), shaped(first, d, n), shaped(second, d, n)
@@ -153,8 +173,8 @@ def score_full(
             precision = precisions[j]
             _pull(precision, z, edges, hidden, white)
             for r in range(len(hidden)):
-                log_det = _invert(precision, hidden, r, inverse)
-                _fill(z, white, edges, hidden, r, inverse)
+                log_det = _factorise(precision, hidden, r, factors)
+                _fill(z, white, edges, hidden, r, factors)
                 for i in range(np.uint64(edges[r]), np.uint64(edges[r + 1])):
                     own_peaks[i] = bias[j] + 0.5 * (hidden[r, 0] * _LOG_TWO_PI - log_det)
             np.dot(whiteners[j], z, white)
@@ -171,7 +191,7 @@ def sum_full(
     """sums[j] += Σ r·E[z (z, 1)ᵀ]"""
     d = len(x)
     first, second = aligned((d + 1) * _TILE), aligned(d * _TILE)
-    inverse, part = np.empty((d, d + 1)), np.empty((d, d + 1))
+    factors, inverse, part = np.empty((d, d)), np.empty((d, d)), np.empty((d, d + 1))
     for start in range(0, x.shape[1], _TILE):
         n = min(_TILE, x.shape[1] - start)
         edges, hidden = _runs(x, start, n)
@@ -186,8 +206,9 @@ def sum_full(
                 total = _total(own_shares, edges[r], edges[r + 1]) if hidden[r, 0] else 0.0
                 if not total:
                     continue
-                _invert(precision, hidden, r, inverse)
-                _fill(z, weighted, edges, hidden, r, inverse)
+                _factorise(precision, hidden, r, factors)
+                _fill(z, weighted, edges, hidden, r, factors)
+                _invert(factors, hidden[r, 0], inverse)
                 for s in range(np.uint64(hidden[r, 0])):
                     for t in range(np.uint64(hidden[r, 0])):
                         sums[j, hidden[r, _ONE + s], hidden[r, _ONE + t]] += total * inverse[s, t]
@@ -206,10 +227,11 @@ def complete(x: Array, centre: Array, precision: Array, z: Array, variances: Arr
     """Each entry's mean less the centre, and where it is hidden its variance."""
     _centre(x, 0, centre, z)
     (edges, hidden), pulls = _runs(x, 0, x.shape[1]), np.dot(precision, z)
-    inverse = np.empty((len(x), len(x) + 1))
+    factors, inverse = np.empty(precision.shape), np.empty(precision.shape)
     for r in range(len(hidden)):
-        _invert(precision, hidden, r, inverse)
-        _fill(z, pulls, edges, hidden, r, inverse)
+        _factorise(precision, hidden, r, factors)
+        _fill(z, pulls, edges, hidden, r, factors)
+        _invert(factors, hidden[r, 0], inverse)
         for s in range(hidden[r, 0]):
             variances[hidden[r, 1 + s], edges[r] : edges[r + 1]] = inverse[s, s]
 

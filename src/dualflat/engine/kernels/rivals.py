@@ -18,11 +18,11 @@ def tile_height(k: int) -> int:
 
 
 @inlined
-def _admit(value: float, label: Any, state: tuple[float, float, int]) -> tuple[float, float, int]:
+def admit(value: float, label: Any, state: tuple[float, float, int]) -> tuple[float, float, int]:
     least, second, best = state
     loser = value if value > least else least
-    second = loser if loser < second else second
-    return value if value < least else least, second, label if value < least else best
+    second = np.fmin(loser, second)
+    return np.fmin(value, least), second, label if value < least else best
 
 
 @helper
@@ -34,16 +34,16 @@ def two_least(table: Array, least: Array, second: Array, labels: Array) -> None:
         for i in range(n):
             state = least[i], second[i], labels[i]
             for step in range(4):
-                state = _admit(table[np.uint64(j + step), i], np.int32(j + step), state)
+                state = admit(table[np.uint64(j + step), i], np.int32(j + step), state)
             least[i], second[i], labels[i] = state
     for j in range(k - (k - 1) % 4, k):
         for i in range(n):
             state = least[i], second[i], labels[i]
-            least[i], second[i], labels[i] = _admit(table[np.uint64(j), i], np.int32(j), state)
+            least[i], second[i], labels[i] = admit(table[np.uint64(j), i], np.int32(j), state)
 
 
 @inlined
-def _lesser(a: float, b: float) -> float:
+def _lesser(a: Any, b: Any) -> Any:
     return a if a < b else b
 
 
@@ -58,13 +58,13 @@ def group_minima(table: Array, minima: Array) -> None:
             a, b = table[j], table[min(j + 1, stop - 1)]
             c, d = table[min(j + 2, stop - 1)], table[min(j + 3, stop - 1)]
             for i in range(n):
-                out[i] = _lesser(_lesser(_lesser(a[i], b[i]), _lesser(c[i], d[i])), out[i])
+                out[i] = np.fmin(_lesser(_lesser(a[i], b[i]), _lesser(c[i], d[i])), out[i])
 
 
 @helper
 def list_rivals(
     table: Array, minima: Array, i: int, ceiling: float, rivals: Array
-) -> tuple[int, float]:
+) -> tuple[int, Any]:
     """After the first rival, list the others whose bounds are not above the ceiling.
 
     Returns how many there are in all, and the least bound of the rest.

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import either_precision, inlined, reads, summing, writes
+from dualflat.numeric.compiled import either_precision, inlined, kernel, reads, summing, writes
 
 _int, _float = types.int64, types.float64
 
@@ -26,18 +26,22 @@ def _place_row(out: Array, x: Array, i: int, origin: Array, scale: Array) -> flo
 
 @inlined
 def _scaled(x: float, origin: float, scale: float) -> float:
-    """Apart from the sum, whose leave to regroup would let this be multiplied out."""
+    """Kept outside the sum, where leave to regroup could expand it and cancel."""
     return (x - origin) * scale
 
 
-@either_precision(lambda real: (writes(2, real), reads(2), reads(1), reads(1), _float, _float))
-def place(out: Array, x: Array, origin: Array, scale: Array, blur: float, most: float) -> None:
+def _place(out: Array, x: Array, origin: Array, scale: Array, blur: float, most: float) -> None:
     """out = (t, 1, ‖t‖ + blur), for t = (x − origin)·scale. A norm past `most` becomes NaN."""
     m = x.shape[1]
     for i in range(len(x)):
         out[i, m], out[i, m + 1] = 1.0, math.sqrt(_place_row(out, x, i, origin, scale)) + blur
         if not out[i, m + 1] < most:
             out[i, :m], out[i, m + 1] = 0.0, np.nan
+
+
+_AXES = reads(1), reads(1), _float, _float
+place = either_precision(lambda real: (writes(2, real), reads(2), *_AXES))(_place)
+place_single = kernel(writes(2, types.float32), reads(2, types.float32), *_AXES)(_place)
 
 
 @either_precision(lambda real: (writes(2, real), _int, reads(1), _float, _float, _float, writes(2)))

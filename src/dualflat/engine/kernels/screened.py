@@ -24,6 +24,7 @@ from dualflat.numeric.lanes import exp
 _int, _float = types.int64, types.float64
 _ONE = np.uint64(1)  # a signed index is checked for being negative, and does not vectorise
 PADDING = 16  # θ has a multiple of so many entries, which leaves no remainder to a vector loop
+_TILE = 1 << 16  # entries of the rows that are screened at once, and are then still in cache
 LARGEST = 1e15  # of a lifted row or a component, so that their product is in float32's range
 
 
@@ -96,7 +97,8 @@ def sweep(
     It gives up once the rows average over `most` components, and returns how many it has done.
     """
     k, width = len(screen), len(scales)
-    height, groups, listed = tile_height(k), -(-k // GROUP), 0
+    height = min(tile_height(k), max(8, k // 2, _TILE // width))
+    groups, listed = -(-k // GROUP), 0
     tile_buffer, table_buffer = aligned_single(height * (width + 1)), aligned_single(height * k)
     least, unused, best = aligned_single(height), aligned_single(height), np.empty(height, np.int32)
     minima_buffer, rivals = aligned_single(height * groups), np.empty(k + 1, np.int64)

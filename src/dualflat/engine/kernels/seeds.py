@@ -23,7 +23,7 @@ def _left(losses: Array, nearest: Array, weights: Array) -> float:
 def choose_seeds(
     table: Array,
     candidates: Array,
-    bars: Array,
+    thresholds: Array,
     weights: Array,
     trials: int,
     enough: float,
@@ -32,7 +32,7 @@ def choose_seeds(
     """Of every `trials` candidates, keep the one that leaves least loss, until that is `enough`.
 
     `table` has each row's loss against each candidate. One whose own loss has meanwhile fallen
-    below its bar is passed over. Returns the seeds, and the loss that they leave.
+    below its threshold is passed over. Returns the seeds, and the loss that they leave.
     """
     seeds, totals, places = (
         np.empty(len(table), np.int64),
@@ -41,7 +41,7 @@ def choose_seeds(
     )
     count, tried, left = 0, 0, np.inf
     for place in range(len(table)):
-        if not nearest[candidates[place]] < bars[place]:
+        if not nearest[candidates[place]] < thresholds[place]:
             totals[tried], places[tried] = _left(table[place], nearest, weights), place
             tried += 1
         if tried == trials or (tried and place == len(table) - 1):
@@ -53,7 +53,7 @@ def choose_seeds(
                 best += 1
             losses, seeds[count], left = table[places[best]], candidates[places[best]], totals[best]
             for i in range(len(nearest)):
-                nearest[i] = losses[i] if losses[i] < nearest[i] else nearest[i]
+                nearest[i] = np.fmin(losses[i], nearest[i])
             nearest[seeds[count]], count, tried = 0, count + 1, 0
             if left <= enough:
                 break

@@ -92,12 +92,15 @@ def relabel_sketched(
     for start in range(0, count, height):
         n = min(height, count - start)
         which, tile = due[start : start + n], shaped(tile_buffer, n, width)
-        for i in range(n):
-            source, into = sketches[which[i]], tile[i]
-            for a in range(width):
-                into[a] = source[a]
         table, minima = shaped(table_buffer, k, n), shaped(minima_buffer, groups, n)
-        np.dot(centre_sketches, tile.T, table)
+        if which[n - 1] - which[0] == n - 1:
+            np.dot(centre_sketches, sketches[which[0] : which[0] + n].T, table)
+        else:
+            for i in range(n):
+                source, into = sketches[which[i]], tile[i]
+                for a in range(width):
+                    into[a] = source[a]
+            np.dot(centre_sketches, tile.T, table)
         group_minima(table, minima)
         two_least(minima, least, unused, best)
         for i in range(n):
@@ -105,7 +108,9 @@ def relabel_sketched(
             rivals[0], scores[0], norm = j, _product(rows, row, centres, j), norms[row]
             ceiling = scores[0] + 2 * (errors[j, 0] + errors[j, 1] * norm)
             listed, rest = list_rivals(table, minima, i, ceiling, rivals)
-            if least[i] < np.inf and listed <= k // 2:  # or else one large product is cheaper
+            if least[i] < np.inf and listed <= max(
+                8, k // 2
+            ):  # or else one large product is cheaper
                 for place in range(1, listed):
                     scores[place] = _product(rows, row, centres, rivals[place])
                 label, ceiling, margin = _leader(rivals, scores, listed, errors, norm, rest, 1.0)

@@ -1,10 +1,10 @@
-"""The nearest of a few Euclidean centres, by the formula itself, which needs nothing set up."""
+"""Squared Euclidean distances by the formula itself, which needs nothing set up."""
 
 import numpy as np
 from numba import types
 
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import kernel, reads, writes
+from dualflat.numeric.compiled import either_precision, inlined, kernel, reads, summing, writes
 
 _TILE = 64
 
@@ -31,7 +31,30 @@ def nearest_by_squares(x: Array, centres: Array, labels: Array, least: Array) ->
             for i in range(n):
                 value, leader = squares[i], own[i]
                 loser = value if value > leader else leader
-                second[i] = loser if loser < second[i] else second[i]
-                own[i], best[i] = (value, np.int32(j)) if value < leader else (leader, best[i])
+                second[i] = np.fmin(loser, second[i])
+                own[i], best[i] = np.fmin(value, leader), np.int32(j) if value < leader else best[i]
         for i in range(n):
             best[i] = best[i] if second[i] > own[i] * (1 + 1e-12) + 1e-290 else -1
+
+
+@inlined
+def _gap(x: float, c: float) -> float:
+    """Kept outside the sum, where leave to regroup could expand the square and cancel."""
+    return np.float64(x) - c
+
+
+@summing
+def _squares(x: Array, i: int, c: Array, j: int) -> float:
+    total = 0.0
+    for a in range(x.shape[1]):
+        total += _gap(x[i, a], c[j, a]) ** 2
+    return total
+
+
+@either_precision(
+    lambda real: (reads(2, real), reads(1, types.int64), reads(2), reads(1, types.int64), writes(1))
+)
+def pair_squares(x: Array, i: Array, c: Array, j: Array, out: Array) -> None:
+    """out = ‖x[i] − c[j]‖², with no copy of either."""
+    for pair in range(len(out)):
+        out[pair] = _squares(x, i[pair], c, j[pair])
