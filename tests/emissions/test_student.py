@@ -226,6 +226,6 @@ def test_the_other_blocks_of_a_product_count_far_rows_in_full(gaps, rng):
     X = rng.standard_t(2, size=(4000, 3))
     X[:, 2] = np.abs(X[:, 0]) > 2
     X[:gaps, 1] = np.nan
-    family = families.Product([(families.StudentT(), 2), (families.Bernoulli(), 1)])
+    family = Product([(StudentT(), 2), (df.families.Bernoulli(), 1)])
     chance = MixtureModel(1, family).fit(X).mixture_.components.values[-1]
     assert chance == pytest.approx(X[:, 2].mean())

@@ -1,5 +1,7 @@
 import doctest
 import pickle
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -67,12 +69,16 @@ def test_neither_threads_nor_other_groups_change_a_fit(rng):
     assert alone[3].log_likelihood_ == pytest.approx(one[3].log_likelihood_, abs=1e-6)
 
 
-def test_awkward_groups_get_the_usual_fit_and_one_warning(rng):
+def test_awkward_groups_get_the_usual_fit_and_its_warnings(rng):
     X, groups = table(rng, count=4)
     X[np.flatnonzero(groups == 0)[:9], 0], X[groups == 1, 1] = np.nan, 5.0
     X[np.flatnonzero(groups == 2)[::2]] = 2050.0
-    with pytest.warns(CollapseWarning, match=r"1 group\(s\) have a collapsed component: 2"):
+    with pytest.warns(CollapseWarning) as heard:
         fits = fit_by(GaussianMixture(2, random_state=0), X, groups)
+    assert sorted(str(w.message)[:23] for w in heard) == [
+        "in group 1: every compo",
+        "in group 2: component(s",
+    ]
     assert_array_equal(
         fits[0].means_, GaussianMixture(2, random_state=0).fit(X[groups == 0]).means_
     )
@@ -120,6 +126,28 @@ def test_errors_name_the_group_and_the_row(rng):
         fit_by(GaussianMixture(1), X, groups, sample_weight=[1])
     with pytest.raises(ValueError, match="not a column"):
         fit_by(GaussianMixture(1), X, "shop")
+
+
+def test_one_warning_serves_all_its_groups():
+    with pytest.warns(
+        UserWarning, match="in groups 0, 1, .* 9 and 2 more: Number of distinct"
+    ) as heard:
+        fit_by(BregmanKMeans(2), np.ones((48, 1)), np.arange(48) % 12)
+    assert len(heard) == 1
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_keys_are_the_frames_own_values(frame):
+    days = [datetime(2020, 1, 1 + i % 2, tzinfo=ZoneInfo("Europe/Paris")) for i in range(8)]
+    X = frame({"day": days, "shop": list("aaaabbbb"), "x": np.arange(8.0), "w": [3, 3, 1, 1] * 2})
+    fits = fit_by(BregmanKMeans(1), X, ["day", "shop"], sample_weight="w")
+    assert fits[X["day"][1], "b"].cluster_centers_.tolist() == [[5.5]]
+    assert len(fit_by(BregmanKMeans(1), X[["x"]], X["day"])[X["day"][0]].labels_) == 4
+
+
+def test_a_column_may_be_named_by_a_number():
+    X = pd.DataFrame([[1.0, 7], [3.0, 7], [8.0, 9], [6.0, 9]])
+    assert fit_by(GaussianMixture(1), X, 1)[9].means_.tolist() == [[7]]
 
 
 def test_the_example_of_its_docstring():

@@ -57,7 +57,7 @@ class Points:
             vectors, norms = np.empty((len(rows), frame.width), "f4"), np.empty(len(rows), "f4")
 
             def lift(span: slice) -> None:
-                norms[span] = frame.rows(rows, span, vectors[span])[:, -1]
+                norms[span] = frame.points(frame.block(rows, span), vectors[span])[:, -1]
 
             gather(lift, rows.spans(max(16, BLOCK // rows.columns)))
             self._lifted = vectors, norms
@@ -68,7 +68,7 @@ class Points:
         if not self.is_once or self._lifted is not None:
             return self.lifted[0][span], self.lifted[1][span]
         vectors = np.empty((span.stop - span.start, self.frame.width), "f4")
-        return vectors, self.frame.rows(self.rows, span, vectors)[:, -1].copy()
+        return vectors, self.frame.points(self.frame.block(self.rows, span), vectors)[:, -1].copy()
 
     def sketcher(self, k: int) -> Sketcher | None:
         """For wide rows and many centres."""

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import narwhals as nw
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 
 from dualflat.data.tables import is_frame, unwrapped
@@ -23,8 +22,8 @@ from dualflat.fitting.lockstep import Lockstep
 from dualflat.mixtures.mixture import unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, as_rng
-from dualflat.numeric.messages import InputError, Place, located
-from dualflat.numeric.warnings import CollapseWarning, muted, warn
+from dualflat.numeric.messages import InputError, Message, Place, parts_in_whole
+from dualflat.numeric.warnings import collected, warn
 
 Estimator = TypeVar("Estimator")
 _FREE = {"n_components", "covariance_type", "reg_covar", "random_state", "n_jobs"}  # in lockstep
@@ -42,10 +41,10 @@ def fit_by(
         It is left as it is. A `GaussianMixture` with full or diagonal covariances and the default
         search fits all its small groups together, which is far quicker than a loop.
     X : array, frame or sparse matrix
-    groups : array of shape (rows,), or a column's name
-        A column that is named is not fitted.
-    y : array, optional
-    **per_row
+    groups : array of shape (rows,), a column's name, or a list of names
+        Several columns make each group a tuple. A column that is named here or below is not fitted.
+    y : array or a column's name, optional
+    **per_row : arrays or columns' names
         Other arguments of `fit` that have a value for each row, such as `sample_weight`.
 
     Returns
@@ -60,51 +59,85 @@ def fit_by(
     >>> fits["b"].means_.tolist()
     [[20.0]]
     """
-    X, groups = _apart(unwrapped(X), groups)
-    given = {name: v for name, v in {"y": y, **per_row}.items() if v is not None}
-    names, order, edges = _sorted(groups, np.shape(X)[0])
+    X, given = _apart(unwrapped(X), {"groups": groups, "y": y, **per_row})
+    names, order, edges = _sorted(given.pop("groups", None), np.shape(X)[0])
     for key, values in given.items():
         if np.shape(values)[:1] != (len(order),):
             raise ValueError(f"{key} needs a value for each of the {len(order)} rows of X")
     fits: dict[int, Any] = {}
     if type(estimator) is GaussianMixture and not given:
         fits = dict(_together(estimator, X, order, edges))
+    heard: dict[tuple[type[Warning], Message], list[Hashable]] = {}
     for number, name in enumerate(names):
         if number not in fits:
             rows = order[edges[number] : edges[number + 1]]
             own = {key: _safe_indexing(values, rows) for key, values in given.items()}
-            with located(f"group {name!r}", rows), muted(CollapseWarning, ConvergenceWarning):
-                fits[number] = clone(estimator).fit(_safe_indexing(X, rows), **own)
-    found = {name: fits[number] for number, name in enumerate(names)}
-    _report(found)
-    return found
+            try:
+                with collected() as warnings:
+                    fits[number] = clone(estimator).fit(_safe_indexing(X, rows), **own)
+            except ValueError as error:
+                parts, value = parts_in_whole(error, rows), getattr(error, "value", None)
+                raise InputError(f"in group {name!r}: ", *parts, value=value) from error
+            for warning in warnings:
+                words = Message(*parts_in_whole(warning, rows))
+                heard.setdefault((type(warning), words), []).append(name)
+    for (category, words), among in heard.items():
+        some = ", ".join(map(repr, among[:_NAMED]))
+        more = f" and {len(among) - _NAMED} more" * (len(among) > _NAMED)
+        warn(Message(f"in group{'s' * (len(among) > 1)} {some}{more}: ", words), category)
+    return {name: fits[number] for number, name in enumerate(names)}
 
 
-def _apart(X: Any, groups: Any) -> tuple[Any, Any]:
+def _apart(X: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """X less the columns that the arguments name, and the values of those that are given."""
     if isinstance(X, Source | str) or hasattr(X, "__fspath__") or hasattr(X, "__dask_graph__"):
         raise ValueError("fit_by takes one table in memory")
-    if not isinstance(groups, str):
-        return X.tocsr() if hasattr(X, "tocsr") else X if is_frame(X) else np.asarray(X), groups
-    if not is_frame(X) or groups not in (frame := nw.from_native(X, eager_only=True)).columns:
-        raise ValueError(f"groups={groups!r} is not a column of X")
-    return frame.drop(groups).to_native(), frame[groups].to_numpy()
+    X = X.tocsr() if hasattr(X, "tocsr") else X if is_frame(X) else np.asarray(X)
+    frame = nw.from_native(X, eager_only=True) if is_frame(X) else None
+    given, named = {key: own for key, own in arguments.items() if own is not None}, list[Any]()
+    for key, value in given.items():
+        is_list = key == "groups" and isinstance(value, list) and len(value) != X.shape[0]
+        if not (
+            np.isscalar(value) or (is_list and frame is not None and 0 < len(value) <= X.shape[1])
+        ):
+            continue
+        names = value if is_list else [value]
+        if frame is None or not all(name in frame.columns for name in names):
+            raise ValueError(f"{key}={value!r} is not a column of X")
+        given[key] = (
+            frame.select(map(nw.col, names)) if is_list else frame.get_column(value)
+        ).to_native()
+        named += names
+    return frame.drop(set(named)).to_native() if frame is not None and named else X, given
+
+
+def _keys(groups: Any) -> Any:
+    """An array of plain values, or else a list of the objects that the user would look up."""
+    if is_frame(groups):
+        return nw.from_native(groups, eager_only=True).rows()
+    if hasattr(groups, "to_list"):
+        return groups.to_list()
+    if isinstance(groups, list | tuple):
+        return list(groups)
+    if (keys := np.asarray(groups)).ndim != 1:
+        raise ValueError(f"groups needs one value for each row of X, but has shape {keys.shape}")
+    return keys if keys.dtype.kind in "biufUS" else list(keys)
 
 
 def _sorted(groups: Any, n: int) -> tuple[list[Hashable], Array, Array]:
     """The groups, an order of the rows in which each is together, and where each starts."""
-    keys = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
-    if keys.shape != (n,) or not n:
-        raise ValueError(f"groups needs one value for each of the {n} rows of X, not {keys.shape}")
-    if keys.dtype == object:
+    if len(keys := _keys(groups)) != n or not n:
+        raise ValueError(f"groups needs one value for each of the {n} rows of X, not {len(keys)}")
+    if isinstance(keys, list):
         numbers: dict[Hashable, int] = {}
-        codes = np.array([numbers.setdefault(key, len(numbers)) for key in keys.tolist()])
+        codes = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
         names = list(numbers)
     else:
         _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
-        own, codes = keys[np.sort(firsts)], firsts.argsort().argsort()[codes]
-        names = list(own) if keys.dtype.kind in "mM" else own.tolist()
+        names, codes = keys[np.sort(firsts)].tolist(), firsts.argsort().argsort()[codes]
     for code, name in enumerate(names):
-        if name is None or str(name == name) != "True":  # NaN, NaT and pandas' NA
+        parts = name if isinstance(name, tuple) else (name,)
+        if any(part is None or str(part == part) != "True" for part in parts):  # as NaN or NA
             row = int((codes == code).argmax())
             raise InputError(Place("groups", row), " is missing; drop the row, or give it a group")
     return names, codes.argsort(kind="stable"), np.append(0, np.bincount(codes).cumsum())
@@ -140,15 +173,3 @@ def _together(
         fitted.log_likelihood_, fitted.n_samples_seen_ = size * trace[-1], size
         fitted.converged_, fitted.n_iter_, fitted.collapsed_ = True, len(trace), np.zeros(k, bool)
         yield number, fitted
-
-
-def _report(fits: dict[Hashable, Any]) -> None:
-    collapsed = [name for name, fit in fits.items() if np.any(getattr(fit, "collapsed_", False))]
-    unsettled = [name for name, fit in fits.items() if not getattr(fit, "converged_", True)]
-    for names, what, category in (
-        (collapsed, "have a collapsed component", CollapseWarning),
-        (unsettled, "did not converge", ConvergenceWarning),
-    ):
-        if names:
-            some = ", ".join(map(repr, names[:_NAMED])) + ", …" * (len(names) > _NAMED)
-            warn(f"the fits of {len(names)} group(s) {what}: {some}", category)

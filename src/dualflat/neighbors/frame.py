@@ -59,10 +59,10 @@ class Frame:
         self._place(self.loss.of_points(x), self._t, out, out.dtype)
         return out
 
-    def rows(self, rows: Rows, span: slice, out: Array) -> Array:
-        """`points` of a block, in float32. Rows that are their own t are not widened first."""
+    def block(self, rows: Rows, span: slice) -> Array:
+        """For `points` in float32, which can take rows that are their own t as they are."""
         is_ready = self._keeps_points and rows.table.dtype == np.float32 and not rows.is_sparse
-        return self.points(rows.table[span] if is_ready else rows.block(span), out)
+        return rows.table[span] if is_ready else rows.block(span)
 
     def centres(self, c: Array, out: Array, dtype: Any = None) -> Array:
         """Fill `out` with rows (−θ, b − e_b, −e_θ). Returns (e_b, e_θ) for a `dtype` product."""

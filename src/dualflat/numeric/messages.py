@@ -123,17 +123,22 @@ def located(file: str | None, rows: Any) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        parts = [
-            replace(part, row=row_number(rows, part.row))
-            if isinstance(part, Place) and part.row is not None
-            else part
-            for part in message_of(error).parts
-        ]
+        parts = parts_in_whole(error, rows)
         value, known = getattr(error, "value", None), getattr(error, "file", None)
         prefix = f"{file}: " if file and not known else ""
         raise InputError(prefix, *parts, value=value, file=known or file) from None
     finally:
         _chunk.reset(token)
+
+
+def parts_in_whole(error: BaseException, rows: Any) -> list[Any]:
+    """The parts of a message about some rows, with each row's number in the whole."""
+    return [
+        replace(part, row=row_number(rows, part.row))
+        if isinstance(part, Place) and part.row is not None
+        else part
+        for part in message_of(error).parts
+    ]
 
 
 def whereabouts() -> tuple[str | None, Any]:

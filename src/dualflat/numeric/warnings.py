@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Literal
 
 _muted: ContextVar[tuple[type[Warning], ...]] = ContextVar("muted", default=())
+_held: ContextVar[list[Warning] | None] = ContextVar("held", default=None)
 _swapping = threading.RLock()
 
 
@@ -30,6 +31,8 @@ def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     warning = message if isinstance(message, Warning) else category(message)
     if isinstance(warning, _muted.get()):
         return
+    if (held := _held.get()) is not None:
+        return held.append(warning)
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("dualflat."):
         level, frame = level + 1, frame.f_back
@@ -52,3 +55,13 @@ def muted(*categories: type[Warning]) -> Iterator[None]:
         yield
     finally:
         _muted.reset(token)
+
+
+@contextmanager
+def collected() -> Iterator[list[Warning]]:
+    """List our own warnings in this thread, in place of giving them."""
+    token = _held.set(held := list[Warning]())
+    try:
+        yield held
+    finally:
+        _held.reset(token)
