@@ -3,6 +3,7 @@ import pytest
 
 from dualflat.cluster.euclidean import as_points
 from dualflat.cluster.seeding import seed_rows
+from dualflat.engine.sampling import positions_at
 
 
 def test_second_seed_is_drawn_in_proportion_to_weighted_loss(rng):
@@ -24,3 +25,10 @@ def test_seeds_of_one_round_never_share_a_group(rng):
     groups = np.arange(200).repeat(10)
     x = rng.normal(size=(200, 3))[groups] + 1e-7 * rng.normal(size=(2000, 3))
     assert len(set(groups[seed_rows(as_points(x), 200, rng, trials=1)])) == 200
+
+
+def test_draws_among_many_rows_are_those_of_one_running_total(rng):
+    weights = rng.integers(3, size=700_000) * (np.arange(700_000) % 400_000 < 100_000) * 1.0
+    shares = np.append(rng.random(500), 0)
+    expected = weights.cumsum().searchsorted(shares * weights.sum(), side="right")
+    assert positions_at(weights, shares).tolist() == expected.tolist()

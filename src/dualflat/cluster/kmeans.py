@@ -124,7 +124,7 @@ def outcome_of(loss: Divergence, centres: Array, rows: Rows) -> Outcome:
 
 
 def _outcome(points: Points, centres: Array, labels: Array) -> Outcome:
-    totals = np.bincount(labels, points.rows.weights, len(centres))
+    totals = Groups(labels, points.rows.weights, len(centres)).totals()
     return Outcome(total_loss(points, centres, labels), totals)
 
 

@@ -21,6 +21,7 @@ from dualflat.neighbors.shortlist import ranked
 from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.rounding import rounding
 
+_NO_MOVES = np.empty(0, np.intp), np.empty(0, np.int32)
 _WIDE = 512  # columns, whose long sums leave enough rows in doubt to be worth a second look
 _PLAIN_COLUMNS = 24  # beyond which a product is quicker than the formula, even for a few centres
 
@@ -40,8 +41,9 @@ class Labeller:
         self._passes = 0
 
     def update(self, centres: Array) -> tuple[Array, Array]:
-        """Relabel. Returns the rows whose label has changed, and what it was."""
-        points, labels = self._points, self.labels
+        """Relabel. After the first time, returns the rows whose label changed, and what it was."""
+        points, labels, is_wanted = self._points, self.labels, self._passes > 0
+        self._passes += 1
         scores = self._scores(centres)
         if scores is None:
             self._last, before = None, labels.copy()
@@ -52,39 +54,38 @@ class Labeller:
         self._choose_sketch(scores[0])
         kernel = self._kernel(scores[0])
 
-        def work(span: slice) -> tuple[Array, Array, int]:
-            moves = np.empty((2, span.stop - span.start), dtype=np.int32)
-            state = labels[span], self._margins[span], moves
-            vectors, norms = points.lifted_block(span)
-            count, doubtful = kernel(span, vectors)(vectors, norms, *scores, *state)
-            return moves[0, :count] + np.intp(span.start), moves[1, :count], doubtful
+        settle = self._settler(centres)
 
-        size = (
-            n
-            if n * work_per_row <= 20_000_000
-            else max(1000, min(1 << 18, 1_000_000_000 // work_per_row, n // 2 + 1))
-        )
+        def work(span: slice) -> tuple[Array, Array]:
+            moves, own = np.empty((2, span.stop - span.start), dtype=np.int32), labels[span]
+            vectors, norms = points.lifted_block(span)
+            state = own, self._margins[span], moves
+            count, doubtful = kernel(span, vectors)(vectors, norms, *scores, *state)
+            moved, before = moves[:, :count]
+            if doubtful:
+                unknown = moved[own[moved] < 0]
+                own[unknown] = settle(unknown + np.intp(span.start))
+                moved, before = moves[:, :count].compress(own[moved] != before, axis=1)
+            return (moved + np.intp(span.start), before) if is_wanted else _NO_MOVES
+
+        size = n
+        if n * work_per_row > 20_000_000:
+            size = max(1000, min(1 << 18, 1_000_000_000 // work_per_row, n // 2 + 1))
         if not points.is_once:
             points.lifted  # noqa: B018  (before the threads ask for it)
         elif self._sketch is None:  # each block is lifted where it stays in cache
             size = min(size, max(64, len(centres) // 2, 2 * BLOCK // points.frame.width))
         if size >= n:
-            moved, before, doubtful = work(slice(0, n))
-        else:
-            *parts, counts = zip(*gather(work, points.rows.spans(size)), strict=True)
-            (moved, before), doubtful = map(np.concatenate, parts), sum(counts)
-        if not doubtful:
-            return moved, before
-        unknown = moved[labels[moved] < 0]
-        labels[unknown] = self._settled(unknown, centres)
-        changed = labels[moved] != before
-        return moved[changed], before[changed]
+            return work(slice(0, n))
+        moved, before = map(
+            np.concatenate, zip(*gather(work, points.rows.spans(size)), strict=True)
+        )
+        return moved, before
 
     def assign(self, rows: Array, labels: Array) -> None:
         self.labels[rows], self._margins[rows] = labels, 0
 
     def _choose_sketch(self, scored: Array) -> None:
-        self._passes += 1
         # Seeds are rows, and leave far more in doubt than the means that follow them do.
         if self._passes <= 2 and (sketcher := self._points.sketcher(len(scored))):
             self._sketch = sketcher.cheapest(scored)
@@ -116,21 +117,27 @@ class Labeller:
         self._last = exact
         return exact.astype(np.float32), errors, drifts
 
-    def _settled(self, which: Array, centres: Array) -> Array:
+    def _settler(self, centres: Array) -> Callable[[Array], Array]:
+        """From the numbers of some rows to their labels, by way of float64."""
         loss, frame, rows = self._points.loss, self._points.frame, self._points.rows
-        if len(which) * centres.size <= DIRECT:
-            return _direct(loss, rows.block(which), centres)
-        matrix = np.empty((len(centres), frame.width))
-        errors = frame.centres(centres, matrix)
+        known: list[tuple[Array, Array]] = []
 
         def work(part: Array) -> Array:
-            x = rows.block(part)
+            if not known:
+                matrix = np.empty((len(centres), frame.width))
+                known.append((matrix, frame.centres(centres, matrix)))
+            x, (matrix, errors) = rows.block(part), known[0]
             vectors = frame.points(x, np.empty((len(x), frame.width)))
             bounds = Bounds(vectors @ matrix.T, vectors[:, -1], errors)
             return _decided(loss, x, centres, bounds.lower, bounds.width)
 
-        count = 1 + len(which) * (len(centres) + frame.width) // BLOCK
-        return np.concatenate(gather(work, np.array_split(which, min(count, len(which)))))
+        def settle(which: Array) -> Array:
+            if len(which) * centres.size <= DIRECT:
+                return _direct(loss, rows.block(which), centres)
+            count = 1 + len(which) * (len(centres) + frame.width) // BLOCK
+            return np.concatenate(gather(work, np.array_split(which, min(count, len(which)))))
+
+        return settle
 
     def _unscreened(self, centres: Array) -> Array:
         points = self._points

@@ -93,14 +93,14 @@ class Points:
         if self.is_sparse and not touches(centres, loss.centre_edges):
             return self.sparse.losses(centres, labels)
         if not (rows.is_sparse and loss.is_separable):
-            own = Rows(centres)
-            parts = gather(
-                lambda span: loss.between_rows(
-                    rows, np.arange(span.start, span.stop), own, labels[span]
-                ),
-                rows.spans(max(16, BLOCK // rows.columns)),
-            )
-            return np.concatenate(parts)
+            own, losses = Rows(centres), np.empty(len(rows))
+
+            def work(span: slice) -> None:
+                which = np.arange(span.start, span.stop)
+                losses[span] = loss.between_rows(rows, which, own, labels[span])
+
+            gather(work, rows.spans(max(16, BLOCK // rows.columns)))
+            return losses
         return evaluated(loss, rows.table, centres, labels[:, None])[:, 0]
 
     def rough_losses(

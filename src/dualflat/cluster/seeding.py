@@ -33,7 +33,8 @@ def seed_rows(
     against it. A few distant rows are thus never missed. Once the seeds have taken most of the
     pool's loss away it no longer stands for the rows, and a new one is drawn.
     """
-    rows, weights, size = points.rows, points.rows.block_weights(), size or pool_size(k)
+    rows, size = points.rows, size or pool_size(k)
+    weights = np.broadcast_to(1.0, len(rows)) if rows.weights is None else rows.weights
 
     def centres(which: Array, among: Rows = rows) -> Array:
         return smooth(among.block(which), 0)
@@ -46,9 +47,10 @@ def seed_rows(
         return np.append(seeds, plus_plus(losses, weights, k - 1, rng, trials, nearest))
     while len(seeds) < k:
         nearest = least_losses(points, centres(seeds))
-        if not (weights * nearest).any():
+        chances = nearest if rows.weights is None else weights * nearest
+        if not (chances[:size].any() or chances.any()):
             return np.concatenate([seeds, draw(weights, k - len(seeds), rng)])
-        pool, counts = np.unique(_systematic(weights * nearest, size, rng), return_counts=True)
+        pool, counts = np.unique(_systematic(chances, size, rng), return_counts=True)
         some = Points(points.loss, rows.take(pool))
         losses, unit = some.rough_losses(centres(seeds[:1])[0], partial(centres, among=some.rows))
         own, left = nearest[pool] / unit, k - len(seeds)

@@ -30,7 +30,12 @@ class Groups:
         return cls(np.zeros(n, dtype=np.int32), weights, 1)
 
     def totals(self) -> Array:
-        return np.bincount(self.labels, self.weights, self.k).astype(float, copy=False)
+        def work(start: int) -> Array:
+            span = slice(start, start + _ENTRIES)
+            weights = None if self.weights is None else self.weights[span]
+            return np.bincount(self.labels[span], weights, self.k).astype(float, copy=False)
+
+        return fold(work, range(0, max(1, len(self.labels)), _ENTRIES), operator.iadd)
 
     def means(self, features: Features | Array) -> Array:
         """Each group's mean; 0 for a group of no weight."""

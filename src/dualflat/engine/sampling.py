@@ -7,9 +7,11 @@ sample does not depend on how a table is cut into chunks.
 
 import numpy as np
 
+from dualflat.engine.threads import gather
 from dualflat.numeric.arrays import Array
 
 _GOLDEN = 0.6180339887498949
+_BLOCK = 1 << 17
 
 
 def uniforms(numbers: Array) -> Array:
@@ -44,6 +46,23 @@ def draw(weights: Array, n: int, rng: np.random.Generator) -> Array:
 
 def positions_at(weights: Array, shares: Array) -> Array:
     """Where the running total of the weights passes each of these shares of the whole."""
+    if len(weights) > 4 * _BLOCK:
+        return _by_blocks(weights, shares)
     cumulative = weights.cumsum()
     marks = np.minimum(shares * cumulative[-1], np.nextafter(cumulative[-1], 0))
     return cumulative.searchsorted(marks, side="right")
+
+
+def _by_blocks(weights: Array, shares: Array) -> Array:
+    """The same in two stages, since threads cannot share one running total."""
+    blocks = [weights[start : start + _BLOCK] for start in range(0, len(weights), _BLOCK)]
+    totals = np.array(gather(np.sum, blocks), dtype=float)
+    own, positions = positions_at(totals, shares), np.empty(len(shares), np.intp)
+    within = (shares * totals.sum() - (totals.cumsum() - totals)[own]) / totals[own]
+
+    def work(block: int) -> None:
+        which = own == block
+        positions[which] = block * _BLOCK + positions_at(blocks[block], within[which].clip(0, 1))
+
+    gather(work, np.unique(own).tolist())
+    return positions
