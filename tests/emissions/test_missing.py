@@ -133,6 +133,7 @@ def test_empty_rows_and_columns(rng):
         model.mixture_.conditional_mean([0], [[NAN]])
 
 
+@pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
 def test_nearly_collinear_columns_keep_their_digits(rng):
     X = rng.normal(size=(500, 6)) @ rng.normal(size=(6, 10)) + 1e-4 * rng.normal(size=(500, 10))
     model = df.GaussianMixture(1).fit(X)
