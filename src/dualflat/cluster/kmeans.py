@@ -177,7 +177,7 @@ def small_gain_rule(points: Points, k: int) -> Settled | None:
     some = Points(points.loss, rows.take(which := _sample(rows)))
 
     def gains_little(before: Array, after: Array, labels: Array) -> bool:
-        shares = np.bincount(labels, rows.weights, k) / rows.total_weight
+        shares = Groups(labels, rows.weights, k).totals() / rows.total_weight
         gain = shares @ points.loss.between(after, before) * some.rows.total_weight
         return bool(gain < share * total_loss(some, before, labels[which]) < np.inf)
 

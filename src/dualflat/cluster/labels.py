@@ -1,7 +1,7 @@
 """Each row's nearest centre, exactly, as the centres move."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -120,13 +120,14 @@ class Labeller:
     def _settler(self, centres: Array) -> Callable[[Array], Array]:
         """From the numbers of some rows to their labels, by way of float64."""
         loss, frame, rows = self._points.loss, self._points.frame, self._points.rows
-        known: list[tuple[Array, Array]] = []
+
+        @cache
+        def scored() -> tuple[Array, Array]:
+            matrix = np.empty((len(centres), frame.width))
+            return matrix, frame.centres(centres, matrix)
 
         def work(part: Array) -> Array:
-            if not known:
-                matrix = np.empty((len(centres), frame.width))
-                known.append((matrix, frame.centres(centres, matrix)))
-            x, (matrix, errors) = rows.block(part), known[0]
+            x, (matrix, errors) = rows.block(part), scored()
             vectors = frame.points(x, np.empty((len(x), frame.width)))
             bounds = Bounds(vectors @ matrix.T, vectors[:, -1], errors)
             return _decided(loss, x, centres, bounds.lower, bounds.width)

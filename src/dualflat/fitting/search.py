@@ -82,7 +82,6 @@ class Search:
                 return Leaders(ranking.top(runs), ranking)
             idle = 0 if abs(leader.objective - best) > self._worth(leader) else idle + high - low
             best = leader.objective
-        ranking = RunRanking(runs)
         if self.em.is_thin and ranking.consensus:  # likelihood would only reward even sizes
             return Leaders([ranking.consensus], ranking)
         top = ranking.top(runs)

@@ -7,22 +7,15 @@ from numba import types
 
 from dualflat.engine.kernels.buffers import aligned_single, shaped
 from dualflat.engine.kernels.rivals import two_least
+from dualflat.engine.kernels.squares import squared_gap
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import helper, kernel, reads, summing, writes
+from dualflat.numeric.compiled import helper, kernel, reads, writes
 
 _label, _single = types.int32, types.float32
 _TILE = 256
 _CHUNK = 4096
 _NARROW = 10
 _ROUNDED_DOWN = np.float32(0.999999)
-
-
-@summing
-def _squared_gap(x: Array, y: Array) -> float:
-    total = 0.0
-    for a in range(len(x)):
-        total += (x[a] - y[a]) ** 2
-    return total
 
 
 @kernel(reads(2), reads(2), reads(2), writes(2, _single))
@@ -35,7 +28,7 @@ def find_drifts(centres: Array, last: Array, errors: Array, drifts: Array) -> bo
     fall, farthest, bias_error, slope_error = np.inf, 0.0, 0.0, 0.0
     sizes = np.empty(k)
     for j in range(k):
-        sizes[j] = _squared_gap(centres[j, :m], last[j, :m])
+        sizes[j] = squared_gap(centres, j, last, j, m)
         fall, farthest = min(fall, centres[j, m] - last[j, m]), max(farthest, sizes[j])
         bias_error, slope_error = bias_error + errors[j, 0], slope_error + errors[j, 1]
     for j in range(k):
@@ -59,7 +52,22 @@ def due_rows(
     return count
 
 
-@kernel(
+@helper
+def score_listed(centres: Array, rows: Array, which: Array, buffer: Array, table: Array) -> None:
+    """table = centres · rows[which]ᵀ, for rising `which`. Consecutive rows are not copied."""
+    n, width = len(which), rows.shape[1]
+    if which[n - 1] - which[0] == n - 1:
+        np.dot(centres, rows[which[0] : which[0] + n].T, table)
+        return
+    tile = shaped(buffer, n, width)
+    for i in range(n):
+        row = np.uint64(which[i])
+        for a in range(width):
+            tile[i, a] = rows[row, a]
+    np.dot(centres, tile.T, table)
+
+
+RELABEL_TYPES = (
     reads(2, _single),
     reads(1, _single),
     reads(2, _single),
@@ -69,6 +77,9 @@ def due_rows(
     writes(1, _single),
     writes(2, _label),
 )
+
+
+@kernel(*RELABEL_TYPES)
 def relabel(
     rows: Array,
     norms: Array,
@@ -98,22 +109,15 @@ def relabel(
         done = 0
         while waiting - done >= (1 if stop == len(rows) else height):
             n = min(height, waiting - done)
-            which, tile = due[done : done + n], shaped(row_buffer, n, width)
-            table = shaped(table_buffer, k, n)
+            which, table = due[done : done + n], shaped(table_buffer, k, n)
             if width <= _NARROW:  # BLAS is slow to transpose short rows
                 columns = shaped(row_buffer, width, n)
                 for a in range(width):
                     for i in range(n):
                         columns[a, i] = rows[np.uint64(which[i]), a]
                 np.dot(centres, columns, table)
-            elif which[n - 1] - which[0] == n - 1:
-                np.dot(centres, rows[which[0] : which[0] + n].T, table)
             else:
-                for i in range(n):
-                    row = np.uint64(which[i])
-                    for a in range(width):
-                        tile[i, a] = rows[row, a]
-                np.dot(centres, tile.T, table)
+                score_listed(centres, rows, which, row_buffer, table)
             two_least(table, least, second, best)
             for i in range(n):
                 row, own = np.uint64(which[i]), np.uint32(best[i])

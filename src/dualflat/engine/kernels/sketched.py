@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 
 from dualflat.engine.kernels.buffers import aligned_single, shaped
-from dualflat.engine.kernels.relabel import due_rows
+from dualflat.engine.kernels.relabel import RELABEL_TYPES, due_rows, score_listed
 from dualflat.engine.kernels.rivals import (
     GROUP,
     group_minima,
@@ -19,7 +19,7 @@ from dualflat.engine.kernels.rivals import (
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, summing, writes
 
-_label, _single = types.int32, types.float32
+_single = types.float32
 
 
 @kernel(reads(2, _single), reads(1, _single), types.float64, writes(2, _single))
@@ -51,19 +51,7 @@ def _fine_product(x: Array, i: int, y: Array, j: int) -> float:
     return total
 
 
-@kernel(
-    reads(2, _single),
-    reads(2, _single),
-    types.float64,
-    reads(2, _single),
-    reads(1, _single),
-    reads(2, _single),
-    reads(2),
-    reads(2, _single),
-    writes(1, _label),
-    writes(1, _single),
-    writes(2, _label),
-)
+@kernel(reads(2, _single), reads(2, _single), types.float64, *RELABEL_TYPES)
 def relabel_sketched(
     sketches: Array,
     centre_sketches: Array,
@@ -91,16 +79,9 @@ def relabel_sketched(
     moved, doubtful = 0, 0
     for start in range(0, count, height):
         n = min(height, count - start)
-        which, tile = due[start : start + n], shaped(tile_buffer, n, width)
+        which = due[start : start + n]
         table, minima = shaped(table_buffer, k, n), shaped(minima_buffer, groups, n)
-        if which[n - 1] - which[0] == n - 1:
-            np.dot(centre_sketches, sketches[which[0] : which[0] + n].T, table)
-        else:
-            for i in range(n):
-                source, into = sketches[which[i]], tile[i]
-                for a in range(width):
-                    into[a] = source[a]
-            np.dot(centre_sketches, tile.T, table)
+        score_listed(centre_sketches, sketches, which, tile_buffer, table)
         group_minima(table, minima)
         two_least(minima, least, unused, best)
         for i in range(n):
@@ -108,9 +89,8 @@ def relabel_sketched(
             rivals[0], scores[0], norm = j, _product(rows, row, centres, j), norms[row]
             ceiling = scores[0] + 2 * (errors[j, 0] + errors[j, 1] * norm)
             listed, rest = list_rivals(table, minima, i, ceiling, rivals)
-            if least[i] < np.inf and listed <= max(
-                8, k // 2
-            ):  # or else one large product is cheaper
+            # With more rivals, one large product is cheaper.
+            if least[i] < np.inf and listed <= max(8, k // 2):
                 for place in range(1, listed):
                     scores[place] = _product(rows, row, centres, rivals[place])
                 label, ceiling, margin = _leader(rivals, scores, listed, errors, norm, rest, 1.0)

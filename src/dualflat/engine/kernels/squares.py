@@ -44,9 +44,10 @@ def _gap(x: float, c: float) -> float:
 
 
 @summing
-def _squares(x: Array, i: int, c: Array, j: int) -> float:
+def squared_gap(x: Array, i: int, c: Array, j: int, width: int) -> float:
+    """‖x[i] − c[j]‖², over the first `width` columns."""
     total = 0.0
-    for a in range(x.shape[1]):
+    for a in range(width):
         total += _gap(x[i, a], c[j, a]) ** 2
     return total
 
@@ -57,4 +58,4 @@ def _squares(x: Array, i: int, c: Array, j: int) -> float:
 def pair_squares(x: Array, i: Array, c: Array, j: Array, out: Array) -> None:
     """out = ‖x[i] − c[j]‖², with no copy of either."""
     for pair in range(len(out)):
-        out[pair] = _squares(x, i[pair], c, j[pair])
+        out[pair] = squared_gap(x, i[pair], c, j[pair], x.shape[1])
