@@ -284,3 +284,11 @@ def test_a_t_adapts_to_narrow_intervals_as_to_their_values(form, rng):
         *(m.mixture_.components.values for m in (censored, exact)), strict=True
     ):
         assert ours == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_t_refuses_a_later_chunk_with_intervals(rng):
+    X = rng.normal(size=(200, 2))
+    model = MixtureModel(1, "student_t").partial_fit(X)
+    with pytest.raises(ValueError, match="takes no censored values"):
+        model.partial_fit(below(X, -1))
+    assert model.partial_fit(X).n_samples_seen_ == pytest.approx(400)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dualflat.emissions.emission import Estimate, Seeds, Wrapper
 from dualflat.emissions.scoring import Scoring
-from dualflat.emissions.student_censoring import StudentCensoring
+from dualflat.emissions.student_censoring import StudentCensoring, refuse_censored
 from dualflat.emissions.student_forms import (
     CURVATURE,
     FIRST_DF,
@@ -87,11 +87,7 @@ class StudentEmission(Wrapper):
         return self.scoring.n_parameters(components)
 
     def check(self, k: int) -> None:
-        if self.rows.censored_columns.any():
-            raise ValueError(
-                f"a fit of {self.family!r} takes no censored values. Those need families of one "
-                f"number, or Gaussians that are not low_rank"
-            )
+        refuse_censored(self.family, self.rows)
         self.inner.check(k)
 
     def lift(self, k: int) -> Lift:

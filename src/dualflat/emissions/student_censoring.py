@@ -8,12 +8,24 @@ from dualflat.engine.censored import Censoring
 from dualflat.engine.forms import Form
 from dualflat.engine.kernels.expanded import PRODUCTS
 from dualflat.engine.rows import Rows
-from dualflat.families import Distribution
+from dualflat.families import Distribution, Family, StudentT
+from dualflat.families.product import blocks
 from dualflat.families.student import as_gaussians
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.linalg import diagonal, unpack
 
 _AT_ONCE = 2000  # rows, each of which has a score for every scale
+
+
+def refuse_censored(family: Family, rows: Rows) -> None:
+    """A fit would estimate the degrees of freedom of any t among the blocks as if those values
+    were missing."""
+    for block, columns in blocks(family, rows.columns):
+        if isinstance(block, StudentT) and rows.censored_columns[columns].any():
+            raise ValueError(
+                f"a fit of {block!r} takes no censored values. Those need families of one "
+                f"number, or Gaussians that are not low_rank"
+            )
 
 
 class StudentCensoring(Censoring):

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from dualflat.emissions import observations
+from dualflat.emissions.student_censoring import refuse_censored
 from dualflat.engine.effort import PRIOR_ROUNDS, STREAM_FIRST, STREAM_REVIEW
 from dualflat.engine.forms import Form
 from dualflat.engine.rows import Rows
@@ -67,6 +68,10 @@ class MixtureStream(Stream[Mixture]):
             members = self._em.emission.exact(summary)
             bare = Mixture(mixture.weights, Distribution(mixture.family, members.values))
         self.resume(mixture, summary, few, draws)
+
+    def add(self, rows: Rows, half_life: float | None) -> None:
+        refuse_censored(self._em.emission.family, rows)  # before the stream keeps any of them
+        super().add(rows, half_life)
 
     def _without_prior(self, posterior: Summary, family: Family) -> Summary:
         """The rows' summary, which an update turns into this one. Else the prior counts twice."""
