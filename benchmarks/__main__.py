@@ -20,9 +20,11 @@ GROUPS += (
     "interfaces",
     "growth",
 )
+ON_REQUEST = ("gpu",)
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(GROUPS):
-        sys.exit(f"no benchmark group {', '.join(unknown)}; there are {', '.join(GROUPS)}")
+    known = ", ".join(GROUPS + ON_REQUEST)
+    if unknown := set(sys.argv[1:]) - {*GROUPS, *ON_REQUEST}:
+        sys.exit(f"no benchmark group {', '.join(unknown)}; there are {known}")
     for group in sys.argv[1:] or GROUPS:
         importlib.import_module(f"benchmarks.{group}").main()

@@ -120,45 +120,6 @@ def one_pass():
     ), f"{GaussianMixture(16, random_state=0).fit(X).score(X) - model.score(X):.4f}"
 
 
-def tensors():
-    import torch
-    from pomegranate.distributions import Normal
-    from pomegranate.gmm import GeneralMixtureModel
-
-    where, n = ("cuda", 10_000_000) if torch.cuda.is_available() else ("cpu", 200_000)
-    X, start = torch.as_tensor(blobs(n, 16, 64), device=where), start_for(16, 64)
-    first = [
-        torch.tensor(np.array(x), device=where) for x in (start.weights, *start.components.values)
-    ]
-
-    def plain(steps):
-        weights, means, covs = first
-        for _ in range(steps):
-            normals, sums = (
-                torch.distributions.MultivariateNormal(means, covs, validate_args=False),
-                [0, 0, 0],
-            )
-            for x in X.split(250_000 if where == "cuda" else 4000):
-                r = (normals.log_prob(x[:, None]) + weights.log()).softmax(1).T
-                sums = [sums[0] + r.sum(1), sums[1] + r @ x, sums[2] + (r[:, None] * x.T) @ x]
-            weights, means = sums[0] / n, sums[1] / sums[0][:, None]
-            covs = sums[2] / sums[0][:, None, None] - means[:, None] * means[..., None]
-        return weights.cpu()
-
-    def pomegranate(steps):
-        parts = [Normal(mean.clone(), cov.clone()) for mean, cov in zip(*first[1:], strict=True)]
-        GeneralMixtureModel(
-            parts, first[0].clone(), max_iter=steps, tol=-np.inf, check_data=False
-        ).to(where).fit(X)
-
-    ours = per_step(lambda steps: steps_from(start)(X, steps), 1, 4)
-    return (
-        f"{where}, {n:,}",
-        duration(ours),
-        *(ratio(per_step(f, 1, 3), ours) for f in (plain, pomegranate)),
-    )
-
-
 def main() -> None:
     parquet()
     header("An EM iteration, 2e7 × 5, k = 16", "rows in", "time", "share of the rate")
@@ -181,12 +142,3 @@ def main() -> None:
         "nats a row below the batch fit",
     )
     row(*isolated(one_pass))
-    header(
-        "An EM iteration on a tensor, 16 columns, k = 64",
-        "device, rows",
-        "time",
-        "plain PyTorch",
-        "pomegranate",
-    )
-    found = isolated(tensors, limit=600)
-    row(*([found] if isinstance(found, str) else found))

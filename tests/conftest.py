@@ -14,7 +14,9 @@ import dualflat
 # Hypothesis draws on the constants of whichever modules are loaded. With all of them loaded,
 # a test gets the same examples whatever ran before it.
 for module in pkgutil.walk_packages(dualflat.__path__, "dualflat."):
-    if not module.name.endswith(("__main__", ".device")):  # PyTorch may be absent
+    if not module.name.startswith(
+        ("dualflat.__main__", "dualflat.device")
+    ):  # PyTorch may be absent
         importlib.import_module(module.name)
 
 mpmath.mp.dps = 100

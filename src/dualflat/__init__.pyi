@@ -42,6 +42,7 @@ from .numeric.messages import DataWarning as DataWarning
 from .numeric.messages import InputError as InputError
 from .numeric.warnings import CoefficientWarning as CoefficientWarning
 from .numeric.warnings import CollapseWarning as CollapseWarning
+from .numeric.warnings import HostWarning as HostWarning
 from .numeric.warnings import IdentificationWarning as IdentificationWarning
 
 __version__: str

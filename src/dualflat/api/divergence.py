@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dualflat.comparison import divergences as of_distributions
+from dualflat.estimators.devices import device_for
 from dualflat.families import Categorical, Distribution, Family, ZeroMeanGaussian
 from dualflat.geometry import Generator, evaluate
 from dualflat.geometry import divergences as of_arrays
@@ -33,9 +34,9 @@ def divergence(p: Any, q: Any, divergence: Generator | str = "kl", **options: An
         covariance of a zero-mean Gaussian.
     """
     if is_tensor(p) or is_tensor(q):
-        from dualflat.engine.device import like
-
-        return like(p if is_tensor(p) else q, _matched(on_host(p), on_host(q), divergence, options))
+        device = device_for(None, p if is_tensor(p) else q)
+        device.says("`divergence`")
+        return device.put(_matched(on_host(p), on_host(q), divergence, options))
     return _matched(p, q, divergence, options)
 
 
@@ -74,8 +75,15 @@ def pairwise(P: Any, Q: Any = None, divergence: Generator | str = "kl", **option
 
 def _on_device(like: Any, P: Any, Q: Any, divergence: Any, options: dict[str, Any]) -> Any:
     """A table that is a matrix product is made there. Any other is made on the host, and moved."""
-    from dualflat.engine import device
-    from dualflat.neighbors import device as tables
+    from dualflat.device.held import attempted
+    from dualflat.device.search import table
+
+    device = device_for(None, like)
+
+    def by_host() -> Any:
+        found = device.put(pairwise(P, Q, divergence, **options))
+        device.says("this table of divergences")
+        return found
 
     others = {name: value for name, value in options.items() if name != "symmetric"}
     try:
@@ -84,15 +92,15 @@ def _on_device(like: Any, P: Any, Q: Any, divergence: Any, options: dict[str, An
         )
         x, c = (as_rows(table, loss).astype(float, copy=False) for table in (P, Q))
     except ValueError:  # it is no loss, or the host's message will be the better one
-        return device.like(like, pairwise(P, Q, divergence, **options))
+        return by_host()
     is_doubled = options.get("symmetric") and divergence in (
         "jeffreys",
         "squared_hellinger",
         "cosine",
     )
-    if is_doubled or x.shape[1] != c.shape[1] or not tables.takes(loss, like):
-        return device.like(like, pairwise(P, Q, divergence, **options))
-    return tables.table(loss, x, c, like)
+    if is_doubled or x.shape[1] != c.shape[1] or not (loss.is_affine and device.has_doubles):
+        return by_host()
+    return attempted(lambda _: table(loss, x, c, device), None, device, by_host)
 
 
 def _are_mixtures(p: Any, q: Any, divergence: Any) -> bool:

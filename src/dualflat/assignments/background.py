@@ -32,7 +32,7 @@ class WithBackground(Assignment):
         less = None if form.includes_carrier or not mixture.family.has_carrier else mixture.family
         scores = partial(_scores, self.log_density, less)
         # Rows in memory are scored once for all the steps of all the runs.
-        known = None if rows.full else rows.once((self.log_density, less), scores)
+        known = None if rows.full or rows.backend else rows.once((self.log_density, less), scores)
         return partial(_infer, scores, known, np.log1p(-mixture.weights.sum()))
 
     def update(self, summary: Summary, rows: Rows) -> Array:

@@ -127,6 +127,7 @@ def fit(
     json: o.Json = False,
     scheduler: o.Scheduler = None,
     checkpoint: o.Checkpoint = None,
+    device: o.Device = None,
 ) -> None:
     """Find the groups in a table, and print the size and profile of each."""
     from dualflat.cli import fitting, inputs, regressing
@@ -166,6 +167,7 @@ def fit(
         "weight_type": weight_type,
         "random_state": seed,
         "checkpoint": checkpoint,
+        "device": device,
     }
     if response is not None:
         with inputs.connected(scheduler) as client:
@@ -194,12 +196,13 @@ def predict(
         bool, Option("--probabilities", help="Add a column for each group's probability.")
     ] = False,
     verbatim: o.Verbatim = False,
+    device: o.Device = None,
 ) -> None:
     """Give a table's rows back, each with its group and how likely it is."""
     from dualflat.cli import inputs, predicting
 
     inputs.check_outputs([output], [model, table], output)
-    predicting.predict(model, table, reading, output, fill, probabilities, verbatim)
+    predicting.predict(model, table, reading, output, fill, probabilities, verbatim, device)
 
 
 @app.command()
@@ -278,6 +281,7 @@ def cluster(
     json: o.Json = False,
     scheduler: o.Scheduler = None,
     checkpoint: o.Checkpoint = None,
+    device: o.Device = None,
 ) -> None:
     """k-means under a divergence. It prints the centres, and -o gets each row's cluster."""
     from dualflat.cli import clustering, inputs
@@ -289,7 +293,7 @@ def cluster(
             "it is for the squared Euclidean distance", param_hint="--standardise"
         )
     chosen = Chosen(table, reading, columns, ignore, weights)
-    settings = {"side": side, "random_state": seed, "checkpoint": checkpoint}
+    settings = {"side": side, "random_state": seed, "checkpoint": checkpoint, "device": device}
     with inputs.connected(scheduler) as client:
         estimator = clustering.fitted(
             chosen, k, divergence, parameter or [], standardise, settings, client

@@ -32,6 +32,7 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Fit on this Da
 Checkpoint = Annotated[
     Path | None, Option(metavar="FOLDER", help="Note progress here, and resume from it.")
 ]
+Device = Annotated[str | None, Option(metavar="NAME", help="A PyTorch device, such as cuda.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Verbatim = Annotated[
     bool, Option("--verbatim", help="Put no apostrophe before cells that a spreadsheet would run.")

@@ -21,6 +21,7 @@ from dualflat.data.schema import Values
 from dualflat.data.tables import Table
 from dualflat.emissions import observations
 from dualflat.estimators import shell
+from dualflat.estimators.devices import device_for
 from dualflat.families import Distribution
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
@@ -35,6 +36,7 @@ def predict(
     fill: bool,
     with_all: bool,
     verbatim: bool,
+    device: str | None,
 ) -> None:
     model = load(path)
     model = getattr(model, "model_", model)
@@ -48,6 +50,11 @@ def predict(
         raise ValueError(
             f"--probabilities needs a mixture or a classifier, and {path} holds k-means"
         )
+    if device is not None:
+        if not hasattr(model, "device"):
+            raise ValueError(f"--device takes no {type(model).__name__}, which {path} holds")
+        device_for(device)  # an absent one is refused before the table is read
+        model.device = device
     written = Output(inputs.opened(table, reading), output, verbatim)
     if hasattr(model, "predict_components"):
         return _regress(model, written, with_all)

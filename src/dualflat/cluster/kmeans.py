@@ -10,7 +10,7 @@ import numpy as np
 
 from dualflat.cluster import soft, starts
 from dualflat.cluster.labels import nearest_losses
-from dualflat.cluster.lloyd import Clustering, Settled, lloyd
+from dualflat.cluster.lloyd import Clustering, GainsLittle, Settled, lloyd
 from dualflat.cluster.points import Points
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.engine import effort, sweep
@@ -19,7 +19,7 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.sparse import columns_in_use, narrowed
 from dualflat.geometry.losses import Divergence
 from dualflat.neighbors.loss import touches
-from dualflat.numeric.arrays import Array
+from dualflat.numeric.arrays import Array, on_host
 
 _SAMPLE = 20_000  # entries of the rows that set the scale of `tol`
 
@@ -158,12 +158,12 @@ def stopping_rule(points: Points, tol: float | None, smooth: Smoothing) -> Settl
         shift = loss.between(after, before).sum() * rows.columns * some.rows.total_weight
         if not shift <= tol * information:
             return False
-        return bool(shift <= tol * 100 * total_loss(some, after, labels[which]))
+        return bool(shift <= tol * 100 * total_loss(some, after, on_host(labels[which])))
 
     return settled
 
 
-def small_gain_rule(points: Points, k: int) -> Settled | None:
+def small_gain_rule(points: Points, k: int) -> GainsLittle | None:
     """Whether new centres take away too little of the loss to be worth labelling the rows again."""
     rows = points.rows
     work = k * rows.columns
@@ -176,10 +176,10 @@ def small_gain_rule(points: Points, k: int) -> Settled | None:
         return None
     some = Points(points.loss, rows.take(which := _sample(rows)))
 
-    def gains_little(before: Array, after: Array, labels: Array) -> bool:
-        shares = Groups(labels, rows.weights, k).totals() / rows.total_weight
+    def gains_little(before: Array, after: Array, labels: Array, totals: Array) -> bool:
+        shares = totals / rows.total_weight
         gain = shares @ points.loss.between(after, before) * some.rows.total_weight
-        return bool(gain < share * total_loss(some, before, labels[which]) < np.inf)
+        return bool(gain < share * total_loss(some, before, on_host(labels[which])) < np.inf)
 
     return gains_little
 

@@ -1,7 +1,7 @@
 """Each row's nearest centre, exactly, as the centres move."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, singledispatch
 
 import numpy as np
 
@@ -173,6 +173,12 @@ class Labeller:
 
 def nearest(loss: Divergence, rows: Rows, centres: Array) -> Array:
     """Labels in one pass, which keeps no copy of all the rows."""
+    return nearest_in(rows.table, loss, centres)
+
+
+@singledispatch
+def nearest_in(table: Matrix, loss: Divergence, centres: Array) -> Array:
+    rows = Rows(table)
     (k, d), size = centres.shape, len(rows)
     if _is_plain(loss, rows, centres) and (d <= _PLAIN_COLUMNS or size * k * d < 1 << 22):
         return _by_squares(loss, rows, centres)[0]
@@ -189,6 +195,9 @@ def nearest(loss: Divergence, rows: Rows, centres: Array) -> Array:
 
 def nearest_losses(loss: Divergence, rows: Rows, centres: Array) -> tuple[Array, Array]:
     """The same labels, and each row's loss against its centre."""
+    if rows.remote is not None:
+        labels = nearest(loss, rows, centres)
+        return labels, loss.between(rows.block(), np.asarray(centres, like=labels)[labels])
     if _is_plain(loss, rows, centres):
         return _by_squares(loss, rows, centres)
     points = Points(loss, rows)  # sparse rows are then prepared once, for labels and losses

@@ -68,6 +68,8 @@ class Smoothing:
 
 
 def _total(rows: Rows) -> Array:
+    if rows.remote is not None:
+        return rows.block_weights() @ rows.block()
     mean = Groups.single(len(rows), rows.weights).means(lambda i: rows.block(i, True))[0]
     return mean * rows.total_weight
 

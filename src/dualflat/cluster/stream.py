@@ -7,7 +7,7 @@ import numpy as np
 
 from dualflat.cluster import kmeans
 from dualflat.cluster.labels import nearest, nearest_losses
-from dualflat.cluster.lloyd import from_means
+from dualflat.cluster.partitions import from_means
 from dualflat.cluster.points import Points
 from dualflat.cluster.scores import Coarse, nearest_form
 from dualflat.cluster.smoothing import Smoothing

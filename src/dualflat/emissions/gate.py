@@ -103,10 +103,10 @@ class _GateForm(Form):
         self.lift = _GateLift(logits, logits[0], **fitting)
 
     def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
-        logits, totals = self.lift.anchors, np.empty(len(x.z))
+        logits, totals = self.lift.anchors, np.empty(len(x.z), like=x.z)
         table = logits[:, 1:] @ x.z.T + logits[:, :1]
         x.weights = table.copy()
-        expanded.share(x.weights, np.ones(len(totals)), SUM_CUTOFF, totals, _NO_LABELS)
+        expanded.share(x.weights, np.ones(len(totals), like=totals), SUM_CUTOFF, totals, _NO_LABELS)
         table -= totals - self._total
         return table
 

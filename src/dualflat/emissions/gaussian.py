@@ -14,7 +14,7 @@ from dualflat.engine.summary import Summary
 from dualflat.families import Distribution, Family
 from dualflat.families.scale import FLOOR, SAMPLE_ROWS, Rounding, column_widths
 from dualflat.numeric import checks, linalg
-from dualflat.numeric.arrays import Array, log
+from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Place
 
 _SINGULAR = 1e-13  # a correlation matrix's eigenvalue below this is rounding, not variation
@@ -268,4 +268,4 @@ class NormalEmission(GaussianEmission):
 
 
 class LogNormalEmission(GaussianEmission):
-    scoring = NormalScoring(log)
+    scoring = NormalScoring(np.log)

@@ -20,7 +20,7 @@ from dualflat.families.independent import Independent
 from dualflat.families.product import Product, blocks
 from dualflat.families.student import core_family
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array
+from dualflat.numeric.arrays import Array, on_host
 from dualflat.numeric.domains import REAL
 from dualflat.numeric.messages import InputError, InPython, Place
 
@@ -123,7 +123,7 @@ def rows_to_fit(
         family, rows = rows_to_fit(
             family, as_given(family, sample), sample.weights, aligned=sample.aligned
         )
-        return family, replace(rows, full=full if encode else full.on_device(X))
+        return family, replace(rows, full=full)
     rows = as_rows(family, X := X if encode is None else encode(X))
     check_censoring(rows, checks.names_of(X))
     return family_and_rows(family, replace(rows, aligned=aligned or {}), sample_weight, "X", X)
@@ -179,7 +179,7 @@ def chunk_rows(family: Family, encode: Callable[[Any], Any] | None, X: Any, weig
 
     def typical() -> Array:
         x = checks.as_numbers(exact_values(X), "X").astype(float)
-        row = x[np.isnan(x).argmin(axis=0), np.arange(x.shape[1])]
+        row = on_host(x[np.isnan(x).argmin(axis=0), np.arange(x.shape[1])])
         for factor, columns in blocks(family, len(row)):
             inside = np.clip(1, factor.support.low, factor.support.high)
             row[columns] = np.where(np.isnan(row[columns]), inside, row[columns])

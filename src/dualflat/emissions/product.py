@@ -33,7 +33,7 @@ class ProductScoring(Scoring):
         return self.joined(makers, components, bias)
 
     def carriers(self, family: Any, block: Array) -> Array:
-        total = np.zeros(len(block))
+        total = np.zeros(len(block), like=block)
         for part, factor, columns in zip(self._parts, family.factors, family.columns, strict=True):
             if factor.has_carrier:
                 total += part.carriers(factor, block[:, columns])

@@ -14,7 +14,7 @@ from dualflat.engine.missing import Observed
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.families import Distribution, Family
-from dualflat.numeric.arrays import Array, Matrix, row_sums
+from dualflat.numeric.arrays import Array, Matrix, is_dense, row_sums
 
 _LARGEST_TERM = 1e8  # an affine score with larger terms would lose more than 1e-8 to rounding
 
@@ -97,11 +97,11 @@ class Scoring:
 
     def carriers(self, family: Family, block: Matrix) -> Array:
         """k(x) for each row of a block."""
-        if isinstance(block, np.ndarray):
+        if is_dense(block):
             if not np.isnan(block).any():
                 return family.carrier(family.events(block))
             seen = ~_missing_units(family, block)
-            terms = np.zeros(seen.shape)
+            terms = np.zeros(seen.shape, like=block)
             terms[seen] = family.factor.carrier(
                 block[seen if seen.shape == block.shape else seen[:, 0]]
             )

@@ -1,5 +1,6 @@
 """Student's t in a sweep: a Gaussian's form and lift, with each row weighted by its distance."""
 
+import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -102,7 +103,7 @@ class StudentLift(Lift):
         return _Block(self.core.features(rows, span))
 
     def sums(self, x: _Block, table: Array) -> Array:
-        tails = np.zeros((len(table), TAIL_SUMS))
+        tails = np.zeros((len(table), TAIL_SUMS), like=table)
         if x.scratch is None or self.df is None:
             table = np.array(table)
             for weights in table:  # or one wild value would make its component too wide to keep
@@ -143,10 +144,16 @@ class StudentForm(Form):
 
     def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
         table = self._core.scores(rows, span, x.x)
-        return _rescored(table, self._constants, np.full(len(x.x), float(rows.columns)), x)
+        return _rescored(table, self._constants, rows.columns * np.ones(len(x.x), like=table), x)
 
     def fuses(self, x: _Block) -> bool:
-        return self._core.fuses(x.x)
+        return isinstance(x.x, np.ndarray) and self._core.fuses(x.x)
+
+    def centred(self) -> "StudentForm":
+        form = copy.copy(self)
+        form._core = self._core.centred()
+        form.lift = StudentLift.of(form._core.lift, self.lift.df)
+        return form
 
     def fused(self, x: _Block, weights: Array, totals: Array, labels: Array, sums: Array) -> None:
         lift, theta = self._core.lift, self._core.theta
@@ -170,13 +177,13 @@ class MarginalStudentForm(Form):
 
     def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
         seen = np.count_nonzero(~np.isnan(rows.block(span)), axis=1)
-        peaks, table = np.zeros((2, len(self._ratios), len(seen)))
+        peaks, table = np.zeros((2, len(self._ratios), len(seen)), like=seen)
         self._core.score_into(x.x, peaks, table)
-        peaks += self._ratios.take(seen, axis=1)
+        peaks += np.asarray(self._ratios, like=seen).take(seen, axis=1)
         return np.add(_rescored(table, self._constants, seen * 1.0, x), peaks, out=table)
 
 
 def _rescored(table: Array, constants: Array, seen: Array, block: _Block) -> Array:
-    block.scratch = seen, np.empty(table.shape), np.empty(table.shape)
+    block.scratch = seen, np.empty(table.shape, like=table), np.empty(table.shape, like=table)
     student.rescore(table, constants, *block.scratch)
     return table

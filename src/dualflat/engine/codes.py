@@ -13,19 +13,18 @@ from dualflat.numeric.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class _CodeLift(Lift):
-    """Its sums are those of its `statistic`, which only a device still computes."""
+    """Its sums are those of its `statistic`, which it never computes."""
 
     columns: int = field(kw_only=True)
 
     def features(self, rows: Rows, span: slice) -> Array:
         if rows.columns != self.columns:
             raise ValueError(f"rows have {rows.columns} features, and the model {self.columns}")
-        return np.ascontiguousarray(
-            (rows.block(span) if rows.is_sparse else rows.table[span]).T, float
-        )
+        block = rows.block(span) if rows.is_sparse else rows.table[span]
+        return np.ascontiguousarray(block.T, float, like=block)
 
     def sums(self, x: Array, table: Array) -> Array:
-        sums = np.zeros((len(table), len(self.origin)))
+        sums = np.zeros((len(table), len(self.origin)), like=table)
         codes.add(x, table, sums)
         return np.column_stack([table.sum(axis=1), sums])
 
@@ -36,7 +35,7 @@ class Codes(Affine):
         self.lift = _CodeLift(own.anchors, own.origin, statistic=own.statistic, columns=columns)
 
     def scores(self, rows: Rows, span: slice, x: Array) -> Array:
-        codes.score(x, self.theta, table := np.empty((len(self.theta), x.shape[1])))
+        codes.score(x, self.theta, table := np.empty((len(self.theta), x.shape[1]), like=x))
         return table
 
     def fuses(self, x: Array) -> bool:

@@ -1,8 +1,10 @@
 """The scoring half of a sweep: the ways in which k components can score a block of rows."""
 
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from dualflat.engine.kernels import centred, expanded
 from dualflat.engine.kernels.expanded import PRODUCTS, SQUARES
 from dualflat.engine.lift import TOO_TIGHT, Lift, widest_expansion
 from dualflat.engine.rows import Rows
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array, Matrix, is_dense
 from dualflat.numeric.linalg import multiplicity, pack
 
 # Stand-ins for −inf, so that a GEMM takes 0 · (−inf) as 0. A score below IMPOSSIBLE means −inf.
@@ -32,7 +34,11 @@ class Form(ABC):
 
     def fuses(self, x: Matrix) -> bool:
         """Whether `fused` can take a block with these features."""
-        return self.theta is not None and isinstance(x, np.ndarray)
+        return self.theta is not None and is_dense(x)
+
+    def centred(self) -> "Form":
+        """The same scores, with each component that has a centre taken about it."""
+        return self
 
     def fused(self, x: Any, weights: Array, totals: Array, labels: Array, sums: Array) -> None:
         """Score, share and sum in one kernel. Empty `labels` or `weights` leave out their part."""
@@ -66,7 +72,7 @@ class Affine(Form):
         np.maximum(theta, _NEVER_THIS_VALUE, out=self.theta[:, 1:])
 
     def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
-        if isinstance(x, np.ndarray):
+        if is_dense(x):
             return _expanded_scores(x, self.lift, self.theta)
         return np.add((x @ self._slopes).T, self.theta[:, :1], order="C")
 
@@ -122,10 +128,16 @@ class Quadratic(Form):
             anchors = origin[None].repeat(k, axis=0)
             self.theta, self.lift = theta, Lift(anchors, origin, order, None, statistic)
 
+    def centred(self) -> "Quadratic":
+        form, each = copy.copy(self), np.arange(len(self.bias))
+        form.theta, form.lift = None, replace(self.lift, anchors=self.centres, apart=each)
+        form._is_whitened_once = False
+        return form
+
     def scores(self, rows: Rows, span: slice, x: Array) -> Array:
         apart, k = self.lift.apart, len(self.bias)
         if self.expansion is None or (apart is not None and len(apart) == k):
-            table = np.empty((k, len(x)))
+            table = np.empty((k, len(x)), like=x)
         else:
             table = _expanded_scores(x, self.lift, self.expansion)
         if apart is None:
@@ -180,6 +192,6 @@ class Direct(Form):
 
 
 def _expanded_scores(x: Array, lift: Lift, theta: Array) -> Array:
-    table = np.empty((len(theta), len(x)))
+    table = np.empty((len(theta), len(x)), like=x)
     expanded.score(x, lift.origin, lift.order, lift.tile, theta, table)
     return table

@@ -8,7 +8,7 @@ from dualflat.engine.kernels import softmax
 from dualflat.engine.kernels.expanded import PRODUCTS
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
-from dualflat.numeric.arrays import Array
+from dualflat.numeric.arrays import Array, on_host
 from dualflat.numeric.linalg import diagonal, unpack
 
 _RIDGE = 1e-11  # of the mean curvature. It shortens steps that no row settles, and moves no optimum
@@ -45,11 +45,12 @@ def softmax_curvature(z: Array, chances: Array, weights: Array) -> Array:
     """Σ weight · (diag π − π πᵀ) ⊗ (1, z)(1, z)ᵀ for (k, rows) chances π, shaped (k, m, k, m)."""
     k, p = len(chances), z.shape[1]
     first, second = _pairs(k)
-    packed, found = np.zeros((len(first), (p + 1) * (p + 2) // 2)), np.zeros((k, k, p + 1, p + 1))
+    packed = np.zeros((len(first), (p + 1) * (p + 2) // 2), like=z)
+    found = np.zeros((k, k, p + 1, p + 1))
     if k > 1:
-        z, chances, weights = map(np.ascontiguousarray, (z, chances, weights))
+        z, chances, weights = (np.ascontiguousarray(x, like=x) for x in (z, chances, weights))
         softmax.curvature(z, chances, weights, packed)
-        found[first, second] = found[second, first] = -unpack(packed)
+        found[first, second] = found[second, first] = -unpack(on_host(packed))
         found[range(k), range(k)] = -found.sum(axis=1)  # each row of diag π − π πᵀ sums to 0
     return found.swapaxes(1, 2)
 

@@ -98,6 +98,10 @@ class Joint(Form):
         self.parts, self.extras, self.includes_carrier = forms, extras, includes_carrier
         self.lift = JointLift.of([form.lift for form in forms], columns)
 
+    def centred(self) -> "Joint":
+        parts = [form.centred() for form in self.parts]
+        return Joint(parts, self.lift.columns, self.extras, self.includes_carrier)
+
     def scores(self, rows: Rows, span: slice, x: list[tuple[Rows, Matrix]]) -> Array:
         total: Any = 0
         for form, extra, (piece, t) in zip(self.parts, self.extras, x, strict=True):

@@ -11,7 +11,7 @@ from dualflat.engine.kernels import centred, expanded
 from dualflat.engine.kernels.expanded import LINEAR, PRODUCTS, SQUARES
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array, Matrix, Remote, is_dense
 from dualflat.numeric.linalg import outer, unpack
 
 # Expanding about a point loses (distance / width)² × 1e-16. Past this ratio, centre instead.
@@ -69,8 +69,8 @@ class Lift:
         if self.statistic is None:
             return self.checked(block)
         t = self.statistic(block)
-        if isinstance(t, np.ndarray):
-            t = np.ascontiguousarray(t.reshape(len(block), -1), float)
+        if is_dense(t):
+            t = np.ascontiguousarray(t.reshape(len(block), -1), float, like=t)
         return self.checked(t)
 
     def checked(self, x: Matrix) -> Matrix:
@@ -82,8 +82,8 @@ class Lift:
     def sums(self, x: Matrix, table: Array) -> Array:
         """The (k, width) sums of a block, given its (k, rows) weighted responsibilities."""
         k = len(table)
-        sums = np.zeros((k, self.width))
-        if not isinstance(x, np.ndarray):
+        sums = np.zeros((k, self.width), like=table)
+        if not is_dense(x):
             sums[:, 0], sums[:, 1:] = table.sum(axis=1), (x.T @ table.T).T
             return sums
         apart = _NONE if self.apart is None else self.apart
@@ -104,6 +104,8 @@ class Lift:
     def _is_cheaper_row_by_row(self, table: Array) -> bool:
         if self.order == PRODUCTS and len(self.origin) > widest_expansion(len(table)):
             return True
+        if isinstance(table, Remote):
+            return False
         probe = table[:, :: max(1, table.shape[1] // 64)]
         return self.may_skip_zeros and int(np.count_nonzero(probe)) < 0.2 * probe.size
 

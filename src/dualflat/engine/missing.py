@@ -24,12 +24,12 @@ class Completing(Lift):
     has_latents = True
 
     def features(self, rows: Rows, span: slice) -> Array:
-        return np.ascontiguousarray(super().features(rows, span).T)
+        return np.ascontiguousarray(super().features(rows, span).T, like=rows.remote)
 
     def sums(self, x: Array, table: Array, shares: Array | None = None) -> Array:
         """The hidden entries' covariances are summed by `shares`, if those differ."""
         is_full, (k, d) = self.order == PRODUCTS, self.anchors.shape
-        sums = np.zeros((k, d, d + 1 if is_full else 2))
+        sums = np.zeros((k, d, d + 1 if is_full else 2), like=table)
         kernel = incomplete.sum_full if is_full else incomplete.sum_diagonal
         kernel(x, self.anchors, self.precisions, table if shares is None else shares, table, sums)
         second = pack(sums[..., :-1]) if is_full else sums[..., 0]
@@ -58,7 +58,7 @@ class Marginal(Form):
         self.lift = Completing(centres, centres[0], order, None, statistic, precisions=precisions)
 
     def scores(self, rows: Rows, span: slice, x: Array) -> Array:
-        self.score_into(x, table := np.empty((len(self._bias), x.shape[1])), table)
+        self.score_into(x, table := np.empty((len(self._bias), x.shape[1]), like=x), table)
         return table
 
     def score_into(self, x: Array, peaks: Array, table: Array) -> None:

@@ -1,7 +1,7 @@
 """Weighted rows, handed out in float64 blocks and never copied whole."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self, TypeVar
@@ -10,11 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from dualflat.data.intervals import joined_bounds
+from dualflat.engine.backend import Backend, Device
 from dualflat.engine.sampling import even_positions
 from dualflat.engine.sparse import some_rows
 from dualflat.engine.totals import RowTotals
 from dualflat.io.journal import Journal
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array, Matrix, Remote, on_host
 
 T = TypeVar("T")
 
@@ -26,12 +27,16 @@ class FullData(Protocol):
     def totals(self) -> RowTotals: ...
 
     @property
-    def backend(self) -> Any:
-        """A `sweep.Backend` that holds the same rows elsewhere, or None."""
+    def backend(self) -> Backend | None: ...
+
+    def blocks(self) -> Iterator["Rows"]:
+        """One pass, for a source that this process reads."""
 
     def fold(self, work: Callable[["Rows"], T], merge: Callable[[T, T], T]) -> T: ...
 
     def part(self, columns: slice) -> Self: ...
+
+    def held_by(self, backend: Backend | None) -> Self: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,7 @@ class Rows:
     # (rows, columns, 2): the ends of each censored value, and NaN for any other. A censored value
     # is NaN in `actual` too, so that what knows nothing of bounds can leave it out.
     bounds: Array | None = None
+    device: Device | None = None  # where these rows, and any sample of them, are swept
 
     def __len__(self) -> int:
         return self.table.shape[0]
@@ -61,6 +67,24 @@ class Rows:
     @cached_property
     def is_sparse(self) -> bool:
         return sparse.issparse(self.table)
+
+    @cached_property
+    def remote(self) -> Any:
+        """The table if it is on a device, or else None. It suits NumPy's `like=`."""
+        return self.table if isinstance(self.table, Remote) else None
+
+    @cached_property
+    def backend(self) -> Backend | None:
+        if self.full is not None:
+            return self.full.backend
+        return None if self.device is None else self.device.holding(self.exact)
+
+    def on(self, device: Device | None) -> Self:
+        """The same rows, to be swept on a device."""
+        if device is None:
+            return self
+        full = self.full
+        return replace(self, device=device, full=full and full.held_by(device.holding(self)))
 
     @cached_property
     def is_packed(self) -> bool:
@@ -135,9 +159,7 @@ class Rows:
         """The rows with their true values, and no imputed ones."""
         if self.actual is None:
             return self
-        return type(self)(
-            self.actual, self.weights, full=self.full, aligned=self.aligned, bounds=self.bounds
-        )
+        return replace(self, table=self.actual, actual=None, observations=None, journal=None)
 
     @property
     def for_sweeps(self) -> "Rows":
@@ -170,7 +192,7 @@ class Rows:
         """Whether each column has a censored value."""
         if self.bounds is None:
             return np.zeros(self.columns, dtype=bool)
-        return np.asarray(~np.isnan(self.bounds[..., 0]).all(axis=0))
+        return np.asarray(on_host(~np.isnan(self.bounds[..., 0]).all(axis=0)))
 
     def within(self, span: slice) -> Self:
         """One block of the table, with its bounds."""
@@ -187,6 +209,8 @@ class Rows:
     def spans(self, most: int) -> list[slice]:
         """Consecutive, nearly equal ranges of at most about `most` rows."""
         n = len(self)
+        if self.remote is not None:
+            most *= self.remote.device.block_scale
         if n <= most:
             return [slice(0, n)]
         count = -(-n // most)
@@ -196,6 +220,8 @@ class Rows:
 
     def block(self, span: slice | Array = slice(None), keep_sparse: bool = False) -> Matrix:
         """Contiguous float64 rows; CSR if the table is and the caller can take it."""
+        if self.remote is not None:
+            return self.table[span].astype(float, copy=False)
         if not self.is_sparse:
             can_take = not isinstance(span, slice) and self.table.flags.c_contiguous
             return np.ascontiguousarray(
@@ -206,7 +232,7 @@ class Rows:
 
     def block_weights(self, span: slice = slice(None)) -> Array:
         if self.weights is None:
-            return np.ones(len(range(*span.indices(len(self)))))
+            return np.ones(len(range(*span.indices(len(self)))), like=self.remote)
         return self.weights[span]
 
     def take(self, indices: Array, weights: Array | None = None) -> Self:
@@ -217,7 +243,9 @@ class Rows:
         aligned = {name: values[indices] for name, values in self.aligned.items()}
         table = self.table[indices].astype(float, copy=False)
         bounds = None if self.bounds is None else self.bounds[indices]
-        return type(self)(table, weights, actual, aligned=aligned, bounds=bounds)
+        return type(self)(
+            table, weights, actual, aligned=aligned, bounds=bounds, device=self.device
+        )
 
     def counted(self) -> Array:
         """The positions of the rows whose weight is above 0."""

@@ -5,18 +5,21 @@ ratio. It is in step with no period of the rows, and a row's number alone gives 
 sample does not depend on how a table is cut into chunks.
 """
 
+from functools import singledispatch
+
 import numpy as np
 
 from dualflat.engine.threads import gather
 from dualflat.numeric.arrays import Array
 
-_GOLDEN = 0.6180339887498949
+GOLDEN = 0.6180339887498949
 _BLOCK = 1 << 17
 
 
+@singledispatch
 def uniforms(numbers: Array) -> Array:
     """For each row's number, a stand-in for a uniform draw from [0, 1)."""
-    draws = numbers * _GOLDEN
+    draws = numbers * GOLDEN
     return np.subtract(draws, np.floor(draws), out=draws)
 
 

@@ -1,8 +1,9 @@
 """Passes over all rows, block by block. Only a requested result is ever as large as the data."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -25,18 +26,10 @@ _POSTERIOR_CUTOFF = -700.0  # just above the denormal numbers
 _NO_WEIGHTS, _NO_LABELS, _NO_SUMS = np.empty(0), np.empty(0, dtype=np.int64), np.empty((0, 0))
 
 
-class Backend(Protocol):
-    """Sweeps rows that it holds elsewhere, such as on a GPU, in place of the kernels."""
-
-    def supports(self, form: Form) -> bool: ...
-
-    def sums(self, form: Form, lift: Lift, hard: bool) -> tuple[float, Array]: ...
-
-
 def softmax(rows: Rows, span: slice, table: Array, hard: bool) -> Array:
     """The usual inference, and the only one that is fused with scoring and summing."""
-    totals = np.empty(table.shape[1])
-    expanded.share(table, rows.block_weights(span), SUM_CUTOFF, totals, _labels(span, hard))
+    totals = np.empty(table.shape[1], like=table)
+    expanded.share(table, rows.block_weights(span), SUM_CUTOFF, totals, _labels(rows, span, hard))
     return totals
 
 
@@ -53,14 +46,12 @@ def sweep(
     If the means turn out far from where they were summed, the pass is repeated about them.
     `distances` carries bounds from one sweep of the same rows to the next.
     """
+    form = _in_precision(form, rows)
     lift: Any = form.lift
     for _ in range(3):
-        if backend := _backend(rows, form, infer):
-            total, sums = backend.sums(form, lift, hard)
-        elif rows.full is None:
-            total, sums = _sums(form, lift, hard, infer, rows, distances)
-        else:
-            total, sums = rows.full.fold(partial(_sums, form, lift, hard, infer), add)
+        work = partial(_sums, form, lift, hard, infer)
+        whole = rows.backend or rows.full
+        total, sums = work(rows, distances) if whole is None else whole.fold(work, add)
         summary = lift.summary(sums)
         if (lift := lift.recentred(summary, resolution)) is None:
             break
@@ -69,16 +60,16 @@ def sweep(
 
 def log_likelihood(rows: Rows, form: Form, infer: Inference = softmax) -> float:
     """The total that `sweep` gives, without the cost of its summary."""
-    if backend := _backend(rows, form, infer):
-        return backend.sums(form, form.lift, False)[0]
-    return rows.across(partial(_sums, form, None, False, infer), add)[0]
+    work = partial(_sums, _in_precision(form, rows), None, False, infer)
+    return (rows.across(work, add) if rows.backend is None else rows.backend.fold(work, add))[0]
 
 
 def summarise(
     rows: Rows, lift: Lift, shares: Shares | None = None, resolution: Any = 0.0
 ) -> Summary:
     """The summary under given responsibilities; by default one component takes every row."""
-    return sweep(rows.local, _Given(lift, shares), False, resolution, _as_given)[1]
+    here = rows.local if rows.device is None else replace(rows.local, device=None)
+    return sweep(here, _Given(lift, shares), False, resolution, _as_given)[1]
 
 
 class _Given(Form):
@@ -94,9 +85,10 @@ def _as_given(rows: Rows, span: slice, table: Array, hard: bool) -> Array:
     return np.zeros(table.shape[1])
 
 
-def _backend(rows: Rows, form: Form, infer: Inference) -> Backend | None:
-    backend = rows.full.backend if rows.full and infer is softmax else None
-    return backend if backend and backend.supports(form) else None
+def _in_precision(form: Form, rows: Rows) -> Form:
+    """An expansion about one origin has no digits to spare in float32."""
+    device = rows.device if rows.remote is None else rows.remote.device
+    return form if device is None or device.has_doubles else form.centred()
 
 
 def _sums(
@@ -109,16 +101,16 @@ def _sums(
 ) -> tuple[float, Array]:
     """Of the rows that are here. With no `lift`, only their total."""
     in_full, short = partial(_block_sums, form, lift, hard, infer, rows), None
-    if infer is softmax and (lift is None or lift is form.lift):
+    if infer is softmax and (lift is None or lift is form.lift) and rows.remote is None:
         short = shortlist(form, rows, SUM_CUTOFF if lift is None else STEP_CUTOFF, distances)
     if short is None:
         return fold(in_full, spans(rows, lift or form.lift), add)
 
     def work(span: slice) -> tuple[float, Array]:
         x, weights = form.lift.features(rows, span), rows.block_weights(span)
-        totals, sums = np.empty(len(weights)), _no_sums(lift)
+        totals, sums = np.empty(len(weights)), _no_sums(rows, lift)
         own = _NO_WEIGHTS if lift is None else weights
-        done = short.sweep(span, x, own, totals, _labels(span, hard), sums)
+        done = short.sweep(span, x, own, totals, _labels(rows, span, hard), sums)
         first = float(totals[:done] @ weights[:done]), sums
         return reduce(add, map(in_full, _rest(rows, form.lift, span, done)), first)
 
@@ -131,26 +123,29 @@ def _rest(rows: Rows, lift: Lift, span: slice, done: int) -> list[slice]:
     return [slice(i, min(i + step, span.stop)) for i in range(span.start + done, span.stop, step)]
 
 
-def _no_sums(lift: Lift | None) -> Array:
-    return np.zeros((0, 0) if lift is None else (len(lift.anchors), lift.width))
+def _no_sums(rows: Rows, lift: Lift | None) -> Array:
+    return np.zeros((0, 0) if lift is None else (len(lift.anchors), lift.width), like=rows.remote)
 
 
 def _block_sums(
     form: Form, lift: Lift | None, hard: bool, infer: Inference, rows: Rows, span: slice
 ) -> tuple[float, Array]:
     x, weights = form.lift.features(rows, span), rows.block_weights(span)
-    is_plain = lift is None or (lift is form.lift and not lift.may_skip_zeros)
+    skips_zeros = lift is not None and lift.may_skip_zeros and rows.remote is None
+    is_plain = lift is None or (lift is form.lift and not skips_zeros)
     if infer is softmax and is_plain and form.fuses(x):
-        totals, sums = np.empty(len(weights)), _no_sums(lift)
-        form.fused(x, _NO_WEIGHTS if lift is None else weights, totals, _labels(span, hard), sums)
+        totals, sums = np.empty(len(weights), like=weights), _no_sums(rows, lift)
+        form.fused(
+            x, _NO_WEIGHTS if lift is None else weights, totals, _labels(rows, span, hard), sums
+        )
     else:
         totals = infer(rows, span, table := form.scores(rows, span, x), hard)
         sums = np.zeros((0, 0)) if lift is None else lift.sums(x, table)
     return float(totals @ weights), sums
 
 
-def _labels(span: slice, hard: bool) -> Array:
-    return np.empty(span.stop - span.start, dtype=np.int64) if hard else _NO_LABELS
+def _labels(rows: Rows, span: slice, hard: bool) -> Array:
+    return np.empty(span.stop - span.start, np.int64, like=rows.remote) if hard else _NO_LABELS
 
 
 def by_label(labels: Array, k: int) -> Shares:
@@ -159,7 +154,7 @@ def by_label(labels: Array, k: int) -> Shares:
 
 def log_totals(rows: Rows, form: Form, hard: bool = False) -> Array:
     """Each row's log-sum-exp of scores, or if `hard` its best score."""
-    totals = np.empty(len(rows))
+    totals = np.empty(len(rows), like=rows.remote)
 
     def keep(span: slice, own: Array, _: Array) -> None:
         totals[span] = own
@@ -170,7 +165,7 @@ def log_totals(rows: Rows, form: Form, hard: bool = False) -> Array:
 
 def assign(rows: Rows, form: Form) -> Array:
     """Each row's best component, the first of equals; −1 if every score is −inf."""
-    labels = np.empty(len(rows), dtype=np.int64)
+    labels = np.empty(len(rows), np.int64, like=rows.remote)
 
     def keep(span: slice, scores: Array, own: Array) -> None:
         labels[span] = own if scores.min() > -np.inf else np.where(scores > -np.inf, own, -1)
@@ -181,7 +176,7 @@ def assign(rows: Rows, form: Form) -> Array:
 
 def posteriors(rows: Rows, form: Form) -> tuple[Array, Array]:
     """Each row's softmax of scores, shape (rows, k), and its log-sum-exp."""
-    result = np.empty((len(rows), len(form.lift.anchors)))
+    result = np.empty((len(rows), len(form.lift.anchors)), like=rows.remote)
 
     def keep(span: slice, table: Array) -> None:
         result[span] = table.T
@@ -191,11 +186,13 @@ def posteriors(rows: Rows, form: Form) -> tuple[Array, Array]:
 
 def each_posterior(rows: Rows, form: Form, use: Callable[[slice, Array], None]) -> Array:
     """Hand each block's (k, rows) softmax to `use`. Returns the rows' log-sum-exp."""
-    totals = np.empty(len(rows))
+    totals = np.empty(len(rows), like=rows.remote)
+    form = _in_precision(form, rows)
 
     def work(span: slice) -> None:
         table = form.scores(rows, span, form.lift.features(rows, span))
-        expanded.share(table, np.ones(table.shape[1]), _POSTERIOR_CUTOFF, totals[span], _NO_LABELS)
+        ones = np.ones(table.shape[1], like=table)
+        expanded.share(table, ones, _POSTERIOR_CUTOFF, totals[span], _NO_LABELS)
         use(span, table)
         _with_infinities(totals[span])
 
@@ -218,7 +215,7 @@ def _block_rows(rows: Rows, lift: Lift) -> int:
         return max(1, max(1 << 18, 4 * m) // entries_per_row)
     for_work = 16_000_000 // lift.row_cost
     for_memory = (1 << 21) // (k + (lift.entries or m))
-    return max(16, min(max(for_work, 1000), for_memory))
+    return max(16, min(max(for_work, 1000), for_memory) if rows.remote is None else for_memory)
 
 
 def cost(rows: Rows, lift: Lift) -> float:
@@ -233,22 +230,23 @@ def _reduce(
     rows: Rows, form: Form, hard: bool, keep: Callable[[slice, Array, Array], None]
 ) -> None:
     """Hand `keep` each block's totals, and if `hard` its labels."""
+    form = _in_precision(form, rows)
 
     def in_full(span: slice) -> None:
-        x, labels = form.lift.features(rows, span), _labels(span, hard)
-        totals = np.empty(span.stop - span.start)
+        x, labels = form.lift.features(rows, span), _labels(rows, span, hard)
+        totals = np.empty(span.stop - span.start, like=rows.remote)
         if form.fuses(x):
             form.fused(x, _NO_WEIGHTS, totals, labels, _NO_SUMS)
         else:
             expanded.share(form.scores(rows, span, x), _NO_WEIGHTS, SUM_CUTOFF, totals, labels)
         keep(span, _with_infinities(totals), labels)
 
-    if (short := shortlist(form, rows, SUM_CUTOFF)) is None:
+    if rows.remote is not None or (short := shortlist(form, rows, SUM_CUTOFF)) is None:
         gather(in_full, spans(rows, form.lift))
         return
 
     def work(span: slice) -> None:
-        x, labels = form.lift.features(rows, span), _labels(span, hard)
+        x, labels = form.lift.features(rows, span), _labels(rows, span, hard)
         totals = np.empty(span.stop - span.start)
         if done := short.sweep(span, x, _NO_WEIGHTS, totals, labels, _NO_SUMS):
             keep(slice(span.start, span.start + done), totals[:done], labels[:done])

@@ -95,6 +95,16 @@ def parallel(n_jobs: int | None = None) -> Iterator[None]:
                 process.limit.restore_original_limits()
 
 
+@contextmanager
+def serial() -> Iterator[None]:
+    """Run folds on this thread alone, whatever an enclosing `parallel` allows."""
+    outer, _caller.threads = _caller.threads, 1
+    try:
+        yield
+    finally:
+        _caller.threads = outer
+
+
 def fold(
     work: Callable[[Item], Result],
     items: Sequence[Item],

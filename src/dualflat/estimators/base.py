@@ -31,6 +31,7 @@ from dualflat.engine.totals import RowTotals
 from dualflat.estimators import shell
 from dualflat.estimators.attributes import MixtureAttributes
 from dualflat.estimators.covariates import CovariateAttributes, covariates_of
+from dualflat.estimators.devices import DensityOn, device_for
 from dualflat.estimators.searching import SearchSettings
 from dualflat.estimators.sources import (
     by_chunk,
@@ -50,7 +51,6 @@ from dualflat.fitting.progress import progress
 from dualflat.fitting.ranks import has_open_rank, with_rank
 from dualflat.fitting.stream import MixtureStream
 from dualflat.io.journal import reserved
-from dualflat.mixtures import tensors
 from dualflat.mixtures.draws import grouped_draws
 from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture, scorer
@@ -73,6 +73,7 @@ class MixtureEstimator(
     random_state: Seed
     half_life: float | None
     checkpoint: Any
+    device: Any = None
     _stream: MixtureStream | None = None
 
     def fit(
@@ -107,12 +108,13 @@ class MixtureEstimator(
             progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar,
         ):
             X, weights = to_fit(self, X, sample_weight, self._takes_sparse())
+            device = device_for(self.device, X)
             if covariates is None:
                 training, beside = reading.read_observations(X, weights, self._wanted()), None
             else:
                 training, beside = _read_with_covariates(X, weights, self._wanted(), covariates)
             training, least = _with_labels(training, X, labels)
-            request = self._request(least)
+            request = replace(self._request(least), device=device)
             if self.n_components is None and getattr(self, "init", None) is None:
                 check_numbering(training.aligned)
             found = fit_table(training, request, self.checkpoint, self.random_state, bar, beside)
@@ -128,6 +130,7 @@ class MixtureEstimator(
         """Learn from one more chunk of rows, which need never be given again."""
         self._check_settings()
         self._check_can_stream()
+        device_for(self.device)
         self._refuse_covariates("partial_fit")
         stream, is_fitted = self._stream, self.__sklearn_is_fitted__()
         if is_fitted:
@@ -187,19 +190,17 @@ class MixtureEstimator(
             return found
         return np.where((known := as_labels(labels, len(found))) >= 0, known, found)
 
-    @by_chunk(lambda _: Shape((), np.int64), "labels")
+    @by_chunk(lambda _: Shape((), np.int64))
     def predict(self, X: Any, *, covariates: Any = None) -> Array:
         """Each row's most probable group. Outside an automatic fit, each component is one."""
-        return self._ask(lambda rows: self._given_density.labels(rows), X, z=self._z(X, covariates))
+        return self._ask(lambda rows: self._answering.labels(rows), X, z=self._z(X, covariates))
 
-    @by_chunk(lambda self: Shape((len(self.weights_),)), "posteriors")
+    @by_chunk(lambda self: Shape((len(self.weights_),)))
     def predict_proba(self, X: Any, *, covariates: Any = None) -> Array:
         """Each group's probability given each row, shape (rows, n_components)."""
-        return self._ask(
-            lambda rows: self._given_density.posteriors(rows), X, z=self._z(X, covariates)
-        )
+        return self._ask(lambda rows: self._answering.posteriors(rows), X, z=self._z(X, covariates))
 
-    @by_chunk(lambda _: Shape(), "totals")
+    @by_chunk(lambda _: Shape())
     def score_samples(self, X: Any, *, covariates: Any = None) -> Array:
         """Each row's log-density: −inf outside the family's support.
 
@@ -209,7 +210,7 @@ class MixtureEstimator(
 
     def _log_densities(self, X: Any, z: Array | None) -> Array:
         def answer(rows: Rows) -> Array:
-            logs = self._given_density.log_densities(rows_with(rows, z))
+            logs = self._answering.log_densities(rows_with(rows, z))
             if (is_empty := rows.are_empty).any():
                 draws = np.reshape(self.mixture_.sample(_DRAWS, 0), (_DRAWS, -1))
                 logs[is_empty] = np.median(self._density.log_densities(Rows(draws)))
@@ -329,20 +330,13 @@ class MixtureEstimator(
     def _check_can_stream(self) -> None:
         pass
 
-    def _is_plain(self) -> bool:
-        """Whether the mixture alone answers for rows as they are."""
-        return shell.schema_of(self).is_plain and self._covariates is None
-
-    def _on_device(self, x: Any, what: str) -> Any:
-        return tensors.evaluated(self._scorer, x, what) if self._is_plain() else None
-
     def _likelihood(
         self, X: Any, weights: Any, covariates: Any, hard: bool = False
     ) -> tuple[float, float]:
         """The mean log-likelihood, and the number of observations."""
 
         def answer(rows: Rows) -> tuple[float, float]:
-            return criteria.mean_log_likelihood(self._given_density, rows, hard), rows.size
+            return criteria.mean_log_likelihood(self._answering, rows, hard), rows.size
 
         beside = {"covariates": covariates}
         if (source := source_with(self, X, weights, beside)) is None:
@@ -376,6 +370,11 @@ class MixtureEstimator(
     def _given_density(self) -> MixtureScorer | FittedModel:
         """For rows that have any covariates after them."""
         return scorer(self._covariates.given(self.mixture_)) if self._covariates else self._scorer
+
+    @property
+    def _answering(self) -> DensityOn | MixtureScorer | FittedModel:
+        density = self._given_density
+        return density if self.device is None else DensityOn(self.device, density)
 
     def _check_settings(self) -> None:
         self._check_search()
@@ -456,5 +455,5 @@ def _scored(
     X, beside = unpaired(chunk.data, common)
     z = estimator._z(X, **beside)
     rows = rows_with(estimator._rows(X, weights), z)
-    mean = criteria.mean_log_likelihood(estimator._given_density, rows, hard)
+    mean = criteria.mean_log_likelihood(estimator._answering, rows, hard)
     return mean * rows.total_weight, rows.totals()

@@ -57,7 +57,7 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
         As in `GaussianMixture`.
     accelerate : bool or "auto"
         "auto" takes longer steps, unless `tol` or `init_params` asks for scikit-learn's.
-    n_jobs, half_life, checkpoint
+    n_jobs, half_life, checkpoint, device
         As in `MixtureModel`.
 
     Attributes
@@ -104,6 +104,7 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
         n_jobs: int | None = None,
         half_life: float | None = None,
         checkpoint: Any = None,
+        device: Any = None,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -126,6 +127,7 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
         self.n_jobs = n_jobs
         self.half_life = half_life
         self.checkpoint = checkpoint
+        self.device = device
 
     def simplify(self, k: int | None = None, **options: Any) -> Self:
         """Refused, since a merged mixture has no posterior. Use `mixture_.simplify`."""

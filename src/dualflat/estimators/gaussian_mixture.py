@@ -37,7 +37,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         "full", "tied", "diag" or "spherical"; "pooled"; "low_rank"; or one of mclust's 14 codes.
     rank : int or "auto"
         Of "low_rank" covariances.
-    tol, max_iter, accelerate, random_state, n_jobs, verbose, half_life, checkpoint
+    tol, max_iter, accelerate, random_state, n_jobs, verbose, half_life, checkpoint, device
         As in `MixtureModel`.
     reg_covar : float or "auto"
         A number is added to every variance. "auto" adds nothing, and floors each covariance at
@@ -86,6 +86,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         n_jobs: int | None = None,
         half_life: float | None = None,
         checkpoint: Any = None,
+        device: Any = None,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -106,6 +107,7 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         self.n_jobs = n_jobs
         self.half_life = half_life
         self.checkpoint = checkpoint
+        self.device = device
 
     def _check_settings(self) -> None:
         super()._check_settings()

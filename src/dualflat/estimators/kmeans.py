@@ -22,7 +22,6 @@ from dualflat.cluster import kmeans, soft
 from dualflat.cluster.labels import nearest
 from dualflat.cluster.lloyd import Clustering
 from dualflat.cluster.points import Points
-from dualflat.cluster.scores import nearest_form
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.cluster.stream import KMeansStream
 from dualflat.data.schema import Values
@@ -35,6 +34,7 @@ from dualflat.engine.sources.full_data import surveyed, weights_of
 from dualflat.engine.sources.source import Chunk, Shape, Source
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
+from dualflat.estimators.devices import answers, device_for
 from dualflat.estimators.sources import (
     by_chunk,
     check_same_size,
@@ -87,7 +87,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         As in scikit-learn's `KMeans`. `copy_x` and `algorithm` are accepted, and change nothing.
     n_jobs : int, optional
         Threads; by default as many as BLAS may use. It never changes a result.
-    half_life, checkpoint
+    half_life, checkpoint, device
         As in `MixtureModel`.
 
     Attributes
@@ -102,6 +102,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         The values that were used.
     """
 
+    device: Any = None
     _stream: KMeansStream | None = None
 
     def __init__(
@@ -124,6 +125,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         n_jobs: int | None = None,
         half_life: float | None = None,
         checkpoint: Any = None,
+        device: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.divergence = divergence
@@ -142,17 +144,19 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         self.n_jobs = n_jobs
         self.half_life = half_life
         self.checkpoint = checkpoint
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
         self._check_settings()
         given, weights = to_fit(self, X, sample_weight)
         source = given if isinstance(given, Source) else None
+        device = device_for(self.device, given)
         with reserved(self.checkpoint), parallel(self.n_jobs):
             X = given if source is None else X
             schema, table, weights, _ = reading.read_observations(given, weights)
             loss, rows = self._rows_to_fit(table, weights)
-            rows, rng = journalled(rows, self.checkpoint, self.random_state)
+            rows, rng = journalled(rows.on(device), self.checkpoint, self.random_state)
             points, smooth = Points(loss, rows), Smoothing.of(loss, rows, self.smoothing)
             plan = self._plan(table if source is None else rows.table, loss, rows, smooth)
             (inertia, totals), found = kmeans.best_run(
@@ -220,7 +224,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, y, sample_weight).transform(X)
 
-    @by_chunk(lambda _: Shape((), np.int32), "labels")
+    @by_chunk(lambda _: Shape((), np.int32))
     def predict(self, X: Any) -> Array:
         """Each row's nearest centre, the first of equals; with soft clusters, its likeliest."""
         with parallel(self.n_jobs):
@@ -271,24 +275,13 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             return self._loss.ndim == 2
         return as_loss(self.divergence, self.side, self.divergence_params, 1).ndim == 2
 
-    def _on_device(self, x: Any, what: str) -> Any:
-        from dualflat.engine import device
-
-        loss, form = self._loss, nearest_form(self._loss, self._centres)
-        is_plain = not (self.temperature_ or loss.point_edges) and x.shape[1:] == (
-            self.n_features_in_,
-        )
-        if is_plain and device.is_inside(x, loss.domain) and device.takes(form, x):
-            return device.evaluated(x, form, what)
-        return None
-
     def _form(self) -> soft.Tempered:
         return soft.Tempered(self._loss, self._centres, self.weights_, self.temperature_)
 
     def _labels(self, rows: Rows) -> Array:
         if self.temperature_:
             return sweep.assign(rows, self._form()).astype(np.int32)
-        return nearest(self._loss, rows, self._centres)
+        return answers(self.device, partial(nearest, self._loss, centres=self._centres), rows)
 
     def _asked(self, X: Any, sample_weight: Any = None) -> Rows:
         return self._checked(shell.asked(self, X), sample_weight)
@@ -323,8 +316,12 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             )
             raise ValueError(f"{loss.name} has no {lacking}")
         if is_source:
-            full, rows = surveyed(X, partial(_rows, loss), 100 * self.n_clusters)
-            rows = replace(rows, full=full if isinstance(loss, Cosine) else full.on_device(X))
+            # Seeds need many rows for each cluster. Given centres need only enough to restart one.
+            least = self.n_clusters * (
+                100 if isinstance(self.init, str) or callable(self.init) else 2
+            )
+            full, rows = surveyed(X, partial(_rows, loss), least)
+            rows = replace(rows, full=full)
         else:
             rows = _rows(loss, X, sample_weight)
         if len(rows) < self.n_clusters:

@@ -120,6 +120,9 @@ class MixtureModel(MixtureEstimator):
         nothing is forgotten.
     checkpoint : path, optional
         A folder in which `fit` notes each pass, and from which it resumes if it was stopped.
+    device : str or torch.device, optional
+        Where rows are fitted and scored, such as "cuda". By default that is where X is. It is not
+        saved with the model.
 
     Attributes
     ----------
@@ -196,6 +199,7 @@ class MixtureModel(MixtureEstimator):
         verbose: int = 0,
         half_life: float | None = None,
         checkpoint: Any = None,
+        device: Any = None,
     ) -> None:
         self.n_components = n_components
         self.family = family
@@ -222,6 +226,7 @@ class MixtureModel(MixtureEstimator):
         self.verbose = verbose
         self.half_life = half_life
         self.checkpoint = checkpoint
+        self.device = device
 
     def summary(self, n_resamples: int = 50, *, test_sizes: bool = False) -> Summary:
         """Each group's size, profile and stability, the sizes that were tried, and notes.
@@ -452,9 +457,6 @@ class MixtureModel(MixtureEstimator):
         if self._layout is None:
             return super()._completed(X)
         return self._layout.completed(self._rows(X), self.mixture_, self._rivals)
-
-    def _is_plain(self) -> bool:
-        return self._layout is None and super()._is_plain() and not self._density.background
 
     def _check_can_stream(self) -> None:
         if self.fixed is not None:

@@ -12,11 +12,13 @@ from dualflat.data.tables import unwrapped
 from dualflat.engine.sources import reading
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
+from dualflat.estimators.devices import device_for
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, point_ndim
 from dualflat.geometry.losses import Divergence, Monotone
 from dualflat.geometry.named_losses import as_loss
 from dualflat.neighbors.index import Index
+from dualflat.neighbors.loss import Loss
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix, is_tensor, on_host
 
@@ -44,12 +46,17 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         A tree takes dense rows, and a divergence that is a sum over columns.
     n_jobs : int, optional
         Threads; by default as many as BLAS may use.
+    device : str or torch.device, optional
+        Where `kneighbors` scores all pairs, such as "cuda". By default, where the queries are.
 
     Attributes
     ----------
     n_samples_fit_ : int
     algorithm_ : {"tree", "brute"}
     """
+
+    device: Any = None
+    _on_device: Any = None
 
     def __init__(
         self,
@@ -61,6 +68,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         radius: float = 1.0,
         algorithm: str = "auto",
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.divergence = divergence
@@ -69,12 +77,14 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.radius = radius
         self.algorithm = algorithm
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store a copy of the rows of X. `y` is ignored."""
         checks.check_number(self.n_neighbors, "n_neighbors", 1, whole=True)
         checks.check_choice(self.algorithm, "algorithm", _TREES)
         shell.check_n_jobs(self.n_jobs)
+        device = device_for(self.device)
         schema, X, _ = reading.read(unwrapped(X))[:3]
         loss = as_loss(self.divergence, self.side, self.divergence_params, point_ndim(X))
         searched = loss.inner if isinstance(loss, Monotone) else loss
@@ -85,10 +95,13 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
                     "algorithm='tree' needs dense rows, and Hellinger, Jensen-Shannon, cosine or a "
                     "built-in generator that is a sum over columns"
                 )
-            index = Index(searched, table.copy(), _TREES[self.algorithm])
-            index.prepare()
+            is_brute = device is not None and self.algorithm == "auto" and _suits(searched, table)
+            index = Index(searched, table.copy(), False if is_brute else _TREES[self.algorithm])
+            if device is None:
+                index.prepare()
         shell.record_columns(self, schema, table.shape[1], X)
         self._loss: Divergence = loss
+        self.__dict__.pop("_on_device", None)
         self._index, self.n_samples_fit_ = index, table.shape[0]
         self.algorithm_ = "tree" if index.has_tree else "brute"
         return self
@@ -115,9 +128,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             values, rows = values[others].reshape(-1, k), rows[others].reshape(-1, k)
         values = self._reported(values)
         if is_tensor(X):
-            from dualflat.engine.device import like
-
-            values, rows = like(X, values), like(X, rows)
+            values, rows = map(device_for(None, X).put, (values, rows))
         return (values, rows) if return_distance else rows
 
     def radius_neighbors(
@@ -167,6 +178,9 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         graph.data = np.minimum(graph.data, 1e30)
         return graph
 
+    def __getstate__(self) -> dict[str, Any]:
+        return shell.without_rows(super().__getstate__())
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -186,13 +200,17 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return table
 
     def _nearest(self, queries: Matrix, k: int, X: Any) -> tuple[Array, Array]:
-        index = self._index
-        if is_tensor(X) and not index.has_tree and not sparse.issparse(index.stored):
-            from dualflat.neighbors import device
+        index, device = self._index, device_for(self.device, X)
+        if device is None:
+            return index.nearest(queries, k)
+        if index.has_tree or sparse.issparse(queries) or not _suits(index.loss, index.stored):
+            device.says("a search by a tree, of sparse rows or under this divergence")
+            return index.nearest(queries, k)
+        from dualflat.device.search import DeviceIndex
 
-            if device.takes(index.loss, X):
-                return device.nearest(index, queries.astype(float, copy=False), k, X)
-        return index.nearest(queries, k)
+        if self._on_device is None or self._on_device.device.place != device.place:
+            self._on_device = DeviceIndex(index, device)
+        return self._on_device.nearest(queries, k)
 
     def _reported(self, values: Array) -> Array:
         return self._loss.function(values) if isinstance(self._loss, Monotone) else values
@@ -214,6 +232,11 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def _graph(self, values: Array, rows: Array, starts: Array, mode: str) -> Matrix:
         entries = values if mode == "distance" else np.ones(len(values))
         return sparse.csr_matrix((entries, rows, starts), (len(starts) - 1, self.n_samples_fit_))
+
+
+def _suits(loss: Loss, stored: Matrix) -> bool:
+    """Whether a device can search them."""
+    return loss.is_affine and not sparse.issparse(stored)
 
 
 def _ragged(flat: Array, starts: Array) -> Array:

@@ -31,6 +31,8 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         The logarithm of `contamination`.
     """
 
+    device: Any = None
+
     def __init__(
         self,
         contamination: float = 0.01,
@@ -42,6 +44,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         weight_type: str = "auto",
         random_state: Seed = 0,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self.contamination = contamination
         self.n_components = n_components
@@ -51,6 +54,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         self.weight_type = weight_type
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to ordinary rows, and rank held-out ones. `y` is ignored."""

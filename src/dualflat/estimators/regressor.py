@@ -24,6 +24,7 @@ from dualflat.engine.summary import Summary
 from dualflat.engine.threads import gather, parallel
 from dualflat.estimators import shell
 from dualflat.estimators.covariates import CovariateAttributes, covariates_of
+from dualflat.estimators.devices import device_for
 from dualflat.estimators.searching import SearchSettings
 from dualflat.estimators.sources import (
     Paired,
@@ -76,7 +77,9 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         for counts, a gamma hurdle for amounts that are often 0, and otherwise normal.
     predictors : list of str, optional
         The columns of X to use. By default, all that no argument of `fit` names.
-    weight_type, n_init, max_iter, tol, accelerate, random_state, n_jobs, verbose, checkpoint
+    weight_type, n_init, max_iter, tol, accelerate, random_state, n_jobs, verbose
+        As in `MixtureModel`.
+    checkpoint, device
         As in `MixtureModel`.
 
     Attributes
@@ -100,6 +103,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
            [ 2.]])
     """
 
+    device: Any = None
     _formula: Formula
     _coef: Array
     _nuisance: Array
@@ -123,6 +127,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         n_jobs: int | None = None,
         verbose: int = 0,
         checkpoint: Any = None,
+        device: Any = None,
     ) -> None:
         self.n_components = n_components
         self.family = family
@@ -138,6 +143,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.checkpoint = checkpoint
+        self.device = device
 
     def fit(
         self,
@@ -174,7 +180,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
             warn("A column-vector y was passed when a 1d array was expected", DataConversionWarning)
         with reserved(self.checkpoint), parallel(self.n_jobs), progress(self.verbose, 10) as bar:
             X, weights = to_fit(self, X, sample_weight, takes_sparse=False)
-            exposure = exposure_in(offset)
+            device, exposure = device_for(self.device, X), exposure_in(offset)
             given = {
                 "y": y,
                 "offset": exposure or offset,
@@ -194,6 +200,7 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
                 lambda _: plan,
                 criterion=self.criterion,
                 weight_type=self.weight_type,
+                device=device,
             )
             training = Training(Schema(), None, weights)
             found = fit_table(training, request, self.checkpoint, self.random_state, bar, beside)

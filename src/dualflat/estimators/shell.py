@@ -39,7 +39,7 @@ def without_rows(state: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in state.items()
-        if name not in ("_retained", "_stream", "_sizes")
+        if name not in ("_retained", "_stream", "_sizes", "_on_device")
     }
 
 

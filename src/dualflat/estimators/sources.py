@@ -16,6 +16,7 @@ from dualflat.engine.sources.full_data import weights_of
 from dualflat.engine.sources.parts import names_in
 from dualflat.engine.sources.source import Shape, Source
 from dualflat.estimators import shell
+from dualflat.estimators.devices import tensor_source
 from dualflat.numeric.arrays import is_tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,6 +33,8 @@ def source_of(
     """Of a fitted model's source, only its own columns and the `named` ones are read."""
     if type(X) is np.ndarray:
         return None
+    if is_tensor(X):
+        return tensor_source(estimator.device, X, weights)
     if (columns := None if is_fit else shell.names(estimator)) is not None:
         columns = list(dict.fromkeys([*columns, *named]))
     return as_source(
@@ -53,12 +56,9 @@ def to_fit(estimator: Any, X: Any, weights: Any, takes_sparse: bool = True) -> t
     return source_of(estimator, X, weights, is_fit=True) or X, weights
 
 
-def by_chunk(
-    shape: Callable[..., Shape], on_device: str | None = None, setting: str | None = None
-) -> Callable[[F], F]:
-    """Let a method that answers for each row take a source. For a tensor it first asks the
-    estimator's `_on_device` for that answer. Its other arguments may have an entry for each row,
-    but for one `setting`, which `shape` gets too."""
+def by_chunk(shape: Callable[..., Shape], setting: str | None = None) -> Callable[[F], F]:
+    """Let a method that answers for each row take a source. Its other arguments may have an entry
+    for each row, but for one `setting`, which `shape` gets too."""
 
     def decorate(method: F) -> F:
         signature = inspect.signature(method)
@@ -74,13 +74,6 @@ def by_chunk(
             if (source := source_with(self, X, None, beside, every_row=True)) is None:
                 return method(self, X, **beside, **settings)
             check_is_fitted(self)
-            if (
-                on_device
-                and source.tensors
-                and not any(value is not None for value in beside.values())
-                and (found := self._on_device(source.tensors[0], on_device)) is not None
-            ):
-                return found
             # Answers come later, by when the estimator may have been fitted again.
             ask = partial(_ask, portable(self), method.__name__, for_every_chunk(beside) | settings)
             return source.answers(ask, shape(self, *settings.values()))

@@ -13,7 +13,7 @@ from dualflat.families.probability import log_of
 from dualflat.families.registry import register
 from dualflat.families.simplex import Simplex
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, namespace
+from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import Domain
 
 MOST_CATEGORIES = 10_000
@@ -36,8 +36,7 @@ class Categorical(Simplex):
         return Domain(f"codes from 0 to {last}", 0, last, whole=True)
 
     def statistic(self, x: Array) -> Array:
-        xp = namespace(x)
-        return xp.astype(x[..., None] == xp.arange(1, self.categories, device=x.device), xp.float64)
+        return (x[..., None] == np.arange(1, self.categories)).astype(float)
 
     def log_density(self, x: Array, p: Array, log_p: Array) -> Array:
         codes = np.clip(x, 0, p.shape[-1] - 1).astype(np.intp)

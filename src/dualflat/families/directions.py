@@ -10,7 +10,7 @@ from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.registry import register
 from dualflat.families.scale import least_relative_variance
 from dualflat.numeric import bessel
-from dualflat.numeric.arrays import Array, namespace, stack, unstack
+from dualflat.numeric.arrays import Array, stack, unstack
 from dualflat.numeric.domains import NON_NEGATIVE, REAL, SPHERE
 from dualflat.numeric.linalg import outer
 from dualflat.numeric.ratios import bregman_by_curvature
@@ -148,7 +148,7 @@ class VonMises(VonMisesFisher):
     interval = (-np.pi, np.pi)
 
     def statistic(self, x: Array) -> Array:
-        return stack(namespace(x).cos(x), namespace(x).sin(x))
+        return stack(np.cos(x), np.sin(x))
 
     def arguments(self, p: Distribution) -> Params:
         return self.statistic(p.values[0]), p.values[1]

@@ -11,7 +11,7 @@ from dualflat.families.gammas import log_gamma_draws
 from dualflat.families.probability import log_of
 from dualflat.families.registry import register
 from dualflat.families.scale import least_relative_variance
-from dualflat.numeric.arrays import Array, log, namespace, stack, unstack
+from dualflat.numeric.arrays import Array, stack, unstack
 from dualflat.numeric.domains import BELOW_ONE, OPEN_SIMPLEX, POSITIVE, PROPORTION
 from dualflat.numeric.linalg import outer
 from dualflat.numeric.ratios import exp_excess, log_ratio, relative_entropy
@@ -34,7 +34,7 @@ class Dirichlet(Family):
     support, event_ndim = OPEN_SIMPLEX, 1
 
     def statistic(self, x: Array) -> Array:
-        return log(x)
+        return np.log(x)
 
     def log_normalizer(self, natural: Array) -> Array:
         return gammaln(natural + 1).sum(axis=-1) - gammaln((natural + 1).sum(axis=-1))
@@ -121,7 +121,7 @@ class Beta(Dirichlet):
     support, event_ndim = PROPORTION, 0
 
     def statistic(self, x: Array) -> Array:
-        return stack(log(x), namespace(x).log1p(-x))
+        return stack(np.log(x), np.log1p(-x))
 
     def arguments(self, p: Distribution) -> Params:
         return (stack(*p.values),)

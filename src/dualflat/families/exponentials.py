@@ -14,7 +14,7 @@ from dualflat.families.gammas import power_gamma_entropy, power_gamma_integral
 from dualflat.families.registry import register
 from dualflat.families.scale import FLOOR
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, log, namespace
+from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import NON_NEGATIVE, POSITIVE, Domain
 from dualflat.numeric.ratios import exp_excess, log_ratio
 
@@ -119,7 +119,7 @@ class Rayleigh(ExponentialStatistic):
         return x * x
 
     def carrier(self, x: Array) -> Array:
-        return log(x)
+        return np.log(x)
 
     def sample(self, rng: np.random.Generator, size: Size, scale: Array) -> Array:
         return rng.rayleigh(scale, size)
@@ -195,7 +195,7 @@ class Pareto(ExponentialStatistic):
         return float(np.log(self.minimum))
 
     def statistic(self, x: Array) -> Array:
-        return namespace(x).log1p((x - self.minimum) / self.minimum)
+        return np.log1p((x - self.minimum) / self.minimum)
 
     def log_density_on_line(self, u: Array, *params: Any) -> Array:
         (a,), t = params, np.logaddexp(0, u - self.offset)

@@ -14,7 +14,7 @@ from dualflat.engine.threads import gather
 from dualflat.families import integration, probability
 from dualflat.families.distribution import Distribution
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, namespace
+from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import REAL, Domain
 
 Params = tuple[Array, ...]
@@ -115,7 +115,7 @@ class Family(ABC):
 
     def carrier(self, x: Array) -> Array:
         """k(x)"""
-        return namespace(x).zeros(x.shape[: x.ndim - self.event_ndim])
+        return np.zeros(x.shape[: x.ndim - self.event_ndim], like=x)
 
     @abstractmethod
     def log_normalizer(self, natural: Array) -> Array:

@@ -12,7 +12,7 @@ from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.probability import log_of
 from dualflat.families.registry import register
 from dualflat.families.scale import least_relative_variance
-from dualflat.numeric.arrays import Array, log, matrix, stack, unstack
+from dualflat.numeric.arrays import Array, matrix, stack, unstack
 from dualflat.numeric.domains import LARGEST, POSITIVE
 from dualflat.numeric.ratios import exp_excess, itakura_saito, log_ratio, relative_entropy
 from dualflat.numeric.special import (
@@ -59,7 +59,7 @@ class PowerGamma(Family):
         return log_ratio(p.values[0], q.values[0]) - log_ratio(p.values[1], q.values[1])
 
     def statistic(self, x: Array) -> Array:
-        return stack(log(x), self._power(x))
+        return stack(np.log(x), self._power(x))
 
     def log_normalizer(self, natural: Array) -> Array:
         first, second = unstack(natural)

@@ -11,7 +11,7 @@ from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.registry import as_family
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, namespace
+from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import Domain
 from dualflat.numeric.linalg import block_diagonal
 
@@ -72,7 +72,7 @@ class Independent(Family):
         return self._join(self.base.statistic(x))
 
     def carrier(self, x: Array) -> Array:
-        return namespace(x).sum(self.base.carrier(x), axis=-1)
+        return np.sum(self.base.carrier(x), axis=-1)
 
     def log_normalizer(self, natural: Array) -> Array:
         return self.base.log_normalizer(self._split(natural)).sum(axis=-1)

@@ -9,7 +9,7 @@ from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.registry import register
 from dualflat.families.scale import least_relative_variance
-from dualflat.numeric.arrays import Array, log, matrix, stack, unstack
+from dualflat.numeric.arrays import Array, matrix, stack, unstack
 from dualflat.numeric.domains import POSITIVE
 from dualflat.numeric.ratios import itakura_saito
 from dualflat.numeric.special import HALF_LOG_TWO_PI
@@ -26,7 +26,7 @@ class InverseGaussian(Family):
         return stack(x, 1 / x)
 
     def carrier(self, x: Array) -> Array:
-        return -HALF_LOG_TWO_PI - 1.5 * log(x)
+        return -HALF_LOG_TWO_PI - 1.5 * np.log(x)
 
     def log_normalizer(self, natural: Array) -> Array:
         first, second = unstack(natural)

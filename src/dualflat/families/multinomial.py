@@ -105,7 +105,7 @@ class Multinomial(Simplex):
         total = sweep.summarise(rows, Lift.linear(1, rows.columns)).mean.sum()
         if total == 0:
             raise ValueError("multinomial needs at least one count above 0, but every row is empty")
-        return replace(self, typical_trials=max(1, round(total)))
+        return replace(self, typical_trials=max(1, round(float(total))))
 
     def split(self, p: Distribution) -> list[Distribution]:
         return [Distribution(Categorical(*p.event_shape), p.values, p.source)] * (self.unit == 1)

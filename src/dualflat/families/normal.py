@@ -9,7 +9,7 @@ from dualflat.families.distribution import Distribution
 from dualflat.families.family import Family, Parameter, Params, Size
 from dualflat.families.gaussian_geometry import isotropic_rao
 from dualflat.families.registry import register
-from dualflat.numeric.arrays import Array, log, matrix, stack, unstack
+from dualflat.numeric.arrays import Array, matrix, stack, unstack
 from dualflat.numeric.domains import POSITIVE, REAL
 from dualflat.numeric.ratios import exp_excess, log_ratio
 from dualflat.numeric.special import HALF_LOG_TWO_PI
@@ -93,10 +93,10 @@ class LogNormal(Normal):
     location = "mu"
 
     def statistic(self, x: Array) -> Array:
-        return super().statistic(log(x))
+        return super().statistic(np.log(x))
 
     def carrier(self, x: Array) -> Array:
-        return -log(x)
+        return -np.log(x)
 
     def log_density(self, x: Array, mu: Array, sigma: Array) -> Array:
         y = np.log(x)

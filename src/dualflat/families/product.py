@@ -206,9 +206,8 @@ class Product(Family):
     def _inside(self, x: Matrix) -> Array:
         if sparse.issparse(x):
             return np.zeros(x.shape[0], dtype=bool)  # have the checks look at dense blocks
-        return np.logical_and.reduce(
-            [f.support.admits(part, f.event_ndim) for f, part in self._observations(x)]
-        )
+        each = [f.support.admits(part, f.event_ndim) for f, part in self._observations(x)]
+        return np.all(np.stack(each), axis=0)
 
     def _observations(self, x: Array) -> Iterator[tuple[Family, Array]]:
         for family, columns in zip(self.factors, self.columns, strict=True):

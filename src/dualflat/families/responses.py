@@ -352,9 +352,9 @@ def _exp(x: Array) -> Array:
 
 def _by_count(function: Callable[[Array], Array], y: Array) -> Array:
     """Counts repeat, so a function of them is looked up where that is less work."""
-    if (most := y.max()) >= len(y):
+    if (most := float(y.max())) >= len(y):
         return function(y)
-    return function(np.arange(most + 1)).take(y.astype(np.intp), axis=-1)
+    return np.asarray(function(np.arange(most + 1)), like=y).take(y.astype(np.intp), axis=-1)
 
 
 def _members(family: Family, *values: Array) -> Distribution:

@@ -14,7 +14,7 @@ from dualflat.families.family import Parameter, Params, Size
 from dualflat.families.gammas import power_gamma_entropy, power_gamma_integral
 from dualflat.families.registry import register
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, log
+from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import POSITIVE
 from dualflat.numeric.ratios import exp_excess, log_ratio
 
@@ -61,7 +61,7 @@ class Weibull(ExponentialStatistic):
         return x**self.exponent
 
     def carrier(self, x: Array) -> Array:
-        return float(np.log(self.exponent)) + (self.exponent - 1) * log(x)
+        return float(np.log(self.exponent)) + (self.exponent - 1) * np.log(x)
 
     def expectation(self, *params: Array) -> Array:
         return params[-1] ** self.exponent

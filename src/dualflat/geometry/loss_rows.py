@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dualflat.engine.threads import gather
 from dualflat.geometry.losses import Divergence
@@ -37,7 +36,7 @@ def as_rows(X: Any, loss: Divergence, name: str = "X") -> Matrix:
             f"use 'logdet' or 'von_neumann', or flatten them"
         )
     table = checks.as_table(X, name, mapper=gather, within=loss.domain, owner=loss.name)
-    return loss.prepared(table if sparse.issparse(table) else np.asarray(table))
+    return loss.prepared(np.asarray(table) if isinstance(table, np.ndarray) else table)
 
 
 def check_off_edge(table: Matrix, loss: Divergence, name: str = "X") -> None:

@@ -49,7 +49,7 @@ class MixtureScorer:
         support = self.family.row_support
         if support is not REAL and not checks.all_inside(rows.table, support):
             inside = np.flatnonzero(checks.rows_inside(rows.table, support))
-            result = np.full(len(rows), -np.inf)
+            result = np.zeros(len(rows), like=rows.remote) - np.inf
             if len(inside):
                 result[inside] = self.log_densities(rows.take(inside), hard)
             return result

@@ -1,5 +1,6 @@
 """Coordinates in which an affine loss can be rounded, even to float32, with a known error."""
 
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,8 +76,20 @@ class Frame:
     def _place(self, features: Array, axes: _Axes, out: Array, dtype: Any) -> None:
         # The features were rounded before their origin was taken away.
         blur = 1e-15 / rounding(dtype, 0) * axes.offset + largest(dtype) ** -2
-        kernel = place_single if features.dtype == np.float32 else place
-        kernel(out, np.ascontiguousarray(features), axes.origin, axes.scale, blur, largest(dtype))
+        placed(
+            out,
+            np.ascontiguousarray(features, like=features),
+            axes.origin,
+            axes.scale,
+            blur,
+            largest(dtype),
+        )
+
+
+@singledispatch
+def placed(out: Array, features: Array, origin: Array, scale: Array, *limits: float) -> None:
+    kernel = place_single if features.dtype == np.float32 else place
+    kernel(out, features, origin, scale, *limits)
 
 
 def sample_of(rows: Rows) -> Array:

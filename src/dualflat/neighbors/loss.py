@@ -70,7 +70,7 @@ class Loss(ABC):
 
 
 def on_edge(values: Array, edges: tuple[float, ...]) -> Array:
-    found = np.zeros(values.shape, dtype=bool)
+    found = np.zeros(values.shape, dtype=bool, like=values)
     for edge in edges:
         found |= values == edge
     return found

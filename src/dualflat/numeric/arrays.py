@@ -1,6 +1,7 @@
-"""Array types, and the operations that a statistic may use on any array namespace."""
+"""Array types, and small operations on arrays."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,12 +13,17 @@ Matrix: TypeAlias = Any  # a 2-D array, or a SciPy CSR array
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 
-def namespace(x: Array) -> Any:
-    if not is_tensor(x):
-        return x.__array_namespace__()
-    from array_api_compat import torch
+class Remote(ABC):
+    """An array on a device. NumPy's functions take it, and `like=` makes another beside it."""
 
-    return torch
+    device: Any  # an `engine.backend.Device`
+
+    @abstractmethod
+    def to_host(self) -> Array: ...
+
+
+def is_dense(table: Matrix) -> bool:
+    return isinstance(table, np.ndarray | Remote)
 
 
 def is_tensor(x: Any) -> bool:
@@ -25,25 +31,23 @@ def is_tensor(x: Any) -> bool:
 
 
 def on_host(x: Any) -> Any:
-    """A PyTorch tensor as a NumPy array. Anything else stays as it is."""
+    """A tensor or a remote array as a NumPy array. Anything else stays as it is."""
+    if isinstance(x, Remote):
+        return x.to_host()
     if not is_tensor(x):
         return x
     x = x.to_dense()
     return (x.float() if x.is_floating_point() and x.itemsize < 4 else x).numpy(force=True)
 
 
-def log(x: Array) -> Array:
-    return namespace(x).log(x)
-
-
 def stack(*parts: Array) -> Array:
     """Put equal-shaped parts side by side on a new last axis."""
-    return namespace(parts[0]).stack(parts, axis=-1)
+    return np.stack(parts, axis=-1)
 
 
 def concat(*parts: Array) -> Array:
     """Join parts along their last axis."""
-    return namespace(parts[0]).concat(parts, axis=-1)
+    return np.concatenate(parts, axis=-1)
 
 
 def matrix(first: Array, across: Array, second: Array) -> Array:
@@ -63,7 +67,7 @@ def unstack(x: Array) -> list[Array]:
 
 
 def dense(table: Matrix) -> Array:
-    return table if isinstance(table, np.ndarray) else table.toarray("C")
+    return table if is_dense(table) else table.toarray("C")
 
 
 def last_sums(x: Array) -> Array:
@@ -79,7 +83,7 @@ def standardised(x: Array) -> Array:
 
 def row_sums(function: Callable[[Array], Array], table: Matrix) -> Array:
     """Σ_c function(table[i, c]) for each row i; if sparse, at a cost set by the non-zeros."""
-    if isinstance(table, np.ndarray):
+    if is_dense(table):
         return last_sums(function(table))
     values, at_zero = function(table.data), function(np.zeros(1))
     return entry_sums(table, values - at_zero if at_zero else values) + table.shape[1] * at_zero
@@ -94,7 +98,7 @@ def entry_sums(table: Matrix, values: Array) -> Array:
 
 def lengths_of(x: Matrix) -> Array:
     """Euclidean, along the last axis of an array or the rows of a CSR table."""
-    if isinstance(x, np.ndarray):
+    if is_dense(x):
         return np.sqrt(np.einsum("...a,...a->...", x, x))
     return np.sqrt(entry_sums(x, x.data * x.data))
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from dualflat.numeric.arrays import Array, Matrix, dense, on_host
+from dualflat.numeric.arrays import Array, Matrix, Remote, dense, on_host
 from dualflat.numeric.domains import NON_NEGATIVE, POSITIVE_DEFINITE, REAL, Domain
 from dualflat.numeric.linalg import symmetrised
 from dualflat.numeric.memory import memory
@@ -31,7 +31,8 @@ def names_of(table: Any) -> Names:
 
 def as_numbers(values: Any, name: str) -> Array:
     """An array of real numbers, in its own dtype so that nothing is copied."""
-    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+    is_array = type(values) is np.ndarray or isinstance(values, Remote)
+    if is_array and values.dtype.kind in "fiub":
         return values
     if np.ma.is_masked(values := on_host(values)):
         raise ValueError(f"{name} has masked entries; fill them or drop their rows")
@@ -105,7 +106,7 @@ def as_table(
         if not table.has_canonical_format:
             table = table.copy()
             table.sum_duplicates()
-    elif table.size > _CHUNK_ENTRIES:
+    elif table.size > _CHUNK_ENTRIES and not isinstance(table, Remote):
         chunks = np.array_split(table, min(len(table), 2 * -(-table.size // (2 * _CHUNK_ENTRIES))))
         if all(mapper(lambda chunk: is_inside(chunk, within, domain.high), chunks)):
             return table
@@ -195,7 +196,7 @@ def as_weights(values: Any, n_rows: int, name: str = "sample_weight") -> Array |
     if weights.shape != (n_rows,):
         found = f"length {len(weights)}" if weights.ndim == 1 else f"shape {weights.shape}"
         raise ValueError(f"{name} has {found}, but needs one weight for each of {n_rows} rows")
-    weights = np.ascontiguousarray(weights, dtype=float)
+    weights = np.ascontiguousarray(weights, float, like=weights)
     for domain in (DATA, NON_NEGATIVE):
         check_values(weights, domain, 0, "dualflat", name)
     if not weights.any():
@@ -260,8 +261,9 @@ def _suspect_blocks(table: Matrix, domain: Domain) -> Iterator[tuple[int, Array]
         entries_pass = table.nnz == 0 or _entries_inside(table.data, domain)
         if entries_pass and (domain.rule is None or domain.rule(table).all()):
             return
-    step = max(1, _BLOCK_ENTRIES // table.shape[1])
-    for start in range(0, table.shape[0], step):
+    n, columns = table.shape
+    step = max(1, n if isinstance(table, Remote) else _BLOCK_ENTRIES // columns)
+    for start in range(0, n, step):
         block = table[start : start + step]
         block = block.toarray() if is_sparse else block
         if not is_inside(block, domain):
@@ -286,7 +288,7 @@ def _fault(
     indexed: bool = False,
 ) -> InputError:
     """Say what is wrong with one value: its first bad entry, or else the whole of it."""
-    bad = np.argwhere(~domain.admits_entries(value))
+    bad = np.argwhere(~domain.admits_entries(value := on_host(value)))
     if len(bad):
         index, value = (*index, *bad[0]), value[tuple(bad[0])]
         shown = f"{value:.15g}".replace("nan", "NaN")

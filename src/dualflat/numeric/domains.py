@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualflat.numeric.arrays import Array, Matrix, entry_sums, lengths_of, with_entries
+from dualflat.numeric.arrays import Array, Matrix, entry_sums, is_dense, lengths_of, with_entries
 from dualflat.numeric.linalg import is_positive_definite, is_symmetric, symmetrised
 
 LARGEST = float(np.finfo(float).max)
@@ -35,7 +35,7 @@ class Domain:
         """Whether each value, which spans the last `ndim` axes of `x`, is in the domain."""
         inside = self.admits_entries(x)
         if ndim:
-            inside = np.asarray(inside.all(axis=tuple(range(-ndim, 0))))
+            inside = np.asarray(inside.all(axis=tuple(range(-ndim, 0))), like=inside)
         return inside if self.rule is None else inside & self.rule(x)
 
 
@@ -63,8 +63,8 @@ def _unit(x: Array) -> Array:
 
 
 def _is_non_zero(x: Matrix) -> Array:
-    if isinstance(x, np.ndarray):
-        return np.asarray(x.any(axis=-1))
+    if is_dense(x):
+        return np.asarray(x.any(axis=-1), like=x)
     return np.diff(x.indptr) > 0 if x.data.all() else entry_sums(x, 1.0 * (x.data != 0)) > 0
 
 
@@ -81,7 +81,7 @@ def directions(x: Matrix) -> Matrix:
 
 
 def _divided(x: Matrix, column: Array) -> Matrix:
-    if isinstance(x, np.ndarray):
+    if is_dense(x):
         return x / column
     return with_entries(x, x.data / column.repeat(np.diff(x.indptr)))
 

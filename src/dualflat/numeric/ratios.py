@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import singledispatch
 
 import numpy as np
 
@@ -71,6 +72,7 @@ def exp_excess(z: float) -> float:
     return _exp_excess(z)
 
 
+@singledispatch
 @over_pairs
 def relative_entropy(p: Array, q: Array, out: Array) -> None:
     """p log(p/q) − p + q, for p, q ≥ 0."""
@@ -78,6 +80,7 @@ def relative_entropy(p: Array, q: Array, out: Array) -> None:
         out[i] = scalar_relative_entropy(p[i], q[i])
 
 
+@singledispatch
 @over_pairs
 def itakura_saito(p: Array, q: Array, out: Array) -> None:
     """p/q − log(p/q) − 1, for p, q > 0."""

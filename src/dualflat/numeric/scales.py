@@ -117,7 +117,7 @@ class Probit(Scale):
 
 def log_jacobians(table: Array, scales: Scales) -> Array:
     """What each row's log-density gains in the user's units. NaN is a missing value."""
-    total = np.zeros(len(table))
+    total = np.zeros(len(table), like=table)
     for c, scale in enumerate(scales):
         if scale is not None:
             total += np.where(np.isnan(y := table[:, c]), 0, scale.log_slope(y))

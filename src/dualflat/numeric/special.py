@@ -1,6 +1,7 @@
 """Relatives of the gamma function, in forms that do not cancel."""
 
 import math
+from functools import singledispatch
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from dualflat.numeric.quadrature import gauss_rule
 from dualflat.numeric.ratios import log_ratio, scalar_relative_entropy
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
-_ASYMPTOTIC = 15.0  # from here on, the Stirling series below are exact to rounding
+ASYMPTOTIC = 15.0  # from here on, the Stirling series below are exact to rounding
 _ALONG, _WEIGHTS = gauss_rule(14)
 _TABLE_SIZE = 256
 _LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(_TABLE_SIZE)])
 _EXCESSES = np.array([math.lgamma(n + 1) - n * math.log(max(n, 1)) + n for n in range(15)])
 
 
+@singledispatch
 @elementwise
 def log_factorial(x: float) -> float:
     """log x!, for x ≥ 0."""
@@ -26,14 +28,18 @@ def log_factorial(x: float) -> float:
 
 
 @helper
+def stirling_series(x: float) -> float:
+    s = (1 / x) ** 2
+    return (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s / 1188)))) / x
+
+
+@helper
 def _stirling_excess(x: float) -> float:
-    if x < _ASYMPTOTIC:
+    if x < ASYMPTOTIC:
         if x >= 0 and x == int(x):
             return _EXCESSES[int(x)]
         return math.lgamma(x + 1) - x * math.log(x) + x
-    s = (1 / x) ** 2
-    series = 1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s / 1188)))
-    return HALF_LOG_TWO_PI + 0.5 * math.log(x) + series / x
+    return HALF_LOG_TWO_PI + 0.5 * math.log(x) + stirling_series(x)
 
 
 @elementwise
@@ -42,6 +48,7 @@ def stirling_excess(x: float) -> float:
     return _stirling_excess(x)
 
 
+@singledispatch
 @elementwise
 def gamma_excess(a: float) -> float:
     """g(a) = log Γ(a) − a log a + a, for a > 0. It is convex, with g' = −digamma_gap."""
@@ -65,7 +72,7 @@ def log_binomial(x: float, rest: float, p: float, not_p: float) -> float:
 @helper
 def scalar_digamma_gap(a: float) -> float:
     x, total = max(a, 0.0), 0.0
-    while x < _ASYMPTOTIC:
+    while x < ASYMPTOTIC:
         total += 1 / x
         x += 1
     s = (1 / x) ** 2
@@ -76,7 +83,7 @@ def scalar_digamma_gap(a: float) -> float:
 @helper
 def scalar_trigamma_gap(a: float) -> float:
     x, total = max(a, 0.0), 0.0
-    while x < _ASYMPTOTIC:
+    while x < ASYMPTOTIC:
         total += 1 / (x * x * (x + 1))
         x += 1
     s = (1 / x) ** 2

@@ -26,6 +26,10 @@ class IdentificationWarning(UserWarning):
     """Other parameters fit the rows exactly as well, whatever their number."""
 
 
+class HostWarning(UserWarning):
+    """Part of a job that was given a device runs on the host. The result is the same."""
+
+
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn from the caller's line, so that Python's once-per-line filter hides no other fit."""
     warning = message if isinstance(message, Warning) else category(message)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Self
 
 import numpy as np
@@ -99,18 +100,22 @@ class Background:
         flat = np.array([_is_open(s) and not s.whole and not _is_logged(s) for s in self.supports])
         if not block.shape[1] == len(self.centres) == len(self.scales):
             raise ValueError(f"the background does not fit rows of {block.shape[1]} columns")
-        total = np.empty(len(block))
-        _flat(np.ascontiguousarray(block), self.centres, self.scales * flat, total)
+        total = np.empty(len(block), like=block)
+        flat_log_density(
+            np.ascontiguousarray(block, like=block), self.centres, self.scales * flat, total
+        )
         for c in np.flatnonzero(~flat):
             x, centre, logs = block[:, c], self.centres[c], self.frequencies[c]
             with np.errstate(all="ignore"):
                 if logs is not None:
-                    term = logs.take(np.nan_to_num(x).astype(np.intp), mode="clip")
+                    term = np.asarray(logs, like=x).take(
+                        np.nan_to_num(x).astype(np.intp), mode="clip"
+                    )
                 elif self.supports[c].whole:  # P(X ≥ x) = s / (x + s)
                     term = np.log((centre + 1) / (x + centre + 1) / (x + centre + 2))
                 else:
-                    z, term = np.log(x), np.empty(len(x))
-                    _flat(z[:, None], self.centres[[c]], self.scales[[c]], term)
+                    z, term = np.log(x), np.empty(len(x), like=x)
+                    flat_log_density(z[:, None], self.centres[[c]], self.scales[[c]], term)
                     term -= z
             total += np.where(np.isnan(x), 0, term)
         return total
@@ -125,8 +130,9 @@ class Background:
         return replace(rows, table=table, actual=rows.exact.block())
 
 
+@singledispatch
 @kernel(reads(2), reads(1), reads(1), writes(1))
-def _flat(x: Array, centres: Array, scales: Array, out: Array) -> None:
+def flat_log_density(x: Array, centres: Array, scales: Array, out: Array) -> None:
     """Flat over each column's range, with a tenth as much again outside it. Scale 0 skips one."""
     heights = -np.log(2.2 * scales)
     for i in range(len(x)):

@@ -13,6 +13,7 @@ from dualflat.assignments.background import MOST_BACKGROUND
 from dualflat.assignments.labelled import LABELS
 from dualflat.data.schema import Schema
 from dualflat.emissions import observations
+from dualflat.engine.backend import Device
 from dualflat.engine.checkpoint import journalled
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
@@ -62,6 +63,7 @@ class Request:
     background: bool | str = False  # "auto" has one wherever the family allows
     column_families: Any = None
     weight_type: str = "auto"
+    device: Device | None = None
 
     def em_step(self, family: Family, rows: Rows, k: int) -> EMStep:
         return self.model(family).em_step(rows, k)
@@ -168,7 +170,7 @@ def fit_table(
         candidates,
         at_limit,
         rivals,
-        rows,
+        rows if rows.device is None else replace(rows, device=None),  # a model may keep them
         total,
         run,
         tried,
@@ -221,7 +223,7 @@ def _prepared(
         X, encode = beside.parts, partial(_encoded, beside._replace(parts=None), encode)
         family = gated(family, len(layout.used) if layout else beside.width, q) if q else family
     family, rows = observations.rows_to_fit(family, X, weights, encode, request.sizes[-1], aligned)
-    rows = rows.sized(request.weight_type)
+    rows = rows.sized(request.weight_type).on(request.device)
     if request.weight_type == "auto":
         weighting.tell_of_fractions(rows)
     if doubts_weights and layout is None and not (rows.is_sparse or family.support.whole):

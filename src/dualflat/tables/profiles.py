@@ -56,7 +56,7 @@ class Profiler:
             x, own = (x, shares) if seen.all() else (x[seen], shares[seen])
             if c in levels:
                 codes, width = x.astype(np.intp), levels[c].shape[1]
-                found.append(np.array([np.bincount(codes, w, width) for w in own.T]))
+                found.append(np.stack([np.bincount(codes, w, width) for w in own.T]))
             else:
                 found.append(np.column_stack([own.sum(axis=0), x @ own]))
         return found

@@ -75,6 +75,7 @@ class Estimator(Kind):
             )
         given = x._to_save() if hasattr(x, "_to_save") else x.get_params(deep=False)
         settings = {name: _plain(value) for name, value in given.items()}
+        settings.pop("device", None)  # the machine that opens it may have none
         if "checkpoint" in settings:  # a path of the machine that fitted it
             settings["checkpoint"] = None
         fields = {"settings": settings} | super().write(x)

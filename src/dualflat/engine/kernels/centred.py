@@ -3,6 +3,8 @@
 They lose no digits to a distant origin, and they skip responsibilities that are 0.
 """
 
+from functools import singledispatch
+
 import numpy as np
 from numba import types
 
@@ -30,6 +32,7 @@ def _nonzero(shares: Array, found: Array) -> int:
     return count
 
 
+@singledispatch
 @kernel(reads(2), reads(1, _int), reads(2), reads(2), reads(1), writes(2))
 def score_diagonal(
     x: Array, which: Array, centres: Array, whiteners: Array, bias: Array, table: Array
@@ -54,6 +57,7 @@ def score_diagonal(
                 out[i] = bias[j] - 0.5 * squares[i]
 
 
+@singledispatch
 @kernel(reads(2), reads(1, _int), reads(2), reads(2), _int, reads(1), writes(2))
 def score_triangular(
     x: Array, which: Array, centres: Array, panels: Array, height: int, bias: Array, table: Array
@@ -93,6 +97,7 @@ def score_triangular(
                 out[i] = bias[j] - 0.5 * squares[i]
 
 
+@singledispatch
 @kernel(reads(2), reads(1, _int), reads(2), reads(2), writes(2))
 def sum_columns(x: Array, which: Array, centres: Array, table: Array, sums: Array) -> None:
     """sums[j] = Σ_i table[j, i]·(1, u, and u² if there is room), with u = x_i − c_j."""
@@ -114,6 +119,7 @@ def sum_columns(x: Array, which: Array, centres: Array, table: Array, sums: Arra
                     first[a] += share * (row[a] - centre[a])
 
 
+@singledispatch
 @kernel(reads(2), reads(1, _int), reads(2), reads(2), writes(2))
 def sum_products(x: Array, which: Array, centres: Array, table: Array, sums: Array) -> None:
     """sums[j] = Σ_i table[j, i]·(1, u, the triangle of u uᵀ), with u = x_i − c_j."""

@@ -1,12 +1,15 @@
 """Columns of codes, whose statistic is an indicator of each code but 0. Looking a code up costs the
 same however many there are."""
 
+from functools import singledispatch
+
 import numpy as np
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import kernel, reads, writes
 
 
+@singledispatch
 @kernel(reads(2), reads(2), writes(2))
 def score(x: Array, theta: Array, table: Array) -> None:
     """table = θ·(1, indicators), with `x` as (columns, rows)."""
@@ -26,6 +29,7 @@ def score(x: Array, theta: Array, table: Array) -> None:
                 out[i] += terms[places[i]]
 
 
+@singledispatch
 @kernel(reads(2), reads(2), writes(2))
 def add(x: Array, table: Array, sums: Array) -> None:
     """sums += table·indicatorsᵀ"""

@@ -3,6 +3,8 @@
 Here u = x − origin. Rows are lifted a tile at a time, so that T stays in cache.
 """
 
+from functools import singledispatch
+
 import numpy as np
 from numba import types
 
@@ -94,6 +96,7 @@ def accumulate(shares: Array, lifted: Array, partial: Array, sums: Array) -> Non
                 out[p] += part[j, p]
 
 
+@singledispatch
 @kernel(writes(2), reads(1), _float, writes(1), writes(1, _int))
 def share(table: Array, weights: Array, cutoff: float, totals: Array, labels: Array) -> None:
     """Turn scores into weighted responsibilities, in place; with no weights, only total them.
@@ -107,6 +110,7 @@ def share(table: Array, weights: Array, cutoff: float, totals: Array, labels: Ar
         soften(table, weights, cutoff, totals, np.empty(table.shape[1]))
 
 
+@singledispatch
 @kernel(writes(2), writes(1), reads(1))
 def add_background(table: Array, totals: Array, rival: Array) -> None:
     """After `share`, give one more score its part of each row."""
@@ -120,6 +124,7 @@ def add_background(table: Array, totals: Array, rival: Array) -> None:
             table[j, i] *= kept[i]
 
 
+@singledispatch
 @kernel(reads(2), reads(1), _int, _int, reads(2), writes(2))
 def score(x: Array, origin: Array, order: int, tile: int, theta: Array, table: Array) -> None:
     """table = θ·T"""
@@ -136,6 +141,7 @@ def score(x: Array, origin: Array, order: int, tile: int, theta: Array, table: A
                 out[i] = scores[j, i]
 
 
+@singledispatch
 @kernel(reads(2), reads(1), _int, _int, reads(2), writes(2))
 def add(x: Array, origin: Array, order: int, tile: int, table: Array, sums: Array) -> None:
     """sums += table·Tᵀ"""
@@ -153,6 +159,7 @@ def add(x: Array, origin: Array, order: int, tile: int, table: Array, sums: Arra
         accumulate(shares, lifted, partial, sums)
 
 
+@singledispatch
 @kernel(
     reads(2),
     reads(1),

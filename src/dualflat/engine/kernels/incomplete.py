@@ -9,6 +9,7 @@ are summed by `shares`, and the rest by `table`. For a Gaussian, each pair is on
 """
 
 import math
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -151,6 +152,7 @@ def _column_sums(
     return squares, gaps, hidden
 
 
+@singledispatch
 @kernel(reads(2), reads(2), reads(3), reads(3), reads(1), writes(2), writes(2))
 def score_full(
     x: Array,
@@ -184,6 +186,7 @@ def score_full(
                     out[i] -= 0.5 * own[i] * own[i]
 
 
+@singledispatch
 @kernel(reads(2), reads(2), reads(3), reads(2), reads(2), writes(3))
 def sum_full(
     x: Array, centres: Array, precisions: Array, shares: Array, table: Array, sums: Array
@@ -236,6 +239,7 @@ def complete(x: Array, centre: Array, precision: Array, z: Array, variances: Arr
             variances[hidden[r, 1 + s], edges[r] : edges[r + 1]] = inverse[s, s]
 
 
+@singledispatch
 @kernel(reads(2), reads(2), reads(2), reads(1), writes(2), writes(2))
 def score_diagonal(
     x: Array, centres: Array, precisions: Array, bias: Array, peaks: Array, table: Array
@@ -254,6 +258,7 @@ def score_diagonal(
             table[j, i] -= squares[i]
 
 
+@singledispatch
 @kernel(reads(2), reads(2), reads(2), reads(2), reads(2), writes(3))
 def sum_diagonal(
     x: Array, centres: Array, precisions: Array, shares: Array, table: Array, sums: Array

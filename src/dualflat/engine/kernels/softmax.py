@@ -1,5 +1,7 @@
 """Newton's method for a multinomial logit in (1, z)."""
 
+from functools import singledispatch
+
 import numpy as np
 
 from dualflat.numeric.arrays import Array
@@ -8,6 +10,7 @@ from dualflat.numeric.compiled import kernel, reads, writes
 _TILE = 256  # rows, so that their products stay in cache
 
 
+@singledispatch
 @kernel(reads(2), reads(2), reads(1), writes(2))
 def curvature(z: Array, chances: Array, weights: Array, out: Array) -> None:
     """out[(j, l), (a, b)] = Σ weight · π_j π_l · u_a u_b with u = (1, z), for j < l and a ≤ b."""

@@ -5,6 +5,7 @@ With q the squared distance of a row that shows d columns, w = 1 + q/ν. The sco
 """
 
 import math
+from functools import singledispatch
 
 import numpy as np
 from numba import types
@@ -57,6 +58,7 @@ def _reweigh(
         sums[j, 3] += count
 
 
+@singledispatch
 @kernel(writes(2), reads(2), reads(1), writes(2), writes(2))
 def rescore(table: Array, constants: Array, seen: Array, logs: Array, inverses: Array) -> None:
     """From the cores' scores to the t's, in place, keeping log w and 1/w.
@@ -66,6 +68,7 @@ def rescore(table: Array, constants: Array, seen: Array, logs: Array, inverses: 
     _rescore(table, constants, seen, logs, inverses)
 
 
+@singledispatch
 @kernel(writes(2), reads(1), reads(1), reads(2), reads(2), writes(2))
 def reweigh(
     table: Array, df: Array, seen: Array, logs: Array, inverses: Array, sums: Array

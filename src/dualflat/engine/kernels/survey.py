@@ -1,5 +1,7 @@
 """What one look at a chunk tells: a checksum, and where its extreme rows are."""
 
+from functools import singledispatch
+
 import numpy as np
 from numba import types
 
@@ -21,6 +23,7 @@ def checksum(bits: Array, numbers: Array) -> int:
     return total  # type: ignore[return-value]
 
 
+@singledispatch
 @kernel(reads(2), reads(1, types.int64), writes(2), writes(2, types.int64))
 def find_extremes(x: Array, numbers: Array, scores: Array, places: Array) -> None:
     """For each column, the first row with its least value, with its greatest, and with a gap."""

@@ -9,7 +9,6 @@ import numpy as np
 from dualflat.engine.sources.chunks import Chunks
 from dualflat.engine.sources.local import Sequential, Sliced
 from dualflat.engine.sources.source import Source
-from dualflat.numeric.arrays import is_tensor
 from dualflat.numeric.memory import memory
 
 _SHARE_OF_MEMORY = 0.1  # a fit in memory may make a few copies
@@ -31,9 +30,8 @@ def as_source(
         return None
     if isinstance(X, Source):
         return X
-    if is_tensor(X) or (isinstance(X, np.memmap) and X.nbytes > _SHARE_OF_MEMORY * memory()):
-        is_sparse = "sparse" in str(getattr(X, "layout", ""))
-        return Sliced.over(X, weights) if X.ndim > 1 and not is_sparse else None
+    if isinstance(X, np.memmap) and X.nbytes > _SHARE_OF_MEMORY * memory():
+        return Sliced.over(X, weights) if X.ndim > 1 else None
     if hasattr(X, "dims"):  # xarray's, which may wrap an array of Dask's
         X = X.data if hasattr(X, "data") and hasattr(X.data, "__dask_graph__") else None
     if hasattr(X, "__dask_graph__"):

@@ -1,19 +1,20 @@
 """All the rows of a source, and the sample that stands for them in starts and floors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from dualflat.engine.backend import Backend
 from dualflat.engine.rows import Rows, pattern_order, stacked
 from dualflat.engine.sampling import picked, some_of_each
 from dualflat.engine.sources.marks import ExtremeRows, check_unchanged, mark_of
 from dualflat.engine.sources.source import Chunk, Merge, Source
 from dualflat.engine.totals import RowTotals
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix, on_host
+from dualflat.numeric.arrays import Array, Matrix, Remote, on_host
 
 T = TypeVar("T")
 Reader = Callable[[Any, Array | None], Rows]  # checks a chunk's data, with its weights
@@ -38,7 +39,9 @@ class Part(NamedTuple):
 
     @property
     def numbers(self) -> Array:
-        return self.start + (np.arange(self.totals.n) if self.positions is None else self.positions)
+        if self.positions is not None:
+            return self.start + self.positions
+        return self.start + np.arange(self.totals.n, like=self.rows.remote)
 
     @property
     def nbytes(self) -> int:
@@ -51,7 +54,7 @@ class SourceData:
 
     parts: Source
     totals: RowTotals
-    backend: Any = None
+    backend: Backend | None = None
     columns: slice | None = None
 
     def fold(self, work: Callable[[Rows], T], merge: Merge[T]) -> T:
@@ -64,17 +67,15 @@ class SourceData:
         check_unchanged(self.totals, totals)
         return result
 
-    def on_device(self, source: Source) -> Self:
-        """For a source whose rows needed no change."""
-        if source.tensors is None:
-            return self
-        from dualflat.engine import device
+    def blocks(self) -> Iterator[Rows]:
+        totals = RowTotals(0, 0, 0, True)
+        for part in self.parts.items():
+            totals = totals.plus(part.totals)
+            yield part.rows
+        check_unchanged(self.totals, totals)
 
-        x, weights = source.tensors
-        if weights is not None:
-            weights = device.like(x, checks.as_weights(weights, len(x)))
-            x, weights = (x, weights) if weights.all() else (x[weights > 0], weights[weights > 0])
-        return replace(self, backend=device.TensorBackend(x, weights))
+    def held_by(self, backend: Backend | None) -> Self:
+        return replace(self, backend=backend)
 
     def part(self, columns: slice) -> Self:
         return replace(self, backend=None, columns=columns)
@@ -108,7 +109,7 @@ def sample_size(width: float, least: int = 0) -> int:
 
 def weights_of(X: Any, given: Any) -> tuple[Array | None, bool]:
     """Checked weights for one chunk of many, and whether any row counts."""
-    n, given = np.shape(X)[0], on_host(given)
+    n, given = np.shape(X)[0], given if isinstance(given, Remote) else on_host(given)
     if not n or (given is not None and np.shape(given) in ((), (n,)) and not np.any(given)):
         return np.zeros(n), False
     return checks.as_weights(given, n), True
@@ -128,11 +129,15 @@ def _as_part(read: Reader, aligned: Mapping[str, Array], chunk: Chunk) -> Part |
     if weights is not None and not weights.all():
         positions = np.flatnonzero(weights)
         rows = rows if len(rows) == len(positions) else rows.take(positions)
-    if checked.has_missing:
+    if rows.remote is None and checked.has_missing:
         order = pattern_order(rows.table)
         rows, positions = rows.take(order), order if positions is None else positions[order]
     part = Part(rows.table, rows.weights, chunk.start, positions, rows.totals(), {}, rows.bounds)
-    part = part._replace(aligned={name: own[part.numbers] for name, own in aligned.items()})
+    part = part._replace(
+        aligned={
+            name: np.asarray(own, like=rows.remote)[part.numbers] for name, own in aligned.items()
+        }
+    )
     return part._replace(totals=part.totals._replace(mark=mark_of(part.rows, part.numbers)))
 
 

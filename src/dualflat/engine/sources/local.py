@@ -26,7 +26,7 @@ from dualflat.engine.sources.source import (
 from dualflat.engine.totals import RowTotals
 from dualflat.io.spool import Spool
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import is_tensor, on_host
+from dualflat.numeric.arrays import on_host
 
 T = TypeVar("T")
 
@@ -55,6 +55,9 @@ class Sequential(Source):
         source = cls(alike)
         source.has_fixed_types = chunks.is_file
         return source
+
+    def items(self) -> Iterator[Any]:
+        return (item for item in self._items() if item is not None)
 
     def first(self) -> Any:
         return found(next(iter(self._items()), None)).data
@@ -95,7 +98,7 @@ class Sequential(Source):
         return view
 
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
-        results = (in_place(work, item) for item in self._items() if item is not None)
+        results = (in_place(work, item) for item in self.items())
         return found(functools.reduce(functools.partial(merged, merge), results, None))
 
     def prepared(self, function: Callable[[Chunk], Any], is_costly: bool = False) -> Source:
@@ -121,20 +124,13 @@ class Sequential(Source):
 
 
 class Sliced(Sequential):
-    """An array that is too large to copy, or a tensor. Its answers are joined into one again."""
+    """An array that is too large to copy. Its answers are joined into one again."""
 
     @classmethod
-    def over(cls, table: Any, weights: Any) -> Source:
+    def over(cls, table: Any, weights: Any) -> Sequential:
         if isinstance(weights, str):
             raise ValueError(f"sample_weight names a column, {weights!r}, and X has no names")
-        source = cls.of(Chunks(table), weights, None)
-        source.tensors = (table.detach(), weights) if is_tensor(table) else None
-        return source
+        return cls.of(Chunks(table), weights, None)
 
     def answers(self, question: Callable[[Any], Any], shape: Shape) -> Any:
-        whole = np.concatenate(found(list(super().answers(question, shape)) or None))
-        if self.tensors is None:
-            return whole
-        from dualflat.engine import device
-
-        return device.like(self.tensors[0], whole)
+        return np.concatenate(found(list(super().answers(question, shape)) or None))

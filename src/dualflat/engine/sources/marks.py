@@ -1,5 +1,6 @@
 """What one pass learns of a source's values: its extreme rows, and a checksum."""
 
+from functools import singledispatch
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ class ExtremeRows(NamedTuple):
         if sparse.issparse(x):  # there are too many columns, but the largest code matters
             x = x.max(axis=1).toarray().reshape(-1, 1)
         found = cls(np.full((x.shape[1], 4), np.inf), np.full((x.shape[1], 4), -1))
-        find_extremes(np.ascontiguousarray(x, float), numbers, *found)
+        find_extremes(np.ascontiguousarray(x, float, like=x), numbers, *found)
         if bounds is not None:
             found.scores[:, 3] = np.where(np.isnan(bounds[..., 0]), np.inf, numbers[:, None]).min(0)
             found.places[:, 3] = np.nan_to_num(found.scores[:, 3], posinf=-1)
@@ -35,10 +36,12 @@ class ExtremeRows(NamedTuple):
         return type(self)(*(np.where(is_new, b, a) for a, b in zip(self, later, strict=True)))
 
 
-def mark_of(rows: Rows, numbers: Array) -> int:
-    def marked(x: Array, numbers: Array) -> int:
-        return int(checksum(np.ascontiguousarray(x, float).view(np.uint64), numbers))
+@singledispatch
+def marked(x: Array, numbers: Array) -> int:
+    return int(checksum(np.ascontiguousarray(x, float).view(np.uint64), numbers))
 
+
+def mark_of(rows: Rows, numbers: Array) -> int:
     mark = 0 if rows.weights is None else marked(rows.weights[:, None], ~numbers)
     for values in rows.aligned.values():
         mark += marked(values[:, None], ~numbers)

@@ -1,9 +1,10 @@
 """A table that can only be visited a chunk at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from dualflat.engine.backend import Device
 from dualflat.numeric.messages import located
 
 T = TypeVar("T")
@@ -34,11 +35,15 @@ class Source(ABC):
     schema: Any = None  # that of its chunks, if they have been read as Values
     has_fixed_types = False  # whether the first chunk's columns have the types of all
     is_weighted = False
-    tensors: Any = None  # the rows and weights, if they are on a device
+    device: Device | None = None  # where its rows already are
 
     @abstractmethod
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
         """One pass. Results are merged in the order of the rows, and None is skipped."""
+
+    def items(self) -> Iterator[Any]:
+        """One pass, in order and in this process."""
+        raise ValueError("a Dask collection is fitted by its workers' CPUs, so give no device")
 
     @abstractmethod
     def first(self) -> Any:

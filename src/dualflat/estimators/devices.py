@@ -1,0 +1,61 @@
+"""Where an estimator works. PyTorch is imported only once a device is asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from dualflat.engine.rows import Rows
+from dualflat.engine.sources.source import Source
+from dualflat.numeric.arrays import Array, is_tensor
+from dualflat.numeric.messages import InputError, Setting
+
+
+def device_for(setting: Any, X: Any = None) -> Any:
+    """The `Device` that a setting names, or else the one that X is on. None is the host."""
+    if isinstance(X, Source) and X.device is not None:
+        return X.device
+    is_host = setting is None or (isinstance(setting, str) and setting == "cpu")
+    if is_host and not is_tensor(X):
+        return None
+    if find_spec("torch") is None:
+        needs = " needs PyTorch; install dualflat with its extra [torch]"
+        raise InputError(Setting("device", setting), needs)
+    from dualflat.device.backend import TorchDevice
+    from dualflat.device.hardware import named
+
+    place = X.device if setting is None else named(setting)
+    # A tensor in the host's own memory loses nothing by being worked on there.
+    return TorchDevice(place, is_quiet=is_host and place.type == "cpu")
+
+
+def tensor_source(setting: Any, X: Any, weights: Any) -> Source | None:
+    if X.ndim < 2 or "sparse" in str(X.layout):
+        return None
+    from dualflat.device.tensors import Tensors
+
+    return Tensors(X.detach(), weights, device_for(setting, X))
+
+
+def answers(setting: Any, question: Callable[[Rows], Array], rows: Rows) -> Array:
+    """`question(rows)`, which has an entry for each row."""
+    device = None if setting is None or rows.remote is not None else device_for(setting)
+    return question(rows) if device is None else device.answers(question, rows)
+
+
+@dataclass(frozen=True)
+class DensityOn:
+    """A mixture's answers, worked out on a device."""
+
+    setting: Any
+    density: Any
+
+    def labels(self, rows: Rows) -> Array:
+        return answers(self.setting, self.density.labels, rows)
+
+    def posteriors(self, rows: Rows) -> Array:
+        return answers(self.setting, self.density.posteriors, rows)
+
+    def log_densities(self, rows: Rows, hard: bool = False) -> Array:
+        return answers(self.setting, partial(self.density.log_densities, hard=hard), rows)
