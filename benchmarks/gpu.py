@@ -4,6 +4,7 @@ Every contestant starts with float32 rows on the card. With no GPU it runs at a 
 size, which shows only that it works.
 """
 
+import logging
 import multiprocessing
 import os
 from functools import partial
@@ -167,6 +168,7 @@ def contest(name, found):
     """Each result is handed in at once, so that the time limit loses only the later ones."""
     import torch
 
+    logging.disable(logging.INFO)  # torchgmm's trainer would bury the tables
     os.environ["DUALFLAT_KERNELS"] = "triton" if name == "triton" else "torch"
     for key, job in jobs_of(name).items():
         try:

@@ -161,7 +161,7 @@ class HurdleEmission(Emission):
         members = Distribution(self.family, (_zero(summary), *others.members.values))
         return Estimate(members, others.collapsed)
 
-    def around(self, core: Lift) -> Lift:
+    def around(self, core: Lift) -> _HurdleLift:
         pooled = self.inner.pooled
         return _HurdleLift(
             core.anchors, core.origin, core=core, typical=self._typical, pooled=pooled
