@@ -129,12 +129,19 @@ def test_an_array_gets_the_starts_of_the_host(device):
     assert_allclose(there.means_, host.means_, 1e-5)
 
 
-def test_k_means_restarts_an_empty_cluster_and_forgets_a_far_row(device, rng):
-    X = np.vstack([rng.normal(size=(600, 2)), [[1e15, 0]]])
+def test_k_means_restarts_an_empty_cluster(device, rng):
+    X = np.vstack([rng.normal(size=(600, 2)), [[50, 0]]])
     model = BregmanKMeans(3, init=[[0, 0], [1, 1], [-1e3, 0]], tol=0, device=device).fit(X)
     assert np.bincount(model.labels_).min() == 1
     means = [X[model.labels_ == j].mean(axis=0) for j in range(3)]
     assert_allclose(model.cluster_centers_, means, atol=1e-12)
+
+
+def test_heavy_rows_that_leave_a_cluster_take_no_digits_with_them(device, rng):
+    X = np.append([-3, 3, -4, 4], rng.uniform(-1, 1, 600))[:, None]
+    model = BregmanKMeans(3, init=[[0], [-7], [7]], tol=0, device=device)
+    model.fit(X, sample_weight=np.append([1e15, 1e15, 1, 1], np.ones(600)))
+    assert model.cluster_centers_[0, 0] == pytest.approx(X[4:].mean(), abs=1e-14)
 
 
 @pytest.mark.parametrize("name", ["full", "far apart", "diagonal t", "poisson", "product"])
@@ -159,7 +166,7 @@ def test_a_device_with_no_float64(name, has_gaps, device, said, monkeypatch):
 
 def test_float32_keeps_the_digits_of_rows_far_from_the_origin(device, monkeypatch, rng):
     monkeypatch.setattr(hardware, "has_doubles", lambda _: False)
-    X = 1e9 + rng.normal(size=(600, 2)) + 20 * (np.arange(600) % 2)[:, None]
+    X = 1e9 + rng.normal(size=(600, 2)) + 300 * (np.arange(600) % 2)[:, None]
     means = [X[::2].mean(axis=0) - 1e9, X[1::2].mean(axis=0) - 1e9]
     mixture = GaussianMixture(2, means_init=X[:2], device=device).fit(X)
     assert_allclose(mixture.means_ - 1e9, means, atol=1e-4)

@@ -147,5 +147,6 @@ def _relative_entropy(p: Any, q: Any) -> Any:
 
 @version_of(ratios.itakura_saito)
 def _itakura_saito(p: Any, q: Any) -> Any:
-    gap = (p - q) / q
-    return gap - np.where(np.abs(gap) < 0.5, np.log1p(gap), np.log(p) - np.log(q))
+    gap, v = (p - q) / q, (p - q) / (p + q)
+    near = gap * v - 2 * inspect.unwrap(ratios.artanh_tail)(v)
+    return np.where(np.abs(v) < 0.1, near, gap - np.log(p / q))

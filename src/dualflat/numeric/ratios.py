@@ -37,7 +37,7 @@ def _exp_excess(z: float) -> float:
 
 
 @inlined
-def _artanh_tail(v: float) -> float:
+def artanh_tail(v: float) -> float:
     """artanh(v) − v, for |v| < 0.1."""
     s = v * v
     tail = 1 / 11 + s * (1 / 13 + s * (1 / 15 + s * (1 / 17)))
@@ -56,7 +56,7 @@ def _far_log_ratio(p: float, q: float) -> float:
 @inlined
 def scalar_relative_entropy(p: float, q: float) -> float:
     v = (p - q) / (p + q)
-    near, far = (p - q) * v + 2 * p * _artanh_tail(v), p * _far_log_ratio(p, q) - p + q
+    near, far = (p - q) * v + 2 * p * artanh_tail(v), p * _far_log_ratio(p, q) - p + q
     return q if p == 0 else math.inf if q == 0 else near if abs(v) < 0.1 else far
 
 
@@ -87,7 +87,7 @@ def itakura_saito(p: Array, q: Array, out: Array) -> None:
     for i in range(len(out)):
         gap, v = p[i] - q[i], (p[i] - q[i]) / (p[i] + q[i])
         near, far = (
-            gap / q[i] * v - 2 * _artanh_tail(v),
+            gap / q[i] * v - 2 * artanh_tail(v),
             p[i] / q[i] - _far_log_ratio(p[i], q[i]) - 1,
         )
         out[i] = near if abs(v) < 0.1 else far
