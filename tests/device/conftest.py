@@ -12,8 +12,11 @@ if not torch.cuda.is_available():
 def device(request, monkeypatch):
     """A GPU if there is one. It takes even the smallest tables, in several blocks."""
     from dualflat.device import backend, hardware
+    from dualflat.engine.sources import full_data
 
     monkeypatch.setattr(backend, "_FEWEST", 0)
+    for name in "_FEWEST", "_ROWS":  # or a tensor would be its own sample, and come to the host
+        monkeypatch.setattr(full_data, name, 200)
     monkeypatch.setattr(hardware.Hardware, "entries", 20_000)
     monkeypatch.setattr(hardware.Hardware, "copied_entries", 1500)
     monkeypatch.setenv("DUALFLAT_KERNELS", "torch")

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 def said(monkeypatch):
     """What has been left to the host, which `fitted` would keep quiet about."""
     found = []
-    monkeypatch.setattr(hardware.Hardware, "says", lambda _, what: found.append(what))
+    monkeypatch.setattr(hardware.Hardware, "says", lambda _, what, *more: found.append(what))
     return found
 
 
@@ -78,8 +78,7 @@ def test_a_background(name, device, tensor):
     model = MixtureModel(3, start.init.family, background=True, n_init=1, max_iter=4, tol=0)
     expected = model.set_params(random_state=0).fit(X).objective_trace_
     outliers = model.background_probability(X)
-    for given in X, tensor(X):
-        assert_allclose(model.set_params(device=device).fit(given).objective_trace_, expected, 1e-9)
+    assert_allclose(model.set_params(device=device).fit(X).objective_trace_, expected, 1e-9)
     assert_allclose(model.background_probability(tensor(X)).cpu(), outliers, 1e-7)
     assert outliers[5] > 0.99
 
@@ -194,6 +193,21 @@ def test_a_device_that_is_not_there(name, words, rng):
     for model in GaussianMixture(device=name), BregmanKMeans(2, device=name):
         with pytest.raises(ValueError, match=words):
             model.fit(rng.normal(size=(20, 2)))
+
+
+@pytest.mark.parametrize("name", ["squared_euclidean", "jensen_shannon"])
+def test_a_small_tensor_gets_the_fit_of_an_array(name, tensor, said):
+    X, model = k_means()[1][:150], BregmanKMeans(3, name, random_state=0)
+    labels, steps = model.fit(X).labels_, model.n_iter_
+    assert model.fit(tensor(X)).n_iter_ == steps
+    assert model.labels_.dtype is torch.int64
+    assert_array_equal(model.labels_.cpu(), labels)
+
+
+def test_k_mle_takes_a_large_tensor_to_the_host(tensor, said):
+    X, model = case("full")[1], MixtureModel(2, algorithm="kmle", n_init=1, random_state=0)
+    assert_allclose(model.fit(tensor(X)).weights_, model.fit(X).weights_)
+    assert said
 
 
 def test_a_saved_model_needs_no_device(device, tmp_path):

@@ -7,7 +7,6 @@ from source_cases import case, fitted, k_means
 
 from dualflat import BregmanKMeans, GaussianMixture, HostWarning, MixtureModel, MixtureRegressor
 from dualflat.device.hardware import Hardware
-from dualflat.engine.sources import full_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -50,8 +49,7 @@ def test_an_iteration_of_a_regression_moves_only_sums(device, downloaded, rng):
     assert 0 < (sizes[1] - sizes[0]) / 4 < 1000
 
 
-def test_work_on_the_host_is_told_of_once(device, tensor, monkeypatch):
-    monkeypatch.setattr(full_data, "_ROWS", 200)
+def test_work_on_the_host_is_told_of_once(device, tensor):
     model, X, _ = case("negative binomial")
     clusters = BregmanKMeans(2, "jensen_shannon", n_init=2)
     jobs = (

@@ -75,7 +75,7 @@ def unwrapped(X: Any, takes_sparse: bool = True) -> Any:
     if hasattr(X, "dims") and hasattr(X, "data"):
         return X.data
     if is_tensor(X) and "sparse" in str(X.layout):
-        if not takes_sparse or X.ndim != 2:
+        if not takes_sparse or X.ndim != 2 or X.dense_dim():
             return X.to_dense()
         entries = X.detach().cpu().to_sparse().coalesce()
         values, places = entries.values().double().numpy(), tuple(entries.indices().numpy())

@@ -112,7 +112,7 @@ def _labels(rows: Rows, loss: Divergence, centres: Array, placed: Centres) -> Te
     labels = listed[:, 0]
     if len(tied := (~is_sure).nonzero()[:, 0]):
         if len(tied) > _MANY_TIES * len(rows):
-            placed.device.says("deciding between tied centres")
+            placed.device.says("labelling rows whose centres are too close to call")
         found = nearest(loss, Rows(on_host(rows.table[tied])), centres)
         labels[tied] = placed.device.put(found).long()
     return labels

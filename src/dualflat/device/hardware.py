@@ -101,11 +101,11 @@ class Hardware:
                 f"{sizes.max():.3g}; rescale them, or give no device"
             )
 
-    def says(self, what: str) -> None:
+    def says(self, what: str, detail: str = "") -> None:
         """That some work is done on the host."""
         if not self.is_quiet and what not in self._said:
             self._said.add(what)
-            warn(f"{what} runs on the host, and not on {self.place}", HostWarning)
+            warn(f"{what} runs on the host, and not on the device{detail}", HostWarning)
 
 
 def has_doubles(place: torch.device) -> bool:

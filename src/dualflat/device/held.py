@@ -2,6 +2,7 @@
 
 import contextvars
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,11 +17,11 @@ from dualflat.device.hardware import Hardware
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import serial
 from dualflat.numeric.arrays import Remote, on_host
+from dualflat.numeric.warnings import HostWarning, collected, muted, warn
 
 T = TypeVar("T")
 # How work fails if it needs an array on the host. Bad input fails there again, with its message.
 HOST_ONLY = TypeError, AttributeError, NotImplementedError, ValueError
-UNSUPPORTED = "work that has no version for a device"
 
 
 class Held(Generic[T]):
@@ -101,13 +102,29 @@ def attempted(
 ) -> T:
     """`work(item)` on the device if it can be, and otherwise on the `host`."""
     try:
-        with serial():  # the device works in order, and each thread would need its own temporaries
-            return work(item)
-    except HOST_ONLY:
-        pass
-    result = host() if host else work(mapped(on_host, item))
-    device.says(UNSUPPORTED)
+        # The device works in order, and each thread would need temporaries of its own.
+        with serial(), collected() as warnings:
+            result = work(item)
+    except HOST_ONLY as error:
+        cause = _origin(error)
+    else:
+        for warning in warnings:
+            warn(warning)
+        return result
+    with muted(HostWarning):
+        result = host() if host else work(mapped(on_host, item))
+    device.says("work that has no version for a device", f" (it stopped in {cause})")
     return result
+
+
+def _origin(error: Exception) -> str:
+    """The innermost function that is neither plumbing nor NumPy's."""
+    calls = [
+        (frame.f_globals["__name__"], frame.f_code.co_name)
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    plumbing = "numpy", "dualflat.numeric", "dualflat.device.array"
+    return ".".join([call for call in calls if not call[0].startswith(plumbing)][-1])
 
 
 def sliced(rows: Rows, device: Hardware) -> Iterator[Rows]:

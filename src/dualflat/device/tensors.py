@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dualflat.device.array import DeviceArray, tensor_of, version_of
+from dualflat.device.hardware import Hardware
 from dualflat.device.held import Held, attempted, mapped, moved
 from dualflat.device.sweeps import spans
 from dualflat.engine import sampling
@@ -39,7 +40,7 @@ class _OnHost(Sliced):
         self.is_weighted = weights is not None
 
     def answers(self, question: Callable[[Any], Any], shape: Shape) -> Tensor:
-        return _beside(self._table, self.device.put(super().answers(question, shape)))
+        return answer_for(self._table, super().answers(question, shape))
 
 
 class _Tried(Sequential):
@@ -76,7 +77,7 @@ class Tensors(_Tried):
             yield Chunk(_array(table[start : start + step], device), own, start, None, start)
 
     def first(self) -> Any:
-        return on_host(found(self._table[:1] if len(self._table) else None))
+        return on_host(self._table[:1])
 
     def converted(self, function: Callable[[Any], Any], is_costly: bool) -> Source:
         return self._on_host.converted(function, is_costly)
@@ -101,7 +102,7 @@ class Tensors(_Tried):
             tensor_of(self._tried(lambda chunk: question(chunk.data), chunk), self.device)
             for chunk in self._chunks()
         ]
-        return _beside(self._table, torch.cat(found(parts or None)))
+        return answer_for(self._table, torch.cat(parts))
 
 
 def _array(values: Any, device: Any) -> DeviceArray:
@@ -110,12 +111,16 @@ def _array(values: Any, device: Any) -> DeviceArray:
         return moved(checks.as_numbers(values, "sample_weight"), device)
     if values.is_floating_point() and values.itemsize < 4:
         values = values.float()
+    elif not values.dtype.is_signed and values.itemsize > 1:  # on which PyTorch has few operations
+        values = values.to(device.real)
     needs_rest = values.dtype is torch.float64 and not device.has_doubles
     return moved(on_host(values) if needs_rest else values, device)
 
 
-def _beside(table: Tensor, answer: Tensor) -> Tensor:
-    return answer.to(table.device)
+def answer_for(table: Tensor, values: Any) -> Tensor:
+    """On the table's device. Labels are int64, as PyTorch's own functions need them."""
+    answer = Hardware(table.device).put(values)
+    return answer.long() if answer.dtype is torch.int32 else answer
 
 
 @version_of(sampling.uniforms)

@@ -107,8 +107,8 @@ class MixtureEstimator(
             parallel(self.n_jobs),
             progress(self.verbose, getattr(self, "verbose_interval", 10)) as bar,
         ):
-            X, weights = to_fit(self, X, sample_weight, self._takes_sparse())
-            device = device_for(self.device, X)
+            is_hard = getattr(self, "algorithm", "em") != "em"
+            X, weights, device = to_fit(self, X, sample_weight, self._takes_sparse(), is_hard)
             if covariates is None:
                 training, beside = reading.read_observations(X, weights, self._wanted()), None
             else:

@@ -14,8 +14,6 @@ from dualflat.numeric.messages import InputError, Setting
 
 def device_for(setting: Any, X: Any = None) -> Any:
     """The `Device` that a setting names, or else the one that X is on. None is the host."""
-    if isinstance(X, Source) and X.device is not None:
-        return X.device
     is_host = setting is None or (isinstance(setting, str) and setting == "cpu")
     if is_host and not is_tensor(X):
         return None
@@ -30,12 +28,24 @@ def device_for(setting: Any, X: Any = None) -> Any:
     return TorchDevice(place, is_quiet=is_host and place.type == "cpu")
 
 
-def tensor_source(setting: Any, X: Any, weights: Any) -> Source | None:
-    if X.ndim < 2 or "sparse" in str(X.layout):
+def is_dense_tensor(X: Any) -> bool:
+    """Whether X is rows that a device can work on, and whose answers are tensors."""
+    return is_tensor(X) and X.ndim > 1 and X.numel() > 0 and "sparse" not in str(X.layout)
+
+
+def tensor_source(device: Any, X: Any, weights: Any) -> Source | None:
+    if not is_dense_tensor(X):
         return None
     from dualflat.device.tensors import Tensors
 
-    return Tensors(X.detach(), weights, device_for(setting, X))
+    return Tensors(X.detach(), weights, device)
+
+
+def like_tensor(tensor: Any, values: Any) -> Any:
+    """An answer, as a tensor on the same device."""
+    from dualflat.device.tensors import answer_for
+
+    return answer_for(tensor, values)
 
 
 def answers(setting: Any, question: Callable[[Rows], Array], rows: Rows) -> Array:

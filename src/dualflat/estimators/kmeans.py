@@ -34,7 +34,7 @@ from dualflat.engine.sources.full_data import surveyed, weights_of
 from dualflat.engine.sources.source import Chunk, Shape, Source
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
-from dualflat.estimators.devices import answers, device_for
+from dualflat.estimators.devices import answers, is_dense_tensor, like_tensor
 from dualflat.estimators.sources import (
     by_chunk,
     check_same_size,
@@ -52,7 +52,7 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, dense
 from dualflat.numeric.domains import REAL, SIMPLEX
 from dualflat.numeric.messages import DataWarning, InputError, InPython, Place, Setting
-from dualflat.numeric.warnings import muted, warn
+from dualflat.numeric.warnings import HostWarning, muted, warn
 
 
 class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -149,11 +149,11 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
         self._check_settings()
-        given, weights = to_fit(self, X, sample_weight)
+        needs_all = is_dense_tensor(X) and not self._loss_for(1 + self._takes_matrices()).averages
+        given, weights, device = to_fit(self, X, sample_weight, needs_all=needs_all)
         source = given if isinstance(given, Source) else None
-        device = device_for(self.device, given)
         with reserved(self.checkpoint), parallel(self.n_jobs):
-            X = given if source is None else X
+            X = given if source is None and not is_dense_tensor(X) else X
             schema, table, weights, _ = reading.read_observations(given, weights)
             loss, rows = self._rows_to_fit(table, weights)
             rows, rng = journalled(rows.on(device), self.checkpoint, self.random_state)
@@ -177,9 +177,9 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         self.inertia_, self.temperature_ = inertia, temperature
         self.n_iter_, self.converged_ = found.n_iter, found.converged
         if source is None and not (isinstance(table, Values) and len(table) < len(X)):
-            self.labels_ = found.labels
+            self.labels_ = like_tensor(X, found.labels) if is_dense_tensor(X) else found.labels
         elif hasattr(X, "shape") and not hasattr(X, "__dask_graph__"):
-            with muted(DataWarning):  # the fit has warned of these rows
+            with muted(DataWarning, HostWarning):  # the fit has warned of these rows
                 self.labels_ = self.predict(X)
         return self
 
@@ -302,15 +302,16 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         shell.check_n_jobs(self.n_jobs)
         shell.check_half_life(self.half_life)
 
+    def _loss_for(self, ndim: int) -> Divergence:
+        loss = as_loss(self.divergence, self.side, self.divergence_params, ndim)
+        return with_centroid(loss, self.side)
+
     def _rows_to_fit(self, X: Any, sample_weight: Any) -> tuple[Divergence, Rows]:
         is_source = isinstance(X, Source)
-        ndim = 1 + self._takes_matrices() if is_source else point_ndim(X)
-        loss = with_centroid(
-            as_loss(self.divergence, self.side, self.divergence_params, ndim), self.side
-        )
+        loss = self._loss_for(1 + self._takes_matrices() if is_source else point_ndim(X))
         if not loss.averages and (self.temperature or is_source):
             lacking = (
-                "fit to chunks or tensors"
+                "fit to chunks; pass an array"
                 if is_source
                 else "soft clustering here; use temperature=0"
             )

@@ -12,7 +12,7 @@ from dualflat.data.tables import unwrapped
 from dualflat.engine.sources import reading
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
-from dualflat.estimators.devices import device_for
+from dualflat.estimators.devices import device_for, like_tensor
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, point_ndim
 from dualflat.geometry.losses import Divergence, Monotone
@@ -128,7 +128,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             values, rows = values[others].reshape(-1, k), rows[others].reshape(-1, k)
         values = self._reported(values)
         if is_tensor(X):
-            values, rows = map(device_for(None, X).put, (values, rows))
+            values, rows = like_tensor(X, values), like_tensor(X, rows)
         return (values, rows) if return_distance else rows
 
     def radius_neighbors(

@@ -24,7 +24,6 @@ from dualflat.engine.summary import Summary
 from dualflat.engine.threads import gather, parallel
 from dualflat.estimators import shell
 from dualflat.estimators.covariates import CovariateAttributes, covariates_of
-from dualflat.estimators.devices import device_for
 from dualflat.estimators.searching import SearchSettings
 from dualflat.estimators.sources import (
     Paired,
@@ -179,8 +178,8 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
         if not is_frame(y) and getattr(y, "shape", ())[1:] == (1,):
             warn("A column-vector y was passed when a 1d array was expected", DataConversionWarning)
         with reserved(self.checkpoint), parallel(self.n_jobs), progress(self.verbose, 10) as bar:
-            X, weights = to_fit(self, X, sample_weight, takes_sparse=False)
-            device, exposure = device_for(self.device, X), exposure_in(offset)
+            X, weights, device = to_fit(self, X, sample_weight, takes_sparse=False)
+            exposure = exposure_in(offset)
             given = {
                 "y": y,
                 "offset": exposure or offset,

@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from dualflat.data.tables import is_frame, unwrapped
 from dualflat.engine.sources.chunks import Chunks, split
 from dualflat.engine.sources.dispatch import as_source
-from dualflat.engine.sources.full_data import weights_of
+from dualflat.engine.sources.full_data import sample_size, weights_of
 from dualflat.engine.sources.parts import names_in
 from dualflat.engine.sources.source import Shape, Source
 from dualflat.estimators import shell
-from dualflat.estimators.devices import tensor_source
-from dualflat.numeric.arrays import is_tensor
+from dualflat.estimators.devices import device_for, is_dense_tensor, tensor_source
+from dualflat.numeric.arrays import is_tensor, on_host
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,7 +34,7 @@ def source_of(
     if type(X) is np.ndarray:
         return None
     if is_tensor(X):
-        return tensor_source(estimator.device, X, weights)
+        return tensor_source(device_for(estimator.device, X), X, weights)
     if (columns := None if is_fit else shell.names(estimator)) is not None:
         columns = list(dict.fromkeys([*columns, *named]))
     return as_source(
@@ -47,13 +47,29 @@ def source_of(
     )
 
 
-def to_fit(estimator: Any, X: Any, weights: Any, takes_sparse: bool = True) -> tuple[Any, Any]:
-    """A Source, or else one table in memory; and weights that are no longer a column of that."""
+class ToFit(NamedTuple):
+    X: Any  # a Source, or else one table in memory
+    weights: Any  # which are no longer a column of that
+    device: Any
+
+
+def to_fit(
+    estimator: Any, X: Any, weights: Any, takes_sparse: bool = True, needs_all: bool = False
+) -> ToFit:
+    """`needs_all` says that the algorithm keeps every row on the host."""
     X = unwrapped(X, takes_sparse)
+    device = device_for(estimator.device, X)
+    if is_dense_tensor(X):
+        is_small = len(X) <= sample_size(X.numel() / len(X))  # so its sample would be all of it
+        if not (is_small or needs_all):
+            return ToFit(tensor_source(device, X, weights), weights, device)
+        if not is_small:
+            device.says("an algorithm that keeps a label for each row")
+        X, weights = on_host(X), on_host(weights)
     is_lazy = isinstance(X, Chunks) or hasattr(X, "__dask_graph__")
     if isinstance(weights, str) and is_frame(X) and not is_lazy:
         X, weights = split(X, None, weights)
-    return source_of(estimator, X, weights, is_fit=True) or X, weights
+    return ToFit(source_of(estimator, X, weights, is_fit=True) or X, weights, device)
 
 
 def by_chunk(shape: Callable[..., Shape], setting: str | None = None) -> Callable[[F], F]:

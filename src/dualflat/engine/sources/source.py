@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from dualflat.engine.backend import Device
 from dualflat.numeric.messages import located
 
 T = TypeVar("T")
@@ -35,7 +34,6 @@ class Source(ABC):
     schema: Any = None  # that of its chunks, if they have been read as Values
     has_fixed_types = False  # whether the first chunk's columns have the types of all
     is_weighted = False
-    device: Device | None = None  # where its rows already are
 
     @abstractmethod
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
