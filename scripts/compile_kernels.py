@@ -14,12 +14,13 @@ from triton.compiler import ASTSource
 from dualflat.device.fused import screen, sweep
 
 POINTERS = {
-    "*fp64": "x origin theta table totals shares sums scales scores",
+    "*fp64": "x origin theta table bests factors shares sums scales scores",
     "*fp32": "norms terms firsts seconds limits",
     "*fp16": "points centres directions",
     "*i64": "listed_rows listed edges",
     "*i32": "pairs winners",
     "*i8": "out",
+    "fp32": "cutoff",
 }
 TYPES = {name: kind for kind, names in POINTERS.items() for name in names.split()}
 SCREENS = [

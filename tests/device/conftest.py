@@ -20,6 +20,9 @@ def device(request, monkeypatch):
     monkeypatch.setattr(hardware.Hardware, "entries", 20_000)
     monkeypatch.setattr(hardware.Hardware, "copied_entries", 1500)
     monkeypatch.setenv("DUALFLAT_KERNELS", "torch")
+    # Even a tensor in the host's memory is to warn, as one on a GPU would.
+    quiet = property(lambda _: False, lambda *_: None)
+    monkeypatch.setattr(hardware.Hardware, "is_quiet", quiet)
     return request.param
 
 
@@ -36,6 +39,6 @@ def downloaded(monkeypatch):
     def counted(method):
         return lambda self, *a, **k: sizes.append(self.nbytes) or method(self, *a, **k)
 
-    for name in ["numpy", "tolist", "item", "__bool__", "__float__", "__int__", "__index__"]:
+    for name in ["cpu", "numpy", "tolist", "item", "__bool__", "__float__", "__int__", "__index__"]:
         monkeypatch.setattr(torch.Tensor, name, counted(getattr(torch.Tensor, name)))
     return sizes

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from source_cases import CASES, assert_same, case, fitted, k_means
 
@@ -176,11 +177,33 @@ def test_float32_keeps_the_digits_of_rows_far_from_the_origin(device, monkeypatc
         mixture.fit(X * 1e20)
 
 
+@pytest.mark.parametrize("family", ["poisson", "beta", "regression"])
+def test_what_float32_would_spoil_is_left_to_the_host(family, device, monkeypatch, rng):
+    monkeypatch.setattr(hardware, "has_doubles", lambda _: False)
+    X = rng.beta(2, 0.2, (300, 1)).clip(max=1 - 1e-12)
+    given = {"poisson": [rng.poisson(1e6, (300, 1))], "beta": [X]}.get(family, [X, 1e7 + X[:, 0]])
+    given[-1] = given[-1] + (family == "regression") * rng.normal(size=given[-1].shape)
+    model = MixtureRegressor(1) if family == "regression" else MixtureModel(1, family)
+    expected = model.fit(*given).log_likelihood_
+    with pytest.warns(HostWarning, match="float32"):
+        assert model.set_params(device=device).fit(*given).log_likelihood_ == pytest.approx(
+            expected
+        )
+
+
+def test_arrays_of_rare_layouts(device, rng):
+    X = rng.normal(size=(300, 1))
+    for given in X.astype(">f8"), X.astype(np.longdouble), X[:, ::-1]:
+        assert GaussianMixture(device=device).fit(given).score(given) == pytest.approx(
+            stats.norm.logpdf(X, X.mean(), X.std()).mean()
+        )
+
+
 def test_float32_gradients_and_errors(tensor, rng, monkeypatch):
     X = rng.normal(1e4, 1, size=(3000, 2)).astype("f4")
     model = GaussianMixture().fit(tensor(X).requires_grad_())
     assert_allclose(model.covariances_[0], np.cov(X.T.astype(float), bias=True), rtol=1e-9)
-    gamma = MixtureModel(1, "gamma").fit(X)
+    gamma = MixtureModel(1, "gamma").fit(X := X - 9990)
     X[2500, 1] = -1
     monkeypatch.setattr(hardware.Hardware, "entries", 2000)
     for method in gamma.predict, gamma.fit, BregmanKMeans(2, "kl").fit:

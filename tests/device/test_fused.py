@@ -44,6 +44,16 @@ def test_the_sweep_takes_the_steps_of_the_host(name, device, launched):
     assert set(launched) == {"_scores", "_table_sums"}
 
 
+def test_a_far_row_keeps_its_weight_and_a_far_component_gets_none(device, rng):
+    X, weights = np.append(rng.normal(size=99), -1e6)[:, None], np.append(np.ones(99), 1e-3)
+    start = Mixture([0.5, 0.5], families.Gaussian("diag").at(mean=[[0], [20]], cov=[[1], [1]]))
+    model = MixtureModel(init=start, max_iter=1, tol=0, device=device)
+    fitted(model, X, weights)
+    assert model.mixture_.weights[1] == 0
+    mean = model.mixture_.components.mean()[0, 0]
+    assert mean == pytest.approx(np.average(X[:, 0], weights=weights), rel=1e-12)
+
+
 @pytest.mark.parametrize(("spread", "kernel"), [(6, "_pair_sums"), (0.2, "_table_sums")])
 def test_many_components_against_scipy(spread, kernel, device, launched, rng, monkeypatch):
     monkeypatch.setattr(sweep, "_FEWEST_SCREENED", 64)
@@ -80,8 +90,8 @@ def test_the_bounds_hold_at_any_scale(width, seed, tensor):
     assert (beyond <= scores).all()
 
 
-def test_labels_are_exact_where_float16_cannot_tell(device, tensor, rng):
-    centres = 1e6 + rng.normal(size=(70, 5))
+def test_labels_are_exact_where_float16_cannot_tell(device, tensor, launched, rng):
+    centres = 1e3 + rng.normal(size=(70, 5))
     pairs = centres[rng.integers(70, size=(2, 200))]
     between = pairs[0] + (0.5 + 1e-6 * rng.normal(size=(200, 1))) * (pairs[1] - pairs[0])
     X = np.vstack([between, [[1e30] + [0] * 4], centres])
@@ -89,6 +99,7 @@ def test_labels_are_exact_where_float16_cannot_tell(device, tensor, rng):
     labels = model.predict(tensor(X)).cpu()
     assert_array_equal(labels[:200], cdist(between, centres).argmin(axis=1))
     assert_array_equal(labels, model.predict(X))
+    assert launched
 
 
 def test_k_means_under_kl(device, launched):

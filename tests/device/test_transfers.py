@@ -1,11 +1,15 @@
 """What reaches the host does not grow with the rows, or else says so."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from scipy import sparse
 from source_cases import case, fitted, k_means
 
 from dualflat import BregmanKMeans, GaussianMixture, HostWarning, MixtureModel, MixtureRegressor
+from dualflat.device.array import DeviceArray
 from dualflat.device.hardware import Hardware
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -62,6 +66,33 @@ def test_work_on_the_host_is_told_of_once(device, tensor):
         with pytest.warns(HostWarning, match="on the host") as caught:
             estimator.set_params(device=device).fit(given)
         assert [own.category for own in caught].count(HostWarning) == 1
+
+
+def test_one_warning_serves_all_the_chunks(device):
+    model, X, _ = case("negative binomial")
+    model.fit(X).set_params(device=device)
+    with pytest.warns(HostWarning) as caught:
+        list(model.predict(np.array_split(X, 3)))
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("name", ["full", "k-means"])
+def test_the_device_is_freed_without_a_collection(name, device, tensor, monkeypatch):
+    (model, X), blocks, original = _job(name), [], DeviceArray.__init__
+
+    def watched(self, values, *more):
+        blocks.extend([weakref.ref(values)] * (values.numel() >= X.size))
+        original(self, values, *more)
+
+    monkeypatch.setattr(DeviceArray, "__init__", watched)
+    gc.disable()
+    try:
+        for given in X, tensor(X):
+            model.set_params(device=device).fit(given).predict(given)
+        assert blocks
+        assert not any(block() is not None for block in blocks)
+    finally:
+        gc.enable()
 
 
 def test_dask_is_refused(device):

@@ -115,7 +115,7 @@ def _soft_loss(
 def outcome(points: Points, found: Clustering) -> Outcome:
     if points.rows.full is None:
         return _outcome(points, found.centres, found.labels)
-    return points.rows.across(partial(outcome_of, points.loss, found.centres), Outcome.plus)
+    return points.rows.swept(partial(outcome_of, points.loss, found.centres), Outcome.plus)
 
 
 def outcome_of(loss: Divergence, centres: Array, rows: Rows) -> Outcome:

@@ -20,7 +20,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # by NumPy's; each takes the hard
 
 _SAME_NAMES = (
     "add subtract multiply divide negative square sqrt exp expm1 log log1p log2 logaddexp sin cos "
-    "tanh arccos arctan sign floor ceil reciprocal hypot maximum minimum fmax fmin isnan isinf "
+    "tanh arccos arctan floor ceil reciprocal hypot maximum minimum fmax fmin isnan isinf "
     "isfinite absolute less less_equal greater greater_equal not_equal logical_and logical_or "
     "logical_not bitwise_and bitwise_or remainder matmul"
 )
@@ -48,14 +48,14 @@ class DeviceArray(NDArrayOperatorsMixin, Remote):
         self.tensor, self.device, self.rest = tensor, device, rest
 
     @classmethod
-    def of(cls, values: Any, device: Hardware) -> "DeviceArray":
+    def of(cls, values: Any, device: Hardware, is_pinned: bool = False) -> "DeviceArray":
         if isinstance(values, DeviceArray):
             return values
         rest = None
         if not device.has_doubles and getattr(values, "dtype", None) == np.float64:
             with np.errstate(all="ignore"):
                 rest = device.put(np.nan_to_num(values - values.astype("f4"), posinf=0, neginf=0))
-        return cls(device.put(values), device, rest)
+        return cls(device.put(values, is_pinned), device, rest)
 
     def to_host(self) -> Array:
         values = on_host(self.tensor)
@@ -89,6 +89,9 @@ class DeviceArray(NDArrayOperatorsMixin, Remote):
             return NotImplemented
         # NumPy's own rules give the types. PyTorch's would make float32 of whole numbers.
         kinds = [type(x) if type(x) in (int, float) else np.result_type(x) for x in inputs]
+        is_small = any(own in (np.uint8, np.int8, np.int16) for own in kinds)
+        if is_small:  # in whose range a number that they are compared with may not be
+            kinds = [np.dtype(int) if own is int else own for own in kinds]
         dtypes = map(self.device.dtype, ufunc.resolve_dtypes((*kinds, None)))
         tensors = [tensor_of(x, self.device).to(t) for x, t in zip(inputs, dtypes, strict=False)]
         found = _UFUNCS[ufunc](*tensors)

@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +12,7 @@ from dualflat.cluster.points import Points
 from dualflat.device.clusters import DeviceClusters
 from dualflat.device.hardware import Hardware
 from dualflat.device.held import Held, attempted, held_copies, mapped, sliced, uploaded
+from dualflat.device.tensors import OnDevice, is_view
 from dualflat.engine.rows import Rows
 from dualflat.numeric.arrays import Array, on_host
 
@@ -19,15 +22,20 @@ _FEWEST = 1 << 16  # entries; the host is done with fewer before a device has be
 
 class TorchDevice(Hardware):
     def holding(self, rows: Rows) -> "TorchBackend | None":
-        if rows.full is not None and not rows.is_sparse:
-            return TorchBackend(held_copies(rows.full.blocks, self), self)
+        full: Any = rows.full
+        if full is not None and isinstance(full.parts, OnDevice):
+            there = Held(lambda skipped: islice(full.blocks(), skipped, None), self, is_view)
+            return TorchBackend(there, self)
+        if full is not None and not rows.is_sparse:
+            return TorchBackend(held_copies(full.blocks, self), self)
         if not self._takes(rows):
             return None
-        return TorchBackend(held_copies(functools.partial(sliced, rows, self), self), self)
+        # Rows keep their backend. If it kept them too, the card would wait for a collection.
+        return TorchBackend(held_copies(functools.partial(sliced, replace(rows), self), self), self)
 
-    def answers(self, question: Callable[[Rows], Array], rows: Rows) -> Array:
+    def answers(self, question: Callable[[Rows], Array], rows: Rows, width: int) -> Array:
         def by_block(_: Any) -> Array:
-            blocks = uploaded(sliced(rows, self), self)
+            blocks = uploaded(sliced(rows, self, width), self)
             return np.concatenate([on_host(question(block)) for block in blocks])
 
         if not self._takes(rows):

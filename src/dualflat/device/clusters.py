@@ -11,15 +11,13 @@ from dualflat.cluster.points import Points
 from dualflat.device.array import DeviceArray, version_of
 from dualflat.device.hardware import Hardware
 from dualflat.device.held import Held
-from dualflat.device.screen import Centres, candidates, place
+from dualflat.device.screen import MANY_TIES, Centres, candidates, place
 from dualflat.device.sweeps import summed_by_label
 from dualflat.engine.kernels.groups import add_change
 from dualflat.engine.rows import Rows
 from dualflat.geometry.losses import Divergence
 from dualflat.neighbors.frame import sample_of
 from dualflat.numeric.arrays import Array, on_host
-
-_MANY_TIES = 0.05  # a share of the rows that is worth telling of
 
 
 class DeviceClusters:
@@ -111,7 +109,7 @@ def _labels(rows: Rows, loss: Divergence, centres: Array, placed: Centres) -> Te
     listed, is_sure = candidates(rows, [placed], 1, 1)
     labels = listed[:, 0]
     if len(tied := (~is_sure).nonzero()[:, 0]):
-        if len(tied) > _MANY_TIES * len(rows):
+        if len(tied) > MANY_TIES * len(rows):
             placed.device.says("labelling rows whose centres are too close to call")
         found = nearest(loss, Rows(on_host(rows.table[tied])), centres)
         labels[tied] = placed.device.put(found).long()

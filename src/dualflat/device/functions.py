@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,8 +37,8 @@ def _made(make: Any, device: Hardware, /, shape: Any, dtype: Any = float, **_: A
     return make(shape, dtype=device.dtype(dtype or float), device=device.place)
 
 
-def _joined(join: Any, device: Hardware, parts: Any, axis: int | None = None) -> Tensor:
-    return join(_alike(device, parts), **({} if axis is None else {"dim": axis}))
+def _joined(join: Any, device: Hardware, parts: Any, *axis: int, **named: int) -> Tensor:
+    return join(_alike(device, parts), *map(operator.index, (*axis, *named.values())))
 
 
 def _reduced(
@@ -48,6 +49,8 @@ def _reduced(
     keepdims: bool = False,
     initial: Any = None,
 ) -> Tensor:
+    if axis == () or (initial is not None and (axis is not None or keepdims)):
+        raise NotImplementedError
     if initial is not None:
         return reduce(torch.cat(_alike(x.device, [x.ravel(), np.array([initial])])))
     if axis is None:
@@ -72,8 +75,8 @@ for _name, _own in {
     "mean": torch.mean,
     "min": torch.amin,
     "max": torch.amax,
-    "any": torch.any,
-    "all": torch.all,
+    "any": lambda x, *axis: x.bool().any(*axis),
+    "all": lambda x, *axis: x.bool().all(*axis),
     "argmin": _argmin,
     "argmax": _argmax,
 }.items():
@@ -107,8 +110,12 @@ def _where(device: Hardware, condition: Any, chosen: Any, other: Any) -> Tensor:
 
 
 @_stands_for(np.take)
-def _take(device: Hardware, x: Any, places: Any, axis: int = 0, mode: str = "raise") -> Tensor:
+def _take(device: Hardware, x: Any, places: Any, axis: Any = None, mode: str = "raise") -> Tensor:
     x, places = tensor_of(x, device), tensor_of(places, device)
+    if axis is None:
+        x, axis = x.flatten(), 0
+    if mode == "wrap":
+        raise NotImplementedError
     places = places.clamp(0, x.shape[axis] - 1) if mode == "clip" else places
     return x[(slice(None),) * (axis % x.ndim) + (places,)]
 

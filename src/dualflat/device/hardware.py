@@ -60,6 +60,12 @@ class Hardware:
         can_run = self.place.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
         return asked == "triton" and can_run and self.has_doubles
 
+    @functools.cached_property
+    def multiplies_doubles(self) -> bool:
+        """Whether Triton has tensor cores for float64 here, as on an A100 or an H100."""
+        is_card = self.place.type == "cuda"
+        return not is_card or torch.cuda.get_device_capability(self.place) in ((8, 0), (9, 0))
+
     def has_room(self, size: int) -> bool:
         """Whether so many more bytes may stay on the device."""
         if self.place.type == "mps":
@@ -81,13 +87,12 @@ class Hardware:
         if isinstance(values, Tensor):
             is_double = values.dtype is torch.float64
             return values.detach().to(self.place, self.real if is_double else None)
-        values = np.asarray(values)
+        values = usual(np.asarray(values))
         if values.dtype == float and not self.has_doubles:
             values = _in_single_range(values).astype(np.float32)
-        elif values.dtype.kind == "u" and values.itemsize > 1:  # PyTorch has few operations on them
-            return self.put(values.astype(float), is_pinned)
         if not values.ndim:  # a fill does not wait for the device, as a copy would
             return torch.full((), values.item(), dtype=self.dtype(values.dtype), device=self.place)
+        values = values.copy() if min(values.strides) < 0 else values  # even on an axis of one
         tensor = torch.from_numpy(np.require(values, requirements=["C", "W"]))
         tensor = tensor.pin_memory() if is_pinned else tensor
         return tensor.to(self.place, non_blocking=self.place.type == "cuda")
@@ -106,6 +111,13 @@ class Hardware:
         if not self.is_quiet and what not in self._said:
             self._said.add(what)
             warn(f"{what} runs on the host, and not on the device{detail}", HostWarning)
+
+
+def usual(values: Array) -> Array:
+    """In a type and byte order on which PyTorch has all its operations."""
+    kind, size = values.dtype.kind, values.itemsize
+    is_rare = (kind == "u" and size > 1) or size > 8
+    return values.astype(float if is_rare else values.dtype.newbyteorder("="), copy=False)
 
 
 def has_doubles(place: torch.device) -> bool:

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 
 from dualflat.device.array import DeviceArray
-from dualflat.device.hardware import Hardware
+from dualflat.device.hardware import Hardware, usual
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import serial
 from dualflat.numeric.arrays import Remote, on_host
@@ -25,9 +26,14 @@ HOST_ONLY = TypeError, AttributeError, NotImplementedError, ValueError
 
 
 class Held(Generic[T]):
-    def __init__(self, blocks: Callable[[int], Iterable[T]], device: Hardware) -> None:
-        """`blocks(n)` gives all but the first n, on the device."""
-        self._blocks, self._device = blocks, device
+    def __init__(
+        self,
+        blocks: Callable[[int], Iterable[T]],
+        device: Hardware,
+        is_free: Callable[[T], bool] = lambda _: False,
+    ) -> None:
+        """`blocks(n)` gives all but the first n, on the device. One that `is_free` may stay."""
+        self._blocks, self._device, self._is_free = blocks, device, is_free
         self._kept: list[T] = []
         self._is_whole = False
         self.lock = threading.RLock()  # a search's runs share their sample
@@ -38,7 +44,7 @@ class Held(Generic[T]):
             return
         has_room = True
         for block in self._blocks(len(self._kept)):
-            if has_room := has_room and self._device.has_room(0):
+            if has_room := has_room and (self._is_free(block) or self._device.has_room(0)):
                 self._kept.append(block)
             yield block
         self._is_whole = has_room
@@ -49,37 +55,36 @@ def held_copies(blocks: Callable[[], Iterable[Rows]], device: Hardware) -> Held[
 
 
 def uploaded(blocks: Iterable[Rows], device: Hardware) -> Iterator[Rows]:
-    """Another thread reads and copies each block while the device works on the one before."""
-    remaining, context = iter(blocks), contextvars.copy_context()
-    copying = torch.cuda.Stream(device.place) if device.place.type == "cuda" else None
-    working = torch.cuda.current_stream(device.place) if copying else None
+    """Each block is read, and on CUDA copied too, while the device works on the one before."""
+    if device.place.type != "cuda":  # whose libraries may not take calls from two threads
+        return (mapped(partial(moved, device=device), block) for block in _ahead(blocks))
+    copying, working = torch.cuda.Stream(device.place), torch.cuda.current_stream(device.place)
 
     def copied(values: Any) -> DeviceArray:
-        if copying is None or isinstance(values, DeviceArray):
-            return moved(values, device)
         with torch.cuda.stream(copying):  # only pinned memory is copied beside other work
-            tensor = device.put(values, is_pinned=True)
-        tensor.record_stream(working)
-        return DeviceArray(tensor, device)
+            found = moved(values, device, is_pinned=True)
+        copying.synchronize()
+        found.viewed(lambda tensor: tensor.record_stream(working) or tensor)
+        return found
 
-    def fetch() -> Rows | None:
-        block = mapped(copied, next(remaining, None))
-        if copying is not None:
-            copying.synchronize()
-        return block
+    return _ahead(mapped(copied, block) for block in blocks)
 
+
+def _ahead(items: Iterable[T]) -> Iterator[T]:
+    """Another thread makes each item while the one before is in use."""
+    fetch = partial(contextvars.copy_context().run, next, iter(items), None)
     with ThreadPoolExecutor(1) as reader:
-        ahead = reader.submit(context.run, fetch)
-        while (block := ahead.result()) is not None:
-            ahead = reader.submit(context.run, fetch)
-            yield block
+        coming = reader.submit(fetch)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(fetch)
+            yield item
 
 
-def moved(values: Any, device: Hardware) -> DeviceArray:
+def moved(values: Any, device: Hardware, is_pinned: bool = False) -> DeviceArray:
     """Some of the user's numbers."""
     if not device.has_doubles and isinstance(values, np.ndarray):
-        device.check_range(values)
-    return DeviceArray.of(values, device)
+        device.check_range(values := usual(values))
+    return DeviceArray.of(values, device, is_pinned)
 
 
 def mapped(function: Callable[[Any], Any], item: Any) -> Any:
@@ -106,7 +111,7 @@ def attempted(
         with serial(), collected() as warnings:
             result = work(item)
     except HOST_ONLY as error:
-        cause = _origin(error)
+        cause = f"{_origin(error)}: {error}"
     else:
         for warning in warnings:
             warn(warning)
@@ -127,6 +132,7 @@ def _origin(error: Exception) -> str:
     return ".".join([call for call in calls if not call[0].startswith(plumbing)][-1])
 
 
-def sliced(rows: Rows, device: Hardware) -> Iterator[Rows]:
-    for span in rows.spans(max(1, device.copied_entries // rows.columns)):
+def sliced(rows: Rows, device: Hardware, width: int = 0) -> Iterator[Rows]:
+    """Into blocks that leave room for an answer of so many entries for each row."""
+    for span in rows.spans(max(1, device.copied_entries // (rows.columns + width))):
         yield mapped(lambda values, span=span: values[span], rows)  # type: ignore[misc]

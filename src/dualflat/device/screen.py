@@ -20,6 +20,7 @@ from dualflat.neighbors.frame import Frame, placed
 from dualflat.neighbors.loss import touches
 from dualflat.numeric.arrays import Array
 
+MANY_TIES = 0.05  # a share of the points, left to the host, that is worth telling of
 _LONGEST_ROUGH_LIST = 128  # beyond which float16 would leave most points in doubt
 
 
@@ -56,13 +57,12 @@ class Centres:
         if is_rough and self._halves is not None and not self._has_edges(points.table):
             from dualflat.device.fused.screen import halved, lists
 
-            def rough(rows: Rows) -> Any:
-                vectors = place(self.frame, rows.block(), np.float32)
-                return halved(vectors[:, :-2], vectors[:, -1])
-
             # Where there is room, rows that stay on the device keep their copy in float16.
-            is_kept = self.device.has_room(2 * len(points) * self.frame.width)
-            own = points.once(self.frame, rough) if is_kept else rough(points)
+            kept: list[Any] = points.once(self.frame, lambda _: [])
+            if not (own := kept and kept[0]):
+                vectors = place(self.frame, points.block(), np.float32)
+                own = halved(vectors[:, :-2], vectors[:, -1])
+                kept += [own] * self.device.has_room(0)
             found = Lists(*lists(own, self._halves, room, self.device.entries))
         else:
             x = points.table

@@ -13,7 +13,7 @@ from torch import Tensor
 from dualflat.device.array import DeviceArray
 from dualflat.device.hardware import Hardware
 from dualflat.device.held import Held, attempted, sliced, uploaded
-from dualflat.device.screen import Centres, candidates
+from dualflat.device.screen import MANY_TIES, Centres, candidates
 from dualflat.device.sweeps import spans
 from dualflat.engine.rows import Rows
 from dualflat.engine.tables import ENTRIES, TRUSTED, check_size
@@ -36,22 +36,24 @@ class DeviceIndex:
         sample = sample_of(stored := Rows(index.stored))
         frame = Frame(index.loss, sample, sample)
 
+        parts = stored.spans(max(1, device.entries // frame.width))
+
         def blocks(skipped: int) -> Iterator[Centres]:
-            for span in stored.spans(max(1, device.entries // frame.width))[skipped:]:
+            for span in parts[skipped:]:
                 yield Centres(frame, stored.block(span), device, span.start)
 
-        self._blocks = Held(blocks, device)
+        self._blocks, self._n_blocks = Held(blocks, device), len(parts)
 
-    def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
+    def nearest(self, queries: Array, k: int, device: Hardware) -> tuple[Array, Array]:
         """As `Index.nearest`, which also takes the queries that the device leaves in doubt."""
-        index, device = self.index, self.device
+        index = self.index
 
         def listed(blocks: Iterator[Rows]) -> list[tuple[Array, Array]]:
             found = (candidates(own, self._blocks, k, k + _SPARE) for own in blocks)
             return [(on_host(lists.sort().values), on_host(is_sure)) for lists, is_sure in found]
 
         with self._blocks.lock:
-            blocks = uploaded(sliced(Rows(queries), device), device)
+            blocks = uploaded(sliced(Rows(queries), device, (k + _SPARE) * self._n_blocks), device)
             each = attempted(listed, blocks, device, lambda: [])
         if not each:
             return index.nearest(queries, k)
@@ -65,6 +67,8 @@ class DeviceIndex:
         sure = np.flatnonzero(is_sure)
         gather(rank, [sure[start : start + _RANKED] for start in range(0, len(sure), _RANKED)])
         if not is_sure.all():
+            if np.mean(~is_sure) > MANY_TIES:
+                device.says("a search among rows that are too close to call")
             losses[~is_sure], rows[~is_sure] = index.nearest(queries[~is_sure], k)
         return losses, rows
 

@@ -108,7 +108,7 @@ def _sweep(
     labels: Any,
     sums: Any,
 ) -> None:
-    if x.device.fuses and not len(labels):
+    if x.device.fuses and x.device.multiplies_doubles and not len(labels):
         from dualflat.device.fused.sweep import sweep
 
         return sweep(x, origin, order, theta, weights, cutoff, totals, sums)

@@ -36,14 +36,14 @@ class _OnHost(Sliced):
             return Sliced.over(table, weights).items()
 
         super().__init__(items)
-        self._table, self._weights, self.device = table, weights, device
+        self._table, self.device = table, device
         self.is_weighted = weights is not None
 
     def answers(self, question: Callable[[Any], Any], shape: Shape) -> Tensor:
         return answer_for(self._table, super().answers(question, shape))
 
 
-class _Tried(Sequential):
+class OnDevice(Sequential):
     """Its items are on the device, and come to the host only for work that cannot be done there."""
 
     device: Any
@@ -56,25 +56,12 @@ class _Tried(Sequential):
         return attempted(functools.partial(in_place, work), item, self.device)
 
 
-class Tensors(_Tried):
+class Tensors(OnDevice):
     def __init__(self, table: Tensor, weights: Any, device: Any) -> None:
-        super().__init__(self._chunks)
+        super().__init__(functools.partial(_chunks, table, weights, device))
         self._on_host = _OnHost(table, weights, device)
-        self._table, self._weights, self.device = table, weights, device
+        self._table, self.device = table, device
         self.is_weighted = weights is not None
-
-    def _chunks(self) -> Iterator[Chunk]:
-        table, weights, device = self._table, self._weights, self.device
-        if weights is not None:
-            if isinstance(weights, str):
-                raise ValueError(f"sample_weight names a column, {weights!r}, and X has no names")
-            weights = attempted(
-                lambda own: checks.as_weights(own, len(table)), _array(weights, device), device
-            )
-        step = max(1, device.entries // max(1, table.shape[1:].numel()))
-        for start in range(0, len(table), step):
-            own = None if weights is None else moved(weights[start : start + step], device)
-            yield Chunk(_array(table[start : start + step], device), own, start, None, start)
 
     def first(self) -> Any:
         return on_host(self._table[:1])
@@ -90,19 +77,37 @@ class Tensors(_Tried):
             return self._on_host.prepared(function, is_costly)
 
         def parts(skipped: int) -> Iterator[Any]:
-            for chunk in islice(self._chunks(), skipped, None):
+            for chunk in islice(self.items(), skipped, None):
                 yield mapped(lambda x: moved(x, self.device), self._tried(function, chunk))
 
-        source = _Tried(Held(parts, self.device).__iter__)
+        source = OnDevice(Held(parts, self.device, is_view).__iter__)
         source.device = self.device
         return source
 
     def answers(self, question: Callable[[Any], Any], shape: Shape) -> Tensor:
         parts = [
             tensor_of(self._tried(lambda chunk: question(chunk.data), chunk), self.device)
-            for chunk in self._chunks()
+            for chunk in self.items()
         ]
         return answer_for(self._table, torch.cat(parts))
+
+
+def _chunks(table: Tensor, weights: Any, device: Any) -> Iterator[Chunk]:
+    if isinstance(weights, str):
+        raise ValueError(f"sample_weight names a column, {weights!r}, and X has no names")
+    if weights is not None:
+        checked = functools.partial(checks.as_weights, n_rows=len(table))
+        weights = attempted(checked, _array(weights, device), device)
+    step = max(1, device.entries // table.shape[1:].numel())
+    for start in range(0, len(table), step):
+        own = None if weights is None else moved(weights[start : start + step], device)
+        yield Chunk(_array(table[start : start + step], device), own, start, None, start)
+
+
+def is_view(block: Any) -> bool:
+    """Whether its rows are a part of the user's own tensor."""
+    rows = None if block is None else block.table.tensor
+    return rows is None or rows.untyped_storage().nbytes() > rows.nbytes
 
 
 def _array(values: Any, device: Any) -> DeviceArray:

@@ -22,7 +22,7 @@ from dualflat.numeric.arrays import Array
 # The columns of `QuadraticSummary.mean`. MASS is the share of the rows that the dispersion is of,
 # and the last two are derivatives in the logarithm of the shape.
 MASS, DEVIANCE, LOG_SHAPE, SHAPE_SCORE, SHAPE_CURVATURE = range(5)
-_STEP, _SINGLE_STEP = 1e-3, 0.05  # of the central differences that give those; and in float32
+_STEP = 1e-3  # of the central differences that give those
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +131,11 @@ class RegressionLift(Lift):
             mass, slopes = response.terms(at)
             deviance = total(slopes[0].deviance) if response.dispersion_name else -2 * total(logs)
             if response.shape_name:
-                size = _STEP if table.dtype == float else _SINGLE_STEP
                 up, down = (
                     total(response.log_density(at._replace(shape=at.shape * np.exp(step))) - logs)
-                    for step in (size, -size)
+                    for step in (_STEP, -_STEP)
                 )
-                totals[:, 3], totals[:, 4] = (up - down) / (2 * size), -(up + down) / size**2
+                totals[:, 3], totals[:, 4] = (up - down) / (2 * _STEP), -(up + down) / _STEP**2
         totals[:, 1], totals[:, 2] = total(mass), deviance
         predictors = np.ascontiguousarray(x.table[:, PREDICTORS:], like=table)
         each = [grams.sums(predictors, table * own.score, table * own.curvature) for own in slopes]

@@ -17,6 +17,7 @@ from dualflat.families import Distribution, Family
 from dualflat.numeric.arrays import Array, Matrix, is_dense, row_sums
 
 _LARGEST_TERM = 1e8  # an affine score with larger terms would lose more than 1e-8 to rounding
+_LARGEST_SINGLE_TERM = 1e3  # and in float32, more than 1e-4
 
 
 class Scoring:
@@ -28,24 +29,34 @@ class Scoring:
         """Scores that are log p_j(x) + bias_j, less the carrier unless the form includes it."""
         with np.errstate(invalid="ignore", over="ignore"):  # on the boundary, θ may be +inf
             theta, offset = self.affine(components)
-            is_safe = self.largest_term(components, theta, offset) <= _LARGEST_TERM
+            size = self.largest_term(components, theta, offset)
         statistic, is_whole = self.statistic(components.family), not components.family.has_carrier
         form = Affine(theta, offset + bias, statistic, includes_carrier=is_whole)
-        return form if is_safe else self.direct_form(components, bias, form.lift)
+        return self._if_safe(form, size, components, bias)
 
     def marginal_form(self, components: Distribution, bias: Array) -> Form:
         """The same for rows in which a column, or a whole vector, may be missing."""
         family, k, units = components.family, len(components), _units(components)
         with np.errstate(invalid="ignore", over="ignore"):
             theta, offset = self.affine(components)
-            is_safe = self.largest_term(components, theta, offset) <= _LARGEST_TERM
+            size = self.largest_term(components, theta, offset)
             offsets = self.affine(units)[1].reshape(k, -1)
         statistic = partial(_observed_statistic, family, self.statistic(family))
         slopes = np.hstack([theta, -offsets])
         anchors = np.zeros(slopes.shape)
         lift = Observed(anchors, anchors[0], statistic=statistic, units=offsets.shape[1])
         form = Affine(slopes, offset + bias, lift=lift, includes_carrier=not family.has_carrier)
-        return form if is_safe else self.direct_form(components, bias, form.lift)
+        return self._if_safe(form, size, components, bias)
+
+    def _if_safe(self, form: Form, size: float, components: Distribution, bias: Array) -> Form:
+        """For a form whose terms are of this size."""
+        if not size <= _LARGEST_TERM:
+            return self.direct_form(components, bias, form.lift)
+        support = components.family.support
+        # float32 would round a value that is just short of an upper end onto it.
+        has_end = support.high <= 1 and not support.whole
+        form.needs_doubles = size > _LARGEST_SINGLE_TERM or has_end
+        return form
 
     def censored_form(self, components: Distribution, bias: Array, columns: Array) -> Form:
         """The same for rows in which the marked columns may also be censored."""

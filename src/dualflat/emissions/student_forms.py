@@ -139,6 +139,7 @@ class StudentForm(Form):
 
     def __init__(self, core: Any, df: Array, bias: Array) -> None:
         self._core, self.lift = core, StudentLift.of(core.lift, df)
+        self.needs_doubles = core.needs_doubles
         peaks = core.bias + log_peak_ratio(df, len(core.lift.origin))
         self._constants = np.array([df, core.bias, peaks + np.maximum(bias, NEVER_THIS_COMPONENT)])
 
@@ -173,6 +174,7 @@ class MarginalStudentForm(Form):
     def __init__(self, core: Any, df: Array, bias: Array) -> None:
         self._core, self.lift = core, StudentLift.of(core.lift, df, has_missing=True)
         self._constants = np.array([df, 0 * df, np.maximum(bias, NEVER_THIS_COMPONENT)])
+        self.needs_doubles = core.needs_doubles
         self._ratios = log_peak_ratio(df[:, None], self.lift.shown)
 
     def scores(self, rows: Rows, span: slice, x: _Block) -> Array:

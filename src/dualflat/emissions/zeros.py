@@ -1,6 +1,5 @@
 """Fitting families that have a probability of their own at 0."""
 
-import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -118,7 +117,6 @@ class _HurdleLift(Lift):
 
 
 class _HurdleForm(Form):
-    lift: _HurdleLift
     includes_carrier = True
 
     def __init__(self, emission: "HurdleEmission", components: Distribution, bias: Array) -> None:
@@ -128,12 +126,6 @@ class _HurdleForm(Form):
         self.lift = emission.around(self._core.lift)
         terms = np.array([*components.arguments[:2], bias])[..., None]
         self._zero, self._other, self._bias = np.maximum(terms, NEVER_THIS_COMPONENT)
-
-    def centred(self) -> "_HurdleForm":
-        form = copy.copy(self)
-        form._core = core = self._core.centred()
-        form.lift = replace(self.lift, anchors=core.lift.anchors, core=core.lift)
-        return form
 
     def scores(self, rows: Rows, span: slice, x: _Block) -> Array:
         table = self._core.scores(x.rows, slice(0, len(x.rows)), x.x) + self._other
@@ -161,7 +153,7 @@ class HurdleEmission(Emission):
         members = Distribution(self.family, (_zero(summary), *others.members.values))
         return Estimate(members, others.collapsed)
 
-    def around(self, core: Lift) -> _HurdleLift:
+    def around(self, core: Lift) -> Lift:
         pooled = self.inner.pooled
         return _HurdleLift(
             core.anchors, core.origin, core=core, typical=self._typical, pooled=pooled

@@ -42,5 +42,5 @@ class Device(Protocol):
     def holding(self, rows: Any) -> Backend | None:
         """For some Rows, or all of their source. None leaves them to the host."""
 
-    def answers(self, question: Callable[[Any], Array], rows: Any) -> Array:
-        """`question(rows)`, which has an entry for each row."""
+    def answers(self, question: Callable[[Any], Array], rows: Any, width: int) -> Array:
+        """`question(rows)`, which has up to `width` entries for each row."""

@@ -32,6 +32,7 @@ class _CodeLift(Lift):
 class Codes(Affine):
     def __init__(self, plain: Affine, columns: int) -> None:
         own, self.theta, self.includes_carrier = plain.lift, plain.theta, plain.includes_carrier
+        self.needs_doubles = plain.needs_doubles
         self.lift = _CodeLift(own.anchors, own.origin, statistic=own.statistic, columns=columns)
 
     def scores(self, rows: Rows, span: slice, x: Array) -> Array:

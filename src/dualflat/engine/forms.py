@@ -27,6 +27,7 @@ class Form(ABC):
     lift: Lift
     theta: Array | None = None  # (k, lift.width), if θ·T alone gives every score
     includes_carrier = False  # whether the term that all components share is in the scores
+    needs_doubles = True  # unless it is known to keep four digits or so in float32, once `centred`
 
     @abstractmethod
     def scores(self, rows: Rows, span: slice, x: Matrix) -> Array:
@@ -96,7 +97,7 @@ class Quadratic(Form):
         bias: Array,
         statistic: Callable[[Array], Array] | None = None,
     ) -> None:
-        self.includes_carrier = statistic is None
+        self.includes_carrier, self.needs_doubles = statistic is None, statistic is not None
         k, d = centres.shape
         order = SQUARES if whiteners.ndim == 2 else PRODUCTS
         self.centres = centres = np.ascontiguousarray(centres)

@@ -96,6 +96,7 @@ class Joint(Form):
         includes_carrier: bool,
     ) -> None:
         self.parts, self.extras, self.includes_carrier = forms, extras, includes_carrier
+        self.needs_doubles = any(form.needs_doubles for form in forms)
         self.lift = JointLift.of([form.lift for form in forms], columns)
 
     def centred(self) -> "Joint":

@@ -51,7 +51,7 @@ class Marginal(Form):
         bias: Array,
         statistic: Callable[[Array], Array] | None = None,
     ) -> None:
-        self.includes_carrier = statistic is None
+        self.includes_carrier, self.needs_doubles = statistic is None, statistic is not None
         self._whiteners = w = np.ascontiguousarray(whiteners)
         self._bias, centres = np.maximum(bias, NEVER_THIS_COMPONENT), np.ascontiguousarray(centres)
         order, precisions = (SQUARES, w * w) if w.ndim == 2 else (PRODUCTS, w.mT @ w)

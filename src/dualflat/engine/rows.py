@@ -154,6 +154,10 @@ class Rows:
         """`work` of all the exact rows: at once, or merged over a source's chunks."""
         return work(self.exact) if self.full is None else self.full.fold(work, merge)
 
+    def swept(self, work: Callable[["Rows"], T], merge: Callable[[T, T], T]) -> T:
+        """`across`, for work that is worth doing on a device."""
+        return self.across(work, merge) if self.backend is None else self.backend.fold(work, merge)
+
     @property
     def exact(self) -> Self:
         """The rows with their true values, and no imputed ones."""

@@ -61,7 +61,7 @@ def sweep(
 def log_likelihood(rows: Rows, form: Form, infer: Inference = softmax) -> float:
     """The total that `sweep` gives, without the cost of its summary."""
     work = partial(_sums, _in_precision(form, rows), None, False, infer)
-    return (rows.across(work, add) if rows.backend is None else rows.backend.fold(work, add))[0]
+    return rows.swept(work, add)[0]
 
 
 def summarise(
@@ -88,7 +88,15 @@ def _as_given(rows: Rows, span: slice, table: Array, hard: bool) -> Array:
 def _in_precision(form: Form, rows: Rows) -> Form:
     """An expansion about one origin has no digits to spare in float32."""
     device = rows.device if rows.remote is None else rows.remote.device
-    return form if device is None or device.has_doubles else form.centred()
+    if device is None or device.has_doubles:
+        return form
+    _check_precision(form, rows)
+    return form.centred()
+
+
+def _check_precision(form: Form, rows: Rows) -> None:
+    if rows.remote is not None and not rows.remote.device.has_doubles and form.needs_doubles:
+        raise NotImplementedError("these scores would cancel in float32")
 
 
 def _sums(
@@ -100,6 +108,7 @@ def _sums(
     distances: Distances | None = None,
 ) -> tuple[float, Array]:
     """Of the rows that are here. With no `lift`, only their total."""
+    _check_precision(form, rows)
     in_full, short = partial(_block_sums, form, lift, hard, infer, rows), None
     if infer is softmax and (lift is None or lift is form.lift) and rows.remote is None:
         short = shortlist(form, rows, SUM_CUTOFF if lift is None else STEP_CUTOFF, distances)

@@ -374,7 +374,9 @@ class MixtureEstimator(
     @property
     def _answering(self) -> DensityOn | MixtureScorer | FittedModel:
         density = self._given_density
-        return density if self.device is None else DensityOn(self.device, density)
+        return (
+            density if self.device is None else DensityOn(self.device, density, len(self.mixture_))
+        )
 
     def _check_settings(self) -> None:
         self._check_search()

@@ -14,6 +14,8 @@ from dualflat.numeric.messages import InputError, Setting
 
 def device_for(setting: Any, X: Any = None) -> Any:
     """The `Device` that a setting names, or else the one that X is on. None is the host."""
+    if hasattr(setting, "holding"):  # one that a call has made for all its chunks
+        return setting
     is_host = setting is None or (isinstance(setting, str) and setting == "cpu")
     if is_host and not is_tensor(X):
         return None
@@ -48,10 +50,10 @@ def like_tensor(tensor: Any, values: Any) -> Any:
     return answer_for(tensor, values)
 
 
-def answers(setting: Any, question: Callable[[Rows], Array], rows: Rows) -> Array:
-    """`question(rows)`, which has an entry for each row."""
+def answers(setting: Any, question: Callable[[Rows], Array], rows: Rows, width: int = 1) -> Array:
+    """`question(rows)`, which has up to `width` entries for each row."""
     device = None if setting is None or rows.remote is not None else device_for(setting)
-    return question(rows) if device is None else device.answers(question, rows)
+    return question(rows) if device is None else device.answers(question, rows, width)
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,13 @@ class DensityOn:
 
     setting: Any
     density: Any
+    k: int
 
     def labels(self, rows: Rows) -> Array:
         return answers(self.setting, self.density.labels, rows)
 
     def posteriors(self, rows: Rows) -> Array:
-        return answers(self.setting, self.density.posteriors, rows)
+        return answers(self.setting, self.density.posteriors, rows, self.k)
 
     def log_densities(self, rows: Rows, hard: bool = False) -> Array:
         return answers(self.setting, partial(self.density.log_densities, hard=hard), rows)

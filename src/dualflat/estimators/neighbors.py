@@ -210,7 +210,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
         if self._on_device is None or self._on_device.device.place != device.place:
             self._on_device = DeviceIndex(index, device)
-        return self._on_device.nearest(queries, k)
+        return self._on_device.nearest(queries, k, device)
 
     def _reported(self, values: Array) -> Array:
         return self._loss.function(values) if isinstance(self._loss, Monotone) else values

@@ -147,6 +147,7 @@ def portable(estimator: Any) -> Any:
     """A copy with nothing that is as long as the rows."""
     light = copy.copy(estimator)
     vars(light).pop("labels_", None)
+    light.device = device_for(light.device)  # so that all its chunks share their warnings
     return light
 
 

@@ -77,13 +77,14 @@ def _scores(
     width,
     theta,
     table,
-    totals,
+    bests,
+    scales,
     k,
     COMPONENTS: tl.constexpr,
     ROWS: tl.constexpr,
     ENTRIES: tl.constexpr,
 ):
-    """The (rows, k) table of scores, and each row's log-sum-exp."""
+    """The (rows, k) table of scores, each row's best, and its sum of exp(score − best)."""
     rows = tl.minimum(tl.program_id(0) * ROWS + tl.arange(0, ROWS), n - 1)
     best, scale = tl.full((ROWS,), -float("inf"), tl.float64), tl.zeros((ROWS,), tl.float64)
     for first in range(0, k, COMPONENTS):
@@ -100,7 +101,8 @@ def _scores(
         higher = tl.maximum(best, tl.max(scores, 1))
         scale = scale * tl.exp(best - higher) + tl.sum(tl.exp(scores - higher[:, None]), 1)
         best = higher
-    tl.store(totals + rows, best + tl.log(scale))
+    tl.store(bests + rows, best)
+    tl.store(scales + rows, scale)
 
 
 @triton.jit
@@ -111,7 +113,10 @@ def _table_sums(
     n,
     d,
     width,
-    shares,
+    table,
+    bests,
+    factors,
+    cutoff,
     sums,
     k,
     COMPONENTS: tl.constexpr,
@@ -125,11 +130,14 @@ def _table_sums(
     for start in range(part * ROWS, n, tl.num_programs(2) * ROWS):
         rows = start + tl.arange(0, ROWS)
         is_real = (own[:, None] < k) & (rows[None, :] < n)
-        given = tl.load(shares + rows[None, :].to(tl.int64) * k + own[:, None], is_real, 0.0)
+        at = table + rows[None, :].to(tl.int64) * k + own[:, None]
+        gaps = tl.load(at, is_real, -float("inf")) - tl.load(bests + rows, rows < n, 0.0)[None, :]
+        given = tl.where(gaps <= cutoff, 0.0, tl.exp(gaps))
+        given *= tl.load(factors + rows, rows < n, 0.0)[None, :]
         lifted = _statistic(x, origin, pairs, d, width, tl.minimum(rows, n - 1), entries)
         found = tl.dot(given, lifted, found, out_dtype=tl.float64)
-    at = sums + (part.to(tl.int64) * k + own[:, None]) * width + entries[None, :]
-    tl.store(at, found, (own[:, None] < k) & (entries[None, :] < width))
+    out = sums + (part.to(tl.int64) * k + own[:, None]) * width + entries[None, :]
+    tl.store(out, found, (own[:, None] < k) & (entries[None, :] < width))
 
 
 @triton.jit
@@ -156,7 +164,7 @@ def _halves(
         t *= tl.load(scales + entries, entries < width, 0.0)[None, :]
         squares += tl.sum(t * t, 1)
     lengths = tl.sqrt(squares)
-    tl.store(norms + rows, lengths)
+    tl.store(norms + rows, lengths.to(tl.float32))
     for start in range(0, padded, ENTRIES):
         entries = start + tl.arange(0, ENTRIES)
         t = _statistic(x, origin, pairs, d, width, rows, entries)
@@ -241,25 +249,27 @@ def sweep(
         own = weights.tensor[span] if len(weights) else None
         listed = _short_lists(lifted, slopes, cutoff) if is_screened else None
         if is_screened := listed is not None:
-            totals[span], found = _by_pairs(lifted, slopes, own, *listed)
+            totals[span], found = _by_pairs(lifted, slopes, own, cutoff, *listed)
         else:
-            totals[span], found = _in_full(lifted, slopes, own)
+            totals[span], found = _in_full(lifted, slopes, own, cutoff)
         if found is not None:
             sums.tensor += found
 
 
 def _in_full(
-    lifted: _Lifted, theta: Tensor, weights: Tensor | None
+    lifted: _Lifted, theta: Tensor, weights: Tensor | None, cutoff: float
 ) -> tuple[Tensor, Tensor | None]:
     (k, width), n = theta.shape, lifted.n
-    table, totals, tile = theta.new_empty((n, k)), theta.new_empty(n), _tile(k, 64)
-    lifted.launch(_scores, (triton.cdiv(n, _ROWS),), theta, table, totals, k, tile)
+    table, (best, scale), tile = theta.new_empty((n, k)), theta.new_empty((2, n)), _tile(k, 64)
+    lifted.launch(_scores, (triton.cdiv(n, _ROWS),), theta, table, best, scale, k, tile)
+    totals = best + scale.log()
     if weights is None:
         return totals, None
-    table.sub_((totals - weights.log())[:, None]).exp_()
     tiles = triton.cdiv(width, _tile(width, 32)), triton.cdiv(k, tile)
     sums = theta.new_empty((_parts(tiles, n), k, width))
-    lifted.launch(_table_sums, (*tiles, len(sums)), table, sums, k, tile)
+    lifted.launch(
+        _table_sums, (*tiles, len(sums)), table, best, weights / scale, cutoff, sums, k, tile
+    )
     return totals, sums.sum(0)
 
 
@@ -279,9 +289,12 @@ def _short_lists(lifted: _Lifted, theta: Tensor, cutoff: float) -> Any:
     if (centres := screen.halved_centres(slopes, slopes.norm(dim=1), bias)) is None:
         return None
     padded = centres.directions.shape[1]
-    directions, norms = centres.directions.new_empty((lifted.n, padded)), theta.new_empty(lifted.n)
+    directions, norms = (
+        centres.directions.new_empty((lifted.n, padded)),
+        centres.terms.new_empty(lifted.n),
+    )
     lifted.launch(_halves, (triton.cdiv(lifted.n, _ROWS),), scales, directions, norms, padded)
-    points = screen.HalfPoints(directions, norms.where(norms < screen.LONGEST, torch.nan).float())
+    points = screen.HalfPoints(directions, norms.where(norms < screen.LONGEST, torch.nan))
     is_listed = screen.near_best(points, centres, -cutoff)
     if _DEAREST_PAIR * int(is_listed.count_nonzero()) > is_listed.numel():
         return None
@@ -289,13 +302,19 @@ def _short_lists(lifted: _Lifted, theta: Tensor, cutoff: float) -> Any:
 
 
 def _by_pairs(
-    lifted: _Lifted, theta: Tensor, weights: Tensor | None, rows: Tensor, listed: Tensor
+    lifted: _Lifted,
+    theta: Tensor,
+    weights: Tensor | None,
+    cutoff: float,
+    rows: Tensor,
+    listed: Tensor,
 ) -> tuple[Tensor, Tensor | None]:
     scores, count = theta.new_empty(len(rows)), len(rows)
     lifted.launch(_pair_scores, (triton.cdiv(count, _ROWS),), theta, rows, listed, scores, count)
     edges = _edges(rows, lifted.n)
     best = torch.segment_reduce(scores, "max", offsets=edges)
-    scale = torch.segment_reduce(scores.sub_(best[rows]).exp_(), "sum", offsets=edges)
+    torch.nn.functional.threshold_(scores.sub_(best[rows]), cutoff, -torch.inf).exp_()
+    scale = torch.segment_reduce(scores, "sum", offsets=edges)
     totals = best + scale.log()
     if weights is None:
         return totals, None
