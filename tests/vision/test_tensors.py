@@ -54,6 +54,33 @@ def test_units_do_not_matter(unit):
 
 
 @pytest.mark.parametrize(
+    "A", [np.diag([2, 1, 0.5]), np.array([[30, 5, 0], [1, 1, -2], [0, 0.1, 0.3]])]
+)
+def test_a_linear_map_of_the_field_maps_the_results(A, rng):
+    field, points = field_of(rng, 6, 5), rng.uniform(0, 4, (50, 2))
+    field[:3] *= np.outer([1, 1, 0.4], [1, 1, 0.4])
+    field[1, 1], field[2, 3], field[4, 2] = np.diag([1, 1, 1e-9]), np.diag([-1, 2, 2]), 0
+    field[3, 3], field[0, 4] = 1e3 * field[3, 3], np.diag([1, -3, -3])
+    for method in (lambda q: vision.interpolate_tensors(q, points)), vision.smooth_tensors:
+        mapped = method(A @ field @ A.T)
+        assert_allclose(np.linalg.inv(A) @ mapped @ np.linalg.inv(A).T, method(field), atol=1e-7)
+    labels = [vision.segment_tensors(q)[0] for q in (field, A @ field @ A.T)]
+    assert np.array_equal(*labels)
+
+
+def test_a_field_of_thin_tensors_gets_their_t_centre(rng):
+    row = field_of(rng, 5) * np.outer([10, 1, 0.1], [10, 1, 0.1])
+    row /= np.median(np.linalg.det(row)) ** (1 / 3)
+    assert_allclose(vision.interpolate_tensors(row, [0.25]), t_centre(row[:2], np.array([3, 1])))
+
+
+def test_a_field_of_flat_tensors_is_only_thickened(rng):
+    turn = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    field = turn @ (field_of(rng, 6, 5) * np.outer([1, 1, 0], [1, 1, 0])) @ turn.T
+    assert_allclose(vision.smooth_tensors(field, 0), field, atol=2e-3)
+
+
+@pytest.mark.parametrize(
     "bad", [np.diag([1, 1, 1e-9]), np.diag([1, 1, -0.2]), np.zeros((3, 3)), np.full((3, 3), np.nan)]
 )
 def test_a_bad_voxel_spoils_none_of_its_neighbours(bad):

@@ -1,7 +1,8 @@
 """Fields of diffusion tensors, averaged by the t-centre under total KL (Vemuri and others, 2011).
 
 A field has the shape (*grid, d, d). That centre is a function of the weighted mean of a statistic,
-so any linear filter of the statistic will do.
+so any linear filter of the statistic will do. It is equivariant under Q → AQAᵀ. To keep it so,
+tensors are judged only against the field's typical one, which is equivariant too.
 """
 
 import math
@@ -19,17 +20,17 @@ from dualflat.estimators.kmeans import BregmanKMeans
 from dualflat.geometry.named_losses import as_loss
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
+from dualflat.vision.typical import typical_tensor
 
 _LOSS = as_loss("total_kl", "left", None, 2)
-# As shares of the field's typical eigenvalue: below one a tensor counts ever less, as its inverse
-# would swamp its neighbours', and to the other it is raised.
+# As eigenvalues relative to the field's typical tensor: below one a tensor counts ever less, as its
+# inverse would swamp its neighbours', and to the other it is raised.
 _DOUBTFUL, _FLOOR = 0.1, 1e-3
-_BACKGROUND = 0.01  # of the trace that a tenth of the tensors pass
 _BLOCK = 1 << 14  # tensors
 
 
 class _Field:
-    """In units of its typical eigenvalue, since total KL depends on the units."""
+    """In units in which its typical tensor has determinant 1, as total KL depends on the units."""
 
     def __init__(self, field: Any, mask: Any) -> None:
         given = checks.as_numbers(field, "field")
@@ -50,13 +51,13 @@ class _Field:
         if self.inside.shape != self.grid:
             raise ValueError(f"mask has shape {self.inside.shape}, and the grid {self.grid}")
         sizes = np.einsum("iaa->i", self._given)
-        is_known = (sizes > 0) & np.isfinite(np.einsum("iab->i", self._given))
-        self.inside = self.inside & is_known.reshape(self.grid)
-        if not len(known := np.flatnonzero(self.inside)):
-            raise ValueError("the field has no tensor with a positive trace inside its mask")
-        # A background of next to nothing may fill most of a scan, and is not what is typical.
-        some = sizes[known[even_positions(len(known), 5000)]]
-        self.unit = float(np.median(some[some >= _BACKGROUND * np.quantile(some, 0.9)])) / self.d
+        is_known = (sizes != 0) & np.isfinite(np.einsum("iab->i", self._given))
+        self.inside = np.ascontiguousarray(self.inside & is_known.reshape(self.grid))
+        known = np.flatnonzero(self.inside)
+        some = self._given[known[even_positions(len(known), 5000)] if len(known) > 5000 else known]
+        self.unit, self._shape = typical_tensor(linalg.symmetrised(some.astype(float)))
+        self._root = np.linalg.cholesky(self._shape)
+        self._whitener = np.linalg.inv(self._root)
         n = len(sizes)
         self.tensors, self.weights = np.empty((n, self.d, self.d)), np.empty(n)
         self.statistics = np.empty((n, self.d**2 + 1))
@@ -65,14 +66,17 @@ class _Field:
 
     def _prepare(self, span: slice) -> None:
         q = np.divide(self._given[span], self.unit, dtype=float)
-        inside = self.inside.ravel()[span]
-        q[~inside] = _FLOOR * np.eye(self.d)
-        if (skewed := np.abs(q - q.mT) > 1e-4 * np.einsum("iaa->i", q)[:, None, None]).any():
+        inside = self.inside.reshape(-1)[span]
+        inside &= np.einsum("iab,ab->i", q, self._whitener.T @ self._whitener) > 0
+        q[~inside] = _FLOOR * self._shape
+        sizes = np.abs(np.einsum("iaa->ia", q)) @ np.ones(self.d)
+        if (skewed := np.abs(q - q.mT) > 1e-4 * sizes[:, None, None]).any():
             place = np.unravel_index(span.start + skewed.argmax() // self.d**2, self.grid)
             raise ValueError(f"tensors must be symmetric, unlike field{list(map(int, place))}")
         q, weights = linalg.symmetrised(q), np.ones(len(q))
-        if (thin := ~linalg.has_cholesky(q - _DOUBTFUL * np.eye(self.d))).any():
-            values, vectors = np.linalg.eigh(q[thin])
+        if (thin := ~linalg.has_cholesky(q - _DOUBTFUL * self._shape)).any():
+            values, vectors = np.linalg.eigh(self._whitener @ q[thin] @ self._whitener.T)
+            vectors = self._root @ vectors
             values = np.maximum(values, _FLOOR * np.maximum(1, 1e-6 * values[:, -1:]))
             q[thin] = linalg.symmetrised(vectors * values[:, None] @ vectors.mT)
             weights[thin] = np.minimum(values[:, 0] / _DOUBTFUL, 1) ** 3
@@ -107,6 +111,7 @@ def interpolate_tensors(field: Any, points: Any, mask: Any = None) -> Array:
 
     Points are in voxels, and any beyond the grid take its edge. As everywhere here, voxels count
     for nothing if they are outside the `mask`, all 0 or NaN, and for little if nearly singular.
+    For any invertible A, the field AQAᵀ gives the results ACAᵀ.
     """
     own, at = _Field(field, mask), checks.as_floats(points, "points")
     if at.shape[-1:] != (len(own.grid),):
