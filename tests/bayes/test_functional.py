@@ -12,9 +12,10 @@ from dualflat.bayes import frechet_derivative, functional_divergence, mean_funct
 
 F, G = families.Normal().at(mean=[0, 1], sd=[1, 2])
 GRID = np.linspace(-20, 20, 2001)
+X_LOG_X = geometry.CustomGenerator(lambda x: x * np.log(x), lambda x: 1 + np.log(x))
 FORMS = {
     "distributions": (F, G, {}),
-    "callables": (F.pdf, G.pdf, {}),
+    "callables": (lambda x: F.pdf(x), lambda x: G.pdf(x), {}),
     "one of each": (lambda x: math.exp(-x * x / 2) / math.sqrt(2 * math.pi), G, {}),
     "scipy": (stats.norm(), stats.norm(1, 2), {}),
     "a grid": (F.pdf(GRID), G, {"grid": GRID}),
@@ -33,7 +34,8 @@ def quartic(values, weights):
         ("squared_error", 0.1002737),
         ("relative_entropy", 0.4431472),
         ("squared_bias", 0),
-        (geometry.SquaredEuclidean(), 0.1002737),
+        (geometry.KullbackLeibler(), 0.4431472),
+        (geometry.Beta(2), 0.1002737 / 2),
         (lambda values, weights: weights @ special.xlogy(values, values), 0.4431472),
     ],
 )
@@ -114,6 +116,11 @@ def test_means_of_other_kinds():
         (([1, 2], [1, 2, 3]), "differ in shape"),
         (([1, 2], np.exp), "given that grid"),
         (([1, -2], [1, 1], "relative_entropy"), "0 or more"),
+        ((stats.norm([0, 1]), F), "not a batch"),
+        ((stats.norm(1), F, geometry.ItakuraSaito()), "may be infinite"),
+        ((stats.norm(40), F, X_LOG_X), "tails that underflow"),
+        ((stats.norm(40), F, lambda v, w: w @ special.xlogy(v, v)), "does not settle"),
+        ((F, G, geometry.LogDet()), "on matrices"),
         (([1, 2], [2, 1], lambda v, w: -(w @ v**2)), "not convex"),
     ],
 )
@@ -126,10 +133,17 @@ def test_bad_input(arguments, message):
     ("first", "second", "kind", "expected"),
     [
         (stats.norm(1, 2), stats.norm(0, 1), "relative_entropy", 2 - np.log(2)),
-        (stats.norm(0, 2).pdf, stats.norm(0, 1).pdf, "relative_entropy", 1.5 - np.log(2)),
+        (stats.norm(0, 2).pdf, lambda x: F.pdf(x), "relative_entropy", 1.5 - np.log(2)),
+        (stats.norm(40, 1).pdf, F.pdf, geometry.Beta(1), 800),
+        (families.Normal().at(mean=1, sd=1), F, geometry.KullbackLeibler(), 0.5),
+        (stats.norm(1, 1), F, X_LOG_X, 0.5),
+        # ∫ 2 f/√g − 4 √f + 2 √g, of Gaussian integrals
+        (stats.norm(1, 1), F, geometry.Beta(0.5), 2 * (8 * np.pi) ** 0.25 * (np.exp(0.5) - 1)),
+        (stats.Normal(mu=1e5), stats.Normal(mu=1e5 + 1), "relative_entropy", 0.5),
+        (stats.vonmises(2, loc=3), lambda x: 0, "squared_bias", 1),
         (stats.norm(1e5, 1), stats.norm(1e5 + 1, 2), "squared_error", 0.1002737),
         (stats.poisson(2), stats.poisson(3), "relative_entropy", 1 + 2 * np.log(2 / 3)),
-        (df.families.Poisson().at(rate=3), stats.poisson(40).pmf, "squared_bias", 0),
+        (df.families.Poisson().at(rate=3), lambda x: stats.poisson.pmf(x, 40), "squared_bias", 0),
         (stats.norm(5, 1), stats.norm(0, 1), lambda v, w: w @ special.xlogy(v, v), 12.5),
     ],
 )

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualflat.bayes.functions import Function, as_function, nodes_for
+from dualflat.bayes.functions import Function, as_density, as_function
+from dualflat.bayes.nodes import nodes_for
 from dualflat.families import Distribution
 from dualflat.families.gaussian_forms import is_gaussian
 from dualflat.geometry.generator import Generator
+from dualflat.geometry.vector_generators import KullbackLeibler, SquaredEuclidean
 from dualflat.mixtures.compare import divergences
 from dualflat.mixtures.compare.integrals import kl_terms
 from dualflat.mixtures.mixture import Mixture
@@ -24,6 +26,9 @@ from dualflat.numeric.warnings import filtered
 Functional = Callable[[Array, Array], float]  # of a function's values, and their weights
 
 _BETWEEN_DENSITIES = {"squared_error": "l2", "relative_entropy": "kl", "squared_bias": None}
+_NAMED = {KullbackLeibler: "relative_entropy", SquaredEuclidean: "squared_error"}
+_TINY = 1e-300  # below this, a value has lost digits to underflow
+_NEGLIGIBLE = 1e-30  # of a function's largest value
 
 
 def functional_divergence(
@@ -31,30 +36,39 @@ def functional_divergence(
     g: Any,
     kind: str | Generator | Functional = "squared_error",
     *,
-    interval: tuple[float, float] | None = None,
+    interval: ArrayLike | None = None,
     points: ArrayLike = (),
-    grid: ArrayLike | None = None,
+    grid: Any = None,
     weights: ArrayLike | None = None,
 ) -> float:
     """d(f, g) between callables, Distributions, Mixtures, or values on a grid.
 
     Parameters
     ----------
+    f, g : callable, distribution or array
+        A distribution is ours or SciPy's. A callable of d variables takes an array (n, d), or one
+        point (d,) at a time.
     kind : {"squared_error", "squared_bias", "relative_entropy"}, Generator or callable
         ∫(f − g)², (∫f − g)² or ∫f log(f/g) − f + g. A generator gives the integral of its
         divergence between f(x) and g(x). A callable φ(values, weights) is a functional of your
         own, in which Σ weights·… stands for ∫.
-    interval : (low, high), optional
-        What callables are integrated over: by default the whole line, or a density's support.
+    interval : (low, high), or one such pair for each variable, optional
+        What is integrated over: by default the whole space, or the densities' support.
     points : array, optional
-        Places where a callable jumps or has a narrow peak, which quadrature could miss.
-    grid, weights : arrays, optional
-        Nodes to use instead, and the measure of each. By default that is the trapezium rule's, or
-        with no grid 1.
+        Places where a callable of one variable jumps or has a narrow peak, which quadrature could
+        miss.
+    grid : array or tuple of arrays, optional
+        Nodes to use instead: one rising axis, or one for each variable. With `weights`, any nodes,
+        and for d variables of shape (…, d).
+    weights : array, optional
+        The measure of each node. By default that is the trapezium rule's, or with no grid 1.
     """
+    f, g = as_density(f, "f"), as_density(g, "g")
+    if isinstance(kind, Generator):
+        kind = _NAMED.get(type(kind.plain), kind)
+    is_whole = interval is None and grid is None and weights is None
     if isinstance(kind, str):
         checks.check_choice(kind, "kind", _BETWEEN_DENSITIES)
-        is_whole = interval is None and grid is None and weights is None
         if is_whole and _are_comparable(f, g):
             name = _BETWEEN_DENSITIES[kind]
             return float(divergences.table([f], [g], name, {})[0, 0]) if name else 0.0
@@ -68,13 +82,12 @@ def functional_divergence(
     if kind == "relative_entropy":
         logs = first.logs(x), second.logs(x)
         # Where f is next to nothing, a g of 0 has only underflowed.
-        counts = (w > 0) & (a + b > 0) & ((logs[1] > -np.inf) | (a > 1e-30 * a.max()))
+        counts = (w > 0) & (a + b > 0) & ((logs[1] > -np.inf) | ~_is_negligible(a))
         return float(np.vdot(w[counts], kl_terms(*logs)[counts]))
     if isinstance(kind, Generator):
-        differs = (a != b) & (w > 0)
-        for name, values in (("f", a), ("g", b)):
-            checks.check_values(values[differs], kind.domain, 0, repr(kind), name)
-        return float(w[differs] @ kind.bregman(a[differs, None], b[differs, None]))
+        lost = _has_underflowed(first, x, a, b), _has_underflowed(second, x, b, a)
+        is_tail = _is_negligible(a) & _is_negligible(b) & (is_whole and first.table is None)
+        return _pointwise(kind, (a, b), w, lost, is_tail)
     if not callable(kind):
         raise ValueError(f"kind must be a name, a Generator or a functional, not {kind!r}")
     ends = _evaluated(kind, a, w), _evaluated(kind, b, w)
@@ -110,9 +123,15 @@ def mean_function(functions: Any, weights: ArrayLike | None = None) -> Any:
     parts: Sequence[Function] = [as_function(item, "a function") for item in given]
     if all(part.table is not None for part in parts):
         return np.tensordot(shares, checks.as_floats(given, "functions"), 1)
-    return lambda x: np.tensordot(shares, [part.values(np.asarray(x, float)) for part in parts], 1)[
-        ()
-    ]
+    has_vectors = any((part.n_variables or 1) > 1 or part.takes_vectors() for part in parts)
+
+    def mean(x: ArrayLike) -> Array:
+        at = checks.as_floats(x, "x")
+        shape = at.shape[:-1] if has_vectors else at.shape
+        nodes = at.reshape(-1, *at.shape[len(shape) :])
+        return (shares @ [part.values(nodes) for part in parts]).reshape(shape)[()]
+
+    return mean
 
 
 def _are_comparable(*given: Any) -> bool:
@@ -121,6 +140,46 @@ def _are_comparable(*given: Any) -> bool:
         return False
     families = {item.family for item in given}
     return len(families) == 1 or all(map(is_gaussian, families))
+
+
+def _is_negligible(values: Array) -> Array:
+    return np.abs(values) <= _NEGLIGIBLE * np.abs(values).max()
+
+
+def _has_underflowed(function: Function, x: Array, values: Array, others: Array) -> Array:
+    """A density's logarithm tells. Of any function it is assumed where the other has died away."""
+    is_positive = function.n_variables is not None and function.logs(x) > -np.inf
+    return (values >= 0) & (values < _TINY) & (is_positive | _is_negligible(others))
+
+
+def _pointwise(
+    generator: Generator, values: Sequence[Array], w: Array, lost: Sequence[Array], is_tail: Array
+) -> float:
+    """Σ w B(f : g), with the values that were `lost` to underflow raised to a floor.
+
+    The sum must depend neither on that floor, nor on where the tails were cut off.
+    """
+    if generator.ndim != 1:
+        raise ValueError(f"{generator!r} is a generator on matrices, and a function has numbers")
+
+    def terms(floor: float) -> Array:
+        a, b = np.where(lost, floor, values)
+        differs, result = (a != b) & (w > 0), np.zeros(len(w))
+        for name, own in (("f", a), ("g", b)):
+            checks.check_values(own[differs], generator.domain, 0, repr(generator), name)
+        with np.errstate(over="ignore"):
+            result[differs] = w[differs] * generator.bregman(a[differs, None], b[differs, None])
+        return result
+
+    parts = terms(_TINY)
+    total = float(parts.sum())
+    is_steady = np.isclose(terms(1e10 * _TINY).sum(), total, 1e-9, _NEGLIGIBLE)
+    if not is_steady or parts[is_tail].sum() > 1e-3 * total + _NEGLIGIBLE:
+        raise ValueError(
+            f"under {generator!r} the integral depends on tails that underflow, and may be "
+            f"infinite; give an interval"
+        )
+    return total
 
 
 def _evaluated(functional: Functional, values: Array, w: Array) -> float:
@@ -138,10 +197,10 @@ def _slope(functional: Functional, at: Array, way: Array, w: Array) -> float:
         first, second, third = (_evaluated(functional, at + n * h * way, w) for n in range(3))
         return (4 * (second - first) - (third - first)) / (2 * h)
 
-    def by_complex_step(way: Array) -> float:
+    def by_complex_step(way: Array, h: float = 1e-200) -> float:
         with filtered("ignore"):
             try:
-                return float(np.imag(functional(at + 1e-200j * way, w)) * 1e200)
+                return float(np.imag(functional(at + 1j * h * way, w)) / h)
             except (TypeError, ValueError):
                 return np.nan
 
@@ -152,7 +211,8 @@ def _slope(functional: Functional, at: Array, way: Array, w: Array) -> float:
     is_analytic = gentle.any() and agree(
         by_complex_step(gentle), by_differences(gentle, 1e-5), 1e-6
     )
-    if is_analytic and np.isfinite(slope := by_complex_step(way)):
+    # Where `at` is smaller still than the step, the slope depends on the step.
+    if is_analytic and agree(slope := by_complex_step(way), by_complex_step(way, 1e-190), 1e-9):
         return slope
     if not agree(slope := by_differences(way, 1e-5), by_differences(way, 1e-6), 1e-4):
         raise ValueError(

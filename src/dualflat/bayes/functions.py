@@ -1,39 +1,57 @@
-"""Functions of any kind, and nodes at which they can be integrated."""
+"""Callables, densities and tables of values, behind one interface."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import special
+from scipy import special, stats
 
 from dualflat.families import Distribution, integration
+from dualflat.families.zeros import WithZeros
 from dualflat.mixtures import line
 from dualflat.mixtures.mixture import Mixture
-from dualflat.numeric import checks, domains, quadrature
+from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
 
-_SCALES = 2.0 ** np.arange(-40, 60, 0.5)
 _LEVELS = special.ndtr(np.arange(-7.5, 8, 0.5))
-_COUNTS = 100_000  # that a callable is summed over, at the least
+_PROBED_SIZES = range(2, 9)  # the numbers of variables that a callable is tried with
 
 
 @dataclass(frozen=True)
 class Function:
-    """One of a callable, a density of one variable, or a table of values."""
+    """One of a callable, a density, or a table of values.
+
+    Nodes have the shape (n,) for one variable, and (n, d) for several.
+    """
 
     name: str
-    call: Callable[[Array], Any] | None = None
+    call: Callable[..., Any] | None = None
     density: Mixture | None = None
     table: Array | None = None
-    frozen: Any = None  # the SciPy distribution that `call` is of
+    frozen: Any = None  # a SciPy distribution of one variable
+
+    @property
+    def n_variables(self) -> int | None:
+        """None for a callable or a table, which do not tell."""
+        if self.density is not None:
+            return self.density.n_columns
+        return None if self.frozen is None else 1
 
     @property
     def is_counted(self) -> bool:
         if self.density is not None:
             return self.density.family.support.whole
-        return hasattr(self.frozen, "pmf")
+        return self.frozen is not None and _is_discrete(self.frozen)
+
+    @property
+    def is_periodic(self) -> bool:
+        return self.density is not None and self.interval[1] < self.density.family.support.high
+
+    @property
+    def has_volume(self) -> bool:
+        """Whether it is integrated over all of Rⁿ, and not over counts, a simplex or a sphere."""
+        return self.density is None or _has_volume(self.density.components)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -42,50 +60,80 @@ class Function:
         return (-np.inf, np.inf) if self.frozen is None else self.frozen.support()
 
     def landmarks(self) -> Array:
-        """Points that span a density's mass."""
+        """Points that span the mass of a density of one variable."""
         if self.density is not None:
             return integration.from_line(line.cuts(self.density), *self.interval)[0]
-        return np.empty(0) if self.frozen is None else self.frozen.ppf(_LEVELS)
+        if self.frozen is None:
+            return np.empty(0)
+        return (self.frozen.ppf if hasattr(self.frozen, "ppf") else self.frozen.icdf)(_LEVELS)
+
+    def takes_vectors(self) -> bool:
+        """Whether it is a callable that gives one number for a vector, and is no constant."""
+        if self.call is None:
+            return False
+        for size in _PROBED_SIZES:
+            try:
+                with np.errstate(all="ignore"):
+                    first, second = (self.call(np.linspace(0.1, end, size)) for end in (0.2, 0.9))
+            except (TypeError, ValueError, IndexError):
+                continue
+            if np.size(first) == 1 and np.all(first != second):
+                return True
+        return False
 
     def values(self, x: Array) -> Array:
         if self.table is not None:
-            return self.table
-        if self.density is not None:
-            return self.density.pdf(x)
-        assert self.call is not None
+            return self.table.ravel()
+        if self.call is None:
+            return np.exp(self.logs(x))
         with np.errstate(all="ignore"):
-            try:
-                values = np.broadcast_to(self.call(x), x.shape).astype(float)
-            except (TypeError, ValueError):  # it takes one number at a time
-                values = np.vectorize(self.call, otypes=[float])(x)
+            values = self._called(self.call, x)
         if not np.isfinite(values).all():
             at = np.isfinite(values).argmin()
-            raise ValueError(
-                f"{self.name} is {values.flat[at]} at {x.flat[at]:g}; give its interval"
-            )
+            raise ValueError(f"{self.name} is {values[at]} at {x[at]}; give its interval")
         return values
 
     def logs(self, x: Array) -> Array:
         if self.density is not None:
             return self.density.logpdf(x)
         if self.frozen is not None:
-            return self.frozen.logpmf(x) if self.is_counted else self.frozen.logpdf(x)
+            with np.errstate(all="ignore"):
+                return self.frozen.logpmf(x) if self.is_counted else self.frozen.logpdf(x)
         values = self.values(x)
         checks.check_values(values, domains.NON_NEGATIVE, 0, "relative entropy", self.name)
         with np.errstate(divide="ignore"):
             return np.log(values)
 
+    def _called(self, call: Callable[..., Any], x: Array) -> Array:
+        """At all the nodes at once if it can be, and otherwise at one after another."""
+        try:
+            values = np.asarray(call(x), dtype=float)
+            # Of d nodes in d variables, a function of one point could give d values too.
+            if values.shape == (len(x),) and x.shape[1:] != (len(x),):
+                return values
+        except (TypeError, ValueError, IndexError):
+            pass
+        try:
+            return np.array([call(point) for point in x], dtype=float).reshape(len(x))
+        except (TypeError, ValueError, IndexError) as error:
+            point = f"a vector of {x.shape[1]} numbers" if x.ndim > 1 else "a number"
+            raise ValueError(
+                f"{self.name} must turn {point} into one number, but: {error}. For d variables, "
+                f"give a grid or an interval of d (low, high) pairs"
+            ) from error
+
 
 def as_function(given: Any, name: str) -> Function:
+    given = as_density(given, name)
     if isinstance(given, Distribution | Mixture):
+        if isinstance(given, Distribution) and given.shape not in ((), (1,)):
+            raise ValueError(f"{name} must be one distribution, not a batch of {given.shape}")
         m = given if isinstance(given, Mixture) else Mixture([1], given)
-        if (scalar := line.as_scalar(m)) is None:
-            raise ValueError(
-                f"{name} has several columns, so give two densities of one family and a named kind"
-            )
-        return Function(name, density=scalar)
-    if hasattr(given, "dist") and hasattr(given, "ppf"):
-        return Function(name, given.pmf if hasattr(given, "pmf") else given.pdf, frozen=given)
+        return Function(name, density=line.as_scalar(m) or m)
+    if _is_scipys(given):
+        if shape := np.shape(given.median()):
+            raise ValueError(f"{name} must be one distribution, not a batch of {shape}")
+        return Function(name, frozen=given)
     if callable(call := getattr(given, "pdf", given)):
         return Function(name, call)
     table = np.atleast_1d(checks.as_floats(given, name))
@@ -93,80 +141,42 @@ def as_function(given: Any, name: str) -> Function:
     return Function(name, table=table)
 
 
-def nodes_for(
-    functions: list[Function],
-    interval: tuple[float, float] | None = None,
-    points: ArrayLike = (),
-    grid: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-) -> tuple[Array, Array]:
-    """Nodes, and their weights."""
-    tables = [own.table for own in functions if own.table is not None]
-    if grid is not None or tables:
-        return _on_grid(tables, len(tables) == len(functions), grid, weights)
-    if weights is not None:
-        raise ValueError("weights need a grid")
-    ends = np.ravel([own.interval for own in functions])
-    low, high = (
-        (ends.min(), ends.max()) if interval is None else checks.as_floats(interval, "interval")
-    )
-    if not low < high:
-        raise ValueError(f"interval must be (low, high), not {interval!r}")
-    if any(own.is_counted for own in functions):
-        x = _counts(functions)
-        return (kept := x[(x >= low) & (x <= high)]), np.ones(len(kept))
-    marks = np.concatenate(
-        [
-            np.ravel(checks.as_floats(points, "points")),
-            [0],
-            [end for end in (low, high) if abs(end) < 1e300],
-        ]
-    )
-    parts = [np.add.outer(marks, np.concatenate([-_SCALES, [0], _SCALES])).ravel()]
-    parts += [own.landmarks() for own in functions]
-    parts += [np.linspace(low, high, 65)] if max(-low, high) < 1e300 else []
-    cuts = np.unique(np.concatenate(parts).clip(max(low, -1e99), min(high, 1e99)))
-
-    def integrands(x: Array) -> Array:
-        values = np.array([own.values(x) for own in functions])
-        return np.vstack([np.abs(values), values**2, np.diff(values, axis=0) ** 2])
-
-    return quadrature.adapted_rule(integrands, cuts)
+def as_density(given: Any, name: str) -> Any:
+    """A `pdf` or `pmf` method becomes its distribution, and SciPy's become ours where they have
+    several variables or an angle. Anything else is left as it is."""
+    owner = getattr(given, "__self__", None)
+    if getattr(given, "__name__", None) in ("pdf", "pmf") and (
+        isinstance(owner, Distribution | Mixture) or _module(owner).startswith("scipy.stats")
+    ):
+        given = owner
+    if isinstance(given, stats.gaussian_kde):
+        return Mixture.from_kde(given.dataset.T, given.weights, given.covariance)
+    is_angle = getattr(getattr(given, "dist", None), "name", None) == "vonmises"
+    if is_angle or _module(given) == _module(stats.multivariate_normal):
+        try:
+            return Distribution.from_scipy(given)
+        except ValueError as error:
+            raise ValueError(f"{name} cannot be integrated: {error}") from None
+    return given
 
 
-def _counts(functions: list[Function]) -> Array:
-    parts: list[Array | None] = []
-    for own in functions:
-        if own.density is None and own.frozen is None:
-            parts.append(np.arange(float(_COUNTS)))
-        elif not own.is_counted:
-            parts.append(None)
-        elif own.density is not None:
-            parts.append(line.counts(own.density))
-        else:
-            low, high = own.landmarks()[[0, -1]]
-            parts.append(np.arange(low, high + 1) if high - low < 100 * _COUNTS else None)
-    if any(part is None for part in parts):
-        raise ValueError("counts compare with other counts or a callable, if they are not too many")
-    return np.unique(np.concatenate([part for part in parts if part is not None]))
+def _module(given: Any) -> str:
+    return type(given).__module__
 
 
-def _on_grid(
-    tables: list[Array], all_tables: bool, grid: ArrayLike | None, weights: ArrayLike | None
-) -> tuple[Array, Array]:
-    if grid is None and not all_tables:
-        raise ValueError(
-            "values on a grid compare with a callable or a density only given that grid"
-        )
-    x = np.zeros(tables[0].shape) if grid is None else checks.as_floats(grid, "grid")
-    if weights is not None or grid is None:
-        w = checks.as_floats(1 if weights is None else weights, "weights")
-        w = np.full(x.shape, w) if w.ndim == 0 else w
-        checks.check_values(w, domains.NON_NEGATIVE, 0, "a measure", "weights")
-    elif x.ndim != 1 or len(x) < 2 or not (np.diff(x) > 0).all():
-        raise ValueError("grid must be rising numbers, unless weights come with it")
-    else:
-        w = np.convolve(np.diff(x), [0.5, 0.5])
-    if len(shapes := {array.shape for array in (x, w, *tables)}) > 1:
-        raise ValueError(f"the values, grid and weights differ in shape: {sorted(shapes)}")
-    return x, w
+def _is_scipys(given: Any) -> bool:
+    """Whether it is a distribution of one variable, in SciPy's older interface or its newer."""
+    return hasattr(given, "support") and (hasattr(given, "ppf") or hasattr(given, "icdf"))
+
+
+def _is_discrete(frozen: Any) -> bool:
+    # In the newer interface every distribution has a pmf, which is 0 if it is continuous.
+    return hasattr(frozen, "pmf") and (hasattr(frozen, "ppf") or frozen.pmf(frozen.mode()) > 0)
+
+
+def _has_volume(p: Distribution) -> bool:
+    if factors := p.family.split(p):
+        return all(map(_has_volume, factors))
+    support = p.family.support
+    is_angle = not p.event_shape and p.family.interval[1] < support.high
+    return not (support.whole or support.rule or is_angle or isinstance(p.family, WithZeros))
