@@ -5,7 +5,17 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
-from dualflat import bayes_error_bounds, chernoff, divergence, error_exponent, geodesic, pairwise
+from dualflat import (
+    Mixture,
+    bayes_error_bounds,
+    centroid,
+    chernoff,
+    divergence,
+    error_exponent,
+    geodesic,
+    geometry,
+    pairwise,
+)
 from dualflat import families as f
 from dualflat.comparison.geodesics import chain_length
 
@@ -172,11 +182,20 @@ def test_distance_between_directions_in_high_dimension():
     assert divergence(p, q, "fisher_rao") == pytest.approx(expected, rel=1e-7)
 
 
-@pytest.mark.parametrize("alpha", [-1, -0.5, 0, 0.7, 1])
+@pytest.mark.parametrize("alpha", [1, 0.75, 0.5, 0.15, 0])
 def test_poisson_geodesics_are_straight_in_a_power_of_the_rate(alpha):
-    t, power = np.array([0, 0.3, 0.9, 1]), (1 - alpha) / 2 or 1e-9
+    t, power = np.array([0, 0.3, 0.9, 1]), alpha or 1e-9
     expected = ((1 - t) * 3**power + t * 5**power) ** (1 / power)
     assert_allclose(geodesic(*POISSONS, t, alpha).params["rate"], expected, rtol=1e-6)
+    assert_allclose(geometry.alpha_geodesic([3], [5], t, alpha)[:, 0], expected, rtol=1e-6)
+
+
+def test_the_generator_of_kl_stands_for_kl_between_distributions():
+    kl, normals = geometry.KullbackLeibler(), f.Normal().at(mean=[1, 0], sd=1)
+    assert divergence(*normals, kl) == pytest.approx(0.5)
+    assert divergence(Mixture([1], normals[0]), normals[1], kl) == pytest.approx(0.5)
+    assert_allclose(pairwise(normals, kl), [[0, 0.5], [0.5, 0]])
+    assert centroid(normals, kl).var() == pytest.approx(1.25)
 
 
 @pytest.mark.parametrize(
@@ -237,7 +256,7 @@ def test_sampling_refuses_an_integral_that_a_few_draws_dominate():
         )
 
 
-@pytest.mark.parametrize(("alpha", "variance"), [(-1, 1.25), (0, 1.125), (1, 1)])
+@pytest.mark.parametrize(("alpha", "variance"), [(1, 1.25), (0.5, 1.125), (0, 1)])
 def test_geodesics_far_from_the_origin(alpha, variance):
     assert geodesic(*f.Normal().at(mean=[1e9, 1e9 + 1], sd=1), 0.5, alpha).var() == pytest.approx(
         variance

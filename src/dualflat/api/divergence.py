@@ -27,7 +27,7 @@ def divergence(p: Any, q: Any, divergence: Generator | str = "kl", **options: An
         never normalised or smoothed.
     divergence : str or Generator
         A name, such as "kl", "jensen_shannon", "renyi" or "itakura_saito", or a generator for
-        its Bregman divergence.
+        its Bregman divergence. Between distributions, `KullbackLeibler()` is the one generator.
     **options
         What the divergence takes, such as `alpha`, `beta`, `generator` or `f`.
         `symmetric=True` gives D(p : q) + D(q : p). `matrices=True` takes each matrix for the
@@ -41,10 +41,11 @@ def divergence(p: Any, q: Any, divergence: Generator | str = "kl", **options: An
 
 
 def _matched(p: Any, q: Any, divergence: Generator | str, options: dict[str, Any]) -> Array:
-    if _are_mixtures(p, q, divergence):
+    name = of_distributions.named(divergence)
+    if _are_mixtures(p, q, name):
         (ps, first), (qs, second) = _listed(p), _listed(q)
         pairs = np.broadcast(np.arange(len(ps)).reshape(first), np.arange(len(qs)).reshape(second))
-        values = [of_mixtures.table([ps[i]], [qs[j]], str(divergence), options) for i, j in pairs]
+        values = [of_mixtures.table([ps[i]], [qs[j]], name, options) for i, j in pairs]
         return np.reshape(values, pairs.shape)[()]
     return _dispatch(p, q, divergence, options, evaluate.matched, of_distributions.matched)
 
@@ -61,11 +62,10 @@ def pairwise(P: Any, Q: Any = None, divergence: Generator | str = "kl", **option
             divergence,
             options,
         )
-    if _are_mixtures(P, Q, divergence):
+    name = of_distributions.named(divergence)
+    if _are_mixtures(P, Q, name):
         first = _listed(P)[0]
-        return of_mixtures.table(
-            first, first if Q is None else _listed(Q)[0], str(divergence), options
-        )
+        return of_mixtures.table(first, first if Q is None else _listed(Q)[0], name, options)
     if divergence == "total_kl" and not isinstance(P, Distribution):
         options = {"matrices": np.ndim(P) == 3} | options
     return _dispatch(
@@ -125,7 +125,8 @@ def _listed(x: Any) -> tuple[list[Any], tuple[int, ...]]:
 def _dispatch(
     p: Any, q: Any, divergence: Any, options: dict[str, Any], arrays: Any, members: Any
 ) -> Array:
-    name = divergence if isinstance(divergence, str) else None
+    name = of_distributions.named(divergence)
+    name = name if isinstance(name, str) else None
     if isinstance(p, Distribution) or isinstance(q, Distribution):
         if name in of_distributions.DIVERGENCES:
             return members(p, q, name, options)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from dualflat.comparison.divergences import total_norm
+from dualflat.comparison.divergences import named, total_norm
 from dualflat.comparison.pairs import skew_jensen
 from dualflat.engine.groups import Groups, Which
 from dualflat.families import Distribution, Gaussian, Independent, Product
@@ -40,6 +40,7 @@ def centroid_of(
     p: Distribution, weights: Array | None, kind: Any, side: str, options: dict[str, Any]
 ) -> Distribution:
     """The centroid of a batch of members, under a divergence by name."""
+    kind = named(kind)
     checks.check_choice(kind, "the divergence for a centroid of distributions", KINDS)
     share = options.pop("alpha", 0.5) if kind in ("jensen", "alpha") else 0.5
     checks.check_number(share, "alpha", 0, exclusive=True, below=1)

@@ -14,6 +14,8 @@ from dualflat.engine import tables
 from dualflat.families import Distribution, Multinomial, Product, entropies, integration
 from dualflat.families.integration import N_SAMPLES
 from dualflat.geometry.f_divergence import f_terms
+from dualflat.geometry.generator import Generator
+from dualflat.geometry.vector_generators import KullbackLeibler
 from dualflat.numeric import checks, ratios
 from dualflat.numeric.arrays import Array, Seed
 
@@ -162,6 +164,12 @@ DIVERGENCES: dict[str, Callable[..., Array]] = {
     "chernoff": lambda pair: pair.apply(lambda p, q: chernoff(p, q).information),
     "fisher_rao": lambda pair: pair.apply(geodesics.fisher_rao),
 }
+
+
+def named(divergence: Any) -> Any:
+    """KL's generator stands for "kl", which it is between densities. Any other is left alone."""
+    is_kl = isinstance(divergence, Generator) and divergence.whole.plain == KullbackLeibler()
+    return "kl" if is_kl else divergence
 
 
 def matched(p: Distribution, q: Distribution, name: str, options: dict[str, Any]) -> Array:

@@ -1,6 +1,6 @@
-"""Geodesics of Amari's α-connections, and the Fisher-Rao distance.
+"""Geodesics of the α-connections, and the Fisher-Rao distance.
 
-With w = (1 + α)/2, a geodesic obeys w·I(θ)θ'' + (1 − w)·η'' = 0. It is found as a chain of members
+With w = 1 − α, a geodesic obeys w·I(θ)θ'' + (1 − w)·η'' = 0. It is found as a chain of members
 on which second differences obey the same, with twice as many links at each level, and the
 levels are extrapolated to a chain of infinitely many.
 """
@@ -25,10 +25,11 @@ _TOLERANCE = 1e-10
 _UNRESOLVED = "found no geodesic: there is none, or a member is too concentrated for float64"
 
 
-def geodesic(p: Distribution, q: Distribution, t: ArrayLike, alpha: float = 0.0) -> Distribution:
+def geodesic(p: Distribution, q: Distribution, t: ArrayLike, alpha: float = 0.5) -> Distribution:
     """The members at times t of the α-geodesic from p (t = 0) to q (t = 1).
 
-    α = 1 is straight in θ, α = −1 is straight in η, and α = 0 is the shortest path.
+    α = 1 is the mixture geodesic, straight in η. α = 0 is the exponential one, straight in θ, and
+    α = ½ is the shortest path. As everywhere here α is a power, and Amari's index is 1 − 2α.
     """
     p, q = pairs.alike(p, q)
     times = checks.as_floats(t, "t")
@@ -39,18 +40,18 @@ def geodesic(p: Distribution, q: Distribution, t: ArrayLike, alpha: float = 0.0)
     if p.family.location and (origin := p.params[p.family.location]).any():
         # Far from the origin, both kinds of coordinate lose the members' widths.
         return geodesic(p.shifted(-origin), q.shifted(-origin), times, alpha).shifted(origin)
-    if alpha == -1:
+    if alpha == 1:
         point = np.multiply.outer(1 - times, p.expectation) + np.multiply.outer(
             times, q.expectation
         )
         return p.family.from_expectation(point)
     _check_interior(p, q)
-    if alpha == 1:
+    if alpha == 0:
         return p.family.geometric_mean(p, q, 1 - times)[0]
 
     first, second, basis = p.family.reduced(p, q)
     estimates: list[Array] = []
-    for chain in _chains(first, second, (1 + alpha) / 2):
+    for chain in _chains(first, second, 1 - alpha):
         if len(chain) > 8:
             spline = make_interp_spline(np.linspace(0, 1, len(chain)), chain, k=7)
             previous, estimates = estimates, _extrapolated(spline(times), estimates[:3])

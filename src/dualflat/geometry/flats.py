@@ -33,7 +33,7 @@ def alpha_geodesic(
 ) -> Array:
     """((1 − t)·p^α + t·q^α)^(1/α): the mixture at α = 1, and KL's dual geodesic at 0.
 
-    As in the "alpha" divergence, α is a power. Amari's α, which `dualflat.geodesic` takes, is
+    As in the "alpha" divergence and `dualflat.geodesic`, α is a power, and Amari's index is
     1 − 2α. `simplex=True` scales each point to sum to 1.
     """
     checks.check_number(alpha, "alpha", -np.inf)
