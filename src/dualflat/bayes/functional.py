@@ -26,7 +26,7 @@ from dualflat.numeric.warnings import filtered
 Functional = Callable[[Array, Array], float]  # of a function's values, and their weights
 
 _BETWEEN_DENSITIES = {"squared_error": "l2", "relative_entropy": "kl", "squared_bias": None}
-_NAMED = {KullbackLeibler: "relative_entropy", SquaredEuclidean: "squared_error"}
+_NAMED: dict[type, str] = {KullbackLeibler: "relative_entropy", SquaredEuclidean: "squared_error"}
 _TINY = 1e-300  # below this, a value has lost digits to underflow
 _NEGLIGIBLE = 1e-30  # of a function's largest value
 
