@@ -3,6 +3,11 @@ VENV := .venv
 BIN := $(VENV)/bin
 # Installs skip compiling, so Python must keep the bytecode of what it does import.
 unexport PYTHONDONTWRITEBYTECODE
+# uv installs five times as fast as pip, but reads none of its settings. So it is told of pip's
+# local wheels, and pip takes over if it fails, as it may behind a mirror.
+WHEELS = $(or $(PIP_FIND_LINKS),$(shell $(BIN)/pip config get global.find-links 2>/dev/null))
+install = $(BIN)/uv pip install -q --python $(VENV) $(WHEELS:%=--find-links %) $(1) \
+	|| $(BIN)/pip install -q --no-compile $(1)
 
 .PHONY: demo test checks pytest bench docs catalogue pictures release-check clean
 
@@ -18,6 +23,9 @@ checks: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Idle threads of BLAS and OpenMP must sleep, as they would spin on the other workers' cores.
+pytest: export OPENBLAS_THREAD_TIMEOUT = 4
+pytest: export OMP_WAIT_POLICY = passive
 pytest: $(VENV)/.dev
 	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
@@ -32,25 +40,25 @@ catalogue pictures: $(VENV)/.installed
 	$(BIN)/python scripts/$@.py
 
 release-check: $(VENV)/.installed
-	$(BIN)/pip install -q uv
 	$(BIN)/python scripts/check_release.py $(CASES)
 
 clean:
 	rm -rf $(VENV) build dist
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed: pyproject.toml Makefile
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q --no-compile -e .
+	$(BIN)/pip install -q --no-compile uv
+	$(call install,-e .)
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/pip install -q --no-compile -e ".[dev]"
+	$(call install,-e ".[dev]")
 	touch $@
 
 $(VENV)/.docs: $(VENV)/.installed
-	$(BIN)/pip install -q --no-compile -e ".[docs]"
+	$(call install,-e ".[docs]")
 	touch $@
 
 $(VENV)/.peers: $(VENV)/.dev benchmarks/peers.txt
-	$(BIN)/pip install -q -r benchmarks/peers.txt
+	$(call install,-r benchmarks/peers.txt)
 	touch $@

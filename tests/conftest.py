@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import pkgutil
@@ -11,6 +12,9 @@ from matplotlib.figure import Figure
 
 import dualflat
 
+# By default, Python would search the libraries' million objects for cycles again and again.
+gc.set_threshold(50_000, 10, 10)
+
 # Hypothesis draws on the constants of whichever modules are loaded. With all of them loaded,
 # a test gets the same examples whatever ran before it.
 for module in pkgutil.walk_packages(dualflat.__path__, "dualflat."):
@@ -22,6 +26,10 @@ for module in pkgutil.walk_packages(dualflat.__path__, "dualflat."):
 mpmath.mp.dps = 100
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture
