@@ -23,11 +23,9 @@ checks: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Idle threads of BLAS and OpenMP must sleep, as they would spin on the other workers' cores.
-pytest: export OPENBLAS_THREAD_TIMEOUT = 4
-pytest: export OMP_WAIT_POLICY = passive
+# The workers fill the cores, so further threads of BLAS or OpenMP would only spin, waiting for one.
 pytest: $(VENV)/.dev
-	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 # Some hosts pin OpenBLAS to an old kernel, which would slow every contestant.
 bench: $(VENV)/.peers

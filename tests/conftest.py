@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from matplotlib.figure import Figure
+from threadpoolctl import ThreadpoolController
 
 import dualflat
+from dualflat.engine import threads
 
 # By default, Python would search the libraries' million objects for cycles again and again.
 gc.set_threshold(50_000, 10, 10)
@@ -22,6 +24,10 @@ for module in pkgutil.walk_packages(dualflat.__path__, "dualflat."):
         ("dualflat.__main__", "dualflat.device")
     ):  # PyTorch may be absent
         importlib.import_module(module.name)
+
+# By default a fit takes as many threads as BLAS has, and `make test` gives that one. Fits get two
+# all the same, so that every test also checks how they share their work.
+threads._Process.blas_threads = property(lambda self: 2, lambda self, count: None)
 
 mpmath.mp.dps = 100
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -44,6 +50,18 @@ def data():
     if not folder.is_dir():
         pytest.skip("set DUALFLAT_DATA to the folder of real data sets")
     return folder
+
+
+@pytest.fixture
+def two_blas_threads():
+    """Without these, nothing would show whether BLAS was held to one, or let go again."""
+    # Other threads could not change BLAS during a `with`, or after a limit set outside one.
+    no_library = ThreadpoolController().select(user_api=[])
+    with no_library.limit():
+        limit = ThreadpoolController().limit(limits=2, user_api="blas")
+    yield
+    with no_library.limit():
+        limit.restore_original_limits()
 
 
 @pytest.fixture

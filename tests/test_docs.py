@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -31,6 +32,8 @@ def test_the_dask_script_runs(tmp_path, rng):
     )
     (tmp_path / "script.py").write_text(script)
     (tmp_path / "rows").mkdir()
-    pd.DataFrame(rng.random((900, 3)), columns=list("abc")).to_parquet(tmp_path / "rows/0.parquet")
+    # Sixteen clear groups, as every step of a slow fit would be a round trip to the workers.
+    rows = rng.normal(size=(900, 3)) + 20 * (np.arange(900)[:, None] // [1, 4, 16] % 4)
+    pd.DataFrame(rows, columns=list("abc")).to_parquet(tmp_path / "rows/0.parquet")
     subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True, capture_output=True)
     assert pd.read_parquet(tmp_path / "labelled")["group"].nunique() == 16

@@ -28,7 +28,7 @@ def blas_threads():
     return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
 
 
-def test_the_user_can_limit_blas_after_dask_has_predicted(rng):
+def test_the_user_can_limit_blas_after_dask_has_predicted(rng, two_blas_threads):
     X, before = rng.normal(size=(4000, 2)), blas_threads()
     model = df.GaussianMixture(2, n_init=1).fit(X)
     for limit in 1, 2, 1:  # leaving a limit frees BLAS for the next thread to take

@@ -22,7 +22,7 @@ def test_merges_in_order_whatever_finishes_first():
         assert fold(work, range(10), operator.add) == "0123456789"
 
 
-def test_overlapping_callers_restore_blas():
+def test_overlapping_callers_restore_blas(two_blas_threads):
     before, entered, leave = blas_threads(), threading.Event(), threading.Event()
 
     def hold():

@@ -18,7 +18,12 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 # "contract" allows fused multiply-adds. No flag that assumes finite values belongs here.
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,  # nothing is called from C, and a wrapper takes time to compile
+}
 
 
 def reads(ndim: int, dtype: Any = types.float64) -> Any:
@@ -32,18 +37,18 @@ def writes(ndim: int, dtype: Any = types.float64) -> Any:
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
 
 
 def summing(function: Callable[P, R]) -> Callable[P, R]:
     """A helper whose sums may be regrouped, without which they cannot vectorise."""
     options = OPTIONS | {"fastmath": {"contract", "reassoc"}}
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
+    return numba.njit(no_cpython_wrapper=True, **options)(function)
 
 
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
     """A helper that must become part of its caller's loop, for that to vectorise."""
-    build = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)
+    build = numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
     return build(function)
 
 
