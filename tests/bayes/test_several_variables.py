@@ -70,6 +70,7 @@ def test_a_mean_takes_points():
     ("arguments", "where", "message"),
     [
         ((lambda x: F.pdf(x), lambda x: 0), {}, "f gives one number for a vector"),
+        ((f, lambda x: G.pdf(x)), {"interval": (-5, 5)}, "f gives one number for a vector"),
         ((F, stats.norm()), {}, "f has 2, g has 1"),
         ((F, G), {"interval": (0, 1)}, "interval has 1"),
         ((F, G), {"grid": AXES[0]}, "grid has 1"),

@@ -24,24 +24,34 @@ def nodes_for(
     weights: ArrayLike | None = None,
 ) -> tuple[Array, Array]:
     """Nodes, of shape (n,) for one variable and (n, d) for several, and their n weights."""
+    if not (_is_nested(interval) or _is_nested(grid) or any(own.n_variables for own in functions)):
+        _check_one_variable(functions)
     if grid is not None or any(own.table is not None for own in functions):
         return _on_grid(functions, grid, weights)
     if weights is not None:
         raise ValueError("weights need a grid")
     box = None if interval is None else _as_box(interval)
     d = _n_variables(functions, "interval", None if box is None else len(box))
-    if d is None:
-        for own in functions:
-            if own.takes_vectors():
-                raise ValueError(
-                    f"{own.name} gives one number for a vector, so say how many variables it has: "
-                    f"give a grid, or an interval of one (low, high) pair for each"
-                )
-    elif d > 1:
+    if d is not None and d > 1:
         if np.size(points):
             raise ValueError("points is for one variable; for several, narrow the interval")
         return sampled_rule(functions, box, d, functools.partial(_integrands, functions))
     return _on_line(functions, None if box is None else box[0], points)
+
+
+def _is_nested(given: Any) -> bool:
+    """Whether an interval or a grid lists its variables, and is not a plain run of numbers."""
+    return np.iterable(given) and any(map(np.iterable, given[:1]))
+
+
+def _check_one_variable(functions: list[Function]) -> None:
+    """A callable of several may well accept one number, and take it for every variable."""
+    for own in functions:
+        if own.takes_vectors():
+            raise ValueError(
+                f"{own.name} gives one number for a vector, so say how many variables it has: give "
+                f"interval=[(low, high), …] or grid=(axis, …), with an entry for each"
+            )
 
 
 def _as_box(interval: ArrayLike) -> Array:
@@ -133,7 +143,7 @@ def _on_grid(
 
 def _trapezium_rule(grid: Any) -> tuple[Array, Array]:
     """On one axis, or on all combinations of the nodes of several."""
-    is_nested = isinstance(grid, list | tuple) and len(grid) > 0 and np.ndim(grid[0]) > 0
+    is_nested = isinstance(grid, list | tuple) and _is_nested(grid)
     axes = [checks.as_floats(axis, "grid") for axis in (grid if is_nested else [grid])]
     if not all(axis.ndim == 1 and len(axis) > 1 and (np.diff(axis) > 0).all() for axis in axes):
         raise ValueError(

@@ -26,6 +26,7 @@ _LOSS = as_loss("total_kl", "left", None, 2)
 # As eigenvalues relative to the field's typical tensor: below one a tensor counts ever less, as its
 # inverse would swamp its neighbours', and to the other it is raised.
 _DOUBTFUL, _FLOOR = 0.1, 1e-3
+_SAMPLE = 1000  # tensors, from which the typical one is found
 _BLOCK = 1 << 14  # tensors
 
 
@@ -54,8 +55,8 @@ class _Field:
         is_known = (sizes != 0) & np.isfinite(np.einsum("iab->i", self._given))
         self.inside = np.ascontiguousarray(self.inside & is_known.reshape(self.grid))
         known = np.flatnonzero(self.inside)
-        some = self._given[known[even_positions(len(known), 5000)] if len(known) > 5000 else known]
-        self.unit, self._shape = typical_tensor(linalg.symmetrised(some.astype(float)))
+        some = known[even_positions(len(known), _SAMPLE)] if len(known) > _SAMPLE else known
+        self.unit, self._shape = typical_tensor(linalg.symmetrised(self._given[some].astype(float)))
         self._root = np.linalg.cholesky(self._shape)
         self._whitener = np.linalg.inv(self._root)
         n = len(sizes)
