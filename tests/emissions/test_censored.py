@@ -195,7 +195,7 @@ def test_files_chunks_dask_and_saved_models_agree(rng, tmp_path):
     table.to_csv(tmp_path / "lab.csv", index=False)
     X = below(x, 0.5)
     for family in "log_normal", "gamma", "auto":
-        model = MixtureModel(2, family, random_state=0)
+        model = MixtureModel(2, family, n_init=1, random_state=0)
         expected = model.fit(X).log_likelihood_
         for source in [X[:300], X[300:]], tmp_path / "lab.csv", dd.from_pandas(table, 3), table:
             assert model.fit(source).log_likelihood_ == pytest.approx(expected, abs=1e-3)

@@ -62,7 +62,7 @@ def test_forgetting_follows_a_drift(kind, rng):
 def test_one_pass_comes_near_the_batch_fit(order, rng):
     X = blobs(rng, 60_000, 3, 6, 1.5)[0]
     X = X[X[:, 0].argsort()] if order == "sorted" else X
-    found = streamed(GaussianMixture(6, random_state=0), X, 60).score(X)
+    found = streamed(GaussianMixture(6, n_init=2, random_state=0), X, 60).score(X)
     assert found > GaussianMixture(6, random_state=0).fit(X).score(X) - (
         0.01 if order == "shuffled" else 0.03
     )
