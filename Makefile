@@ -43,17 +43,20 @@ release-check: $(VENV)/.installed
 clean:
 	rm -rf $(VENV) build dist
 
-$(VENV)/.installed: pyproject.toml Makefile
+$(VENV)/.uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q --no-compile uv
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.uv pyproject.toml
 	$(call install,-e .)
 	touch $@
 
-$(VENV)/.dev: $(VENV)/.installed
-	$(call install,-e ".[dev]")
-	touch $@
+$(VENV)/.dev: $(VENV)/.uv pyproject.toml
+	$(call install,-e ".[dev]" -e ".[docs]")
+	touch $@ $(VENV)/.installed $(VENV)/.docs
 
-$(VENV)/.docs: $(VENV)/.installed
+$(VENV)/.docs: $(VENV)/.uv pyproject.toml
 	$(call install,-e ".[docs]")
 	touch $@
 
