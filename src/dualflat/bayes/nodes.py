@@ -41,7 +41,7 @@ def nodes_for(
 
 def _is_nested(given: Any) -> bool:
     """Whether an interval or a grid lists its variables, and is not a plain run of numbers."""
-    return np.iterable(given) and any(map(np.iterable, given[:1]))
+    return np.iterable(given) and np.iterable(next(iter(given), None))
 
 
 def _check_one_variable(functions: list[Function]) -> None:
