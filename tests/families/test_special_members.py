@@ -128,9 +128,9 @@ class TestFreeNegativeBinomial:
             [2, 1], family.at(size=sizes, p=sizes / (sizes + np.array([[4, 60], [90, 5]])))
         )
         X = truth.sample(3000, 0)
-        model = MixtureModel(
-            2, "negative_binomial", algorithm=algorithm, n_init=1, random_state=0
-        ).fit(sparse.csr_array(X))
+        model = MixtureModel(2, "negative_binomial", algorithm=algorithm, random_state=0).fit(
+            sparse.csr_array(X)
+        )
         assert_allclose(model.mixture_.components.params["size"], sizes, rtol=0.2)
         assert (np.diff(model.objective_trace_) > -1e-9).all()
         assert model.score(X) == pytest.approx(model.objective_trace_[-1], abs=1e-3)
