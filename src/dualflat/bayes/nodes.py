@@ -40,7 +40,7 @@ def nodes_for(
 
 
 def _is_nested(given: Any) -> bool:
-    """Whether an interval or a grid lists its variables, and is not a plain run of numbers."""
+    """Whether an interval or a grid lists its variables, and is no plain run of numbers."""
     return np.iterable(given) and np.iterable(next(iter(given), None))
 
 
