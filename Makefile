@@ -9,7 +9,7 @@ WHEELS = $(or $(PIP_FIND_LINKS),$(shell $(BIN)/pip config get global.find-links 
 install = $(BIN)/uv pip install -q --python $(VENV) $(WHEELS:%=--find-links %) $(1) \
 	|| $(BIN)/pip install -q --no-compile $(1)
 
-.PHONY: demo test checks pytest bench docs catalogue pictures release-check clean
+.PHONY: demo test checks pytest bench gpu kernels docs catalogue pictures release-check clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/wine.py build/wine.csv
@@ -30,6 +30,14 @@ pytest: $(VENV)/.dev
 # Some hosts pin OpenBLAS to an old kernel, which would slow every contestant.
 bench: $(VENV)/.peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(CASES)
+
+gpu: $(VENV)/.gpu-peers
+	$(BIN)/python -c "import torch; print(torch.cuda.get_device_name())"
+	$(BIN)/pytest -q --numprocesses=4 tests/device
+	$(BIN)/python -m benchmarks gpu
+
+kernels: $(VENV)/.dev
+	$(BIN)/python scripts/compile_kernels.py
 
 docs: $(VENV)/.docs
 	$(BIN)/sphinx-build -q --fail-on-warning docs build/site
@@ -62,4 +70,8 @@ $(VENV)/.docs: $(VENV)/.uv pyproject.toml
 
 $(VENV)/.peers: $(VENV)/.dev benchmarks/peers.txt
 	$(call install,-r benchmarks/peers.txt)
+	touch $@
+
+$(VENV)/.gpu-peers: $(VENV)/.dev benchmarks/gpu-peers.txt
+	$(call install,-e ".[torch]" -r benchmarks/gpu-peers.txt)
 	touch $@

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from dualflat.api.divergence import as_member
 from dualflat.cluster.points import Points
 from dualflat.comparison.centroids import centroid_of, centroids
+from dualflat.comparison.divergences import named
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
 from dualflat.families import Categorical, Distribution, ZeroMeanGaussian
@@ -82,7 +83,7 @@ def bregman_information(
     """
     checks.check_choice(side, "side", ("right", "left"))
     if isinstance(points, Distribution):
-        checks.check_choice(divergence, "the divergence between distributions", ["kl"])
+        checks.check_choice(named(divergence), "the divergence between distributions", ["kl"])
         groups, kept = _groups(labels, _weights(points, weights), len(points))
         members = points[kept]
 
