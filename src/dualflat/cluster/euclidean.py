@@ -3,18 +3,44 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from dualflat.cluster.lloyd import Settled
+from dualflat.cluster.lloyd import Settled, lloyd
 from dualflat.cluster.points import Points
+from dualflat.cluster.seeding import seed_rows
+from dualflat.engine.effort import Limits
+from dualflat.engine.kernels.partition import partition
 from dualflat.engine.rows import Rows
 from dualflat.geometry.losses import Bregman
 from dualflat.geometry.vector_generators import SquaredEuclidean
 from dualflat.numeric.arrays import Array
 
 _LOSS = Bregman(SquaredEuclidean(), "right")
+_SMALL = 500_000  # multiply-adds of a pass, up to which the general loop is mostly Python
 
 
 def as_points(coordinates: Array, weights: Array | None = None) -> Points:
     return Points(_LOSS, Rows(coordinates, weights))
+
+
+def partitioned(
+    coordinates: Array,
+    weights: Array,
+    k: int,
+    trials: int,
+    limits: Limits,
+    rng: np.random.Generator,
+) -> Array:
+    """The labels that Lloyd's iteration comes to from k-means++ seeds."""
+    n, d = coordinates.shape
+    if n * k * (d + 4) > _SMALL:
+        points = as_points(coordinates, weights)
+        seeds = points.rows.block(seed_rows(points, k, rng, trials))
+    else:
+        seeds, labels = np.empty((k, d)), np.empty(n, np.int64)
+        draws, weights = rng.random(1 + (k - 1) * trials), np.ascontiguousarray(weights, float)
+        if partition(coordinates.T.copy(), weights, draws, *limits, seeds, labels):
+            return labels
+        points = as_points(coordinates, weights)
+    return lloyd(points, seeds, limits.steps, settled(limits.tol)).labels
 
 
 def without_units(coordinates: Array) -> Array:

@@ -166,6 +166,8 @@ class GaussianEmission(ExponentialEmission):
                     offsets / np.sqrt(s.variances(spread)),
                 ):
                     apart &= (np.vecdot(z, z) > reach) | (np.arange(len(means)) == j)
+                if not apart.any():
+                    break
         return apart
 
     def log_likelihoods(self, summary: Summary) -> Array:

@@ -1,17 +1,19 @@
 """SQUAREM (Varadhan and Roland 2008) on the summaries, keeping only leaps that gain."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from dualflat.engine import effort
 from dualflat.engine.summary import Summary
 from dualflat.fitting.em import EMStep, Step
+from dualflat.fitting.small import SmallStep, is_small, small_steps
 from dualflat.mixtures.mixture import Mixture
 
 
-def accelerated_em(em: EMStep, mixture: Mixture) -> Iterator[Step]:
+def accelerated_em(em: EMStep, mixture: Mixture) -> Iterator[Step | SmallStep]:
+    if is_small(em):
+        mixture = yield from small_steps(em, mixture)
     first = em.step(mixture)
     yield first
     reach = effort.FIRST_REACH
@@ -52,7 +54,7 @@ def _ahead(em: EMStep, path: list[Summary], stride: float) -> Summary | None:
     for _ in range(effort.LEAP_TRIES):
         if stride < effort.SHORTEST_LEAP:
             break
-        summary = along(path, stride)
+        summary = _along(path, stride)
         alive = path[2].count > 0
         if np.array_equal(summary.count > 0, alive) and em.emission.is_possible(summary):
             return summary.with_count(summary.count * alive)
@@ -60,11 +62,10 @@ def _ahead(em: EMStep, path: list[Summary], stride: float) -> Summary | None:
     return None
 
 
-def along(path: list[Summary], stride: Any) -> Summary:
-    """A point of the parabola through three summaries. Each component may have its own stride."""
+def _along(path: list[Summary], stride: float) -> Summary:
+    """A point of the parabola through three summaries."""
 
     def point(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        x, y, z = x.T, y.T, z.T  # components last, where the strides broadcast
-        return (x + 2 * stride * (y - x) + stride**2 * ((z - y) - (y - x))).T
+        return x + 2 * stride * (y - x) + stride**2 * ((z - y) - (y - x))
 
     return path[0].combine(point, *path[1:])

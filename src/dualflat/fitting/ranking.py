@@ -14,7 +14,6 @@ import numpy as np
 from dualflat.cluster.seeding import first_best
 from dualflat.engine import effort
 from dualflat.fitting.run import Run
-from dualflat.numeric.arrays import Array
 
 # For each kind of fault, the share of the starts that must avoid it for it to be avoidable.
 _AVOIDED_BY = np.array([1e-9, 1e-9, 0.25, 0.5])  # one start is enough for the first two
@@ -56,18 +55,19 @@ class RunRanking:
 
     def marks(self, run: Run) -> tuple[int, ...]:
         """Its empty components, and then its avoidable faults. Fewer is better."""
-        empty = int((run.mixture.weights == 0).sum())
-        return (empty, *np.maximum(np.array(_faults(run)) - self._allowed, 0).tolist())
+        empty = run.em.k - np.count_nonzero(run.mixture.weights)
+        excess = (max(n - most, 0) for n, most in zip(_faults(run), self._allowed, strict=True))
+        return (int(empty), *excess)
 
     @cached_property
-    def _allowed(self) -> Array:
+    def _allowed(self) -> list[int]:
         faults, self._starts = np.sort([_faults(run) for run in self._starts], axis=0), []
         allowed = faults[np.ceil(_AVOIDED_BY * len(faults)).astype(int) - 1, np.arange(4)]
         if self.consensus is not None:
             allowed = np.maximum(allowed, _faults(self.consensus))
         if allowed[3]:  # where ties are the data's own, a small component may sit on them too
             allowed[1] = np.iinfo(int).max
-        return allowed
+        return allowed.tolist()
 
 
 def ample_rows(least: int) -> float:
@@ -75,7 +75,13 @@ def ample_rows(least: int) -> float:
     return 1.5 * least - 0.5
 
 
-def _faults(run: Run) -> tuple[int, int, int, int]:
+def _faults(run: Run) -> tuple[int, ...]:
+    if run.faults is None:
+        run.faults = _find_faults(run)
+    return run.faults
+
+
+def _find_faults(run: Run) -> tuple[int, int, int, int]:
     """Components that are points, flat on few rows, or short of rows; and any flat on many."""
     em, weights = run.em, run.mixture.weights
     emission, is_flat = em.emission, run.collapsed()

@@ -13,10 +13,11 @@ from dualflat.engine.shortlists import Distances
 from dualflat.engine.summary import Summary
 from dualflat.fitting.accelerate import accelerated_em
 from dualflat.fitting.em import EMStep, Iterate, Step, estimate_of, plain_em
+from dualflat.fitting.small import SmallStep
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 
-Algorithm = Callable[[EMStep, Mixture], Iterator[Step]]
+Algorithm = Callable[[EMStep, Mixture], Iterator[Step | SmallStep]]
 SOFT = plain_em, accelerated_em  # the algorithms whose objective is the likelihood
 Watcher = Callable[[list[float]], None]  # sees the trace after each step
 
@@ -37,6 +38,7 @@ class Run:
         self._distances, self._previous = Distances(), previous
         self._steps = algorithm(replace(em, distances=self._distances), start)
         self._flat: Array | None = None
+        self.faults: tuple[int, ...] | None = None  # of this mixture, once a ranking has looked
         self._can_stop = True
 
     @property
@@ -52,16 +54,19 @@ class Run:
 
         With no `tol`, a cheap run goes on to rounding and a costly one stops sooner.
         """
-        self.converged = self._has_settled(tol)
+        self.converged, last = self._has_settled(tol), None
         while not self.converged and len(self.trace) < max_iter:
             step = next(self._steps, None)
             if step is not None:
-                self.summary, self.mixture, self._flat = step.summary, step.mixture, None
+                last = step
                 self.trace.append(step.objective)
                 self._can_stop = step.can_stop
                 if watcher is not None:
                     watcher(self.trace)
             self.converged = step is None or self._has_settled(tol)
+        if last is not None:
+            self.summary, self.mixture, self._flat = last.summary, last.mixture, None
+            self.faults = None
         self._distances.forget()  # a search keeps many runs paused
         if tol is None and not self.converged:  # out of steps, but perhaps only polishing
             self.converged = self._recent_gain() < effort.SETTLED_GAIN

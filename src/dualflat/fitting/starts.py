@@ -3,8 +3,7 @@
 import numpy as np
 
 from dualflat.cluster import euclidean
-from dualflat.cluster.lloyd import lloyd
-from dualflat.cluster.seeding import greedy_trials, plus_plus, seed_rows
+from dualflat.cluster.seeding import greedy_trials, plus_plus
 from dualflat.emissions.emission import Seeds
 from dualflat.engine import effort
 from dualflat.engine.summary import Summary
@@ -50,9 +49,7 @@ class Seeder:
         trials = greedy_trials(k) if greedy else 1
         if not isinstance(metric, Seeds):
             limits = effort.GREEDY_START if greedy else effort.RANDOM_START
-            points = euclidean.as_points(metric[among], weights)
-            centres = points.rows.block(seed_rows(points, k, rng, trials))
-            return lloyd(points, centres, limits.steps, euclidean.settled(limits.tol)).labels
+            return euclidean.partitioned(metric[among], weights, k, trials, limits, rng)
 
         peaks = metric.peaks()[among]
         rows = self.em.rows if isinstance(among, slice) else self.em.rows.take(among)
