@@ -20,7 +20,7 @@ from dualflat.numeric.rounding import rounding
 STEP_CUTOFF = -25.0
 _FEWEST, _LEAST_WORK = 24, 3e7  # components, and multiply-adds of a sweep, for which a list may pay
 _FEWEST_ROWS, _FEWEST_FULL = 500, 8  # and likewise rows, and components with full covariances
-_LONGEST = 0.12  # the share of the components beyond which a list is slower than a product
+_LONGEST = 0.2  # the share of the components beyond which a list is slower than a product
 _WIDE, _WIDE_BONUS = 128, 2  # a product must first transpose such rows, at the cost of so many more
 _ROWS_A_COLUMN = 40  # below which comparing two whiteners costs more than it saves
 _SMALL = 1 << 26  # distances that may be kept, even if they outweigh the rows
@@ -50,19 +50,18 @@ class Screen:
             screen = -np.column_stack([bias, slopes, errors]).astype(np.float32)
         self.is_in_range = is_alive.any() and np.abs(screen[is_alive]).max() < screened.LARGEST
         self.is_in_range &= scales.max() < -IMPOSSIBLE
-        exact, homes = np.zeros((k, width + -width % screened.PADDING)), np.zeros(k, np.int64)
-        exact[:, :width], anchors = theta, lift.origin[None]
+        exact = np.zeros((k, 1 + (width - 1) // d, d + -d % screened.PADDING))
+        peaks = theta[:, 0].copy()
+        exact[:, 0, :d], exact[:, 1:, :d] = lift.anchors, theta[:, 1:].reshape(k, -1, d)
         if isinstance(form, Quadratic) and (apart := lift.apart) is not None:
-            exact[apart, 0], exact[apart, 1 : 1 + d] = form.bias[apart], 0
-            homes[apart] = 1 + np.arange(len(apart))
-            anchors = np.vstack([anchors, lift.anchors[apart]])
-        self._model = scales, screen, np.ascontiguousarray(anchors), homes, exact
+            peaks[apart], exact[apart, 1] = form.bias[apart], 0
+        self._model = np.ascontiguousarray(lift.origin), scales, screen, exact, peaks
         self.block_rows = max(16, min(2000, (1 << 20) // d), min(8 * k, (1 << 23) // width))
 
     def sweep(
         self, span: slice, x: Array, weights: Array, totals: Array, labels: Array, sums: Array
     ) -> int:
-        most = 1 + _LONGEST * len(self._model[1]) + _WIDE_BONUS * (x.shape[1] >= _WIDE)
+        most = 1 + _LONGEST * len(self._model[-1]) + _WIDE_BONUS * (x.shape[1] >= _WIDE)
         return screened.sweep(x, *self._model, most, weights, self._cutoff, totals, labels, sums)
 
 
