@@ -118,7 +118,9 @@ class LazyClassifier(Classifier, ABC):
 
     def _chunk(self, X: Any, y: Any) -> tuple[Array, Array, Array]:
         table, labels, codes = self._labelled(X, y)
-        return np.array(as_dense(table)), labels, codes
+        rows = as_dense(table)
+        is_given = isinstance(table, np.ndarray) and np.may_share_memory(rows, table)
+        return rows.copy() if is_given else rows, labels, codes
 
     def _current_model(self) -> Model:
         if not hasattr(self, "_model"):

@@ -1,13 +1,17 @@
 """Coordinates that do not depend on the columns' units."""
 
+import operator
+
 import numpy as np
 
 from dualflat.data.ranges import blurred_outwards
-from dualflat.engine.extremes import without_extremes
+from dualflat.engine.extremes import column_extremes, without_extremes
+from dualflat.engine.threads import fold, gather
 from dualflat.numeric.arrays import Array
 
 SCALINGS = "range", "standard"
 _GRID = 2.0**32
+_ENTRIES = 1 << 17  # of a block, which stays in cache for all its passes
 _ROWS = 1000  # that set the grid to which the extremes are moved
 
 
@@ -21,10 +25,10 @@ class Scaler:
         self._kind, self._exact, self.log_jacobian = kind, exact, 0.0
         if kind is None:
             return
-        low, high = _extremes(x)
+        low, high = column_extremes(x)
         reach = np.full(x.shape[1], 1e12)
-        if exact:
-            raw, (low, high) = high - low, _extremes(x := without_extremes(x, 10))
+        if exact and (usual := without_extremes(x, 10)) is not x:
+            raw, (low, high) = high - low, column_extremes(x := usual)
             reach[high - low < raw] = 1
         self._kept = np.flatnonzero(high - low > 1e-14 * np.abs(high))
         if not exact:  # such a model stores no rows, and its scale must not give the extremes away
@@ -36,8 +40,8 @@ class Scaler:
         self._reach = reach[self._kept]
         self._factor: Array | float = 1.0
         if len(self._kept):
-            z = self(x)
-            variances = np.einsum("ia,ia->a", z, z) / len(z) - (np.ones(len(z)) @ z / len(z)) ** 2
+            sums, squares = fold(lambda span: self._moments(x[span]), _blocks(x), operator.iadd)
+            variances = squares / len(x) - (sums / len(x)) ** 2
             self._factor = (variances if kind == "standard" else variances.mean()) ** -0.5
             self.log_jacobian = float(np.log(self._factor / self._extent).sum())
 
@@ -46,7 +50,17 @@ class Scaler:
             return x
         if not len(self._kept):
             return np.zeros((len(x), 1))
-        z = (x if len(self._kept) == x.shape[1] else x.take(self._kept, axis=1)) - self._middle
+        z = np.empty((len(x), len(self._kept)))
+        gather(lambda span: self._scaled(x[span], z[span]), _blocks(x))
+        return z
+
+    def _moments(self, x: Array) -> Array:
+        z = self._scaled(x)
+        return np.array([np.ones(len(z)) @ z, np.einsum("ia,ia->a", z, z)])
+
+    def _scaled(self, x: Array, out: Array | None = None) -> Array:
+        x = x if len(self._kept) == x.shape[1] else x.take(self._kept, axis=1)
+        z = np.subtract(x, self._middle, out=out)
         if not self._exact:
             z *= self._factor / self._extent
             return z.clip(-1e30, 1e30, out=z)
@@ -57,10 +71,6 @@ class Scaler:
         return np.multiply(np.rint(z, out=z), self._factor / _GRID, out=z)
 
 
-def _extremes(x: Array) -> tuple[Array, Array]:
-    """NumPy is slow to reduce down short rows, so take many of them as one."""
-    many, d = max(1, min(len(x), 512 // x.shape[1])), x.shape[1]
-    whole = len(x) // many * many
-    long, rest = x[:whole].reshape(-1, many * d), x[whole:]
-    low, high = (np.vstack([pick(long, 0).reshape(-1, d), rest]) for pick in (np.min, np.max))
-    return low.min(axis=0), high.max(axis=0)
+def _blocks(x: Array) -> list[slice]:
+    step = max(1, _ENTRIES // x.shape[1])
+    return [slice(start, start + step) for start in range(0, len(x), step)]

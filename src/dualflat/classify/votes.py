@@ -232,7 +232,11 @@ class _Weighted(_Vote):
                 weights[:, :k, column] = k * lime(self._gaps(queries, near[:, :k]), self._entropy)
             else:
                 weights[:, :k, column] = 1
-        return self._ballots(near) @ weights
+        votes = np.zeros((len(near), self._n_classes, len(self._sizes)))
+        places = np.arange(len(near))[:, None] * self._n_classes + self._codes[near]
+        flat = places[..., None] * len(self._sizes) + np.arange(len(self._sizes))
+        np.add.at(votes.reshape(-1), flat.ravel(), weights.ravel())
+        return votes
 
 
 class _Adaptive(_Vote):

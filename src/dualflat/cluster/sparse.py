@@ -74,8 +74,9 @@ class SparseRows:
     def _affine(self, centres: Array) -> tuple[Array, Array, Array]:
         """θ(c) − θ(0) in the columns in use, D(0, c), and the largest size of any θ."""
         loss, step = self._loss, max(1, _ENTRIES // centres.shape[1])
-        parts = [centres[start : start + step] for start in range(0, len(centres), step)]
-        bias = np.concatenate(gather(lambda c: loss.between(np.zeros(1), c), parts))
+        zero, own = Rows(np.zeros((1, centres.shape[1]))), Rows(centres)
+        parts = np.split(np.arange(len(centres)), range(step, len(centres), step))
+        bias = np.concatenate(gather(lambda j: loss.between_rows(zero, 0 * j, own, j), parts))
         theta = loss.of_centres(centres if self._used is None else narrowed(centres, self._used))
         at_zero = self._slope_at_zero
         steepest = np.maximum(theta.max(axis=1), -theta.min(axis=1)) + abs(at_zero)

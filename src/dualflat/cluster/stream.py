@@ -17,10 +17,12 @@ from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
 from dualflat.engine.stream import Stream
 from dualflat.engine.summary import Summary
+from dualflat.engine.threads import gather
 from dualflat.geometry.losses import Divergence
 from dualflat.numeric.arrays import Array
 
 _ROWS_A_CLUSTER, _FEW = 40, 300
+_ENTRIES = 1 << 19  # of the means, for one thread
 
 
 class KMeansStream(Stream[Array]):
@@ -66,6 +68,21 @@ class KMeansStream(Stream[Array]):
                 return total, summary
         return sweep.sweep(rows, form, hard=True)
 
+    def _joined(self, summary: Summary, rows: Rows) -> tuple[float, Array, Summary]:
+        if not (rows.is_sparse and self.loss.keeps_rows):
+            return super()._joined(summary, rows)
+        # Sparse rows go straight into the means, since a summary of their own would be dense.
+        (labels, scores), weights = self._labelled(self.model, rows), rows.block_weights()
+        added = np.bincount(labels, weights, len(summary))
+        count = summary.count + added
+        totals = np.where(count > 0, count, 1)
+        means = _scaled(summary.mean, summary.count / totals)
+        t = self.loss.features(rows)(slice(None))
+        sizes = np.diff(t.indptr)
+        places = (labels * np.intp(t.shape[1])).repeat(sizes) + t.indices
+        np.add.at(means.reshape(-1), places, (weights / totals[labels]).repeat(sizes) * t.data)
+        return float(scores @ weights), added, Summary(count, means)
+
     def _labels(self, model: Array, rows: Rows) -> Array:
         return nearest(self.loss, rows, model)
 
@@ -110,3 +127,11 @@ class KMeansStream(Stream[Array]):
         # Each centre that is fitted to a sample gains about two rows' loss on it by chance.
         chance = 0 if is_exact else 2 * plan.k / max(len(sample), 100 * plan.k)
         return found.centres if total < now * (1 - chance) else None
+
+
+def _scaled(means: Array, factors: Array) -> Array:
+    """Each row times its factor. With hashed columns that is worth the threads."""
+    out, step = np.empty(means.shape), max(1, _ENTRIES // means.shape[1])
+    spans = [slice(start, start + step) for start in range(0, len(means), step)]
+    gather(lambda span: np.multiply(means[span], factors[span, None], out=out[span]), spans)
+    return out

@@ -136,13 +136,17 @@ class Stream(ABC, Generic[Model]):
             return self._review()
         # BLAS's own threads, once woken by the form, would spin on the cores that the sweep needs.
         with parallel() if rows.table.size > _SMALL else nullcontext():
-            total, fresh = self._sweep(self.model, rows)
-        self._summary = self._summary.merge(fresh)
+            total, counts, self._summary = self._joined(self._summary, rows)
         self.model, self._since = self.estimate(self._summary), self._since + rows.total_weight
-        self._recent = self._recent + np.append([len(rows), total], fresh.count)
-        n, k = self._recent[0], len(fresh)  # fewer rows than components can show no better fit
+        self._recent = self._recent + np.append([len(rows), total], counts)
+        n, k = self._recent[0], len(counts)  # fewer rows than components can show no better fit
         if n >= k and (self._since >= self._wait or (n >= _TESTED and self._has_changed())):
             self._review()
+
+    def _joined(self, summary: Summary, rows: Rows) -> tuple[float, Array, Summary]:
+        """The rows' total score, their weight in each component, and the summary with them."""
+        total, fresh = self._sweep(self.model, rows)
+        return total, fresh.count, summary.merge(fresh)
 
     def _has_changed(self) -> bool:
         """Whether recent rows differ from the rest, in score or in components, enough to matter."""

@@ -11,10 +11,10 @@ from dualflat.geometry.f_divergence import f_terms
 from dualflat.geometry.generator import Generator, Separable
 from dualflat.geometry.pairs import Matched
 from dualflat.geometry.registry import GENERATORS, as_generator
-from dualflat.geometry.vector_generators import KullbackLeibler, SquaredEuclidean
+from dualflat.geometry.vector_generators import KullbackLeibler
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.domains import NON_NEGATIVE, NON_ZERO, Domain, directions
+from dualflat.numeric.domains import NON_NEGATIVE, NON_ZERO, Domain
 
 
 class Measure(NamedTuple):
@@ -113,12 +113,7 @@ def f_divergence(f: Callable[[Array], Array]) -> Measure:
 
 
 def cosine() -> Measure:
-    """1 − cos, as half the squared distance between directions, which does not cancel."""
-
-    def compute(pair: Matched) -> Array:
-        return type(pair)(directions(pair.p), directions(pair.q)).bregman(SquaredEuclidean()) / 2
-
-    return Measure(compute, NON_ZERO, skips_zeros=True, sparse_p=True, sparse_q=True)
+    return Measure(methodcaller("cosine"), NON_ZERO, skips_zeros=True, sparse_p=True, sparse_q=True)
 
 
 def scaled(measure: Measure, factor: float) -> Measure:

@@ -67,6 +67,8 @@ def table(p: Matrix, q: Matrix, measure: Measure, name: str) -> Array:
     is_q_sparse = is_p_sparse and sparse.issparse(q) and measure.sparse_q
     p_size, q_size = _row_size(p, is_p_sparse), _row_size(q, is_q_sparse)
     width = max(8, min(700, (1 << 21) // q_size))
+    if (count := -(-q.shape[0] // width)) > 1:  # an even count keeps two threads level
+        width = -(-q.shape[0] // (count + count % 2))
     # Each block prepares its part of q again, which should be the lesser cost.
     room = max(1 << 18, 2 * min(width, q.shape[0]) * q_size)
     height = max(width, min((1 << 17) // q.shape[0], room // p_size))
@@ -106,7 +108,7 @@ def _both(p: Any, q: Any, measure: Measure, name: str, labels: str) -> tuple[Mat
 
 def _points(x: Any, domain: Domain, ndim: int, owner: str, label: str) -> Matrix:
     if ndim == 1 and np.ndim(x) == 2:
-        return checks.as_table(x, label, REAL, within=domain, owner=owner)
+        return checks.as_table(x, label, REAL, gather, within=domain, owner=owner)
     points = np.atleast_1d(checks.as_numbers(dense(x) if sparse.issparse(x) else x, label))
     if ndim == 2 and (points.ndim < 2 or points.shape[-1] != points.shape[-2]):
         raise ValueError(f"{owner} needs square matrices, but {label} has shape {points.shape}")

@@ -14,6 +14,7 @@ from dualflat.engine.kernels.sparse import parts_of
 from dualflat.engine.sparse import over_entries
 from dualflat.engine.tables import Side
 from dualflat.geometry.generator import Generator, Separable
+from dualflat.geometry.vector_generators import SquaredEuclidean
 from dualflat.numeric import ratios
 from dualflat.numeric.arrays import (
     Array,
@@ -21,12 +22,14 @@ from dualflat.numeric.arrays import (
     dense,
     entry_sums,
     last_sums,
+    lengths_of,
     row_sums,
     with_entries,
 )
-from dualflat.numeric.domains import SMALLEST
+from dualflat.numeric.domains import SMALLEST, are_in_range, directions
 
 Formula = Callable[[Array, Array], Array]  # of points that broadcast
+_EUCLIDEAN = SquaredEuclidean()
 
 
 class Matched:
@@ -48,6 +51,10 @@ class Matched:
 
     def bregman(self, generator: Generator) -> Array:
         return generator.bregman(self.p, self.q)
+
+    def cosine(self) -> Array:
+        """1 − cos, as half the squared distance between directions, which does not cancel."""
+        return type(self)(directions(self.p), directions(self.q)).bregman(_EUCLIDEAN) / 2
 
     def alpha(self, alpha: float) -> Array:
         return self.apply(lambda p, q: last_sums(ratios.alpha_term(p, q, alpha)))
@@ -85,6 +92,8 @@ class Crossed(Matched):
                     left, right, lambda i, j: over_entries(g.bregman, p[i], q[j]), cost
                 )
             q = dense(q)
+        elif type(g) is SquaredEuclidean:
+            return tables.squared_gaps(p, dense(q), (np.ones(len(p)), np.ones(q.shape[0])))
         else:
             p, q = dense(p), dense(q)
             if g.ignores_origin:
@@ -94,6 +103,14 @@ class Crossed(Matched):
             slopes, offsets = g.gradient(q).reshape(len(q), -1), g.conjugate_at_gradient(q)
         right = Side(offsets, slopes, np.abs(offsets) + g.size(q))
         return self._by_product(left, right, q, lambda pair: pair.bregman(g))
+
+    def cosine(self) -> Array:
+        p, q = self.p, self.q
+        if not (sparse.issparse(p) or sparse.issparse(q)):
+            lengths = lengths_of(p), lengths_of(q)
+            if all(map(are_in_range, lengths)):
+                return tables.squared_gaps(p, q, lengths) / 2
+        return super().cosine()
 
     def alpha(self, alpha: float) -> Array:
         if alpha < 0:

@@ -68,11 +68,16 @@ def _is_non_zero(x: Matrix) -> Array:
     return np.diff(x.indptr) > 0 if x.data.all() else entry_sums(x, 1.0 * (x.data != 0)) > 0
 
 
+def are_in_range(lengths: Array) -> bool:
+    """Whether no square that went into them has overflowed, or lost digits by underflow."""
+    return bool(lengths.min(initial=1) > 1e-140 and lengths.max(initial=1) < np.inf)
+
+
 def directions(x: Matrix) -> Matrix:
     """Dense or CSR rows, none all 0, scaled to length 1."""
     lengths = lengths_of(x)[..., None]
-    if not lengths.min(initial=1) > 1e-140 or lengths.max(initial=1) == np.inf:
-        peaks = np.abs(x).max(axis=-1)  # their squares are out of range
+    if not are_in_range(lengths):
+        peaks = np.abs(x).max(axis=-1)
         x = _divided(
             x, (peaks if isinstance(x, np.ndarray) else peaks.toarray().ravel())[..., None]
         )

@@ -59,3 +59,48 @@ def pair_squares(x: Array, i: Array, c: Array, j: Array, out: Array) -> None:
     """out = ‖x[i] − c[j]‖², with no copy of either."""
     for pair in range(len(out)):
         out[pair] = squared_gap(x, i[pair], c, j[pair], x.shape[1])
+
+
+@inlined
+def _scaled_gap(x: float, length: float, origin: float) -> float:
+    return x / length - origin
+
+
+@summing
+def _shift_row(row: Array, length: float, origin: Array, out: Array) -> float:
+    total = 0.0
+    if length == 1:
+        for a in range(len(out)):
+            out[a] = gap = _gap(row[a], origin[a])
+            total += gap * gap
+    else:
+        for a in range(len(out)):
+            out[a] = gap = _scaled_gap(row[a], length, origin[a])
+            total += gap * gap
+    return total
+
+
+@kernel(reads(2), reads(1), reads(1), types.int64, writes(2), writes(1))
+def shift_strip(
+    x: Array, lengths: Array, origin: Array, start: int, out: Array, squares: Array
+) -> None:
+    """out = x / lengths − origin, in the columns from `start` on. `squares` gains each row's."""
+    for i in range(len(x)):
+        squares[i] += _shift_row(x[i, start:], lengths[i], origin[start:], out[i])
+
+
+@summing
+def _scaled_squares(x: Array, length: float, y: Array, other: float) -> float:
+    total = 0.0
+    for a in range(len(x)):
+        total += _scaled_gap(x[a], length, _scaled_gap(y[a], other, 0.0)) ** 2
+    return total
+
+
+@kernel(*(reads(2), reads(1), reads(1, types.int64)) * 2, writes(1))
+def scaled_pair_squares(
+    x: Array, lengths: Array, i: Array, y: Array, others: Array, j: Array, out: Array
+) -> None:
+    """`pair_squares` of rows over their lengths."""
+    for pair in range(len(out)):
+        out[pair] = _scaled_squares(x[i[pair]], lengths[i[pair]], y[j[pair]], others[j[pair]])
