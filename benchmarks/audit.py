@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 from sklearn import cluster, discriminant_analysis, mixture, neighbors
+from sklearn.base import clone
 
 import dualflat
 from benchmarks import data
@@ -123,6 +124,60 @@ def classifying(make):
     return prepare
 
 
+def latent_classes(make):
+    def prepare(X, k):
+        bits = 1.0 * (np.median(X[:1000], axis=0) < X)
+        return lambda: make(k).fit(bits)
+
+    return prepare
+
+
+def our_classes(k):
+    settings = {"n_init": 1, "max_iter": STEPS, "tol": 0, "random_state": 0}
+    return dualflat.MixtureModel(k, "bernoulli", **settings)
+
+
+def stepmix(k):
+    from stepmix import StepMix
+
+    settings = {"max_iter": STEPS, "abs_tol": 0, "random_state": 0, "progress_bar": 0}
+    return StepMix(k, measurement="bernoulli", **settings)
+
+
+def our_outliers(X, k):
+    X, family = X.astype(float), dualflat.families.Gaussian("diag")
+    model = dualflat.MixtureOutlierDetector(n_components=k, family=family)
+    return lambda: model.fit(X[QUERIES:]).predict(X[:QUERIES])
+
+
+def their_outliers(X, k):
+    """The rows that are less likely than 99% of those fitted."""
+    X, model = X.astype(float), mixture.GaussianMixture(k, covariance_type="diag", random_state=0)
+
+    def flag():
+        bar = np.quantile(model.fit(X[QUERIES:]).score_samples(X[QUERIES:]), 0.01)
+        return model.score_samples(X[:QUERIES]) < bar
+
+    return flag
+
+
+class MixturePerClass:
+    """Two of scikit-learn's diagonal Gaussians for each class, whose priors are equal here."""
+
+    def fit(self, X, y):
+        blank = mixture.GaussianMixture(2, covariance_type="diag", random_state=0)
+        self.models = [clone(blank).fit(X[y == label].astype(float)) for label in np.unique(y)]
+        return self
+
+    def predict(self, X):
+        X = X.astype(float)
+        return np.argmax([model.score_samples(X) for model in self.models], axis=0)
+
+
+def shrunk_qda():
+    return discriminant_analysis.QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.1, tol=0)
+
+
 KMEANS = {"dualflat": dualflat.BregmanKMeans, "scikit-learn": cluster.KMeans}
 KMEANS |= {"faiss": Faiss, "SuperKMeans": Super}
 MIXTURES = {"dualflat": dualflat, "scikit-learn": mixture}
@@ -155,12 +210,23 @@ JOBS = {
     },
     "BayesianQDA, k classes": {
         "dualflat": classifying(lambda: dualflat.BayesianQDA("diagonal")),
-        "scikit-learn": classifying(
-            lambda: discriminant_analysis.QuadraticDiscriminantAnalysis(
-                solver="eigen", shrinkage=0.1, tol=0
-            )
-        ),
+        "scikit-learn": classifying(shrunk_qda),
     },
+    "RDA, k classes": {
+        "dualflat": classifying(lambda: dualflat.RDA(pooling=0.0, shrinkage=0.1)),
+        "scikit-learn": classifying(shrunk_qda),
+    },
+    "MixtureClassifier, k classes": {
+        "dualflat": classifying(
+            lambda: dualflat.MixtureClassifier(2, dualflat.families.Gaussian("diag"))
+        ),
+        "scikit-learn": classifying(MixturePerClass),
+    },
+    "MixtureModel, Bernoulli: 5 steps": {
+        "dualflat": latent_classes(our_classes),
+        "StepMix": latent_classes(stepmix),
+    },
+    "outlier detector": {"dualflat": our_outliers, "scikit-learn": their_outliers},
 }
 
 
