@@ -127,17 +127,20 @@ def classifying(make):
 def latent_classes(make):
     def prepare(X, k):
         bits = 1.0 * (np.median(X[:1000], axis=0) < X)
-        return lambda: make(k).fit(bits)
+        return lambda: make(k, X.shape[1]).fit(bits)
 
     return prepare
 
 
-def our_classes(k):
-    settings = {"n_init": 1, "max_iter": STEPS, "tol": 0, "random_state": 0}
-    return dualflat.MixtureModel(k, "bernoulli", **settings)
+def our_classes(k, d):
+    """From a random start, as StepMix's is."""
+    family = dualflat.families.Independent(dualflat.families.Bernoulli(), d)
+    members = family.at(p=np.random.default_rng(0).uniform(0.25, 0.75, (k, d)))
+    start = dualflat.Mixture(np.full(k, 1 / k), members)
+    return dualflat.MixtureModel(init=start, max_iter=STEPS, tol=0)
 
 
-def stepmix(k):
+def stepmix(k, d):
     from stepmix import StepMix
 
     settings = {"max_iter": STEPS, "abs_tol": 0, "random_state": 0, "progress_bar": 0}

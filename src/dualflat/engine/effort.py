@@ -60,7 +60,7 @@ WORTH_A_THREAD = 1.2e7  # cheaper steps are mostly Python, which threads cannot 
 SEARCH_ROWS, CHECK_SAMPLE = 2000, 12  # the least sample; finalists meet on one that many times it
 PILE_ROWS, PILE_STARTS, PILE_TRIAL = 5000, 4, Limits(50, 1e-4)
 
-SMALL_WORK = 2.5e6  # of a sweep, up to which Gaussians take their steps in one kernel
+SMALL_WORK = 2e6  # of a sweep, up to which Gaussians take their steps in one kernel
 
 # Many small tables at once. Larger ones than this are no longer mostly Python, and get the search.
 LOCKSTEP_WORK, LOCKSTEP_ENTRIES = 4e6, 1 << 22  # of one sweep; and in all the runs' summaries

@@ -16,6 +16,7 @@ from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 
 _WIDEST = 64  # columns of a full covariance, beyond which LAPACK and BLAS are quicker than loops
+_ENTRIES = 1 << 17  # of a table that stays in cache for all the passes of a step
 
 
 class SmallStep:
@@ -45,7 +46,7 @@ def is_small(em: EMStep) -> bool:
     if type(emission) not in (GaussianEmission, NormalEmission):
         return False
     assert isinstance(emission, GaussianEmission)
-    ndim = emission.structure.ndim
+    ndim, d = emission.structure.ndim, rows.columns
     return (
         type(em.assignment) is Assignment
         and ndim > 0
@@ -53,8 +54,9 @@ def is_small(em: EMStep) -> bool:
         and emission.rounding is None
         and not rows.is_sparse
         and rows.actual is rows.full is rows.journal is None
-        and (ndim == 1 or rows.columns <= _WIDEST)
-        and len(rows) * em.k * (rows.columns**ndim + 12) <= effort.SMALL_WORK
+        and (ndim == 1 or d <= _WIDEST)
+        and len(rows) * d <= _ENTRIES
+        and len(rows) * em.k * (d * (d if ndim == 2 else 3) + 12) <= effort.SMALL_WORK
     )
 
 
