@@ -55,6 +55,17 @@ def test_steps_before_the_first_leap_are_those_of_scikit_learn(form):
     assert_allclose(ours.mixture.components.values[1], theirs.covariances_, atol=1e-7)
 
 
+@pytest.mark.parametrize("form", ["full", "diag"])
+def test_a_distant_first_row_costs_the_others_no_digits(form, rng):
+    x, labels = rng.normal(size=(81, 2)), np.append(0, 1 + np.arange(80) % 2)
+    x += np.array([1e15, 0, 1e9])[labels, None]
+    means, spreads = run(x, form, labels, 2).mixture.components.values
+    for j, origin in (1, 0), (2, 1e9):
+        own = x[labels == j] - origin
+        assert_allclose(means[j] - origin, own.mean(axis=0), rtol=0, atol=1e-14 + 1e-16 * origin)
+        assert_allclose(spreads[j] if form == "diag" else spreads[j].diagonal(), own.var(axis=0))
+
+
 def test_a_component_that_turns_singular_with_no_floor_is_refused(rng):
     x, labels = rng.normal(size=(90, 2)), np.arange(90) % 3
     x[:88:3] = 50.0

@@ -20,7 +20,7 @@ Exact = Callable[[Array, Array], Array]  # the entries at some rows and columns,
 # Rounding costs a few 1e-16 of the terms, so a result above this share of them is good to 1e-9.
 TRUSTED = 2e-6
 ENTRIES = 1 << 18  # in the temporary arrays of one step
-_NARROWEST = 256  # columns of a strip, below which a product slows down
+_NARROWEST = 512  # columns of a strip, below which a product slows down
 
 
 class Side(NamedTuple):

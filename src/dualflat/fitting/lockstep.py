@@ -65,10 +65,12 @@ class Lockstep:
         self._d = d = x.shape[1]
         self._row_cost = Lift(np.zeros((k, d)), np.zeros(d), self._structure.order).row_cost
         is_small = self._sizes * self._row_cost <= effort.LOCKSTEP_WORK
+        # Wider covariances have so many optima that they need the whole search.
         is_narrow = self._structure.ndim < 2 or d <= widest_expansion(k)
         self._usable = np.flatnonzero(varies.all(axis=1) & is_small & is_narrow)
         self._least_rows = ample_rows(d + 1 if self._structure.ndim == 2 else 2)
         self._floor, self._weights = _CLEAR * self._structure.identity(d).ravel(), np.ones(len(x))
+        self._width = 1 + d + self._floor.size
         # Starts measure distances in standard units, and in whitened ones, by turns.
         self._views = np.array([x.T] * (2 if self._structure.ndim == 2 and d > 1 else 1), order="C")
         self._x = self._views[0]
@@ -80,7 +82,8 @@ class Lockstep:
     def fits(self, rng: np.random.Generator) -> Iterator[tuple[int, Fitted]]:
         """Each table that has a sound optimum, by number. All have the same random draws."""
         draws = rng.random((effort.STARTS, self._k))
-        entries = effort.STARTS * (kernels.SLOTS * self._k * (1 + self._d + self._floor.size) + 300)
+        steps = max(limits.steps for _, limits, _ in effort.LOCKSTEP_ROUNDS)
+        entries = effort.STARTS * (kernels.SLOTS * self._k * self._width + steps)
         count = 1 + len(self._usable) * entries // effort.LOCKSTEP_ENTRIES
         for tables in np.array_split(self._usable, count):
             for starts, limits, quorum in effort.LOCKSTEP_ROUNDS:
@@ -105,8 +108,8 @@ class Lockstep:
         return found
 
     def _starts(self, tables: Array, draws: Array) -> _Runs:
-        own, width = tables.repeat(len(draws)), 1 + self._d + self._floor.size
-        slots = np.empty((len(own), kernels.SLOTS, self._k, width))
+        own = tables.repeat(len(draws))
+        slots = np.empty((len(own), kernels.SLOTS, self._k, self._width))
         runs = _Runs(own, slots, np.tile(kernels.FRESH, (len(own), 1)))
 
         def work(span: slice) -> None:

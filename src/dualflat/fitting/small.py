@@ -66,6 +66,8 @@ def small_steps(em: EMStep, start: Mixture) -> Generator[SmallStep, None, Mixtur
     assert isinstance(emission, GaussianEmission)
     mean, spread = emission.scoring.moments(start.components)
     d, width = rows.columns, spread[0].size
+    if mean.shape[1] != d or width != d**emission.structure.ndim:  # kernels check no bounds
+        return start
     slots = np.empty((1, runs.SLOTS, k, 1 + d + width))
     slots[0, runs.MODEL] = np.concatenate([start.weights[:, None], mean, spread.reshape(k, -1)], 1)
     table = rows.once(

@@ -43,7 +43,7 @@ def _update(summary: Array, model: Array, limits: Any, root: Array) -> bool:
         if not model[j, 0] > least:
             return False
         if floor[0] and not passes(spread, floor, ridge, -1.0, root):
-            if least or not abs(spread[0]) < np.inf:
+            if least:
                 return False
             raise_to(floor, spread, root)
         model[j, 0] /= total
@@ -145,12 +145,14 @@ def advance(
         shares, gaps, spare = work[2 * d + 2 :], work[d : 2 * d], work[2 * d : 2 * d + 2]
         table, some = work[:d], weights[first : first + n]
         limits, path, last = (floor, ridges[run], least), own[PATH:], own[LAST]
-        step, tries, stride = 0, 0, 0.0  # a long leap gets a second try, a step further on
+        # A leap has three turns: to look ahead, to score that point, and a step to recover.
+        # They share this loop, since each further call of a helper adds seconds of compiling.
+        step, turns, stride = 0, 0, 0.0
         while step < traces.shape[1]:
-            before, objective, is_new = state[OBJECTIVE], 0.0, state[_HELD] == 3 and not tries
+            before, objective, is_new = state[OBJECTIVE], 0.0, state[_HELD] == 3 and not turns
             if is_new:
-                stride, tries = min(_stride(path, floor, ridges[run], root[0]), state[_REACH]), 3
-            model = own[_LEAP if tries else MODEL]
+                stride, turns = min(_stride(path, floor, ridges[run], root[0]), state[_REACH]), 3
+            model = own[_LEAP if turns else MODEL]
             if is_new:
                 is_valid = _ahead(path, stride, last, limits, root)
             else:
@@ -160,16 +162,16 @@ def advance(
                 objective = dot(spare[0], some) / size
                 summarise(table, shares, last, gaps, spare)
             is_valid = is_valid and objective > -np.inf and _update(last, model, limits, root)
-            if tries and (is_new or not is_valid or objective < before):
-                tries = tries - 1 if is_valid else 0
-                if not tries:
+            if turns and (is_new or not is_valid or objective < before):
+                turns = turns - 1 if is_valid else 0
+                if not turns:
                     _copy(path[2], path[0])
                     state[_REACH], state[_HELD] = max(FIRST_REACH, stride / REACH_GROWTH), 1
                 continue
-            if tries:
+            if turns:
                 _copy(model, own[MODEL])
                 state[_REACH] *= REACH_GROWTH if stride == state[_REACH] else 1
-                state[_HELD], tries = 0, 0
+                state[_HELD], turns = 0, 0
             _copy(last, path[int(state[_HELD])])
             traces[run, step] = state[OBJECTIVE] = objective if is_valid else -np.inf
             state[_HELD], step = state[_HELD] + 1, step + 1
@@ -197,9 +199,13 @@ def begin(
     root, centres = np.empty((d, d)), np.empty((k, d))
     for run in range(len(ranges)):
         first, n = ranges[run, 0], ranges[run, 1] - ranges[run, 0]
-        work, labels = np.empty((3 * d + k + 1, n)), np.empty(n, np.int64)
-        own, z, gaps, shares = work[:d], work[d : 2 * d], work[2 * d : 3 * d], work[3 * d + 1 :]
-        ones, view = work[3 * d], views[run % len(views)]
+        own, z, shares, spare = (
+            np.empty((d, n)),
+            np.empty((d, n)),
+            np.empty((k, n)),
+            np.empty((2, n)),
+        )
+        ones, view, labels = spare[0], views[run % len(views)], np.empty(n, np.int64)
         for a in range(d):
             for i in range(n):
                 own[a, i], z[a, i], ones[i] = x[a, first + i], view[a, first + i], 1.0
@@ -208,7 +214,7 @@ def begin(
         for j in range(k):
             for i in range(n):
                 shares[j, i] = labels[i] == j
-        summarise(own, shares, slots[run, LAST], gaps, z)
+        summarise(own, shares, slots[run, LAST], z, spare)
         limits = floor, ridges[run], least
         is_sound = _update(slots[run, LAST], slots[run, MODEL], limits, root)
         states[run, OBJECTIVE] = np.nan if is_sound else -np.inf

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.compiled import helper, inlined, summing
+from dualflat.numeric.compiled import helper, summing
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 _ROUNDING = 1e-13  # of a matrix's own variances, above which a floor must stand
@@ -117,36 +117,29 @@ def raise_to(floor: Array, spread: Array, root: Array) -> None:
                     spread[a * d + b] += (1 - values[low]) * (lift[a] * lift[b])
 
 
-@inlined
-def _centre(x: Array, rows: Array, j: int, gaps: Array) -> None:
-    for a in range(len(x)):
-        centre = rows[j, 1 + a]
-        for i in range(x.shape[1]):
-            gaps[a, i] = x[a, i] - centre
-
-
 @helper
 def summarise(x: Array, shares: Array, summary: Array, gaps: Array, spare: Array) -> None:
-    """Of the (d, n) table x under weighted (k, n) shares. `spare` has a row of n."""
+    """Of the (d, n) table x under weighted (k, n) shares. `spare` has two rows of n."""
     (d, n), is_full = x.shape, summary.shape[1] > 1 + 2 * len(x)
+    shifts = np.empty(d)  # what rounding left out of each mean
+    for i in range(n):
+        spare[1, i] = 1.0
     for j in range(len(summary)):
-        for i in range(n):
-            spare[0, i] = 1.0
-        summary[j, 0] = count = _row_dot(shares, j, spare, 0, n)
+        summary[j, 0] = count = _row_dot(shares, j, spare, 1, n)
         for a in range(d):
-            first = x[a, 0]  # so that a constant column has exactly its own mean
+            mean = _row_dot(shares, j, x, a, n) / count
             for i in range(n):
-                spare[0, i] = x[a, i] - first
-            summary[j, 1 + a] = first + _row_dot(shares, j, spare, 0, n) / count
-        _centre(x, summary, j, gaps)
-        for a in range(d):
+                gaps[a, i] = x[a, i] - mean
             for i in range(n):
                 spare[0, i] = shares[j, i] * gaps[a, i]
-            if not is_full:
-                summary[j, 1 + d + a] = _row_dot(spare, 0, gaps, a, n) / count
-            for b in range(a + 1 if is_full else 0):
-                value = _row_dot(spare, 0, gaps, b, n) / count
-                summary[j, 1 + d + a * d + b] = summary[j, 1 + d + b * d + a] = value
+            shifts[a] = _row_dot(spare, 0, spare, 1, n) / count
+            summary[j, 1 + a] = mean + shifts[a]
+            for b in range(0 if is_full else a, a + 1):
+                value = _row_dot(spare, 0, gaps, b, n) / count - shifts[a] * shifts[b]
+                if is_full:
+                    summary[j, 1 + d + a * d + b] = summary[j, 1 + d + b * d + a] = value
+                else:
+                    summary[j, 1 + d + a] = value
 
 
 @helper
@@ -154,7 +147,10 @@ def score(x: Array, model: Array, table: Array, gaps: Array, root: Array) -> boo
     """Each component's log-density and log-weight. Fails if one is nearly singular."""
     (d, n), is_full = x.shape, model.shape[1] > 1 + 2 * len(x)
     for j in range(len(model)):
-        _centre(x, model, j, gaps)
+        for a in range(d):
+            centre = model[j, 1 + a]
+            for i in range(n):
+                gaps[a, i] = x[a, i] - centre
         peak = math.log(model[j, 0]) - 0.5 * d * _LOG_TWO_PI
         if is_full:
             for a in range(d):
