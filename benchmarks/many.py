@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks import data
 from benchmarks.audit import from_start
@@ -85,7 +86,8 @@ def small_fits(name, who):
         from dualflat import fit_by
 
         return best_time(lambda: fit_by(model, x[:, None], groups), 0)
-    return best_time(lambda: [model.fit(own) for own in x.reshape(1000, 200, 1)], 0)
+    with threadpool_limits(1):  # on so few rows its threads only get in each other's way
+        return best_time(lambda: [model.fit(own) for own in x.reshape(1000, 200, 1)], 0)
 
 
 def with_gaps(share):

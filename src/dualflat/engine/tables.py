@@ -64,7 +64,7 @@ def squared_gaps(p: Array, q: Array, lengths: tuple[Array, Array]) -> Array:
 
     Rows are measured from y_0 a strip of columns at a time, so that no copy leaves the cache.
     """
-    sides, d = [np.require(x, float, "CA") for x in (p, q)], p.shape[1]
+    sides, d = [np.require(x, float, ["C", "A"]) for x in (p, q)], p.shape[1]
     width = max(_NARROWEST, ENTRIES // 4 // (len(p) + len(q)))
     origin, squares = q[0] / lengths[1][0], [np.zeros(len(x)) for x in sides]
 

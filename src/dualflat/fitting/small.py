@@ -53,7 +53,7 @@ def is_small(em: EMStep) -> bool:
         and not emission.form.is_shared
         and emission.rounding is None
         and not rows.is_sparse
-        and rows.actual is rows.full is rows.journal is None
+        and all(part is None for part in (rows.actual, rows.full, rows.journal))
         and (ndim == 1 or d <= _WIDEST)
         and len(rows) * d <= _ENTRIES
         and len(rows) * em.k * (d * (d if ndim == 2 else 3) + 12) <= effort.SMALL_WORK
@@ -70,7 +70,7 @@ def small_steps(em: EMStep, start: Mixture) -> Generator[SmallStep, None, Mixtur
         return start
     slots = np.empty((1, runs.SLOTS, k, 1 + d + width))
     slots[0, runs.MODEL] = np.concatenate([start.weights[:, None], mean, spread.reshape(k, -1)], 1)
-    table = rows.once(
+    x, weights = rows.once(
         "by column", lambda own: (own.block().T.copy(), np.array(own.block_weights(), float))
     )
     floor = emission.floor.ravel() if emission.ridge is None else np.zeros(width)
@@ -78,7 +78,7 @@ def small_steps(em: EMStep, start: Mixture) -> Generator[SmallStep, None, Mixtur
     state, trace, ranges = np.array([runs.FRESH]), np.empty((1, 1)), np.array([[0, len(rows)]])
     step = None
     while True:
-        runs.advance(*table, ranges, *limits, slots, state, trace)
+        runs.advance(x, weights, ranges, *limits, slots, state, trace)
         if (objective := trace.item()) == -np.inf:
             return start if step is None else step.mixture
         yield (step := SmallStep(em, objective, slots[0, runs.LAST].copy()))

@@ -108,7 +108,7 @@ def _list_pairs(table: Array, ceilings: Array, pairs: Array) -> int:
                 i = marked[place] * np.uint64(_WORD) + np.uint64(step)
                 pairs[count, 0], pairs[count, 1] = i, j
                 count += flags[i]
-    return np.int64(count)
+    return int(np.int64(count))
 
 
 @kernel(
