@@ -15,6 +15,7 @@ GROUPS += (
     "large",
     "vision",
     "many",
+    "small",
     "audit",
     "threads",
     "interfaces",
