@@ -53,7 +53,7 @@ def is_small(em: EMStep) -> bool:
         and not emission.form.is_shared
         and emission.rounding is None
         and not rows.is_sparse
-        and all(part is None for part in (rows.actual, rows.full, rows.journal))
+        and all(part is None for part in (rows.actual, rows.full, rows.journal, rows.backend))
         and (ndim == 1 or d <= _WIDEST)
         and len(rows) * d <= _ENTRIES
         and len(rows) * em.k * (d * (d if ndim == 2 else 3) + 12) <= effort.SMALL_WORK
