@@ -13,6 +13,7 @@ from dualflat.device.hardware import Hardware
 from dualflat.device.held import Held
 from dualflat.device.screen import MANY_TIES, Centres, candidates, place
 from dualflat.device.sweeps import summed_by_label
+from dualflat.engine.groups import means_of
 from dualflat.engine.kernels.groups import add_change
 from dualflat.engine.rows import Rows
 from dualflat.geometry.losses import Divergence
@@ -50,8 +51,7 @@ class DeviceClusters:
         return self._sums[0, :, 0]
 
     def means(self) -> Array:
-        counts = self._sums[0, :, :1]
-        return self._sums[0, :, 1:] / (counts + (counts == 0)) + self._origin
+        return means_of(self._sums[0]) + self._origin
 
     def relabel(self, centres: Array) -> bool:
         placed, before = Centres(self._frame, centres, self._device), self._labels

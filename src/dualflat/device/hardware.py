@@ -66,16 +66,16 @@ class Hardware:
         is_card = self.place.type == "cuda"
         return not is_card or torch.cuda.get_device_capability(self.place) in ((8, 0), (9, 0))
 
-    def has_room(self, size: int) -> bool:
-        """Whether so many more bytes may stay on the device."""
+    def has_room(self) -> bool:
+        """Whether what is on the device now may stay there."""
         if self.place.type == "mps":
             total = torch.mps.recommended_max_memory()
-            return torch.mps.current_allocated_memory() + size < (1 - _KEPT_FREE) * total
+            return torch.mps.current_allocated_memory() < (1 - _KEPT_FREE) * total
         if self.place.type != "cuda":
             return True
         free, total = torch.cuda.mem_get_info(self.place)
         free += torch.cuda.memory_reserved(self.place) - torch.cuda.memory_allocated(self.place)
-        return free - size > _KEPT_FREE * total
+        return free > _KEPT_FREE * total
 
     def dtype(self, dtype: Any) -> torch.dtype:
         """For one of NumPy's."""

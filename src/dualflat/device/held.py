@@ -44,7 +44,7 @@ class Held(Generic[T]):
             return
         has_room = True
         for block in self._blocks(len(self._kept)):
-            if has_room := has_room and (self._is_free(block) or self._device.has_room(0)):
+            if has_room := has_room and (self._is_free(block) or self._device.has_room()):
                 self._kept.append(block)
             yield block
         self._is_whole = has_room

@@ -62,7 +62,7 @@ class Centres:
             if not (own := kept and kept[0]):
                 vectors = place(self.frame, points.block(), np.float32)
                 own = halved(vectors[:, :-2], vectors[:, -1])
-                kept += [own] * self.device.has_room(0)
+                kept += [own] * self.device.has_room()
             found = Lists(*lists(own, self._halves, room, self.device.entries))
         else:
             x = points.table

@@ -15,9 +15,9 @@ from dualflat.device.held import Held, attempted, mapped, moved
 from dualflat.device.sweeps import spans
 from dualflat.engine import sampling
 from dualflat.engine.kernels.survey import find_extremes
-from dualflat.engine.sources.local import Sequential, Sliced
+from dualflat.engine.sources.local import Sequential, Sliced, check_unnamed
 from dualflat.engine.sources.marks import marked
-from dualflat.engine.sources.source import Chunk, Merge, Shape, Source, found, in_place, merged
+from dualflat.engine.sources.source import Chunk, Shape, Source, in_place
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, on_host
 
@@ -46,11 +46,12 @@ class _OnHost(Sliced):
 class OnDevice(Sequential):
     """Its items are on the device, and come to the host only for work that cannot be done there."""
 
-    device: Any
+    def __init__(self, items: Callable[[], Iterator[Any]], device: Any) -> None:
+        super().__init__(items)
+        self.device: Any = device
 
-    def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
-        results = (mapped(on_host, self._tried(work, item)) for item in self.items())
-        return found(functools.reduce(functools.partial(merged, merge), results, None))
+    def _result(self, work: Callable[[Any], T], item: Any) -> T:
+        return mapped(on_host, self._tried(work, item))
 
     def _tried(self, work: Callable[[Any], T], item: Any) -> T:
         return attempted(functools.partial(in_place, work), item, self.device)
@@ -58,9 +59,8 @@ class OnDevice(Sequential):
 
 class Tensors(OnDevice):
     def __init__(self, table: Tensor, weights: Any, device: Any) -> None:
-        super().__init__(functools.partial(_chunks, table, weights, device))
-        self._on_host = _OnHost(table, weights, device)
-        self._table, self.device = table, device
+        super().__init__(functools.partial(_chunks, table, weights, device), device)
+        self._table, self._on_host = table, _OnHost(table, weights, device)
         self.is_weighted = weights is not None
 
     def first(self) -> Any:
@@ -80,9 +80,7 @@ class Tensors(OnDevice):
             for chunk in islice(self.items(), skipped, None):
                 yield mapped(lambda x: moved(x, self.device), self._tried(function, chunk))
 
-        source = OnDevice(Held(parts, self.device, is_view).__iter__)
-        source.device = self.device
-        return source
+        return OnDevice(Held(parts, self.device, is_view).__iter__, self.device)
 
     def answers(self, question: Callable[[Any], Any], shape: Shape) -> Tensor:
         parts = [
@@ -93,8 +91,7 @@ class Tensors(OnDevice):
 
 
 def _chunks(table: Tensor, weights: Any, device: Any) -> Iterator[Chunk]:
-    if isinstance(weights, str):
-        raise ValueError(f"sample_weight names a column, {weights!r}, and X has no names")
+    check_unnamed(weights)
     if weights is not None:
         checked = functools.partial(checks.as_weights, n_rows=len(table))
         weights = attempted(checked, _array(weights, device), device)

@@ -42,7 +42,7 @@ class Groups:
         get = features if callable(features) else features.__getitem__
         shape = get(slice(1)).shape[1:]
         sums = self.sums(get, np.zeros(int(np.prod(shape))))[0]
-        return _means(sums).reshape(self.k, *shape)
+        return means_of(sums).reshape(self.k, *shape)
 
     def sums(
         self, features: Features, origin: Array, among: Array | None = None, old: Array = _NO_LABELS
@@ -121,7 +121,7 @@ class GroupSums:
         self._recount()
 
     def means(self) -> Array:
-        return _means(self._sums[0]) + self._origin
+        return means_of(self._sums[0]) + self._origin
 
     def update(self, moved: Array, old: Array) -> None:
         """Take in new labels for some rows."""
@@ -140,5 +140,6 @@ class GroupSums:
         self._sums[0], self._sums[1] = self._groups.sums(self._features, self._origin)[0], 0
 
 
-def _means(sums: Array) -> Array:
+def means_of(sums: Array) -> Array:
+    """From a row of Σ weight·(1, x) for each group."""
     return sums[:, 1:] / (sums[:, :1] + (sums[:, :1] == 0))

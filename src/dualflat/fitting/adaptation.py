@@ -7,7 +7,7 @@ from dualflat.engine.rows import Rows
 from dualflat.families import Distribution, Gaussian, Product
 from dualflat.families.gaussian_forms import untied
 from dualflat.families.product import block_members
-from dualflat.families.student import core_family
+from dualflat.families.student import core_family, is_low_rank
 from dualflat.mixtures.mixture import Mixture, scorer
 
 
@@ -17,9 +17,7 @@ def adapted(m: Mixture, rows: Rows, relevance: float) -> Mixture:
         raise ValueError(
             f"adapt needs an exponential family or Student's t, and {m.family!r} is neither"
         )
-    if rows.bounds is not None and any(
-        getattr(core_family(p.family), "is_low_rank", False) for p in block_members(m.components)
-    ):
+    if rows.bounds is not None and any(is_low_rank(p.family) for p in block_members(m.components)):
         raise ValueError("low_rank covariances cannot be adapted to censored values")
     m.family.check_rows(rows)
     total, summary = sweep.sweep(rows.exact, scorer(m).form_for(rows))

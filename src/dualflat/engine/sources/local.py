@@ -98,8 +98,11 @@ class Sequential(Source):
         return view
 
     def fold(self, work: Callable[[Any], T | None], merge: Merge[T]) -> T:
-        results = (in_place(work, item) for item in self.items())
+        results = (self._result(work, item) for item in self.items())
         return found(functools.reduce(functools.partial(merged, merge), results, None))
+
+    def _result(self, work: Callable[[Any], T], item: Any) -> T:
+        return in_place(work, item)
 
     def prepared(self, function: Callable[[Chunk], Any], is_costly: bool = False) -> Source:
         spool: Spool | None = None
@@ -123,13 +126,18 @@ class Sequential(Source):
         return (in_place(lambda chunk: question(chunk.data), chunk) for chunk in self._items())
 
 
+def check_unnamed(weights: Any) -> None:
+    """Of the weights for a table whose columns have no names."""
+    if isinstance(weights, str):
+        raise ValueError(f"sample_weight names a column, {weights!r}, and X has no names")
+
+
 class Sliced(Sequential):
     """An array that is too large to copy. Its answers are joined into one again."""
 
     @classmethod
     def over(cls, table: Any, weights: Any) -> Sequential:
-        if isinstance(weights, str):
-            raise ValueError(f"sample_weight names a column, {weights!r}, and X has no names")
+        check_unnamed(weights)
         return cls.of(Chunks(table), weights, None)
 
     def answers(self, question: Callable[[Any], Any], shape: Shape) -> Any:
