@@ -3,22 +3,64 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
-BLOCKS = {
-    page.name: re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-}
+outputs = SimpleNamespace(**runpy.run_path(str(ROOT / "scripts/outputs.py")))
 
 
-@pytest.mark.parametrize("page", [name for name, blocks in BLOCKS.items() if blocks])
-def test_code_blocks_run_without_a_warning(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "page",
+    [page for page in outputs.PAGES if outputs.blocks(page.read_text("utf-8"))],
+    ids=lambda page: page.name,
+)
+def test_a_page_runs_without_a_warning_and_prints_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(BLOCKS[page]), {})
+    text = page.read_text("utf-8")
+    for block, printed in outputs.run(text):
+        if not outputs.agree(block["shown"] or "", printed):
+            assert printed == block["shown"], "run make outputs"
+    assert all(Path(name).exists() for name in outputs.pictures(text))
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "is_same"),
+    [
+        ("[0.25 0.75]", "[0.26  0.74]", True),
+        ("[0.5   0.125]", "[0.499 0.125]", True),
+        ("[-0.  1.]", "[0. 1.]", True),
+        ("1.2e-17", "0.0", True),
+        ("0.25", "0.27", False),
+        ("0.5", "0.52", False),
+        ("[1. 2.]", "[1. 3.]", False),
+        ("3 groups", "4 groups", False),
+        ("3 groups", "3 components", False),
+        ("0.25", "-0.25", False),
+        ("", "1", False),
+    ],
+)
+def test_outputs_may_differ_by_rounding_alone(shown, printed, is_same):
+    assert outputs.agree(shown, printed) == is_same
+
+
+def test_refreshing_a_page_adds_replaces_and_removes_outputs(tmp_path):
+    codes = [
+        "```python\nx = 6\nprint(x)\n```\n",
+        "```python\nprint(7 * x)\n```\n",
+        "```python\n```\n",
+    ]
+
+    def page(*shown):
+        after = [text and f"\n```text\n{text}\n```\n" for text in shown]
+        return "\nWords.\n\n".join(map(str.__add__, codes, after))
+
+    (path := tmp_path / "page.md").write_text(page("", "41", "stale"))
+    outputs.refresh(path)
+    assert path.read_text() == page("6", "42", "")
 
 
 def test_the_catalogue_is_that_of_the_registries():
