@@ -14,9 +14,11 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
+from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from dualflat.cluster import kmeans, soft
 from dualflat.cluster.labels import nearest
@@ -34,7 +36,9 @@ from dualflat.engine.sources.full_data import surveyed, weights_of
 from dualflat.engine.sources.source import Chunk, Shape, Source
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
+from dualflat.estimators.centres import AssignableCentres
 from dualflat.estimators.devices import answers, is_dense_tensor, like_tensor
+from dualflat.estimators.exporting import exported_kmeans
 from dualflat.estimators.sources import (
     by_chunk,
     check_same_size,
@@ -54,52 +58,103 @@ from dualflat.numeric.domains import REAL, SIMPLEX
 from dualflat.numeric.messages import DataWarning, InputError, InPython, Place, Setting
 from dualflat.numeric.warnings import HostWarning, muted, warn
 
+_MAX_ITER = 300  # scikit-learn's default
+# The private methods by which subclasses of scikit-learn's KMeans change its fit.
+_HOOKS = ("_init_centroids", "_transform")
 
-class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """k-means that minimises Σ D(row : its centre), or the same with the slots swapped.
+
+class BregmanKMeans(
+    AssignableCentres,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    ClusterMixin,
+    BaseEstimator,
+):
+    """k-means clustering under any Bregman divergence.
+
+    It minimises the sum of each row's divergence from its centre, Σ D(row : centre). With the
+    default divergence it is ordinary k-means, and can replace scikit-learn's `KMeans`.
 
     Parameters
     ----------
-    n_clusters : int
-    divergence : str or Generator
+    n_clusters : int, default=8
+        The number of clusters.
+    divergence : str or Generator, default="squared_euclidean"
         A generator or its name, such as "kl", "itakura_saito" or "logdet" (X is then a stack of
-        matrices); or "jeffreys", "jensen_shannon", "jensen", "squared_hellinger", "alpha",
-        "cosine", "total_bregman" or "total_kl".
-    side : {"auto", "right", "left", "symmetric"}
-        The slot that the centre holds. "auto" is right, but left for the total divergences.
+        matrices). It may also be "jeffreys", "jensen_shannon", "jensen", "squared_hellinger",
+        "alpha", "cosine", "total_bregman" or "total_kl".
+    side : {"auto", "right", "left", "symmetric"}, default="auto"
+        Which argument of the divergence is the centre: "right" is D(row : centre), "left" is
+        D(centre : row), and "symmetric" uses both. "auto" is "right", except for the total
+        divergences, where it is "left".
     divergence_params : dict, optional
-        Such as {"beta": 1.5} or {"generator": "logdet"}. {"simplex": True} keeps the centres of
-        probability vectors summing to 1.
-    smoothing : "auto" or float
-        The share of the rows' mean that is mixed into each centre. "auto" is none unless the
+        The divergence's own settings, such as ``{"beta": 1.5}`` or ``{"generator": "logdet"}``.
+        ``{"simplex": True}`` keeps the centres of probability vectors summing to 1.
+    smoothing : float or "auto", default="auto"
+        The fraction of the overall mean that is mixed into each centre. "auto" is 0, unless the
         rows have zeros that could make a divergence infinite.
-    temperature : float or "auto"
-        Above 0, clusters are soft: a row's share in one goes as its weight times
-        exp(−divergence / temperature). "auto" is a tenth of the median amount by which
-        other centres suit a row worse than its own.
-    init : {"k-means++", "random"}, array or callable
-    n_init : "auto" or int
-        "auto" is 10 for random starts, 3 for smoothed rows that are mostly zeros, and otherwise 1.
-    tol : float or "auto"
-        A number is scikit-learn's. "auto" is its 1e-4, but a very large job also stops once a
-        step gains too little to be worth its cost.
-    max_iter, verbose, random_state
-        As in scikit-learn's `KMeans`. `copy_x` and `algorithm` are accepted, and change nothing.
+    temperature : float or "auto", default=0
+        Above 0 the clusters are soft: a row's probability for a cluster is proportional to the
+        cluster's weight times exp(−divergence / temperature). "auto" is a tenth of the median
+        amount by which other centres suit a row worse than its own.
+    init : {"k-means++", "random"}, array or callable, default="k-means++"
+        How to choose the first centres, or those centres themselves. A callable is given
+        ``(X, n_clusters, random_state)``, and returns them.
+    n_init : int or "auto", default="auto"
+        The number of starts, of which the best is kept. "auto" is 10 for "random" or a callable,
+        3 for smoothed rows that are mostly zeros, and otherwise 1.
+    max_iter : int or "auto", default=300
+        The most iterations in one start. "auto", which every estimator takes, is 300 here.
+    tol : float or "auto", default="auto"
+        A run stops when its centres move by less than this, relative to the variance of the
+        rows, as in scikit-learn. "auto" is 1e-4, and a very large job also stops once a step
+        gains too little to be worth its cost.
+    verbose : int, default=0
+        Above 0, each run prints its progress.
+    random_state : int, Generator or RandomState, optional
+        Give a number for the same result every time.
+    copy_x, algorithm
+        Accepted for the sake of programs written for scikit-learn. They change nothing: X is
+        never modified, and bounds always spare the rows that cannot change cluster.
     n_jobs : int, optional
-        Threads; by default as many as BLAS may use. It never changes a result.
-    half_life, checkpoint, device
-        As in `MixtureModel`.
+        The number of threads; by default as many as BLAS may use. It never changes a result.
+    half_life : float, optional
+        In `partial_fit`, the number of later rows after which a row counts half as much.
+    checkpoint : path, optional
+        A file in which a long fit records its progress, and from which it resumes.
+    device : str, optional
+        A PyTorch device, such as "cuda", on which to work.
 
     Attributes
     ----------
-    cluster_centers_, labels_, n_iter_, converged_, n_samples_seen_
-        A fit to files or chunks keeps no `labels_`, and `partial_fit` no `inertia_` either.
+    cluster_centers_ : array of shape (n_clusters, n_features)
+        The centres. They can be edited, sorted or pruned, and assigning them to an unfitted
+        estimator makes it ready to `predict`.
+    labels_ : array of shape (n_samples,)
+        Each row's cluster. It is absent after `partial_fit`, and after a fit to files or chunks.
     inertia_ : float
-        The weighted sum of the rows' divergences from their centres.
+        The weighted sum of the rows' divergences from their centres. It is absent after
+        `partial_fit`.
     weights_ : array of shape (n_clusters,)
-        Each cluster's share of the rows.
+        The fraction of the rows in each cluster.
+    n_iter_ : int
+        The number of iterations in the best start.
+    converged_ : bool
+        Whether that start stopped before `max_iter` ran out.
+    n_samples_seen_ : float
+        The total weight of the rows.
     smoothing_, temperature_ : float
         The values that were used.
+
+    Examples
+    --------
+    Under the Itakura-Saito divergence, only the ratio of two values matters.
+
+    >>> from dualflat import BregmanKMeans
+    >>> X = [[0.010], [0.012], [1.0], [1.3], [100.0], [140.0]]
+    >>> model = BregmanKMeans(3, "itakura_saito", random_state=0).fit(X)
+    >>> sorted(model.cluster_centers_.ravel().round(3).tolist())
+    [0.011, 1.15, 120.0]
     """
 
     device: Any = None
@@ -116,7 +171,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         temperature: float | str = 0.0,
         init: Any = "k-means++",
         n_init: int | str = "auto",
-        max_iter: int = 300,
+        max_iter: int | str = _MAX_ITER,
         tol: float | str = "auto",
         verbose: int = 0,
         random_state: Seed = None,
@@ -169,7 +224,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
                     points, found, shares, temperature, plan, smooth
                 )
         if not found.converged:
-            warn(f"k-means did not converge in max_iter={self.max_iter} steps", ConvergenceWarning)
+            warn(f"k-means did not converge in max_iter={plan.max_iter} steps", ConvergenceWarning)
         # A source's sample has its extremes, unless its rows were scaled to length 1.
         seen = table if source is None else None if isinstance(loss, Cosine) else rows.table
         shell.record_columns(self, schema, rows.columns, seen)
@@ -193,7 +248,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             if is_fitted:
                 check_same_size("n_clusters", self.n_clusters, len(self.cluster_centers_))
                 loss, rows = self._loss, self._checked(X, sample_weight)
-            if stream is None or not np.may_share_memory(stream.model, self.cluster_centers_):
+            if stream is None or not np.array_equal(stream.model, self._centres):
                 self._check_settings()
                 if not is_fitted:
                     loss, rows = self._rows_to_fit(X, sample_weight)
@@ -205,11 +260,12 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
                 stream = KMeansStream(loss, rows, plan, self.smoothing, as_rng(self.random_state))
                 if is_fitted:
                     seen = getattr(self, "n_samples_seen_", rows.total_weight)
-                    stream.go_on_from(self._centres, self.weights_ * seen, rows)
+                    stream.go_on_from(self._centres, self._shares * seen, rows)
             shell.check_half_life(self.half_life)
             stream.add(rows, self.half_life)
         shell.record_columns(self, schema, rows.columns, X)
-        self._hold(loss, stream.model, stream.shares, stream.weight, stream.smooth, stream)
+        # A copy, so that the next call can tell whether the user has edited the centres.
+        self._hold(loss, stream.model.copy(), stream.shares, stream.weight, stream.smooth, stream)
         self.n_iter_, self.converged_, self.temperature_ = (
             getattr(self, "n_iter_", 0) + 1,
             False,
@@ -254,6 +310,21 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
                 return -kmeans.outcome_of(self._loss, self._centres, rows).loss
             return -kmeans.total_loss(Points(self._loss, rows), self._centres, self._labels(rows))
 
+    def to_sklearn(self) -> KMeans:
+        """Copy the fitted model into scikit-learn's own class, as export to ONNX needs.
+
+        Returns
+        -------
+        sklearn.cluster.KMeans
+            It has the same centres, and predicts the same labels. Only hard clusters under
+            "squared_euclidean" can be copied.
+        """
+        check_is_fitted(self)
+        if self._loss.name != "squared_euclidean" or self.temperature_:
+            what = "soft clusters" if self.temperature_ else f"the divergence {self._loss.name}"
+            raise ValueError(f"scikit-learn's KMeans cannot represent {what}")
+        return exported_kmeans(self)
+
     def __getstate__(self) -> dict[str, Any]:
         return shell.without_rows(super().__getstate__())
 
@@ -262,21 +333,13 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         tags.input_tags.sparse = True
         return tags
 
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
-
-    @property
-    def _centres(self) -> Array:
-        return self._loss.flat(np.asarray(self.cluster_centers_, dtype=float))
-
     def _takes_matrices(self) -> bool:
         if self.divergence == "total_kl" and hasattr(self, "_loss"):  # it goes by the shape of X
             return self._loss.ndim == 2
         return as_loss(self.divergence, self.side, self.divergence_params, 1).ndim == 2
 
     def _form(self) -> soft.Tempered:
-        return soft.Tempered(self._loss, self._centres, self.weights_, self.temperature_)
+        return soft.Tempered(self._loss, self._centres, self._shares, self.temperature_)
 
     def _labels(self, rows: Rows) -> Array:
         if self.temperature_:
@@ -292,11 +355,12 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         return rows
 
     def _check_settings(self) -> None:
+        shell.refuse_overrides(self, _HOOKS)
         checks.check_number(self.n_clusters, "n_clusters", 1, whole=True)
         checks.check_number(self.smoothing, "smoothing", 0, auto=True, below=1)
         checks.check_number(self.temperature, "temperature", 0, auto=True)
         checks.check_number(self.n_init, "n_init", 1, whole=True, auto=True)
-        checks.check_number(self.max_iter, "max_iter", 1, whole=True)
+        checks.check_number(self.max_iter, "max_iter", 1, whole=True, auto=True)
         checks.check_number(self.tol, "tol", 0, auto=True)
         checks.check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
         shell.check_n_jobs(self.n_jobs)
@@ -351,7 +415,7 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         smooth: Smoothing,
         stream: KMeansStream | None,
     ) -> None:
-        self._loss, self.cluster_centers_, self.weights_ = loss, loss.shaped(centres), shares
+        self._hold_centres(loss, centres, shares)
         self.n_samples_seen_, self.smoothing_, self._stream = seen, smooth.last, stream
         for name in "labels_", "inertia_":
             self.__dict__.pop(name, None)
@@ -367,15 +431,9 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def _plan(self, X: Any, loss: Divergence, rows: Rows, smooth: Smoothing) -> kmeans.Plan:
         k, init = int(self.n_clusters), self.init
         tol = None if isinstance(self.tol, str) else self.tol
+        steps = _MAX_ITER if isinstance(self.max_iter, str) else self.max_iter
 
-        def checked(given: Any) -> Array:
-            centres = dense(as_rows(given, loss, "init")).astype(float)
-            if centres.shape != (k, rows.columns):
-                raise ValueError(
-                    f"init has shape {np.shape(given)}, but needs {k} centres like the rows of X"
-                )
-            return centres
-
+        checked = partial(_checked_start, loss, (k, rows.columns))
         source: str | Callable[[], Array] = init
         if isinstance(init, str):
             checks.check_choice(init, "init", ("k-means++", "random"))
@@ -383,24 +441,45 @@ class BregmanKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         elif callable(init):
             seed = self.random_state
             state = seed if isinstance(seed, np.random.Generator) else check_random_state(seed)
-            source, usual = (
-                lambda: checked(
-                    init(np.asarray(X) if isinstance(X, Values) else X, k, random_state=state)
-                ),
-                10,
-            )
+            table = np.asarray(X) if isinstance(X, Values) else X
+            source, usual = partial(_called, checked, init, table, k, state), 10
         else:
-            return kmeans.Plan(k, lambda: checked(init), 1, self.max_iter, tol)
+            if self.n_init not in ("auto", 1):
+                warn(
+                    f"Explicit initial center position passed: performing only one init in "
+                    f"{type(self).__name__} instead of n_init={self.n_init}.",
+                    RuntimeWarning,
+                )
+            return kmeans.Plan(k, partial(checked, init), 1, steps, tol)
         n_init = usual if isinstance(self.n_init, str) else self.n_init
-        return kmeans.Plan(k, source, n_init, self.max_iter, tol)
+        return kmeans.Plan(k, source, n_init, steps, tol)
 
     def _warn(self, found: Clustering, shares: Array) -> None:
         if found.converged and not shares.all():
             warn(
                 f"Number of distinct clusters ({np.count_nonzero(shares)}) found smaller than "
-                f"n_clusters ({self.n_clusters}). Possibly due to duplicate points.",
+                f"n_clusters ({self.n_clusters}). Possibly due to duplicate points in X.",
                 ConvergenceWarning,
             )
+
+
+# Code that checks `isinstance` accepts it, and it inherits nothing.
+KMeans.register(BregmanKMeans)
+
+
+def _checked_start(loss: Divergence, shape: tuple[int, int], given: Any) -> Array:
+    centres = dense(as_rows(given, loss, "init")).astype(float)
+    for axis, what in enumerate(("clusters", "features of the data")):
+        if centres.shape[axis] != shape[axis]:
+            raise ValueError(
+                f"The shape of the initial centers {np.shape(given)} does not match the number "
+                f"of {what} {shape[axis]}: init needs {shape[0]} centres like the rows of X"
+            )
+    return centres
+
+
+def _called(checked: Callable[[Any], Array], init: Any, X: Any, k: int, state: Any) -> Array:
+    return checked(init(X, k, random_state=state))
 
 
 def _rows(loss: Divergence, X: Any, sample_weight: Any) -> Rows:

@@ -1,5 +1,6 @@
 """What all estimators share: their columns, checks of common settings, and pickling."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -32,6 +33,17 @@ def check_n_jobs(n_jobs: Any) -> None:
 def check_half_life(half_life: Any) -> None:
     if half_life is not None:
         checks.check_number(half_life, "half_life", 0, exclusive=True)
+
+
+def refuse_overrides(estimator: Any, hooks: Iterable[str]) -> None:
+    """`hooks` are private methods of scikit-learn's class, which ours would never call."""
+    for name in hooks:
+        if hasattr(estimator, name):
+            raise TypeError(
+                f"{type(estimator).__name__} defines {name}, a private method of scikit-learn's "
+                f"that dualflat never calls, so it would have no effect. Remove it, or derive "
+                f"this class from scikit-learn's"
+            )
 
 
 def without_rows(state: dict[str, Any]) -> dict[str, Any]:
