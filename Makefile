@@ -9,7 +9,7 @@ WHEELS = $(or $(PIP_FIND_LINKS),$(shell $(BIN)/pip config get global.find-links 
 install = $(BIN)/uv pip install -q --python $(VENV) $(WHEELS:%=--find-links %) $(1) \
 	|| $(BIN)/pip install -q --no-compile $(1)
 
-.PHONY: demo test checks pytest bench gpu kernels docs catalogue pictures release-check clean
+.PHONY: demo test checks pytest bench gpu kernels docs outputs catalogue pictures release-check clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/wine.py build/wine.csv
@@ -41,6 +41,9 @@ kernels: $(VENV)/.dev
 
 docs: $(VENV)/.docs
 	$(BIN)/sphinx-build -q --fail-on-warning docs build/site
+
+outputs: $(VENV)/.dev
+	$(BIN)/python scripts/outputs.py $(CASES)
 
 catalogue pictures: $(VENV)/.installed
 	$(BIN)/python scripts/$@.py
