@@ -93,3 +93,8 @@ def test_a_shared_covariance_is_stored_once():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_log_gaussian_is_another_name_for_log_normal():
+    assert as_family("log_gaussian") == families.LogNormal()
+    assert families.Hurdle("log_gaussian") == families.Hurdle("log_normal")

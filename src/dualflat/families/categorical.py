@@ -22,7 +22,23 @@ MOST_CATEGORIES = 10_000
 @register({"categories": 3})
 @dataclass(frozen=True)
 class Categorical(Simplex):
-    """p(x) = p_x, for codes x = 0, 1, … With no `categories`, the data or `p` set their number."""
+    """One of several categories, coded 0, 1, …: p(x) = p_x
+
+    Its parameter `p` is the vector of probabilities. A mixture of categoricals on several columns
+    is a latent class model.
+
+    Parameters
+    ----------
+    categories : int, optional
+        The number of categories. By default it is the length of `p`, or in a fit the largest code
+        plus 1.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Categorical().fit([0, 2, 2, 1]).params["p"])
+    [0.25 0.25 0.5 ]
+    """
 
     categories: int | None = None
 

@@ -23,7 +23,17 @@ _UNDERFLOW = 700
 
 @register()
 class Poisson(Family):
-    """p(x) = λˣ e^(−λ) / x!"""
+    """A count of events: p(x) = λˣ e^(−λ) / x!
+
+    Its parameter `rate` is λ, which is both the mean and the variance. For counts that vary more
+    than that, see `NegativeBinomial`.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Poisson().at(rate=2).pdf([0, 1, 2]).round(3))
+    [0.135 0.271 0.271]
+    """
 
     parameters = {"rate": Parameter(NON_NEGATIVE)}
     support = COUNTS
@@ -93,7 +103,21 @@ class Poisson(Family):
 @register({"trials": 12})
 @dataclass(frozen=True)
 class Binomial(Family):
-    """p(x) = C(n, x) pˣ (1−p)^(n−x), with n trials"""
+    """The successes in n trials: p(x) = C(n, x) pˣ (1−p)^(n−x)
+
+    Its parameter `p` is the probability of success in one trial.
+
+    Parameters
+    ----------
+    trials : int
+        The number of trials n, which is the same for every observation.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Binomial(10).fit([2, 3, 7]).params["p"].round(3))
+    0.4
+    """
 
     trials: int
 
@@ -194,7 +218,17 @@ class Binomial(Family):
 @register()
 @dataclass(frozen=True)
 class Bernoulli(Binomial):
-    """p(1) = p, and p(0) = 1 − p"""
+    """A yes-or-no outcome: p(1) = p, and p(0) = 1 − p
+
+    Its parameter `p` is the probability of a 1. A mixture of Bernoullis on several columns is a
+    latent class model of binary items.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Bernoulli().fit([1, 0, 1, 1]).params["p"])
+    0.75
+    """
 
     trials: int = field(default=1, init=False, repr=False)
 

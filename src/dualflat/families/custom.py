@@ -18,10 +18,38 @@ from dualflat.numeric.limits import jacobian
 
 
 class CustomFamily(Family):
-    """Subclass this, and give `statistic`, `log_normalizer`, `gradient` and any `carrier`.
+    """The base class for an exponential family of your own.
 
-    Set `support` unless every real number is in it, and `event_ndim = 1` if an observation is a
-    vector. F must be NaN or infinite outside its domain. The one parameter is `natural`.
+    The density is p(x) = exp(⟨t(x), θ⟩ − F(θ) + k(x)). A subclass defines `statistic` t,
+    `log_normalizer` F and its `gradient`, and `carrier` k unless that is 0. F must be NaN or
+    infinite outside its domain. The family's one parameter is `natural`, which is θ.
+
+    Attributes
+    ----------
+    support : one of `families.domains`
+        The values that an observation can take. By default they are all real numbers.
+    event_ndim : int
+        Set it to 1 if an observation is a vector.
+    inside : array, optional
+        A valid θ, from which Newton's method starts if it cannot guess one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import families
+    >>> class Waiting(families.CustomFamily):  # the exponential distribution, with θ = −rate
+    ...     support = families.domains.POSITIVE
+    ...
+    ...     def statistic(self, x):
+    ...         return x
+    ...
+    ...     def log_normalizer(self, theta):
+    ...         return -np.log(-theta)
+    ...
+    ...     def gradient(self, theta):
+    ...         return -1 / theta
+    >>> print(Waiting().fit([1, 2, 3]).natural.round(3))
+    -0.5
     """
 
     inside: ClassVar[ArrayLike | None] = None  # a θ in the domain, if the usual guesses fail

@@ -18,7 +18,17 @@ from dualflat.numeric.ratios import bregman_by_curvature
 
 @register()
 class VonMisesFisher(Family):
-    """p(x) ∝ exp(κ ⟨μ, x⟩) on the unit sphere, with respect to surface area"""
+    """A vector of length 1: p(x) ∝ exp(κ ⟨μ, x⟩)
+
+    Its parameters are the `direction` μ and the `concentration` κ. The density is per unit of
+    surface area. Rows are not normalised for you.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.VonMisesFisher().fit([[1, 0], [0, 1]]).params["direction"].round(3))
+    [0.707 0.707]
+    """
 
     parameters = {"direction": Parameter(SPHERE, 1), "concentration": Parameter(NON_NEGATIVE)}
     support, event_ndim, identity_statistic = SPHERE, 1, True
@@ -138,9 +148,16 @@ class _Plane(VonMisesFisher):
 
 @register()
 class VonMises(VonMisesFisher):
-    """p(x) ∝ exp(κ cos(x − μ)) for an angle x in radians, with t(x) = (cos x, sin x)
+    """An angle x in radians: p(x) ∝ exp(κ cos(x − μ))
 
-    `mean` is the angle μ, and `var` the circular variance 1 − E[cos(x − μ)].
+    Its parameters are the `angle` μ and the `concentration` κ, and t(x) = (cos x, sin x). `mean` is
+    the angle μ, and `var` the circular variance 1 − E[cos(x − μ)].
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.VonMises().fit([6.2, 0.1, 0.3]).params["angle"].round(2))
+    0.11
     """
 
     parameters = {"angle": Parameter(REAL), "concentration": Parameter(NON_NEGATIVE)}

@@ -28,7 +28,16 @@ _LEAST = 1e-300  # for draws that underflow
 
 @register()
 class Dirichlet(Family):
-    """p(x) = Γ(a₀) ∏ x_j^(a_j − 1) / Γ(a_j), where a₀ = Σ a_j"""
+    """Proportions that sum to 1: p(x) = Γ(a₀) ∏ x_j^(a_j − 1) / Γ(a_j), where a₀ = Σ a_j
+
+    Its parameter `concentration` is the vector a. Every proportion must be above 0.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Dirichlet().at(concentration=[1, 2, 5]).mean())
+    [0.125 0.25  0.625]
+    """
 
     parameters = {"concentration": Parameter(POSITIVE, 1)}
     support, event_ndim = OPEN_SIMPLEX, 1
@@ -115,7 +124,16 @@ class Dirichlet(Family):
 
 @register()
 class Beta(Dirichlet):
-    """p(x) = x^(a−1) (1−x)^(b−1) / B(a, b)"""
+    """A proportion: p(x) = x^(a−1) (1−x)^(b−1) / B(a, b)
+
+    Its parameters are the shapes `a` and `b`. Observations lie strictly between 0 and 1.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Beta().at(a=2, b=6).mean())
+    0.25
+    """
 
     parameters = {"a": Parameter(POSITIVE), "b": Parameter(POSITIVE)}
     support, event_ndim = PROPORTION, 0

@@ -24,10 +24,38 @@ _BLOCK = 1 << 16  # numbers; more are taken in blocks, on threads
 
 
 class Distribution:
-    """Members of a family, made by its `at`, `from_natural`, `from_expectation` or `fit`.
+    """One distribution of a family, or a batch of them.
 
-    It indexes and broadcasts like an array of shape `shape`, and keeps the coordinates that it
-    was built from, so that a value which is exact in them stays exact.
+    Get one from a family's `at`, `fit`, `from_natural` or `from_expectation`, and not from this
+    constructor, which checks nothing. It cannot be changed. A batch indexes and broadcasts like an
+    array of shape `shape`. It keeps the coordinates that it was built from, so that a value which
+    is exact in them stays exact.
+
+    Parameters
+    ----------
+    family : Family
+    values : tuple of arrays
+        Valid values of the usual parameters, in the family's order and of one batch shape.
+    source : ("natural" or "expectation", array), optional
+        The coordinates from which those values were worked out.
+
+    Attributes
+    ----------
+    params : dict of arrays
+        The usual parameters, by name.
+    natural, expectation : array
+        The natural parameter θ, and the expectation parameter η = E[t(x)].
+    shape, event_shape : tuple of int
+        The shape of the batch, and that of one observation.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> p = families.Poisson().at(rate=[1, 4])
+    >>> print(p.shape, p.pdf(0).round(3))
+    (2,) [0.368 0.018]
+    >>> p[1]
+    Poisson().at(rate=4.)
     """
 
     _shape: tuple[int, ...] | None = None
@@ -98,7 +126,7 @@ class Distribution:
 
     @property
     def family(self) -> Family:
-        """The manifold that these are members of."""
+        """The family that these distributions belong to."""
         return self._family
 
     @property
@@ -113,17 +141,17 @@ class Distribution:
 
     @property
     def natural(self) -> Array:
-        """θ"""
+        """The natural parameter θ."""
         return self._coordinates("natural")
 
     @property
     def expectation(self) -> Array:
-        """η = E[t(x)]"""
+        """The expectation parameter η = E[t(x)], the mean of the sufficient statistic."""
         return self._coordinates("expectation")
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The batch shape: () for a single member."""
+        """The batch shape, which is () for a single distribution."""
         if self._shape is None:
             first, parameter = self._values[0], next(iter(self.family.parameters.values()))
             self._shape = first.shape[: first.ndim - parameter.ndim]
@@ -135,9 +163,23 @@ class Distribution:
         return self.family.event_shape(self._values)
 
     def logpdf(self, x: ArrayLike) -> Array:
-        """The log-density or log-probability, −inf outside the support.
+        """The log-density, or for counts the log-probability.
 
-        The leading axes of `x` broadcast against the batch.
+        Parameters
+        ----------
+        x : array
+            Observations, whose leading axes broadcast against the batch.
+
+        Returns
+        -------
+        array
+            It is −inf outside the support.
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> print(families.Exponential().at(rate=1).logpdf([2, -1]))
+        [ -2. -inf]
         """
         if (
             not isinstance(x, np.ndarray | float)
@@ -164,11 +206,20 @@ class Distribution:
     def log_probability(self, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf) -> Array:
         """log P(lower ≤ x ≤ upper) for a scalar family, accurate far into either tail.
 
+        Parameters
+        ----------
+        lower, upper : array, optional
+            The ends, which are both included. They broadcast against the batch.
+
+        Returns
+        -------
+        array
+
         Examples
         --------
         >>> from dualflat import families
-        >>> families.Normal().at(mean=0, sd=1).log_probability(lower=30).round(4)
-        np.float64(-454.3212)
+        >>> print(families.Normal().at(mean=0, sd=1).log_probability(lower=30).round(2))
+        -454.32
         """
         if self.event_shape:
             raise ValueError(f"log_probability needs a family of one number, not {self.family!r}")
@@ -180,7 +231,26 @@ class Distribution:
         return probability.log_probability(self, first, last).reshape(shape)[()]
 
     def sample(self, n: int | None = None, random_state: Seed = None) -> Array:
-        """Draws of shape `(n, *shape, *event_shape)`; with no `n`, one draw from each member."""
+        """Draw observations.
+
+        Parameters
+        ----------
+        n : int, optional
+            The number of draws from each distribution. By default there is one, with no axis for
+            it.
+        random_state : int or Generator, optional
+
+        Returns
+        -------
+        array of shape (n, ...)
+            The axes after the first are `shape` and then `event_shape`.
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> families.Poisson().at(rate=[1, 4]).sample(100, random_state=0).shape
+        (100, 2)
+        """
         if n is not None and not (type(n) is int and n >= 0):
             checks.check_number(n, "n", 0, whole=True)
         shape = (() if n is None else (n,)) + self.shape + self.event_shape
@@ -198,7 +268,7 @@ class Distribution:
         return np.concatenate(gather(block, jobs))
 
     def mean(self) -> Array:
-        """E[x], for each member."""
+        """The mean of each distribution."""
         return self._moment(self.family.mean)
 
     def var(self) -> Array:
@@ -210,18 +280,69 @@ class Distribution:
         return self._moment(self.family.covariance_matrix)
 
     def entropy(self, alpha: float = 1.0, beta: float = 1.0) -> Array:
-        """Shannon's entropy, in nats; given `alpha`, Rényi's; given `beta` too, Sharma-Mittal's.
+        """The entropy in nats: Shannon's, Rényi's, Tsallis's, or Sharma and Mittal's.
 
-        Tsallis's is the one with `beta` equal to `alpha`.
+        Parameters
+        ----------
+        alpha : float, default 1
+            The order. Any other than 1 gives Rényi's entropy, which is infinite if ∫p^α diverges.
+        beta : float, default 1
+            Any other than 1 gives Sharma and Mittal's entropy, which is Tsallis's if `beta` equals
+            `alpha`.
+
+        Returns
+        -------
+        array
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> print(families.Bernoulli().at(p=0.5).entropy().round(3))
+        0.693
         """
         return np.asarray(entropies.entropy(self, alpha, beta))[()]
 
     def fisher_information(self, coordinates: str = "natural") -> Array:
-        """The Fisher information of one observation, in "natural", "expectation" or "params"."""
+        """The Fisher information of one observation.
+
+        Parameters
+        ----------
+        coordinates : {"natural", "expectation", "params"}, default "natural"
+            θ, η or the usual parameters.
+
+        Returns
+        -------
+        array
+            A matrix for each distribution, or a number if the family has one parameter.
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> print(families.Poisson().at(rate=4).fisher_information("params").round(3))
+        0.25
+        """
         return information.fisher_information(self, coordinates)[()]
 
     def cramer_rao(self, n: float = 1, coordinates: str = "params") -> Array:
-        """The least covariance of an unbiased estimate of the coordinates from n observations."""
+        """The Cramér-Rao bound: the least covariance that an unbiased estimate can have.
+
+        Parameters
+        ----------
+        n : float, default 1
+            The number of observations.
+        coordinates : {"natural", "expectation", "params"}, default "params"
+            θ, η or the usual parameters.
+
+        Returns
+        -------
+        array
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> print(families.Poisson().at(rate=4).cramer_rao(100).round(3))
+        0.04
+        """
         return information.cramer_rao(self, n, coordinates)[()]
 
     def amari_chentsov(self) -> Array:
@@ -236,12 +357,31 @@ class Distribution:
 
     @staticmethod
     def from_scipy(frozen: Any) -> Distribution:
-        """The member that a frozen distribution of scipy.stats stands for."""
+        """Convert a frozen distribution of `scipy.stats`.
+
+        Parameters
+        ----------
+        frozen : frozen distribution
+            One that is shifted out of its family, such as `gamma(2, loc=1)`, is refused.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> from dualflat import Distribution
+        >>> from scipy import stats
+        >>> Distribution.from_scipy(stats.gamma(2, scale=4))
+        Gamma().at(shape=2., rate=0.25)
+        """
         from dualflat.families.scipy_bridge import from_scipy
 
         return from_scipy(frozen)
 
     def broadcast_to(self, shape: tuple[int, ...]) -> Distribution:
+        """The same distributions, repeated to fill a batch of this shape."""
+
         def spread(value: Array) -> Array:
             return np.broadcast_to(value, shape + value.shape[len(self.shape) :])
 
@@ -334,6 +474,13 @@ class Distribution:
             for name, value in zip(self.family.parameters, self._values, strict=True)
         )
         return f"{self.family!r}.at({', '.join(' '.join(text.split()) for text in shown)})"
+
+    @staticmethod
+    def _space(points: Any) -> Any:
+        """How `dualflat.geometry`, which knows no family, works on a batch or a list of members."""
+        from dualflat.comparison.manifold import Manifold
+
+        return Manifold(points)
 
     def _draw(self, *arguments: Any) -> Array:
         try:

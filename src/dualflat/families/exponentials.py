@@ -84,7 +84,16 @@ class ExponentialStatistic(Family):
 
 @register()
 class Exponential(ExponentialStatistic):
-    """p(x) = λ e^(−λx)"""
+    """A waiting time: p(x) = λ e^(−λx)
+
+    Its parameter `rate` is λ, the reciprocal of the mean.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Exponential().fit([1, 2, 3]).params["rate"])
+    0.5
+    """
 
     parameters = {"rate": Parameter(POSITIVE)}
     support, identity_statistic, exponent = NON_NEGATIVE, True, -1
@@ -110,7 +119,16 @@ class Exponential(ExponentialStatistic):
 
 @register()
 class Rayleigh(ExponentialStatistic):
-    """p(x) = (x/σ²) exp(−x²/2σ²)"""
+    """The length of a centred, circular Gaussian in the plane: p(x) = (x/σ²) exp(−x²/2σ²)
+
+    Its parameter `scale` is σ.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Rayleigh().at(scale=2).mean().round(3))
+    2.507
+    """
 
     parameters = {"scale": Parameter(POSITIVE)}
     support, factor_of_mean, exponent, offset = POSITIVE, 2, 2, -np.log(2)
@@ -140,7 +158,21 @@ class Rayleigh(ExponentialStatistic):
 @register({"centre": 0.5})
 @dataclass(frozen=True)
 class Laplace(ExponentialStatistic):
-    """p(x) = exp(−|x − m|/b) / 2b, with fixed centre m and scale b"""
+    """The double exponential about a known centre m: p(x) = exp(−|x − m|/b) / 2b
+
+    Its parameter `scale` is b, the mean distance from the centre.
+
+    Parameters
+    ----------
+    centre : float, default 0
+        The centre m. It is given, and never estimated.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Laplace(centre=10).fit([7, 11, 12]).params["scale"])
+    2.0
+    """
 
     centre: float = 0.0
 
@@ -176,7 +208,21 @@ class Laplace(ExponentialStatistic):
 @register({"minimum": 2.0})
 @dataclass(frozen=True)
 class Pareto(ExponentialStatistic):
-    """p(x) = a mᵃ / x^(a+1) for x ≥ m, with fixed minimum m and shape a"""
+    """A power law above a known minimum m: p(x) = a mᵃ / x^(a+1)
+
+    Its parameter `shape` is the tail index a.
+
+    Parameters
+    ----------
+    minimum : float, default 1
+        The least possible value m. It is given, and never estimated.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Pareto(minimum=2).at(shape=3).mean())
+    3.0
+    """
 
     minimum: float = 1.0
 

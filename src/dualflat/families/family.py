@@ -23,16 +23,56 @@ Size = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Parameter:
+    """One entry of a family's `parameters`: the values that it may take, and its number of axes.
+
+    Parameters
+    ----------
+    domain : one of `families.domains`
+        The values that are valid.
+    ndim : int, default 0
+        The trailing axes that belong to one distribution: 0 for a number, 1 for a vector and 2 for
+        a matrix. Any other axes are batch axes.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> {name: kind.ndim for name, kind in families.Gaussian().parameters.items()}
+    {'mean': 1, 'cov': 2}
+    """
+
     domain: Domain
-    ndim: int = 0  # trailing axes that belong to one member; any others are batch axes
+    ndim: int = 0
 
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """A manifold of distributions, given by formulas and no loops.
+    """A parametric family of distributions, such as the gammas. It is the base of all `families`.
 
-    Formulas broadcast over leading axes, and take a member's parameters in their declared
-    order. t, θ and η are flat along their last axis, unless the statistic is a single number.
+    A family holds no parameter values. Its methods `at`, `fit`, `from_natural` and
+    `from_expectation` give a `Distribution`, which does. Most are exponential families, with the
+    density p(x) = exp(⟨t(x), θ⟩ − F(θ) + k(x)). To write your own, subclass `CustomFamily`.
+
+    Attributes
+    ----------
+    name : str
+        The class's name in snake case, which estimators accept in place of the family.
+    parameters : dict of Parameter
+        The usual parameters, by name.
+
+    Notes
+    -----
+    A subclass supplies formulas and no loops. They broadcast over leading axes, and take the
+    parameters in their declared order. t, θ and η are flat along their last axis, unless the
+    statistic is a single number.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> family = families.Gamma()
+    >>> family.name, list(family.parameters)
+    ('gamma', ['shape', 'rate'])
+    >>> family.at(shape=3, rate=2)
+    Gamma().at(shape=3., rate=2.)
     """
 
     name: ClassVar[str]  # the class's name in snake case
@@ -45,15 +85,63 @@ class Family(ABC):
     # Members
 
     def at(self, **params: ArrayLike) -> Distribution:
-        """The members with these parameters, which broadcast against each other."""
+        """The distribution, or batch of distributions, with these parameters.
+
+        Parameters
+        ----------
+        **params : array
+            A value for each of the family's `parameters`. They broadcast against each other.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> families.Normal().at(mean=[0, 5], sd=1)
+        Normal().at(mean=[0., 5.], sd=[1., 1.])
+        """
         return Distribution.from_params(self, params)
 
     def from_natural(self, natural: ArrayLike) -> Distribution:
-        """The members with natural parameter θ."""
+        """The distributions with the natural parameter θ.
+
+        Parameters
+        ----------
+        natural : array
+            θ along the last axis, or one number for each distribution if t(x) is one number.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> families.Bernoulli().from_natural(0)  # θ is the log odds
+        Bernoulli().at(p=0.5)
+        """
         return Distribution.from_coordinates(self, "natural", natural)
 
     def from_expectation(self, expectation: ArrayLike) -> Distribution:
-        """The members with expectation parameter η = E[t(x)]."""
+        """The distributions with the expectation parameter η = E[t(x)].
+
+        Parameters
+        ----------
+        expectation : array
+            η along the last axis, or one number for each distribution if t(x) is one number.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> families.Normal().from_expectation([1, 5])  # E[x] and E[x²]
+        Normal().at(mean=1., sd=2.)
+        """
         return Distribution.from_coordinates(self, "expectation", expectation)
 
     def fit(
@@ -64,11 +152,33 @@ class Family(ABC):
         prior: Distribution | None = None,
         prior_weight: float = 1.0,
     ) -> Distribution:
-        """The member of greatest weighted likelihood, for observations along the first axis.
+        """Fit one distribution by maximum likelihood.
 
-        A `prior` member smooths the fit as `prior_weight` observations from it would: the result
-        is the mode in θ under the conjugate prior. Data with no spread in some direction get a
-        floored fit and a CollapseWarning.
+        If the data have no spread in some direction, the fit is kept at a small floor there, and
+        gives a `CollapseWarning`.
+
+        Parameters
+        ----------
+        x : array or Intervals
+            The observations, along the first axis. One outside the support is an error.
+        sample_weight : array, optional
+            A weight for each observation.
+        prior : Distribution, optional
+            Smooths the fit as `prior_weight` observations from this distribution would. The result
+            is the posterior mode in θ under the conjugate prior.
+        prior_weight : float, default 1
+            The number of observations that the prior is worth.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> from dualflat import families
+        >>> coin = families.Bernoulli()
+        >>> coin.fit([1, 1], prior=coin.at(p=0.5), prior_weight=2)
+        Bernoulli().at(p=0.75)
         """
         from dualflat.fitting.single import fit_member
 

@@ -18,7 +18,22 @@ from dualflat.numeric.domains import REAL
 @register({"cov": [[2, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 3]]})
 @dataclass(frozen=True, init=False)
 class FixedCovarianceGaussian(Family):
-    """N(mean, cov), with cov fixed"""
+    """A Gaussian vector whose covariance is known: N(mean, cov)
+
+    Its one parameter is `mean`.
+
+    Parameters
+    ----------
+    cov : array of shape (d, d)
+        The covariance matrix, which every distribution of the family shares.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> family = families.FixedCovarianceGaussian([[1, 0], [0, 4]])
+    >>> print(family.fit([[0, 0], [2, 6]]).params["mean"])
+    [1. 3.]
+    """
 
     cov: tuple[tuple[float, ...], ...]
 

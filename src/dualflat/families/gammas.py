@@ -142,7 +142,17 @@ class PowerGamma(Family):
 
 @register()
 class Gamma(PowerGamma):
-    """p(x) = bᵃ x^(a−1) e^(−bx) / Γ(a), with shape a and rate b"""
+    """A positive, skewed amount: p(x) = bᵃ x^(a−1) e^(−bx) / Γ(a)
+
+    Its parameters are the `shape` a and the `rate` b, so the mean is a / b.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> p = families.Gamma().at(shape=3, rate=2)
+    >>> print(p.mean(), p.var())
+    1.5 0.75
+    """
 
     parameters = {"shape": Parameter(POSITIVE), "rate": Parameter(POSITIVE)}
     c = 1
@@ -158,7 +168,16 @@ class Gamma(PowerGamma):
 
 @register()
 class InverseGamma(PowerGamma):
-    """p(x) = bᵃ x^(−a−1) e^(−b/x) / Γ(a), with shape a and scale b"""
+    """The reciprocal of a gamma variable: p(x) = bᵃ x^(−a−1) e^(−b/x) / Γ(a)
+
+    Its parameters are the `shape` a and the `scale` b.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.InverseGamma().at(shape=3, scale=4).mean())
+    2.0
+    """
 
     parameters = {"shape": Parameter(POSITIVE), "scale": Parameter(POSITIVE)}
     c = -1
@@ -175,7 +194,16 @@ class InverseGamma(PowerGamma):
 
 @register()
 class Nakagami(PowerGamma):
-    """x² is gamma with shape m and mean Ω, the spread"""
+    """An amplitude x whose square is gamma, with shape m and mean Ω
+
+    Its parameters are the `shape` m and the `spread` Ω. At m = 1 it is a `Rayleigh`.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Nakagami().at(shape=1, spread=8).mean().round(3))
+    2.507
+    """
 
     parameters = {"shape": Parameter(POSITIVE), "spread": Parameter(POSITIVE)}
     c = 2

@@ -30,25 +30,31 @@ UNSAID_FULL = _Unsaid("full")
 @register(*({"covariance": form} for form in BASIC_FORMS))
 @dataclass(frozen=True, repr=False)
 class Gaussian(Family):
-    """N(mean, cov), with t(x) = (x, the upper triangle of x xᵀ row by row).
+    """A vector of correlated measurements: N(mean, cov)
 
-    `cov` is a matrix for "full", a vector of variances for "diag", where t(x) = (x, x²), and one
-    variance for "spherical", where t(x) = (x, ‖x‖²).
+    Its parameters are `mean` and `cov`. The sufficient statistic t(x) is x and then the upper
+    triangle of x xᵀ, row by row.
 
     Parameters
     ----------
-    covariance : str
-        One of those; or one of them with a constraint on the components of a fitted mixture:
-        "tied", "pooled", or one of mclust's codes, such as "VEV". "low_rank" has `loadings` W and
-        `noise` variances D in place of `cov`, which is then W Wᵀ + D.
-    rank : int or "auto"
-        The columns of W. A fit chooses "auto" by the likelihood of held-out rows.
+    covariance : str, default "full"
+        How `cov` is stored: a matrix for "full"; a vector of variances for "diag", where t(x) = (x,
+        x²); or one variance for "spherical", where t(x) = (x, ‖x‖²). "tied", "pooled" and mclust's
+        codes, such as "VEV", are one of those with a constraint on the components of a fitted
+        mixture. "low_rank" has `loadings` W and `noise` variances D in place of `cov`, which is
+        then W Wᵀ + D.
+    rank : int or "auto", default "auto"
+        The number of columns of W. A fit chooses "auto" by the likelihood of held-out rows.
 
     Examples
     --------
-    >>> Gaussian("low_rank").at(mean=[0, 0], loadings=[[1], [2]], noise=[1, 1]).cov()
-    array([[2., 2.],
-           [2., 5.]])
+    >>> from dualflat import families
+    >>> print(families.Gaussian().at(mean=[0, 0], cov=[[2, 1], [1, 2]]).logpdf([0, 0]).round(3))
+    -2.387
+    >>> p = families.Gaussian("low_rank").at(mean=[0, 0], loadings=[[1], [2]], noise=[1, 1])
+    >>> print(p.cov())
+    [[2. 2.]
+     [2. 5.]]
     """
 
     covariance: str = UNSAID_FULL

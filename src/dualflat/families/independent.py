@@ -18,9 +18,24 @@ from dualflat.numeric.linalg import block_diagonal
 
 @dataclass(frozen=True, init=False, repr=False)
 class Independent(Family):
-    """`d` independent coordinates from one scalar family. Each parameter ends in an axis of d.
+    """Several independent columns, each from the same scalar family.
 
-    t, θ and η list the first coordinate's entries, then the second's, and so on.
+    Each parameter ends in an axis of length d. t, θ and η list the first column's entries, then the
+    second's, and so on. A mixture estimator makes this family by itself, when it is given a scalar
+    family and several columns.
+
+    Parameters
+    ----------
+    family : Family or str
+        The family of one column.
+    d : int
+        The number of columns.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Independent("poisson", 2).fit([[1, 10], [3, 20]]).params["rate"])
+    [ 2. 15.]
     """
 
     base: Family

@@ -17,7 +17,16 @@ from dualflat.numeric.special import HALF_LOG_TWO_PI
 
 @register()
 class InverseGaussian(Family):
-    """p(x) = √(λ/2πx³) exp(−λ(x − μ)² / 2μ²x), with mean μ and shape λ"""
+    """A first passage time: p(x) = √(λ/2πx³) exp(−λ(x − μ)² / 2μ²x)
+
+    Its parameters are the `mean` μ and the `shape` λ. It is also called the Wald distribution.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.InverseGaussian().at(mean=2, shape=4).var())
+    2.0
+    """
 
     parameters = {"mean": Parameter(POSITIVE), "shape": Parameter(POSITIVE)}
     support = POSITIVE

@@ -26,11 +26,24 @@ from dualflat.numeric.special import log_factorial, log_poisson, stirling_excess
 @register({}, {"trials": 7})
 @dataclass(frozen=True)
 class Multinomial(Simplex):
-    """p(x) = n! ∏ p_c^(x_c) / x_c!
+    """A vector of counts with the total n, such as word counts: p(x) = n! ∏ p_c^(x_c) / x_c!
 
-    With no `trials`, n is each row's own total, so rows of any length can be fitted and scored.
-    Coordinates and divergences are then per trial, and samples and moments are for
-    `typical_trials`, which a fit sets to the rows' mean total.
+    Its parameter `p` is the vector of probabilities.
+
+    Parameters
+    ----------
+    trials : int, optional
+        The total n. By default it is each row's own, so rows of any total can be fitted and scored.
+        Coordinates, entropies and divergences are then per trial.
+    typical_trials : int, default 1
+        With no `trials`, the total that samples and moments are for. A fit sets it to the rows'
+        mean total.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Multinomial().fit([[2, 0, 1], [3, 2, 2]]).params["p"].round(3))
+    [0.5 0.2 0.3]
     """
 
     trials: int | None = None

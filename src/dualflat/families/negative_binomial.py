@@ -25,11 +25,23 @@ _CHANCE = Parameter(Domain("values above 0 and up to 1", low=SMALLEST, high=1))
 @register({"size": 2.5})
 @dataclass(frozen=True)
 class NegativeBinomial(Family):
-    """p(x) ∝ Γ(x + r)/x! · pʳ (1−p)ˣ: the failures before r successes.
+    """An overdispersed count, the failures before r successes: p(x) ∝ Γ(x + r)/x! · pʳ (1−p)ˣ
 
-    With no `size`, r is a parameter and fits estimate it, for each component and column. That is
-    no exponential family: θ and η are then for each member's own r, and most divergences are
-    summed.
+    Its parameter `p` is the probability of success, so the mean is r (1 − p) / p.
+
+    Parameters
+    ----------
+    size : float, optional
+        The number r. By default it is a parameter, `size`, which a fit estimates for each component
+        and column. That is not an exponential family: θ and η are then for each distribution's own
+        r, and most divergences are summed.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> p = families.NegativeBinomial().at(size=2, p=0.25)
+    >>> print(p.mean().round(3), p.var().round(3))
+    6.0 24.0
     """
 
     size: float | None = None
@@ -142,6 +154,16 @@ class NegativeBinomial(Family):
 @register()
 @dataclass(frozen=True)
 class Geometric(NegativeBinomial):
-    """p(x) = p (1−p)ˣ: the failures before the first success"""
+    """The failures before the first success: p(x) = p (1−p)ˣ
+
+    Its parameter `p` is the probability of success. The count starts at 0, where that of
+    `scipy.stats.geom` starts at 1.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Geometric().at(p=0.2).pdf([0, 1]).round(3))
+    [0.2  0.16]
+    """
 
     size: float = field(default=1, init=False, repr=False)

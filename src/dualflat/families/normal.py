@@ -17,7 +17,17 @@ from dualflat.numeric.special import HALF_LOG_TWO_PI
 
 @register()
 class Normal(Family):
-    """N(μ, σ²), with t(x) = (x, x²)"""
+    """One measurement: N(μ, σ²), with t(x) = (x, x²)
+
+    Its parameters are the `mean` μ and the standard deviation `sd`. A mixture applies it to each
+    column independently. For correlated columns, use `Gaussian`.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Normal().fit([1, 3, 3, 1]))
+    Normal().at(mean=2., sd=1.)
+    """
 
     parameters = {"mean": Parameter(REAL), "sd": Parameter(POSITIVE)}
     location = "mean"
@@ -86,7 +96,17 @@ class Normal(Family):
 
 @register()
 class LogNormal(Normal):
-    """log x ~ N(μ, σ²)"""
+    """A positive amount whose logarithm is normal: log x ~ N(μ, σ²)
+
+    Its parameters `mu` and `sigma` are the mean and the standard deviation of log x. Its name is
+    "log_normal", and "log_gaussian" is accepted too.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.LogNormal().at(mu=0, sigma=1).mean().round(3))
+    1.649
+    """
 
     parameters = {"mu": Parameter(REAL), "sigma": Parameter(POSITIVE)}
     support = POSITIVE

@@ -26,10 +26,23 @@ Factor = Family | str | tuple[Family | str, int]
 @register({"factors": ["poisson", ("gaussian", 2), "gamma"]})
 @dataclass(frozen=True, init=False, repr=False)
 class Product(Family):
-    """Independent factors on consecutive columns: `Product(["poisson", ("gaussian", 3)])`.
+    """Different families on consecutive columns, which are independent of each other.
 
-    A factor that spans several columns comes with their number. Parameters are the factors' own,
-    with the factor's position appended: `rate_0`, `mean_1`, `cov_1`.
+    Its parameters are those of the factors, with the factor's position appended: `rate_0`,
+    `mean_1`, `cov_1`.
+
+    Parameters
+    ----------
+    factors : list of Family, str, or pairs (family, number of columns)
+        The families, in the order of the columns. One that spans several columns comes with their
+        number.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> family = families.Product(["poisson", ("gaussian", 2)])
+    >>> print(family.at(rate_0=3, mean_1=[0, 1], cov_1=[[1, 0], [0, 1]]).mean())
+    [3. 0. 1.]
     """
 
     factors: tuple[Family, ...]
@@ -50,7 +63,17 @@ class Product(Family):
 
     @staticmethod
     def of(*members: Distribution) -> Distribution:
-        """The product of members of any families, whose batches broadcast."""
+        """Join distributions of any families into one, in which they are independent.
+
+        Parameters
+        ----------
+        *members : Distribution
+            The factors, in the order of the columns. Their batch shapes must broadcast.
+
+        Returns
+        -------
+        Distribution
+        """
         shape = np.broadcast_shapes(*(member.shape for member in members))
         family = Product([(p.family, int(np.prod(p.event_shape))) for p in members])
         spread = [member.broadcast_to(shape) for member in members]
@@ -62,7 +85,7 @@ class Product(Family):
         return Distribution(family, values)
 
     def split(self, p: Distribution) -> list[Distribution]:
-        """The factors of a member."""
+        """The factors of the distribution `p`, as a list. This undoes `Product.of`."""
         pieces = zip(self.factors, self._groups(p.values), strict=True)
         if p.source is None:
             return [Distribution(family, values) for family, values in pieces]

@@ -10,12 +10,44 @@ F = TypeVar("F", bound=type[Family])
 
 _families: dict[str, type[Family]] = {}
 _variants: dict[str, tuple[dict[str, Any], ...]] = {}
+_SYNONYMS = {"log_gaussian": "log_normal"}  # as an automatic fit calls such a column
 
 
 def register(*variants: dict[str, Any]) -> Callable[[F], F]:
-    """A class decorator that makes a family available by its snake-case name, and savable.
+    """Make a class decorator that lets a family be asked for by name, and be saved.
 
-    Each variant is a set of constructor arguments that the tests hold to the laws of a family.
+    The name is that of the class in snake case, so `UnitNormal` becomes "unit_normal".
+
+    Parameters
+    ----------
+    *variants : dict
+        Sets of arguments for the class. dualflat's own tests check the laws of a family on each.
+        A family of your own needs none.
+
+    Returns
+    -------
+    callable
+        The decorator, which gives the class back unchanged.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import families
+    >>> @families.register()
+    ... class UnitNormal(families.CustomFamily):
+    ...     def statistic(self, x):
+    ...         return x
+    ...
+    ...     def carrier(self, x):
+    ...         return -(x**2 + np.log(2 * np.pi)) / 2
+    ...
+    ...     def log_normalizer(self, theta):
+    ...         return theta**2 / 2
+    ...
+    ...     def gradient(self, theta):
+    ...         return theta
+    >>> families.Independent("unit_normal", 3)
+    Independent(UnitNormal(), 3)
     """
 
     def decorate(family: F) -> F:
@@ -35,14 +67,13 @@ def names() -> list[str]:
 
 
 def class_named(name: str) -> type[Family] | None:
-    return _families.get(name)
+    return _families.get(_SYNONYMS.get(name, name))
 
 
 def as_family(family: Family | str) -> Family:
     if isinstance(family, Family):
         return family
-    if isinstance(family, str) and family.lower() in _families:
-        kind = _families[family.lower()]
+    if isinstance(family, str) and (kind := class_named(family.lower())):
         fixed = inspect.signature(kind).parameters.values()
         if needed := [f"{p.name}=…" for p in fixed if p.default is p.empty]:
             call = f"families.{kind.__name__}({', '.join(needed)})"

@@ -64,7 +64,16 @@ class Scatter(Family):
 
 @register()
 class ZeroMeanGaussian(Scatter):
-    """N(0, cov)"""
+    """A Gaussian vector whose mean is known to be 0: N(0, cov)
+
+    Its one parameter is the matrix `cov`.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.ZeroMeanGaussian().fit([[1, 1], [1, -1], [2, 0]]).var().round(3))
+    [2.    0.667]
+    """
 
     parameters = {"cov": Parameter(POSITIVE_DEFINITE, 2)}
     event_ndim, n = 1, 1
@@ -106,7 +115,22 @@ class ZeroMeanGaussian(Scatter):
 @register({"df": 6.5})
 @dataclass(frozen=True)
 class Wishart(Scatter):
-    """The sum of `df` outer products x xᵀ, with x ~ N(0, scale). An observation is a matrix."""
+    """A scatter matrix: the sum of `df` outer products x xᵀ, with x ~ N(0, scale)
+
+    Its parameter is the matrix `scale`. An observation is a positive definite matrix.
+
+    Parameters
+    ----------
+    df : float
+        The degrees of freedom. They are given, and never estimated.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Wishart(df=5).at(scale=[[1, 0], [0, 2]]).mean())
+    [[ 5.  0.]
+     [ 0. 10.]]
+    """
 
     df: float
 

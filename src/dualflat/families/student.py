@@ -27,23 +27,26 @@ _SCALES = 64  # Gaussians that stand for a t
 @register(*({"covariance": form} for form in BASIC_FORMS), {"df": 7.5})
 @dataclass(frozen=True, repr=False)
 class StudentT(Family):
-    """mean + z / √u, with z ~ N(0, scale) and u ~ Gamma(df / 2, rate df / 2)
+    """A vector with heavy tails: mean + z / √u, with z ~ N(0, scale) and u ~ Gamma(df / 2, rate df
+    / 2)
 
-    It is a Gaussian with heavy tails, which outliers hardly move. It is no exponential family.
+    Its parameters are `mean`, `scale` and `df`. Outliers hardly move its fit, as they do that of a
+    Gaussian. It is not an exponential family.
 
     Parameters
     ----------
-    covariance : str
+    covariance : str, default "full"
         The form of `scale`, as for `Gaussian`. In one dimension `scale` is the square of SciPy's.
     df : float, optional
-        The degrees of freedom. By default each member has its own, as the parameter `df`.
-    rank : int or "auto"
+        The degrees of freedom. By default each distribution has its own, as the parameter `df`.
+    rank : int or "auto", default "auto"
         As for `Gaussian`.
 
     Examples
     --------
-    >>> StudentT("spherical", df=4).at(mean=[0, 0], scale=1).var()
-    array([2., 2.])
+    >>> from dualflat import families
+    >>> print(families.StudentT("spherical", df=4).at(mean=[0, 0], scale=1).var())
+    [2. 2.]
     """
 
     covariance: str = UNSAID_FULL

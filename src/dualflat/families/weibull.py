@@ -22,10 +22,21 @@ from dualflat.numeric.ratios import exp_excess, log_ratio
 @register({"shape": 1.5}, {})
 @dataclass(frozen=True)
 class Weibull(ExponentialStatistic):
-    """p(x) = (c/λ) (x/λ)^(c−1) exp(−(x/λ)^c), with shape c and scale λ
+    """A lifetime: p(x) = (c/λ) (x/λ)^(c−1) exp(−(x/λ)^c)
 
-    With no `shape`, c is a parameter and fits estimate it, for each component and column. That is
-    no exponential family.
+    Its parameter `scale` is λ. The hazard falls with time if c < 1, and rises if c > 1.
+
+    Parameters
+    ----------
+    shape : float, optional
+        The shape c. By default it is a parameter, `shape`, which a fit estimates for each component
+        and column. That is not an exponential family.
+
+    Examples
+    --------
+    >>> from dualflat import families
+    >>> print(families.Weibull().at(shape=2, scale=10).mean().round(3))
+    8.862
     """
 
     shape: float | None = None

@@ -133,15 +133,23 @@ class WithZeros(Family):
 
 @register({"family": "poisson"}, {"family": "negative_binomial"})
 class ZeroInflated(WithZeros):
-    """P(0) = π + (1 − π) f(0), and p(x) = (1 − π) f(x) elsewhere, for another family's f
+    """Another family's f with extra zeros: P(0) = π + (1 − π) f(0), and p(x) = (1 − π) f(x)
+    elsewhere
 
     π is the parameter `zero`: the share of rows that could be nothing but 0. Around a continuous
     family it is the same as `Hurdle`.
 
+    Parameters
+    ----------
+    family : Family or str
+        The family of f: counts, or one continuous number, that begin at or below 0. Its parameters
+        keep their names.
+
     Examples
     --------
-    >>> ZeroInflated("poisson").at(zero=0.25, rate=2).mean()
-    np.float64(1.5)
+    >>> from dualflat import families
+    >>> print(families.ZeroInflated("poisson").at(zero=0.25, rate=2).mean())
+    1.5
     """
 
     def log_shares(self, zero: Array, log_f0: Array) -> tuple[Array, Array]:
@@ -150,14 +158,22 @@ class ZeroInflated(WithZeros):
 
 @register({"family": "poisson"}, {"family": "log_normal"})
 class Hurdle(WithZeros):
-    """P(0) = π, and p(x) = (1 − π) f(x) / (1 − f(0)) elsewhere, for another family's f
+    """Another family's f, with a probability of its own for 0: P(0) = π, and p(x) = (1 − π) f(x) /
+    (1 − f(0)) elsewhere
 
-    π is the parameter `zero`. For a continuous family f(0) counts as 0.
+    π is the parameter `zero`. For a continuous family, f(0) counts as 0.
+
+    Parameters
+    ----------
+    family : Family or str
+        The family of f: counts, or one continuous number, that begin at or below 0. Its parameters
+        keep their names.
 
     Examples
     --------
-    >>> Hurdle("log_normal").at(zero=0.25, mu=0, sigma=1).pdf(0).round(6)
-    np.float64(0.25)
+    >>> from dualflat import families
+    >>> print(families.Hurdle("log_normal").at(zero=0.25, mu=0, sigma=1).pdf(0).round(3))
+    0.25
     """
 
     def log_shares(self, zero: Array, log_f0: Array) -> tuple[Array, Array]:

@@ -20,17 +20,30 @@ if TYPE_CHECKING:
 
 
 class Mixture:
-    """m(x) = Σ_j w_j p_j(x)
+    """A finite mixture m(x) = Σ_j w_j p_j(x), as a value that cannot be changed.
 
-    Methods take a table with one observation per row: an array, a data frame or a sparse
+    A fitted estimator has one as `mixture_`, and you can also write one down.
+
+    Its methods take a table with one observation per row: an array, a data frame or a sparse
     matrix. In one dimension a flat list of values will do. A single observation gives a single
     result. A NaN in a table is a missing value, which is integrated out.
 
     Parameters
     ----------
     weights : array of shape (k,)
-        None negative. They are scaled to sum to 1.
+        The mixing weights. None may be negative, and they are scaled to sum to 1.
     components : Distribution of shape (k,)
+        The components, as one batch.
+
+    Examples
+    --------
+    >>> from dualflat import Mixture, families
+    >>> m = Mixture([1, 3], families.Normal().at(mean=[0, 4], sd=1))
+    >>> print(m.weights, m.mean(), m.var())
+    [0.25 0.75] 3.0 4.0
+    >>> print(m.posterior([0, 2]).round(3))
+    [[0.999 0.001]
+     [0.25  0.75 ]]
     """
 
     _scorer: MixtureScorer | None = None
@@ -55,25 +68,28 @@ class Mixture:
 
     @property
     def weights(self) -> Array:
-        """Each component's share."""
+        """The mixing weights, which sum to 1."""
         return read_only(self._weights)
 
     @property
     def log_weights(self) -> Array:
+        """The logarithms of the weights."""
         with np.errstate(divide="ignore"):
             return np.log(self._weights)
 
     @property
     def components(self) -> Distribution:
-        """One batched Distribution."""
+        """The components, as one batched Distribution."""
         return self._components
 
     @property
     def family(self) -> Family:
+        """The family of the components."""
         return self._components.family
 
     @property
     def n_columns(self) -> int:
+        """The number of columns of one observation."""
         return math.prod(self._components.event_shape)
 
     @property
@@ -101,7 +117,29 @@ class Mixture:
         return scorer(self).labels(rows).reshape(shape)[()]
 
     def sample(self, n: int, random_state: Seed = None, *, return_labels: bool = False) -> Any:
-        """n independent draws, and optionally the component that each came from."""
+        """Draw independent observations.
+
+        Parameters
+        ----------
+        n : int
+            The number of draws.
+        random_state : int or Generator, optional
+        return_labels : bool, default False
+            Whether to say which component each came from.
+
+        Returns
+        -------
+        draws : array
+        labels : array of shape (n,)
+            Only with `return_labels`.
+
+        Examples
+        --------
+        >>> from dualflat import Mixture, families
+        >>> m = Mixture([1, 1], families.Gaussian("diag").at(mean=[[0, 0], [4, 8]], cov=[1, 1]))
+        >>> m.sample(5, random_state=0).shape
+        (5, 2)
+        """
         checks.check_number(n, "n", 0, whole=True)
         checks.check_memory(n * (3 + 2 * self.n_columns), "this sample", "draw it in batches")
         rng = as_rng(random_state)
@@ -113,7 +151,7 @@ class Mixture:
         return (draws, labels) if return_labels else draws
 
     def mean(self) -> Array:
-        """E[x]"""
+        """The mean of the mixture."""
         return self._average(self._components.mean())
 
     def var(self) -> Array:
@@ -162,10 +200,27 @@ class Mixture:
 
     @staticmethod
     def from_kde(X: Any, weights: ArrayLike | None = None, bandwidth: Any = "scott") -> "Mixture":
-        """A Gaussian kernel estimate: one component on each row, with one shared covariance.
+        """A Gaussian kernel density estimate, with one component on each row.
 
-        `bandwidth` is "scott", "silverman" or a factor, as for SciPy's `gaussian_kde`, or that
-        covariance itself.
+        Parameters
+        ----------
+        X : array of shape (rows, columns)
+        weights : array of shape (rows,), optional
+            A weight for each row.
+        bandwidth : "scott", "silverman", float or matrix, default "scott"
+            A rule or a factor, as for SciPy's `gaussian_kde`, or the kernel's covariance itself.
+
+        Returns
+        -------
+        Mixture
+            Its components share one covariance, which is stored once.
+
+        Examples
+        --------
+        >>> from dualflat import Mixture
+        >>> kde = Mixture.from_kde([[0], [1], [5]])
+        >>> print(len(kde), kde.mean().round(3))
+        3 [2.]
         """
         from dualflat.mixtures.conversion import from_kde
 
@@ -173,13 +228,54 @@ class Mixture:
 
     @staticmethod
     def weighted_sum(mixtures: Sequence[Any], weights: ArrayLike | None = None) -> "Mixture":
-        """The mixture of several mixtures, or single Distributions."""
+        """Combine several mixtures into one that has all their components.
+
+        Parameters
+        ----------
+        mixtures : list of Mixture or Distribution
+            They must be of one family.
+        weights : array, optional
+            The share of each. By default they are equal.
+
+        Returns
+        -------
+        Mixture
+
+        Examples
+        --------
+        >>> from dualflat import Mixture, families
+        >>> m = Mixture([1, 3], families.Normal().at(mean=[0, 4], sd=1))
+        >>> print(Mixture.weighted_sum([m, families.Normal().at(mean=9, sd=1)]).weights)
+        [0.125 0.375 0.5  ]
+        """
         from dualflat.mixtures.algebra import weighted_sum
 
         return weighted_sum(mixtures, weights)
 
     def product(self, other: "Mixture | Distribution", *, return_log_mass: bool = False) -> Any:
-        """The mixture ∝ m(x)·other(x), one component for each pair; if asked, log ∫m·other too."""
+        """Multiply two densities, as Bayes' rule does with a prior and a likelihood.
+
+        Parameters
+        ----------
+        other : Mixture or Distribution
+            Of the same family, which must be closed under products.
+        return_log_mass : bool, default False
+            Whether to give the normalising constant too.
+
+        Returns
+        -------
+        product : Mixture
+            It is proportional to m(x)·other(x), and has a component for each pair.
+        log_mass : float
+            log ∫m·other. Only with `return_log_mass`.
+
+        Examples
+        --------
+        >>> from dualflat import Mixture, families
+        >>> m = Mixture([1, 3], families.Normal().at(mean=[0, 4], sd=1))
+        >>> print(m.product(families.Normal().at(mean=2, sd=1)).components.mean().round(3))
+        [1. 3.]
+        """
         from dualflat.mixtures.algebra import product
 
         result, log_mass = product(self, other)
@@ -188,27 +284,103 @@ class Mixture:
     def affine(
         self, matrix: ArrayLike = 1, shift: ArrayLike = 0, noise: ArrayLike | None = None
     ) -> "Mixture":
-        """The mixture of matrix·x + shift, plus Gaussian `noise` of that covariance."""
+        """The distribution of matrix·x + shift + noise.
+
+        Parameters
+        ----------
+        matrix : float or matrix, default 1
+        shift : float or vector, default 0
+        noise : float or matrix, optional
+            The covariance of independent Gaussian noise.
+
+        Returns
+        -------
+        Mixture
+
+        Examples
+        --------
+        >>> from dualflat import Mixture, families
+        >>> m = Mixture([1, 3], families.Normal().at(mean=[0, 4], sd=1))
+        >>> print(m.affine(2, shift=1).mean())
+        7.0
+        """
         from dualflat.mixtures.algebra import affine
 
         return affine(self, matrix, shift, noise)
 
     def marginal(self, columns: ArrayLike) -> "Mixture":
-        """The mixture of some columns, in the order given. A bare number gives a scalar family."""
+        """The marginal distribution of some columns.
+
+        Parameters
+        ----------
+        columns : int or list of int
+            The columns, in the order wanted. A bare number gives a mixture of a scalar family.
+
+        Returns
+        -------
+        Mixture
+
+        Examples
+        --------
+        >>> from dualflat import Mixture, families
+        >>> m = Mixture([1, 1], families.Gaussian("diag").at(mean=[[0, 0], [4, 8]], cov=[1, 1]))
+        >>> print(m.marginal(1).components.mean())
+        [0. 8.]
+        """
         from dualflat.mixtures.conditional import marginal
 
         return marginal(self, columns)
 
     def condition(self, columns: ArrayLike, values: ArrayLike) -> "Mixture":
-        """The mixture of the other columns, given that these have these values."""
+        """The conditional distribution of the other columns, given the values of some.
+
+        Parameters
+        ----------
+        columns : list of int
+            The columns that are known.
+        values : array
+            Their values.
+
+        Returns
+        -------
+        Mixture
+
+        Examples
+        --------
+        >>> from dualflat import Mixture, families
+        >>> m = Mixture([1, 1], families.Gaussian("diag").at(mean=[[0, 0], [4, 8]], cov=[1, 1]))
+        >>> print(m.condition([0], [3]).weights.round(3))
+        [0.018 0.982]
+        """
         from dualflat.mixtures.conditional import condition
 
         return condition(self, columns, values)
 
     def conditional_mean(self, columns: ArrayLike, X: Any, *, return_cov: bool = False) -> Any:
-        """Mixture regression: the mean of the other columns, given each row of X for these.
+        """Predict the other columns from some. This is Gaussian mixture regression.
 
-        With `return_cov`, also their covariance.
+        Parameters
+        ----------
+        columns : list of int
+            The columns that are known.
+        X : array of shape (rows, len(columns))
+            Their values.
+        return_cov : bool, default False
+            Whether to give the conditional covariances too.
+
+        Returns
+        -------
+        means : array
+            The mean of the other columns, for each row.
+        covs : array
+            Only with `return_cov`.
+
+        Examples
+        --------
+        >>> from dualflat import Mixture, families
+        >>> m = Mixture([1, 1], families.Gaussian("diag").at(mean=[[0, 0], [4, 8]], cov=[1, 1]))
+        >>> print(m.conditional_mean([0], [[0], [2], [4]]).ravel().round(1))
+        [0. 4. 8.]
         """
         from dualflat.mixtures.conditional import conditional_moments
 
@@ -244,17 +416,39 @@ class Mixture:
         beta: float = 4.0,
         random_state: Seed = 0,
     ) -> "Mixture":
-        """A mixture of at most k components, or a small one whose KL from this is at most `max_kl`.
+        """Approximate this mixture by one with fewer components.
+
+        Give either `k` or `max_kl`. Under the default loss, KL(component : centre), every method
+        keeps the expectation parameter, which for Gaussians is the mean and the covariance.
 
         Parameters
         ----------
-        method : {"auto", "runnalls", "kmeans", "em"}
-            "auto" merges greedily, then refines by EM on draws. "runnalls" only merges. "kmeans"
-            clusters the components, and "em" does so softly, the harder the greater `beta` is.
-        divergence : {"kl", "jeffreys", "bhattacharyya", "fisher_rao"}
-        side : {"right", "left", "symmetric"}
-            The loss of "kmeans", which any other than the default implies. Under the default,
-            KL(component : centre), every method keeps the mixture's expectation parameter.
+        k : int, optional
+            The most components that the result may have.
+        max_kl : float, optional
+            The most that KL(this mixture : result) may be.
+        method : {"auto", "runnalls", "kmeans", "em"}, default "auto"
+            "auto" merges components greedily, and then refines them by EM on draws. "runnalls" only
+            merges. "kmeans" clusters the components, and "em" does so softly.
+        divergence : {"kl", "jeffreys", "bhattacharyya", "fisher_rao"}, default "kl"
+            The loss between a component and its centre. Any but the default implies "kmeans".
+        side : {"right", "left", "symmetric"}, default "right"
+            The argument of the divergence that the centre takes. Any but the default implies
+            "kmeans".
+        beta : float, default 4
+            For "em": the greater it is, the harder the clusters are.
+        random_state : int or Generator, default 0
+
+        Returns
+        -------
+        Mixture
+
+        Examples
+        --------
+        >>> from dualflat import Mixture, families
+        >>> m = Mixture([1, 1, 2], families.Normal().at(mean=[0, 1, 9], sd=1))
+        >>> print(sorted(m.simplify(2, method="runnalls").components.mean().round(3).tolist()))
+        [0.5, 9.0]
         """
         from dualflat.simplification.simplify import simplify
 
@@ -264,10 +458,28 @@ class Mixture:
     def hierarchy(
         self, linkage: str = "merge_cost", divergence: str = "kl", side: str = "right"
     ) -> "Hierarchy":
-        """The tree that merging the two closest groups again and again makes.
+        """Merge the two closest groups of components again and again, and keep the whole tree.
 
-        "merge_cost" is Runnalls' cost. "minimum", "maximum" and "mean" are of w·w′·divergence over
-        the pairs of components between two groups. Nodes are centroids under that divergence.
+        Parameters
+        ----------
+        linkage : {"merge_cost", "minimum", "maximum", "mean"}, default "merge_cost"
+            How close two groups are. "merge_cost" is Runnalls' cost. The others are of
+            w·w′·divergence, over the pairs of components with one in each group.
+        divergence : {"kl", "jeffreys", "bhattacharyya", "fisher_rao"}, default "kl"
+            That divergence. A node of the tree is the centroid of its leaves under it.
+        side : {"right", "left", "symmetric"}, default "right"
+            The argument of the divergence that the centroid takes.
+
+        Returns
+        -------
+        Hierarchy
+
+        Examples
+        --------
+        >>> from dualflat import Mixture, families
+        >>> m = Mixture([1, 1, 2], families.Normal().at(mean=[0, 1, 9], sd=1))
+        >>> print(m.hierarchy().labels(2))
+        [0 0 1]
         """
         from dualflat.mixtures.reduce.hierarchy import Hierarchy
 

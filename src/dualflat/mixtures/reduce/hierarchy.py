@@ -19,9 +19,17 @@ _SCIPY = {"minimum": "single", "maximum": "complete", "mean": "average"}
 
 
 class Hierarchy:
-    """Made by `Mixture.hierarchy`. Its leaves are the components of weight above 0, in order.
+    """A tree of ever coarser versions of a mixture, as `Mixture.hierarchy` gives it.
 
-    A node stands for its leaves by their total weight and their centroid.
+    Its leaves are the components of weight above 0, in order. A node stands for its leaves by their
+    total weight and their centroid.
+
+    Examples
+    --------
+    >>> from dualflat import Mixture, families
+    >>> tree = Mixture([1, 1, 2], families.Normal().at(mean=[0, 1, 9], sd=1)).hierarchy()
+    >>> print(tree.depth, tree.cut(2).components.mean())
+    3 [0.5 9. ]
     """
 
     def __init__(self, m: Mixture, linkage: str, divergence: str, side: str) -> None:
@@ -68,7 +76,22 @@ class Hierarchy:
     def cut(
         self, k: int | None = None, *, max_kl: float | None = None, random_state: Seed = 0
     ) -> Mixture:
-        """The mixture with the last k − 1 merges undone, or the coarsest one within a KL budget."""
+        """The mixture that is left when the last k − 1 merges are undone.
+
+        Parameters
+        ----------
+        k : int, optional
+            The number of components.
+        max_kl : float, optional
+            In place of that, asks for the coarsest one whose KL from the whole mixture is at most
+            this.
+        random_state : int or Generator, default 0
+            For the draws that estimate the KL.
+
+        Returns
+        -------
+        Mixture
+        """
         check_target(k, max_kl, "k")
         if k is not None:
             return grouped(self.mixture, self.labels(k), self._how)
@@ -77,8 +100,22 @@ class Hierarchy:
     def level(
         self, r: int | None = None, *, max_kl: float | None = None, random_state: Seed = 0
     ) -> Mixture:
-        """The nodes at depth r, the root's being 1, and any shallower leaves; or the coarsest such
-        level within a KL budget."""
+        """The mixture of the nodes at one depth, and of any shallower leaves.
+
+        Parameters
+        ----------
+        r : int, optional
+            The depth, from 1 for the root up to `depth`.
+        max_kl : float, optional
+            In place of that, asks for the coarsest one whose KL from the whole mixture is at most
+            this.
+        random_state : int or Generator, default 0
+            For the draws that estimate the KL.
+
+        Returns
+        -------
+        Mixture
+        """
         check_target(r, max_kl, "r")
         if r is None:
             return self._coarsest(self.level, rising_sizes(self.depth, 1.05), max_kl, random_state)
