@@ -8,8 +8,8 @@ from scipy import special
 
 from dualflat import Mixture, divergence, mixture_kl, pairwise
 from dualflat import families as f
+from dualflat.catalogue.lookup import names
 from dualflat.mixtures.compare.bounds import Parts
-from dualflat.mixtures.compare.divergences import NAMES
 
 A = Mixture([0.3, 0.7], f.Normal().at(mean=[0, 3], sd=[1, 2]))
 B = Mixture([0.5, 0.5], f.Normal().at(mean=[-1, 2], sd=1))
@@ -67,7 +67,9 @@ def test_a_distribution_counts_as_a_mixture_of_one():
     )
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "matching_kl"])
+@pytest.mark.parametrize(
+    "name", [name for name in names("mixtures") if name not in ("matching_kl", "cross_entropy")]
+)
 def test_a_mixture_is_at_0_from_itself_reordered(name, rng):
     m = mixture(f.Gaussian(), rng, 5)
     assert abs(divergence(m, m.reordered([3, 1, 4, 0, 2]), name)) <= 1e-15 * (

@@ -6,18 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualflat.api.divergence import as_member
+from dualflat.catalogue import lookup
 from dualflat.cluster.points import Points
-from dualflat.comparison.centroids import centroid_of, centroids
-from dualflat.comparison.divergences import named
+from dualflat.comparison.centroids import centroids
+from dualflat.comparison.member_rows import as_batch
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
 from dualflat.families import Categorical, Distribution, ZeroMeanGaussian
-from dualflat.families.gaussian_forms import untied
-from dualflat.families.student import is_low_rank
 from dualflat.geometry.generator import Generator
-from dualflat.geometry.loss_rows import as_rows, point_ndim
+from dualflat.geometry.loss_rows import are_distributions, as_rows, point_ndim
 from dualflat.geometry.losses import Bregman, Divergence
-from dualflat.geometry.named_losses import SIDES, as_loss, with_centroid
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
@@ -53,14 +51,16 @@ def centroid(
     **options
         As for `divergence`. `simplex=True` takes probability vectors, and keeps c one.
     """
-    checks.check_choice(side, "side", SIDES)
-    if isinstance(points, Distribution):
-        return centroid_of(points, _weights(points, weights), divergence, side, options)
-    if divergence == "bhattacharyya":  # between the distributions that the arrays stand for
+    if are_distributions(points):
+        members, shares = _members(points, weights)
+        centre = lookup.centre_of_members(divergence, side, options)
+        return centre(members, Groups.single(len(members), shares))[0]
+    own = lookup.declared(divergence)
+    if own.centre and not own.arrays:  # between the distributions that the arrays stand for
         members = as_member(
             ZeroMeanGaussian() if point_ndim(points) == 2 else Categorical(),
             points,
-            divergence,
+            str(divergence),
             "points",
         )
         return np.array(centroid(members, divergence, side, weights, **options).values[0])
@@ -82,15 +82,18 @@ def bregman_information(
     centroids. For Distributions the divergence is KL.
     """
     checks.check_choice(side, "side", ("right", "left"))
-    if isinstance(points, Distribution):
-        checks.check_choice(named(divergence), "the divergence between distributions", ["kl"])
-        groups, kept = _groups(labels, _weights(points, weights), len(points))
-        members = points[kept]
+    if are_distributions(points):
+        if lookup.declared(divergence) is not lookup.declared("kl"):
+            raise ValueError(
+                f"the divergence between distributions must be 'kl', not {divergence!r}"
+            )
+        members, shares = _members(points, weights)
+        groups, kept = _groups(labels, shares, len(members))
+        members = members[kept]
 
         def kl(p: Distribution, c: Distribution) -> Array:
             return p.family.kl(p, c) if side == "right" else p.family.kl(c, p)
 
-        members = untied(members) if is_low_rank(members.family) else members
         centres = centroids(members, groups, side)
         whole = centroids(centres, Groups.single(groups.k, groups.totals()), side)
         inner, outer = kl(members, centres[groups.labels]), kl(centres, whole)
@@ -110,10 +113,9 @@ def bregman_information(
     return Information(within + between, within, between)
 
 
-def _weights(members: Distribution, weights: ArrayLike | None) -> Array | None:
-    if len(members.shape) != 1 or not len(members):
-        raise ValueError(f"points must be a batch with one axis, but has shape {members.shape}")
-    return checks.as_weights(weights, len(members), "weights")
+def _members(points: Any, weights: ArrayLike | None) -> tuple[Distribution, Array | None]:
+    members = as_batch(points, "points")
+    return members, checks.as_weights(weights, len(members), "weights")
 
 
 def _read(
@@ -121,7 +123,10 @@ def _read(
 ) -> tuple[Divergence, Rows, tuple[int, ...]]:
     """The loss, the rows, and the shape of one point."""
     ndim = point_ndim(points)
-    loss, shape = with_centroid(as_loss(divergence, side, options, ndim), side), np.shape(points)
+    loss, shape = (
+        lookup.with_centroid(lookup.as_loss(divergence, side, options, ndim), side),
+        np.shape(points),
+    )
     table = as_rows(np.reshape(points, (-1, 1)) if len(shape) == 1 else points, loss, "points")
     return loss, Rows(table, checks.as_weights(weights, shape[0], "weights")), shape[1:]
 

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from dualflat.catalogue import lookup
 from dualflat.comparison import divergences as of_distributions
+from dualflat.comparison.member_rows import as_members
 from dualflat.estimators.devices import device_for
 from dualflat.families import Categorical, Distribution, Family, ZeroMeanGaussian
 from dualflat.geometry import Generator, evaluate
-from dualflat.geometry import divergences as of_arrays
-from dualflat.geometry.loss_rows import as_rows
-from dualflat.geometry.named_losses import as_loss
-from dualflat.mixtures.compare import divergences as of_mixtures
+from dualflat.geometry.loss_rows import are_distributions, as_rows
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array, is_tensor, on_host
@@ -41,13 +40,12 @@ def divergence(p: Any, q: Any, divergence: Generator | str = "kl", **options: An
 
 
 def _matched(p: Any, q: Any, divergence: Generator | str, options: dict[str, Any]) -> Array:
-    name = of_distributions.named(divergence)
-    if _are_mixtures(p, q, name):
+    if _are_mixtures(p, q, divergence):
         (ps, first), (qs, second) = _listed(p), _listed(q)
         pairs = np.broadcast(np.arange(len(ps)).reshape(first), np.arange(len(qs)).reshape(second))
-        values = [of_mixtures.table([ps[i]], [qs[j]], name, options) for i, j in pairs]
+        values = [lookup.between_mixtures([ps[i]], [qs[j]], divergence, options) for i, j in pairs]
         return np.reshape(values, pairs.shape)[()]
-    return _dispatch(p, q, divergence, options, evaluate.matched, of_distributions.matched)
+    return _dispatch(p, q, divergence, options, evaluate.matched, of_distributions.between)
 
 
 def pairwise(P: Any, Q: Any = None, divergence: Generator | str = "kl", **options: Any) -> Array:
@@ -62,14 +60,14 @@ def pairwise(P: Any, Q: Any = None, divergence: Generator | str = "kl", **option
             divergence,
             options,
         )
-    name = of_distributions.named(divergence)
-    if _are_mixtures(P, Q, name):
+    if _are_mixtures(P, Q, divergence):
         first = _listed(P)[0]
-        return of_mixtures.table(first, first if Q is None else _listed(Q)[0], name, options)
-    if divergence == "total_kl" and not isinstance(P, Distribution):
+        second = first if Q is None else _listed(Q)[0]
+        return lookup.between_mixtures(first, second, divergence, options)
+    if "matrices" in lookup.declared(divergence).options and not are_distributions(P):
         options = {"matrices": np.ndim(P) == 3} | options
     return _dispatch(
-        P, P if Q is None else Q, divergence, options, evaluate.crossed, of_distributions.crossed
+        P, P if Q is None else Q, divergence, options, evaluate.crossed, of_distributions.table
     )
 
 
@@ -87,17 +85,14 @@ def _on_device(like: Any, P: Any, Q: Any, divergence: Any, options: dict[str, An
 
     others = {name: value for name, value in options.items() if name != "symmetric"}
     try:
-        loss = as_loss(
+        loss = lookup.as_loss(
             divergence, "symmetric" if options.get("symmetric") else "right", others, np.ndim(P) - 1
         )
         x, c = (as_rows(table, loss).astype(float, copy=False) for table in (P, Q))
     except ValueError:  # it is no loss, or the host's message will be the better one
         return by_host()
-    is_doubled = options.get("symmetric") and divergence in (
-        "jeffreys",
-        "squared_hellinger",
-        "cosine",
-    )
+    # The loss of a symmetric divergence ignores its side, and so would not be doubled.
+    is_doubled = options.get("symmetric") and lookup.declared(divergence).is_symmetric
     if is_doubled or x.shape[1] != c.shape[1] or not (loss.is_affine and device.has_doubles):
         return by_host()
     return attempted(lambda _: table(loss, x, c, device), None, device, by_host)
@@ -108,11 +103,9 @@ def _are_mixtures(p: Any, q: Any, divergence: Any) -> bool:
     lists = [x if isinstance(x, list | tuple) else [x] for x in (p, q)]
     given = [item for items in lists if items and hasattr(items[0], "logpdf") for item in items]
     if any(isinstance(x, Mixture) for x in given) or hasattr(p, "mixture_"):
-        if divergence not in of_mixtures.NAMES:
-            raise _unknown(divergence, "Mixtures", [*of_mixtures.NAMES])
         return True
-    is_theirs = divergence in of_mixtures.NAMES and divergence not in of_distributions.DIVERGENCES
-    return is_theirs and isinstance(p, Distribution)
+    own = lookup.declared(divergence)
+    return bool(given and own.mixtures and not own.distributions)
 
 
 def _listed(x: Any) -> tuple[list[Any], tuple[int, ...]]:
@@ -125,24 +118,25 @@ def _listed(x: Any) -> tuple[list[Any], tuple[int, ...]]:
 def _dispatch(
     p: Any, q: Any, divergence: Any, options: dict[str, Any], arrays: Any, members: Any
 ) -> Array:
-    name = of_distributions.named(divergence)
-    name = name if isinstance(name, str) else None
-    if isinstance(p, Distribution) or isinstance(q, Distribution):
-        if name in of_distributions.DIVERGENCES:
-            return members(p, q, name, options)
-        raise _unknown(divergence, "Distributions", [*of_distributions.DIVERGENCES])
+    own, name = lookup.declared(divergence), str(divergence)
+    if are_distributions(p) or are_distributions(q):
+        compute = lookup.between_distributions(divergence, options)
+        p, q = (
+            as_members(x, label) if are_distributions(x) else x for x, label in ((p, "p"), (q, "q"))
+        )
+        return members(p, q, compute)
 
     matrices = options.pop("matrices", None)
-    if matrices is None and name == "total_kl" and _is_covariance(p) and _is_covariance(q):
+    if matrices is None and "matrices" in own.options and _is_covariance(p) and _is_covariance(q):
         raise ValueError("p and q could be histograms or covariances: pass matrices=True or False")
-    if not matrices and (isinstance(divergence, Generator) or name in of_arrays.NAMES):
-        return arrays(p, q, of_arrays.measure(divergence, options), str(divergence))
-    if name not in of_distributions.DIVERGENCES:
-        known = [*of_distributions.DIVERGENCES, *(() if matrices else of_arrays.NAMES)]
-        raise _unknown(divergence, "Gaussians" if matrices else "arrays", known)
+    if matrices and not own.distributions:
+        raise lookup.unknown(divergence, "Gaussians", "distributions")
+    if not matrices and (own.arrays or not own.distributions):
+        return arrays(p, q, lookup.between_arrays(divergence, options), name)
     # The other divergences are between the distributions that the arrays stand for.
     family = ZeroMeanGaussian() if matrices else Categorical()
-    return members(as_member(family, p, name, "p"), as_member(family, q, name, "q"), name, options)
+    compute = lookup.between_distributions(divergence, options)
+    return members(as_member(family, p, name, "p"), as_member(family, q, name, "q"), compute)
 
 
 def as_member(family: Family, x: Any, owner: str, label: str) -> Distribution:
@@ -157,9 +151,3 @@ def _is_covariance(x: Any) -> bool:
     shape = np.shape(x)
     is_square = len(shape) > 1 and shape[-1] == shape[-2]
     return is_square and bool(linalg.is_positive_definite(checks.as_floats(x, "p")).all())
-
-
-def _unknown(divergence: Any, what: str, names: list[str]) -> ValueError:
-    return ValueError(
-        f"{divergence!r} is no divergence between {what}; there are {', '.join(sorted(set(names)))}"
-    )

@@ -5,62 +5,59 @@ the mean of η, the left one the mean of θ, and the others come from the same c
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
 
-from dualflat.comparison.divergences import named, total_norm
+from dualflat.comparison.divergences import total_norm
+from dualflat.comparison.log_normalizer import LogNormalizer
 from dualflat.comparison.pairs import skew_jensen
 from dualflat.engine.groups import Groups, Which
 from dualflat.families import Distribution, Gaussian, Independent, Product
-from dualflat.families.gaussian_forms import untied
 from dualflat.families.simplex import Simplex
-from dualflat.families.student import is_low_rank
 from dualflat.geometry import centroids as of_arrays
-from dualflat.geometry.generator import Generator
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
-from dualflat.numeric.domains import Domain
 
-KINDS = (
-    "kl",
-    "reverse_kl",
-    "jeffreys",
-    "bhattacharyya",
-    "jensen",
-    "alpha",
-    "squared_hellinger",
-    "total_kl",
-)
+Centre = Callable[[Distribution, Groups], Distribution]  # each group's centroid; none is empty
+
+# Each function below takes a side and a divergence's options, and returns its `Centre`.
 
 
-def centroid_of(
-    p: Distribution, weights: Array | None, kind: Any, side: str, options: dict[str, Any]
-) -> Distribution:
-    """The centroid of a batch of members, under a divergence by name."""
-    kind = named(kind)
-    checks.check_choice(kind, "the divergence for a centroid of distributions", KINDS)
-    share = options.pop("alpha", 0.5) if kind in ("jensen", "alpha") else 0.5
-    checks.check_number(share, "alpha", 0, exclusive=True, below=1)
-    if options:
-        raise ValueError(f"{kind} takes no argument {' or '.join(options)}")
-    groups, p = Groups.single(len(p), weights), untied(p) if is_low_rank(p.family) else p
-    if kind == "total_kl":
-        if side not in ("auto", "left"):
-            raise ValueError("total_kl has a centroid here on side='left' alone")
-        scaled = (1 if weights is None else weights) / total_norm(p)
-        return centroids(p, Groups.single(len(p), scaled), "left")[0]
-    if kind in ("bhattacharyya", "jensen", "alpha", "squared_hellinger"):
-        if side == "symmetric" and share != 0.5:
-            raise ValueError(f"a centroid under {kind} takes side='left' or 'right'")
-        share = float(share if side == "left" else 1 - share)
-        centre = centroids(p, groups, share)[0]
-        return centre if kind in ("bhattacharyya", "jensen") else _alpha(p, weights, share, centre)
-    if kind == "jeffreys" or side == "symmetric":
-        return centroids(p, groups, "symmetric")[0]
-    return centroids(p, groups, "left" if (side == "left") == (kind == "kl") else "right")[0]
+def kl(side: str) -> Centre:
+    return partial(centroids, how=side)
+
+
+def reverse_kl(side: str) -> Centre:
+    return kl({"right": "left", "left": "right"}.get(side, side))
+
+
+def jeffreys(side: str) -> Centre:
+    return kl("symmetric")
+
+
+def jensen(side: str, alpha: float = 0.5) -> Centre:
+    return partial(centroids, how=_power_of_centre(side, alpha))
+
+
+def bhattacharyya(side: str) -> Centre:
+    return jensen(side)
+
+
+def alpha_divergence(side: str, alpha: float = 0.5) -> Centre:
+    return partial(_alpha, share=_power_of_centre(side, alpha))
+
+
+def squared_hellinger(side: str) -> Centre:
+    return alpha_divergence(side)
+
+
+def total_kl(side: str) -> Centre:
+    if side != "left":
+        raise ValueError("total_kl has a centroid here on side='left' alone")
+    return lambda p, groups: centroids(p, _reweighted(groups, 1 / total_norm(p)), "left")
 
 
 def centroids(p: Distribution, groups: Groups, how: str | float) -> Distribution:
@@ -86,9 +83,19 @@ def centroids(p: Distribution, groups: Groups, how: str | float) -> Distribution
         return p[which] if origins is None else p[which].shifted(-origins[groups.labels[which]])
 
     found = Distribution.at_expectation(family, groups.means(lambda i: members(i).expectation))
+    found = _widened(found)
     if how != "right":
         found = _other_centroids(members(slice(None)), groups, how, found)
     return found if origins is None else found.shifted(origins)
+
+
+def _widened(p: Distribution) -> Distribution:
+    """Members that are 1e8 widths apart leave float64 no room for their width across the gap."""
+    if p.family != Gaussian() or linalg.has_cholesky(p.values[1]).all():
+        return p
+    mean, cov = p.values
+    d = mean.shape[-1]
+    return Distribution(p.family, (mean, cov * (1 + 1e-15 * d * np.eye(d))))
 
 
 def _other_centroids(
@@ -108,7 +115,7 @@ def _other_centroids(
     if isinstance(family, Gaussian) and family.structure.ndim == 2:
         return _gaussian_jeffreys(Distribution.at_natural(family, natural), right)
     theta, eta = (x.reshape(math.prod(right.shape), -1) for x in (natural, right.expectation))
-    found = of_arrays.symmetric(_LogNormalizer(family), theta, eta)
+    found = of_arrays.symmetric(LogNormalizer(family), theta, eta)
     return Distribution.at_natural(family, found.reshape(natural.shape))
 
 
@@ -130,21 +137,34 @@ def _skew_jensen(
     return Distribution.at_expectation(family, eta)
 
 
-def _alpha(
-    p: Distribution, weights: Array | None, share: float, start: Distribution
-) -> Distribution:
+def _alpha(p: Distribution, groups: Groups, share: float) -> Distribution:
     """An alpha divergence is 1 − e^(−J) to scale, so its centroid is the skew Jensen one under
     weights that are multiplied by e^(−J)."""
-    found = [start]
+    found, labels = [centroids(p, groups, share)], groups.labels
 
     def step(_: Array) -> Array:
-        losses = skew_jensen(found[0], p, share)
-        shares = np.exp(losses.min() - losses) * (1 if weights is None else weights)
-        found[0] = centroids(p, Groups.single(len(p), shares), share)[0]
-        return 1 + shares[None] / shares.sum()
+        losses, least = skew_jensen(found[0][labels], p, share), np.full(groups.k, np.inf)
+        if groups.weights is not None:
+            losses = np.where(groups.weights > 0, losses, np.inf)
+        np.minimum.at(least, labels, losses)
+        drawn = _reweighted(groups, np.exp(least[labels] - losses))
+        found[0] = centroids(p, drawn, share)
+        return 1 + (drawn.weights / drawn.totals()[labels])[None]
 
     of_arrays.fixed_point(step, np.ones((1, len(p))), 1e-11)
     return found[0]
+
+
+def _power_of_centre(side: str, alpha: float) -> float:
+    checks.check_number(alpha, "alpha", 0, exclusive=True, below=1)
+    if side == "symmetric" and alpha != 0.5:
+        raise ValueError(f"with alpha={alpha}, this centroid takes side='left' or 'right'")
+    return float(alpha if side == "left" else 1 - alpha)
+
+
+def _reweighted(groups: Groups, factors: Array) -> Groups:
+    weights = factors if groups.weights is None else groups.weights * factors
+    return Groups(groups.labels, weights, groups.k)
 
 
 def _gaussian_jeffreys(left: Distribution, right: Distribution) -> Distribution:
@@ -168,30 +188,3 @@ def _gaussian_jeffreys(left: Distribution, right: Distribution) -> Distribution:
     )
     mean = (mean - 1) * width
     return Distribution(left.family, (mean, covariance(mean)))
-
-
-@dataclass(frozen=True)
-class _LogNormalizer(Generator):
-    family: Any
-
-    @property
-    def domain(self) -> Domain:
-        return Domain("natural parameters", rule=lambda x: self.family.has_natural(self._own(x)))
-
-    def value(self, x: Array) -> Array:
-        return self.family.log_normalizer(self._own(x))
-
-    def gradient(self, x: Array) -> Array:
-        return self._member(x).expectation.reshape(x.shape)
-
-    def inverse_gradient(self, y: Array) -> Array:
-        return Distribution.at_expectation(self.family, self._own(y)).natural.reshape(y.shape)
-
-    def bregman(self, p: Array, q: Array) -> Array:
-        return self.family.kl(self._member(q), self._member(p))
-
-    def _own(self, x: Array) -> Array:
-        return x[..., 0] if self.family.scalar_statistic else x
-
-    def _member(self, x: Array) -> Distribution:
-        return Distribution.at_natural(self.family, self._own(x))

@@ -14,16 +14,26 @@ from dualflat.engine import tables
 from dualflat.families import Distribution, Multinomial, Product, entropies, integration
 from dualflat.families.integration import N_SAMPLES
 from dualflat.geometry.f_divergence import f_terms
-from dualflat.geometry.generator import Generator
-from dualflat.geometry.vector_generators import KullbackLeibler
 from dualflat.numeric import checks, ratios
 from dualflat.numeric.arrays import Array, Seed
 
 Compute = Callable[[Matched], Array]
 
 
+def kl(pair: Matched) -> Array:
+    return pair.kl()
+
+
 def reverse_kl(pair: Matched) -> Array:
-    return pair.reverse(lambda swapped: swapped.kl())
+    return pair.reverse(kl)
+
+
+def jeffreys(pair: Matched) -> Array:
+    return pair.kl() + reverse_kl(pair)
+
+
+def cross_entropy(pair: Matched) -> Array:
+    return pair.kl() + pair.of_first(lambda p: np.asarray(p.entropy()))
 
 
 def total_kl(pair: Matched) -> Array:
@@ -45,6 +55,34 @@ def alpha_divergence(pair: Matched, alpha: float) -> Array:
         return pair.kl() if alpha else reverse_kl(pair)
     with np.errstate(over="ignore"):
         return np.abs(np.expm1(-_jensen(pair, alpha)) / (alpha * (1 - alpha)))
+
+
+def bhattacharyya(pair: Matched) -> Array:
+    return skew_jensen(pair)
+
+
+def squared_hellinger(pair: Matched) -> Array:
+    return alpha_divergence(pair, 0.5) / 4
+
+
+def hellinger(pair: Matched) -> Array:
+    return np.sqrt(squared_hellinger(pair))
+
+
+def chi_square(pair: Matched) -> Array:
+    return 2 * alpha_divergence(pair, 2)
+
+
+def chernoff_information(pair: Matched) -> Array:
+    return pair.apply(lambda p, q: chernoff(p, q).information)
+
+
+def fisher_rao(pair: Matched) -> Array:
+    return pair.apply(geodesics.fisher_rao)
+
+
+def tsallis(pair: Matched, alpha: float) -> Array:
+    return sharma_mittal(pair, alpha, alpha)
 
 
 def renyi(pair: Matched, alpha: float) -> Array:
@@ -141,59 +179,40 @@ def _polar(pair: Matched) -> tuple[Array, Array, Array]:
     return first, second, np.where(pair.kl() == 0, 0, np.where(np.isnan(angle), np.inf, angle))
 
 
-DIVERGENCES: dict[str, Callable[..., Array]] = {
-    "kl": lambda pair: pair.kl(),
-    "reverse_kl": reverse_kl,
-    "jeffreys": lambda pair: pair.kl() + reverse_kl(pair),
-    "cross_entropy": lambda pair: pair.kl() + pair.of_first(lambda p: np.asarray(p.entropy())),
-    "total_kl": total_kl,
-    "jensen": skew_jensen,
-    "bhattacharyya": lambda pair: skew_jensen(pair),
-    "squared_hellinger": lambda pair: alpha_divergence(pair, 0.5) / 4,
-    "hellinger": lambda pair: np.sqrt(alpha_divergence(pair, 0.5) / 4),
-    "alpha": alpha_divergence,
-    "chi_square": lambda pair: 2 * alpha_divergence(pair, 2),
-    "renyi": renyi,
-    "tsallis": lambda pair, alpha: sharma_mittal(pair, alpha, alpha),
-    "sharma_mittal": sharma_mittal,
-    "l2": l2,
-    "cauchy_schwarz": cauchy_schwarz,
-    "total_variation": total_variation,
-    "jensen_shannon": jensen_shannon,
-    "f": f_divergence,
-    "chernoff": lambda pair: pair.apply(lambda p, q: chernoff(p, q).information),
-    "fisher_rao": lambda pair: pair.apply(geodesics.fisher_rao),
-}
+def on_side(compute: Compute, side: str) -> Compute:
+    """The divergence between a point and a centre, where the centre holds the slot `side`."""
+    if side == "symmetric":
+        return lambda pair: compute(pair) + pair.reverse(compute)
+    return compute if side == "right" else lambda pair: pair.reverse(compute)
 
 
-def named(divergence: Any) -> Any:
-    """KL's generator stands for "kl", which it is between densities. Any other is left alone."""
-    is_kl = isinstance(divergence, Generator) and divergence.whole.plain == KullbackLeibler()
-    return "kl" if is_kl else divergence
-
-
-def matched(p: Distribution, q: Distribution, name: str, options: dict[str, Any]) -> Array:
+def between(p: Distribution, q: Distribution, compute: Compute = kl) -> Array:
+    """The divergence of matching members, which broadcast."""
     p, q = pairs.alike(p, q)
     shape = pairs.broadcast_shape(p, q)
-    return np.array(np.broadcast_to(_compute(name, options)(Matched(p, q)), shape))[()]
+    return np.array(np.broadcast_to(compute(Matched(p, q)), shape))[()]
 
 
-def crossed(p: Distribution, q: Distribution, name: str, options: dict[str, Any]) -> Array:
+def table(p: Distribution, q: Distribution, compute: Compute = kl) -> Array:
+    """The divergence of each member of p from each member of q."""
     p, q = (member if member.shape else member[None] for member in pairs.alike(p, q))
     if len(p.shape) + len(q.shape) != 2:
         raise ValueError(
             f"P and Q must have one batch axis each, not shapes {p.shape} and {q.shape}"
         )
-    compute = _compute(name, options)
     side = max(8, min(1000, (1 << 21) // (pairs.member_size(q) + 2)))
     return tables.tabulate(len(p), len(q), lambda i, j: compute(Crossed(p[i], q[j])), side, side)
 
 
-def _compute(name: str, options: dict[str, Any]) -> Compute:
-    options = dict(options)
-    symmetric = options.pop("symmetric", False)
+def matched(
+    p: Distribution, q: Distribution, name: str, options: dict[str, Any]
+) -> Array:  # INTERIM
+    lookup = __import__("dualflat.catalogue.lookup", fromlist=["_"])
+    return between(p, q, lookup.between_distributions(name, options))
 
-    def compute(pair: Matched) -> Array:
-        return checks.call_with(DIVERGENCES[name], name, options, pair)
 
-    return (lambda pair: compute(pair) + pair.reverse(compute)) if symmetric else compute
+def crossed(
+    p: Distribution, q: Distribution, name: str, options: dict[str, Any]
+) -> Array:  # INTERIM
+    lookup = __import__("dualflat.catalogue.lookup", fromlist=["_"])
+    return table(p, q, lookup.between_distributions(name, options))

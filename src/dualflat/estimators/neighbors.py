@@ -8,15 +8,16 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.catalogue.lookup import loss_for
+from dualflat.comparison.member_losses import MemberLoss
 from dualflat.data.tables import unwrapped
 from dualflat.engine.sources import reading
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.estimators.devices import device_for, like_tensor
 from dualflat.geometry.generator import Generator
-from dualflat.geometry.loss_rows import as_rows, point_ndim
+from dualflat.geometry.loss_rows import are_distributions, as_rows
 from dualflat.geometry.losses import Divergence, Monotone
-from dualflat.geometry.named_losses import as_loss
 from dualflat.neighbors.index import Index
 from dualflat.neighbors.loss import Loss
 from dualflat.numeric import checks
@@ -61,7 +62,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def __init__(
         self,
         n_neighbors: int = 5,
-        divergence: Generator | str = "squared_euclidean",
+        divergence: Generator | str = "auto",
         *,
         side: str = "right",
         divergence_params: dict[str, Any] | None = None,
@@ -86,7 +87,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         shell.check_n_jobs(self.n_jobs)
         device = device_for(self.device)
         schema, X, _ = reading.read(unwrapped(X))[:3]
-        loss = as_loss(self.divergence, self.side, self.divergence_params, point_ndim(X))
+        loss = loss_for(X, self.divergence, self.side, self.divergence_params)
         searched = loss.inner if isinstance(loss, Monotone) else loss
         with parallel(self.n_jobs):
             table = as_rows(X, loss)
@@ -191,10 +192,10 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return self.n_samples_fit_
 
     def _queries(self, X: Any) -> Matrix:
+        check_is_fitted(self)
         if X is None:
-            check_is_fitted(self)
             return self._index.stored
-        X = shell.asked(self, X)
+        X = X if self._loss.members or are_distributions(X) else shell.asked(self, X)
         table = as_rows(X, self._loss)
         shell.check_columns(self, table, self.n_features_in_)
         return table
@@ -236,7 +237,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
 def _suits(loss: Loss, stored: Matrix) -> bool:
     """Whether a device can search them."""
-    return loss.is_affine and not sparse.issparse(stored)
+    return loss.is_affine and not (sparse.issparse(stored) or isinstance(loss, MemberLoss))
 
 
 def _ragged(flat: Array, starts: Array) -> Array:

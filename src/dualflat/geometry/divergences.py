@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dualflat.geometry.f_divergence import f_terms
 from dualflat.geometry.generator import Generator, Separable
 from dualflat.geometry.pairs import Matched
-from dualflat.geometry.registry import GENERATORS, as_generator
-from dualflat.geometry.vector_generators import KullbackLeibler
+from dualflat.geometry.vector_generators import KullbackLeibler, SquaredEuclidean
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import NON_NEGATIVE, NON_ZERO, Domain
@@ -104,6 +103,34 @@ def alpha_divergence(alpha: float) -> Measure:
     return _of_histograms(lambda pair: pair.alpha(alpha), sparse_p=alpha > 0)
 
 
+def reverse_kl() -> Measure:
+    return alpha_divergence(0)
+
+
+def squared_hellinger() -> Measure:
+    return _of_histograms(lambda pair: pair.alpha(0.5) / 4, sparse_p=True)
+
+
+def hellinger() -> Measure:
+    return _of_histograms(lambda pair: np.sqrt(pair.alpha(0.5) / 4), sparse_p=True)
+
+
+def chi_square() -> Measure:
+    return _of_histograms(lambda pair: 2 * pair.alpha(2), sparse_p=True)
+
+
+def total_variation() -> Measure:
+    return _of_histograms(methodcaller("total_variation"), sparse_p=True)
+
+
+def jensen_shannon() -> Measure:
+    return _of_histograms(methodcaller("jensen_shannon"), sparse_p=True)
+
+
+def l2() -> Measure:
+    return bregman(SquaredEuclidean())
+
+
 def f_divergence(f: Callable[[Array], Array]) -> Measure:
     def formula(p: Array, q: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -136,42 +163,3 @@ def symmetrised(measure: Measure) -> Measure:
 def _for(generator: Generator, compute: Callable[[Matched], Array]) -> Measure:
     is_separable = isinstance(generator, Separable)
     return Measure(compute, generator.domain, generator.ndim, skips_zeros=is_separable)
-
-
-_OF_A_GENERATOR: dict[str, Callable[..., Measure]] = {
-    "bregman": bregman,
-    "canonical": canonical,
-    "jeffreys": jeffreys,
-    "jensen": jensen,
-    "total_bregman": total_bregman,
-}
-
-_OTHERS: dict[str, Callable[..., Measure]] = {
-    "reverse_kl": lambda: alpha_divergence(0),
-    "alpha": alpha_divergence,
-    "squared_hellinger": lambda: _of_histograms(lambda pair: pair.alpha(0.5) / 4, sparse_p=True),
-    "hellinger": lambda: _of_histograms(lambda pair: np.sqrt(pair.alpha(0.5) / 4), sparse_p=True),
-    "chi_square": lambda: _of_histograms(lambda pair: 2 * pair.alpha(2), sparse_p=True),
-    "total_variation": lambda: _of_histograms(lambda pair: pair.total_variation(), sparse_p=True),
-    "jensen_shannon": lambda: _of_histograms(lambda pair: pair.jensen_shannon(), sparse_p=True),
-    "f": f_divergence,
-    "total_kl": total_kl,
-    "cosine": cosine,
-    "l2": lambda: bregman(as_generator("squared_euclidean")),
-}
-
-NAMES = (*GENERATORS, *_OF_A_GENERATOR, *_OTHERS)
-
-
-def measure(kind: Generator | str, options: dict[str, Any]) -> Measure:
-    """The divergence of a generator, or one by name. Its generator is KL's unless one is given."""
-    options = dict(options)
-    symmetric = options.pop("symmetric", False)
-    if isinstance(kind, Generator) or kind in GENERATORS:
-        result = checks.call_with(bregman, str(kind), options, as_generator(kind, options))
-    elif kind in _OF_A_GENERATOR:
-        generator = as_generator(options.pop("generator", "kl"), options)
-        result = checks.call_with(_OF_A_GENERATOR[kind], kind, options, generator)
-    else:
-        result = checks.call_with(_OTHERS[kind], kind, options)
-    return symmetrised(result) if symmetric else result

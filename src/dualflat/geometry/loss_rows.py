@@ -12,15 +12,28 @@ from dualflat.numeric.arrays import Matrix
 from dualflat.numeric.domains import off_edges
 
 
-def point_ndim(X: Any) -> int:
+def are_distributions(X: Any) -> bool:
+    """Whether X is a distribution, a batch of them or a list of them."""
+    return hasattr(X[0] if isinstance(X, list | tuple) and X else X, "logpdf")
+
+
+def point_ndim(X: Any, name: str = "X") -> int:
     """2 for a stack of matrices, and 1 for a table."""
-    if hasattr(X, "logpdf"):
-        raise TypeError("X must be an array; Mixture.simplify clusters a batch of distributions")
+    if are_distributions(X):
+        raise TypeError(f"{name} must be an array here, like the other points, and no Distribution")
     return 2 if len(getattr(X, "shape", None) or checks.as_numbers(X, "X").shape) == 3 else 1
 
 
 def as_rows(X: Any, loss: Divergence, name: str = "X") -> Matrix:
     """The checked points of X, one flat row each. They are copied only if they have to be."""
+    if loss.members is not None:
+        rows = np.atleast_2d(loss.members.checked(X, name))
+        if rows.ndim > 2 or not len(rows):
+            raise ValueError(
+                f"{name} must be a batch with one axis, not of shape {rows.shape[:-1]}"
+            )
+        return rows
+    is_stack = point_ndim(X, name) == 2
     if loss.ndim == 2:
         stack = checks.as_floats(X, name)
         if stack.ndim != 3 or stack.shape[1] != stack.shape[2] or not stack.size:
@@ -30,7 +43,7 @@ def as_rows(X: Any, loss: Divergence, name: str = "X") -> Matrix:
         checks.as_table(loss.flat(stack), name)
         checks.check_values(stack, loss.domain, 2, loss.name, name)
         return loss.flat(loss.domain.tidy(stack) if loss.domain.tidy else stack)
-    if point_ndim(X) == 2:
+    if is_stack:
         raise ValueError(
             f"{name} is a stack of matrices, and {loss.name} is a divergence on vectors; "
             f"use 'logdet' or 'von_neumann', or flatten them"
@@ -41,6 +54,8 @@ def as_rows(X: Any, loss: Divergence, name: str = "X") -> Matrix:
 
 def check_off_edge(table: Matrix, loss: Divergence, name: str = "X") -> None:
     """Raise if the loss puts a row in the slot where a 0 makes it infinite."""
+    if loss.members is not None and (loss.point_edges or not loss.centre_edges):
+        loss.members.check_interior(table, name, f"clustering under {loss.name} on this side")
     if touches(table, loss.point_edges):
         text = (
             "values off the edge of its domain on this side, or nearly every centre is infinitely "

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,6 +23,18 @@ from dualflat.numeric.domains import SIMPLEX, directions
 _EUCLIDEAN = SquaredEuclidean()
 
 
+class Members(Protocol):
+    """How rows stand for distributions, which are a layer above this one."""
+
+    typical: Any
+
+    def checked(self, x: Any, name: str) -> Array: ...
+
+    def members(self, rows: Array) -> Any: ...
+
+    def check_interior(self, rows: Array, name: str, job: str) -> None: ...
+
+
 class Divergence(Loss):
     """Any divergence on arrays. It can be searched under; subclasses also know their centroids.
 
@@ -33,6 +45,7 @@ class Divergence(Loss):
     averages = False  # whether a centroid is `from_means` of the mean `statistic`
     keeps_rows = False  # whether that statistic of a sparse row is sparse
     name = ""
+    members: Members | None = None  # if the points are distributions
     recipe: tuple[Callable[..., "Divergence"], tuple[Any, ...]]  # closures do not pickle
 
     def __init__(self, measure: Measure, side: str, edges: tuple[float, ...] = ()) -> None:
@@ -48,6 +61,16 @@ class Divergence(Loss):
     def prepared(self, table: Matrix) -> Matrix:
         """Checked rows, in the form that the other methods take."""
         return table
+
+    def as_given(self, rows: Array) -> Any:
+        """Rows as the kind of points that the user has: vectors, matrices or distributions."""
+        return self.shaped(rows) if self.members is None else self.members.members(rows)
+
+    def as_flat(self, points: Any) -> Array:
+        """The inverse of `as_given`."""
+        if self.members is not None:
+            return self.members.checked(points, "the centres")
+        return self.flat(np.asarray(points, dtype=float))
 
     def between(self, x: Array, c: Array) -> Array:
         return self.measure.compute(Matched(self.shaped(x), self.shaped(c)))

@@ -35,7 +35,7 @@ def as_generator(given: Generator | str, options: dict[str, Any] | None = None) 
     if not isinstance(given, str) or given not in GENERATORS:
         names = ", ".join(map(repr, GENERATORS))
         raise ValueError(f"generator must be a Generator or one of {names}, not {given!r}")
-    options, needed = {} if options is None else options, _arguments(GENERATORS[given])
+    options, needed = {} if options is None else options, arguments_of(GENERATORS[given])
     if missing := set(needed) - options.keys():
         raise InputError(
             f"{given} needs ",
@@ -55,5 +55,5 @@ def generator_with(given: Generator | str, options: dict[str, Any]) -> Generator
 
 
 @functools.cache
-def _arguments(kind: type[Generator]) -> tuple[str, ...]:
+def arguments_of(kind: type[Generator]) -> tuple[str, ...]:
     return tuple(inspect.signature(kind).parameters)

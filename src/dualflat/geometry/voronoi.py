@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from dualflat.geometry.evaluate import as_points
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, check_off_edge
-from dualflat.geometry.named_losses import as_loss
+from dualflat.geometry.losses import Bregman
 from dualflat.geometry.power_diagram import Halfspaces, PowerDiagram
 from dualflat.geometry.registry import generator_with
 from dualflat.geometry.simplex import OnSimplex
@@ -72,7 +72,7 @@ class Voronoi:
         self.bounds = self._window(bounds)
 
         self._is_straight = side == "right" or g.ignores_origin
-        self._loss = as_loss(generator, side, options, 1)
+        self._loss = Bregman(g, side)
         self._g = g = g.plain
         origin = x.mean(axis=0)
         if on_edge(origin, g.edges).any():

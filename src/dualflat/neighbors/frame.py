@@ -37,7 +37,7 @@ class Frame:
         if loss.is_separable:
             self.point = points[_origins(t[:, :m]), np.arange(m)]
         else:
-            self.point = points.mean(axis=0)
+            self.point = loss.typical(points)
         t_origin = loss.of_points(self.point[None])[0]
         theta_origin = theta[_origins(theta), np.arange(theta.shape[1])]
         with np.errstate(all="ignore"):
@@ -53,7 +53,7 @@ class Frame:
 
     def rounding(self, dtype: Any) -> float:
         """The error of a score, as a share of its terms."""
-        return rounding(dtype, self.width)
+        return max(rounding(dtype, self.width), self.loss.accuracy)
 
     def points(self, x: Array, out: Array) -> Array:
         """Fill `out` with rows (t, 1, ‖t‖)."""

@@ -32,6 +32,7 @@ class Loss(ABC):
     centre_edges: tuple[float, ...] = ()  # a centre with such a value is infinitely far from others
     point_edges: tuple[float, ...] = ()  # and likewise a point
     chart: Chart | None = None
+    accuracy = 0.0  # the relative error of its formulas, if that is more than rounding
 
     @abstractmethod
     def between(self, x: Array, c: Array) -> Array:
@@ -50,6 +51,10 @@ class Loss(ABC):
 
     def of_centres(self, c: Array) -> Array:
         raise NotImplementedError
+
+    def typical(self, points: Array) -> Array:
+        """A valid point amid these."""
+        return points.mean(axis=0)
 
     @property
     def keeps_sparse(self) -> bool:

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from numpy.typing import ArrayLike
 
+from dualflat.catalogue.lookup import as_loss
 from dualflat.geometry import flats
 from dualflat.geometry.balls import Ball
 from dualflat.geometry.flats import Bisector
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows
-from dualflat.geometry.named_losses import as_loss
 from dualflat.geometry.registry import generator_with
 from dualflat.geometry.voronoi import Voronoi
 from dualflat.numeric import checks

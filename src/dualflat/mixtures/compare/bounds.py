@@ -104,16 +104,14 @@ class Parts:
 
     @cached_property
     def _table(self) -> Array:
-        return divergences.crossed(self.m.components, self.other.components, "kl", {})
+        return divergences.table(self.m.components, self.other.components)
 
     def _nearness(self, to: Mixture, best: bool = False) -> Array:
         """log Σⱼ vⱼ·exp(−KL(pᵢ : qⱼ)) for each component of m, or its largest term."""
         p, step = self.m.components, max(1, (1 << 20) // len(to))
 
         def rows(start: int) -> Array:
-            scores = to.log_weights - divergences.crossed(
-                p[start : start + step], to.components, "kl", {}
-            )
+            scores = to.log_weights - divergences.table(p[start : start + step], to.components)
             return scores.max(axis=1) if best else log_sums(scores)[:, 0]
 
         return np.concatenate(gather(rows, range(0, len(p), step)))

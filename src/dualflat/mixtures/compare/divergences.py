@@ -1,6 +1,6 @@
 """Divergences between mixtures, by name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from dualflat.comparison import divergences as of_members
 from dualflat.families import Distribution
 from dualflat.mixtures import operands
-from dualflat.mixtures.compare import integrals, overlap
+from dualflat.mixtures.compare import integrals
 from dualflat.mixtures.compare.bounds import Parts
 from dualflat.mixtures.compare.integrals import Estimate
 from dualflat.mixtures.compare.sampling import Terms
@@ -101,56 +101,22 @@ _BOUNDED: dict[Terms, float] = {
     _hellinger_terms: 1,
 }
 
-_OF_A_PAIR: dict[str, Callable[..., float]] = {
-    "kl": _sampled(integrals.kl_terms),
-    "reverse_kl": _sampled(integrals.kl_terms, swap=True),
-    "jeffreys": _sampled(_jeffreys_terms),
-    "jensen_shannon": _sampled(of_members.jensen_shannon_terms),
-    "total_variation": _sampled(of_members.total_variation_terms),
-    "squared_hellinger": _sampled(_hellinger_terms),
-    "hellinger": _sampled(_hellinger_terms, power=0.5),
-    "variational_kl": lambda m, other: Parts(m, other).variational(),
-    "matching_kl": lambda m, other: Parts(m, other).matching(),
-}
-
-_OF_OVERLAPS = {
-    "l2": overlap.l2,
-    "total_square_loss": overlap.total_square_loss,
-    "cauchy_schwarz": overlap.cauchy_schwarz,
-    "jensen_renyi": overlap.jensen_renyi,
-}
-
-NAMES = (*_OF_A_PAIR, *_OF_OVERLAPS)
-_SYMMETRIC = set(NAMES) - {"kl", "reverse_kl", "variational_kl", "matching_kl", "total_square_loss"}
+kl = _sampled(integrals.kl_terms)
+reverse_kl = _sampled(integrals.kl_terms, swap=True)
+jeffreys = _sampled(_jeffreys_terms)
+jensen_shannon = _sampled(of_members.jensen_shannon_terms)
+total_variation = _sampled(of_members.total_variation_terms)
+squared_hellinger = _sampled(_hellinger_terms)
+hellinger = _sampled(_hellinger_terms, power=0.5)
 
 
-def table(first: Sequence[Any], second: Sequence[Any], name: str, options: dict[str, Any]) -> Array:
-    """The divergences of all pairs of mixtures, or of Distributions that count as such."""
-    options, both = dict(options), operands.alike([*first, *second])
-    ps, qs = both[: len(first)], both[len(first) :]
-    if options.pop("symmetric", False):
-        return table(ps, qs, name, options) + table(qs, ps, name, options).T
-    result = np.zeros((len(ps), len(qs)))
-    if name in _OF_OVERLAPS and result.size:
-        if options.keys() - ({"weighted"} if name == "total_square_loss" else set()):
-            raise ValueError(f"{name} takes no argument {' or '.join(options)}")
-        result = _by_overlaps(ps, qs, name, **options)
-    is_mirrored = first is second and name in _SYMMETRIC
-    for i, j in np.ndindex(result.shape if name in _OF_A_PAIR else (0, 0)):
-        if not (is_mirrored and j < i):
-            result[i, j] = checks.call_with(_OF_A_PAIR[name], name, options, ps[i], qs[j])
-    return np.triu(result) + np.triu(result, 1).T if is_mirrored else result
+def variational_kl(m: Mixture, other: Mixture) -> float:
+    return Parts(m, other).variational()
 
 
-def _by_overlaps(ps: list[Mixture], qs: list[Mixture], name: str, weighted: bool = False) -> Array:
-    own, other = (np.array([overlap.log_overlap(m, m) for m in side]) for side in (ps, qs))
-    if max(own.max(), other.max()) == np.inf:
-        raise ValueError(f"{name} needs densities whose squares have a finite integral")
-    logs = [own[:, None], overlap.log_gram(ps, qs), other]
-    if weighted:
-        logs.append(np.array([overlap.log_overlap(m.product(m), m) for m in qs]) + other)
-    result = _OF_OVERLAPS[name](*logs)
-    # Between equal mixtures it is 0, whatever the order of the sums.
-    for i, j in np.argwhere((np.abs(logs[0] - logs[1]) < 1e-9) & (np.abs(logs[1] - other) < 1e-9)):
-        result[i, j] *= not operands.are_same(ps[i], qs[j])
-    return result + 0.0
+def matching_kl(m: Mixture, other: Mixture) -> float:
+    return Parts(m, other).matching()
+
+
+def table(*arguments: Any) -> Any:  # INTERIM
+    return __import__("dualflat.catalogue.lookup", fromlist=["_"]).between_mixtures(*arguments)
