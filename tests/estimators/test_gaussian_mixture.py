@@ -116,23 +116,21 @@ def test_assignment_takes_effect_or_raises(rng):
     before = model.score_samples(X)
     model.means_ = model.means_ + 5
     assert_allclose(model.score_samples(X + 5), before)
-    with pytest.raises(ValueError, match="read-only"):
-        model.means_[0] = 0
-    with pytest.raises(ValueError, match="sum to 1"):
-        model.weights_ = [1, 1, 1]
-    model.covariances_ = model.covariances_[[1, 2, 0]]
-    with pytest.raises(ValueError, match="reorder twice"):
-        model.precisions_cholesky_ = model.precisions_cholesky_[[1, 2, 0]]
+    with pytest.raises(ValueError, match=r"weights_\[1\] is -1"):
+        model.weights_ = [1, -1, 1]
+    model.weights_ = [0.5, 0.5]
+    assert "fitted" not in repr(model)
+    with pytest.raises(ValueError, match="weights_ has 2, means_ has 3"):
+        model.predict(X)
 
 
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"means_init": np.zeros((3, 2))}, r"means_init should have the shape \(2, 2\)"),
+        ({"means_init": np.zeros((3, 2))}, r"means_init has the wrong shape.* \(2, 2\)"),
         ({"weights_init": [0.5, 0.6]}, "sum to 1"),
         ({"precisions_init": -np.array([np.eye(2)] * 2)}, "positive definite"),
         ({"covariance_type": "diagonal"}, "covariance_type must be one of"),
-        ({"reg_covar": 0}, "singular with reg_covar=0"),
     ],
 )
 def test_bad_settings(given, message):

@@ -18,6 +18,12 @@ from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Place
 
 _SINGULAR = 1e-13  # a correlation matrix's eigenvalue below this is rounding, not variation
+_BARELY = 1e-6  # of the usual floor, which leaves it just above rounding
+_ILL_DEFINED = (  # scikit-learn's phrase, which programs match
+    "Fitting the mixture model failed because some components have ill-defined empirical "
+    "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
+    "number of components, increase reg_covar, or scale the input data."
+)
 
 
 class GaussianEmission(ExponentialEmission):
@@ -43,15 +49,27 @@ class GaussianEmission(ExponentialEmission):
         s, spread = self.structure, self._scatter(summary)
         if self.ridge is None:
             raised = s.floored(spread, self._floors(summary))
-        elif not s.is_positive(raised := self.ridged(spread)).all():
-            raise DegenerateComponent(
-                f"a component's covariance is singular with reg_covar={self.ridge:g}: it has too "
-                f"few distinct rows, or columns are collinear. Use reg_covar='auto', a larger "
-                f"reg_covar or fewer components"
-            )
+        else:
+            raised = self.ridged(spread) if self.ridge else self._barely_floored(spread, summary)
+            if not s.is_positive(raised).all():
+                raise self._singular()
         is_floored = raised is not spread and bool((raised != spread).any())
         members = self.members(summary.mean, raised)
         return Estimate(members, partial(self._collapsed, summary), is_floored)
+
+    def _barely_floored(self, spread: Array, summary: Summary) -> Array:
+        """With a ridge of 0, whether scikit-learn survives a singular covariance is down to its
+        rounding. Here a fit survives, unless no component has any spread at all."""
+        with_rows = spread if self.form.is_shared else spread[summary.count > 0]
+        if not with_rows.any():
+            raise self._singular()
+        return self.structure.floored(spread, _BARELY * self.floor)
+
+    def _singular(self) -> DegenerateComponent:
+        return DegenerateComponent(
+            f"a component's covariance is singular with reg_covar={self.ridge:g}, and "
+            f"reg_covar='auto' would floor it. {_ILL_DEFINED}"
+        )
 
     @property
     def least_rows(self) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -247,7 +248,11 @@ class MixtureEstimator(
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Rows drawn from the mixture, grouped by component, and the component of each."""
         check_is_fitted(self)
-        checks.check_number(n_samples, "n_samples", 1, whole=True)
+        if not (isinstance(n_samples, Integral) and n_samples > 0):  # in scikit-learn's phrase
+            raise ValueError(
+                f"Invalid value for 'n_samples': it must be a whole number of 1 or more, not "
+                f"{n_samples!r}"
+            )
         draws, labels = grouped_draws(
             self.mixture_.components, self.mixture_.weights, n_samples, as_rng(self.random_state)
         )
@@ -297,9 +302,10 @@ class MixtureEstimator(
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         settings = super().__repr__(N_CHAR_MAX)
-        if not hasattr(self, "mixture_"):
+        try:
+            m = self.mixture_
+        except (AttributeError, ValueError):  # it is unfitted, or only partly pruned
             return settings
-        m = self.mixture_
         weights = np.array2string(m.weights, 200, precision=3, threshold=10, separator=", ")
         return f"{settings}\n# fitted: {len(m)} of {m.family!r}, with weights {weights}"
 

@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import sklearn.mixture
+from sklearn.utils.validation import check_is_fitted
 
 from dualflat.assignments.dirichlet import WEIGHT_PRIORS, DirichletWeights
 from dualflat.emissions.emission import Estimate
@@ -14,6 +16,7 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
+from dualflat.estimators.exporting import exported_gaussians, exported_posterior
 from dualflat.estimators.gaussian_attributes import GaussianAttributes
 from dualflat.estimators.gaussian_settings import check_settings, ridge_of
 from dualflat.estimators.sklearn_variational import NamedStart, VariationalSpec
@@ -32,47 +35,63 @@ from dualflat.tables.fitting import Request, Result
 
 
 class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
-    """A variational Gaussian mixture, with the arguments and attributes of scikit-learn's.
+    """A variational Gaussian mixture that can replace scikit-learn's.
 
-    It empties the components that the rows do not need. A value that scikit-learn accepts means the
-    same here, and gives the same steps. Better defaults are spelled "auto".
+    Give it more components than you expect to need, and it empties the spare ones. A value that
+    scikit-learn accepts means the same here, and gives the same steps. Where there is a better
+    default, it is spelled "auto".
 
     Parameters
     ----------
-    n_components : int
-        The most that it may use.
-    covariance_type : {"full", "tied", "diag", "spherical"}
-    tol : float or "auto"
-        A number is for the total lower bound. "auto" is as in `MixtureModel`.
-    weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
-    weight_concentration_prior : float, optional
-        By default 1 / n_components.
-    mean_prior, mean_precision_prior : optional
-        By default the mean of X, and 1.
-    covariance_prior, degrees_of_freedom_prior : optional
-        By default the covariance of X, and the number of its columns.
-    n_init : int or "auto"
-        The number of independent starts; "auto" is 1.
-    reg_covar, max_iter, init_params, random_state, warm_start, verbose, verbose_interval
+    n_components : int, default=1
+        The most components that it may use.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+        The form of the covariances.
+    tol : float or "auto", default="auto"
+        A run stops when an iteration changes the total lower bound by less than this. "auto"
+        takes a cheap fit to the last digits, and stops a costly one sooner.
+    reg_covar, max_iter, init_params
         As in `GaussianMixture`.
-    accelerate : bool or "auto"
-        "auto" takes longer steps, unless `tol` or `init_params` asks for scikit-learn's.
+    n_init : int or "auto", default="auto"
+        The number of independent starts. "auto" is 1.
+    weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
+        The prior on the weights. The default is the first.
+    weight_concentration_prior : float, optional
+        A smaller one leaves fewer components in use. By default it is 1 / n_components.
+    mean_precision_prior : float, optional
+        How many rows the prior on each mean is worth. By default it is 1.
+    mean_prior : array of shape (n_features,), optional
+        The centre of that prior. By default it is the mean of X.
+    degrees_of_freedom_prior : float, optional
+        Of the Wishart prior on each precision. By default it is the number of columns.
+    covariance_prior : float or array, optional
+        The inverse of that prior's scale matrix. By default it is the covariance of X.
+    random_state, warm_start, verbose, verbose_interval
+        As in `GaussianMixture`.
+    accelerate : bool or "auto", default="auto"
+        Whether to take longer steps wherever they gain. "auto" does, unless `tol` or
+        `init_params` is given, which asks for scikit-learn's steps.
     n_jobs, half_life, checkpoint, device
-        As in `MixtureModel`.
+        As in `GaussianMixture`.
 
     Attributes
     ----------
     weights_, means_, covariances_, precisions_, precisions_cholesky_
         As in `GaussianMixture`.
-    weight_concentration_, mean_precision_, degrees_of_freedom_, lower_bound_, lower_bounds_
-        As in scikit-learn, and so is each prior with an underscore after it.
+    weight_concentration_, mean_precision_, degrees_of_freedom_
+        The parameters of the posterior, as in scikit-learn. The priors that were used are there
+        too, each under its argument's name with an underscore after it.
+    lower_bound_, lower_bounds_ : float, and list of float
+        The variational bound at the last iteration, and at every one.
     mixture_ : Mixture
-        Those weights, means and covariances. `score_samples` is instead the expected log-density
-        under the posterior, as it is in scikit-learn, and a little lower; until the mixture is
-        reordered or adapted.
+        The mixture of those weights, means and covariances. `score_samples` is a little lower
+        than its log-density, because it is the expected log-density under the posterior, as in
+        scikit-learn. Once the mixture is reordered or adapted, the two are the same.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from dualflat import BayesianGaussianMixture
     >>> X = np.random.default_rng(0).normal(size=(600, 2)) + 8 * (np.arange(600) % 3)[:, None]
     >>> int((BayesianGaussianMixture(8, random_state=0).fit(X).weights_ > 0.01).sum())
     3
@@ -133,6 +152,18 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
         """Refused, since a merged mixture has no posterior. Use `mixture_.simplify`."""
         raise ValueError("a simplified mixture has no posterior; use mixture_.simplify")
 
+    def to_sklearn(self) -> Any:
+        """Copy the fitted model into scikit-learn's own class, as export to ONNX needs.
+
+        Returns
+        -------
+        sklearn.mixture.BayesianGaussianMixture
+            It gives the same answers. A model that has been reordered or adapted has no
+            posterior, and so becomes a ``GaussianMixture``.
+        """
+        check_is_fitted(self)
+        return exported_posterior(self) if self._has_posterior else exported_gaussians(self)
+
     def _check_settings(self) -> None:
         super()._check_settings()
         check_settings(self, BASIC_FORMS)
@@ -166,7 +197,12 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
         )
         assert pooled.spread is not None
         dof = d if self.degrees_of_freedom_prior is None else self.degrees_of_freedom_prior
-        checks.check_number(dof, "degrees_of_freedom_prior", d - 1, exclusive=True)
+        checks.check_number(dof, "degrees_of_freedom_prior", -np.inf)
+        if dof <= d - 1:  # the second sentence is scikit-learn's, which programs match
+            raise ValueError(
+                f"X has {d} column(s). The parameter 'degrees_of_freedom_prior' should be greater "
+                f"than {d - 1}, but got {dof:.3f}."
+            )
         mean, scatter = pooled.mean[0], s.projected(pooled.spread[0]) * n / max(n - 1, 1)
         if self.mean_prior is not None:
             mean = _checked(self.mean_prior, "mean_prior", (d,), REAL)
@@ -221,13 +257,25 @@ class BayesianGaussianMixture(GaussianAttributes, MixtureEstimator):
         return Iterate.of(self.mixture_.weights, estimate, logs, 0.0)
 
     @property
-    def _scorer(self) -> MixtureScorer:
+    def _has_posterior(self) -> bool:
+        """It has none of its own once the mixture has been reordered or adapted."""
+        if not hasattr(self, "weight_concentration_"):
+            return False
         fitted = self._weights().mean(np.asarray(self.weight_concentration_))
-        if fitted.shape != self.weights_.shape or np.abs(fitted - self.weights_).max() > 1e-12:
-            return scorer(self.mixture_)  # reordered or adapted, so the posterior is not its own
+        now = self.mixture_.weights
+        return fitted.shape == now.shape and bool(np.abs(fitted - now).max() <= 1e-12)
+
+    @property
+    def _scorer(self) -> MixtureScorer:
+        if not self._has_posterior:
+            return scorer(self.mixture_)
         found = self._iterate()
         assert found.bias is not None
         return MixtureScorer(found.bias + found.estimate.offsets, found.components)
+
+
+# Code that checks `isinstance` accepts it, and it inherits nothing.
+sklearn.mixture.BayesianGaussianMixture.register(BayesianGaussianMixture)
 
 
 def _checked(value: Any, name: str, shape: tuple[int, ...], domain: Any) -> Array:

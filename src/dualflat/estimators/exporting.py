@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from dualflat.estimators import shell
 from dualflat.numeric.warnings import filtered
@@ -22,6 +23,26 @@ def exported_kmeans(ours: Any) -> Any:
     theirs.set_params(**KMeans().get_params() | _settings(ours, theirs))
     theirs.n_clusters, theirs.cluster_centers_ = len(centres), centres
     return _with_fitted(theirs, ours, ("labels_", "inertia_", "n_iter_"))
+
+
+def exported_gaussians(ours: Any) -> Any:
+    check_is_fitted(ours)
+    ours._refuse_covariates("to_sklearn")
+    theirs = ours.mixture_.to_sklearn()
+    shape = {name: getattr(theirs, name) for name in ("n_components", "covariance_type")}
+    theirs.set_params(**_settings(ours, theirs) | shape)
+    return _with_fitted(theirs, ours, ("converged_", "n_iter_", "lower_bound_", "lower_bounds_"))
+
+
+def exported_posterior(ours: Any) -> Any:
+    from sklearn.mixture import BayesianGaussianMixture
+
+    point, theirs = exported_gaussians(ours), BayesianGaussianMixture()
+    theirs.set_params(**_settings(ours, theirs) | {"n_components": point.n_components})
+    vars(theirs).update({name: x for name, x in vars(point).items() if name.endswith("_")})
+    posterior = "weight_concentration", "mean_precision", "degrees_of_freedom"
+    priors = [f"{name}_prior_" for name in (*posterior, "mean", "covariance")]
+    return _with_fitted(theirs, ours, [f"{name}_" for name in posterior] + priors)
 
 
 def _settings(ours: Any, theirs: Any) -> dict[str, Any]:

@@ -4,64 +4,113 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import sklearn.mixture
 
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources.reading import Training
 from dualflat.estimators import shell
 from dualflat.estimators.base import MixtureEstimator
-from dualflat.estimators.gaussian_attributes import GaussianAttributes, assemble, parts_of
+from dualflat.estimators.exporting import exported_gaussians
+from dualflat.estimators.gaussian_arrays import assemble
+from dualflat.estimators.gaussian_attributes import GaussianAttributes
 from dualflat.estimators.gaussian_settings import check_settings, ridge_of
+from dualflat.estimators.gaussian_start import completed, given_parts
 from dualflat.families import Gaussian
 from dualflat.families.forms import FORMS
-from dualflat.fitting import named_starts
-from dualflat.fitting.em import EMStep
 from dualflat.fitting.fit import Plan
-from dualflat.fitting.starts import Seeder
+from dualflat.fitting.named_starts import NAMED_STARTS
 from dualflat.mixtures.mixture import Mixture
-from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Seed
-from dualflat.numeric.domains import REAL, SIMPLEX
+from dualflat.numeric.arrays import Seed
 from dualflat.tables.fitting import Request, Result
 from dualflat.tables.groups import ModelSpec
 
 
 class GaussianMixture(GaussianAttributes, MixtureEstimator):
-    """A Gaussian mixture with the arguments, methods and attributes of scikit-learn's.
+    """A Gaussian mixture that can replace scikit-learn's.
 
-    A value that scikit-learn accepts means the same here. Better defaults are spelled "auto".
+    It has the same arguments, methods and attributes, and a value that scikit-learn accepts means
+    the same here. Where there is a better default, it is spelled "auto". It also takes row
+    weights, missing values and more covariance forms.
 
     Parameters
     ----------
-    n_components : int
-    covariance_type : str
-        "full", "tied", "diag" or "spherical"; "pooled"; "low_rank"; or one of mclust's 14 codes.
-    rank : int or "auto"
-        Of "low_rank" covariances.
-    tol, max_iter, accelerate, random_state, n_jobs, verbose, half_life, checkpoint, device
-        As in `MixtureModel`.
-    reg_covar : float or "auto"
-        A number is added to every variance. "auto" adds nothing, and floors each covariance at
+    n_components : int, default=1
+        The number of Gaussians.
+    covariance_type : str, default="full"
+        "full", "tied", "diag" or "spherical", as in scikit-learn. It may also be "pooled" (drawn
+        towards a shared covariance), "low_rank" (factor analysers), or one of mclust's 14 codes.
+    tol : float or "auto", default="auto"
+        EM stops when an iteration changes the mean log-likelihood by less than this. "auto" takes
+        a cheap fit to the last digits, and stops a costly one sooner.
+    reg_covar : float or "auto", default="auto"
+        A number is added to every variance. "auto" adds nothing, but keeps each covariance above
         a millionth of the data's own within-cluster variance.
-    n_init : int or "auto"
-        The number of independent starts. "auto" searches as `MixtureModel` does, or is 1 if
-        `init_params` or a start is given.
-    init_params : {"auto", "kmeans", "k-means++", "random", "random_from_data"}
-        "auto" is k-means++ in metrics that do not depend on the columns' units.
+    max_iter : int or "auto", default="auto"
+        The most iterations of a run. "auto" is 1000.
+    n_init : int or "auto", default="auto"
+        The number of independent starts. "auto" searches, by short runs from many starts and then
+        split-and-merge moves. It is 1 if `init_params` or a start is given.
+    init_params : {"auto", "kmeans", "k-means++", "random", "random_from_data"}, default="auto"
+        How to make a start. "auto" is k-means++ in metrics that ignore the columns' units.
     weights_init, means_init, precisions_init : arrays, optional
-        Parts of the start, shaped like the fitted attributes. Components keep their order.
-    warm_start : bool
+        Parts of the start, shaped like the fitted attributes. The components keep their order.
+    random_state : int, Generator or RandomState, optional
+        Give a number for the same result every time.
+    warm_start : bool, default=False
         Whether `fit` continues from the last fit.
-    verbose_interval : int
-        Iterations between the lines that `verbose=2` prints.
+    verbose : int, default=0
+        1 shows a progress bar on standard error, and 2 also prints the objective.
+    verbose_interval : int, default=10
+        The iterations between the lines that ``verbose=2`` prints.
+    rank : int or "auto", default="auto"
+        The number of factors in a "low_rank" covariance.
+    accelerate : bool or "auto", default="auto"
+        Whether EM takes longer steps wherever they gain. "auto" does, unless `tol` is 0.
+    n_jobs : int, optional
+        The number of threads; by default as many as BLAS may use. It never changes a result.
+    half_life : float, optional
+        In `partial_fit`, the number of later rows after which a row counts half as much.
+    checkpoint : path, optional
+        A folder in which a long fit records its progress, and from which it resumes.
+    device : str or torch.device, optional
+        Where rows are fitted and scored, such as "cuda". By default that is where X is.
 
     Attributes
     ----------
-    weights_, means_, covariances_, precisions_, precisions_cholesky_ : read-only float64 arrays
-        Assigning one changes the model.
-    converged_, n_iter_, lower_bound_, lower_bounds_, n_features_in_, feature_names_in_
-        As in scikit-learn.
-    mixture_, collapsed_, log_likelihood_, n_parameters_
-        As in `MixtureModel`.
+    weights_ : array of shape (n_components,)
+        Each component's share of the rows.
+    means_ : array of shape (n_components, n_features)
+        Each component's mean.
+    covariances_, precisions_, precisions_cholesky_ : arrays
+        The covariances, their inverses, and factors of those, in scikit-learn's shapes. Like
+        `weights_` and `means_` they can be edited, sorted or pruned, and the model follows.
+    mixture_ : Mixture
+        The fitted distribution, as a value that can be compared, conditioned and simplified.
+    converged_ : bool
+        Whether the best run stopped before `max_iter` ran out.
+    n_iter_ : int
+        The number of iterations in that run.
+    lower_bound_, lower_bounds_ : float, and list of float
+        The mean log-likelihood at its last iteration, and at every one.
+    log_likelihood_ : float
+        The total log-likelihood of the rows of the fit.
+    n_parameters_ : int
+        The number of estimated parameters, which `aic` and `bic` count.
+    collapsed_ : boolean array of shape (n_components,)
+        Which components have shrunk onto tied values or too few rows.
+    n_features_in_, feature_names_in_
+        The number of columns, and their names if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import GaussianMixture
+    >>> X = load_iris().data
+    >>> model = GaussianMixture(3, random_state=0).fit(X)
+    >>> model.weights_.round(2)
+    array([0.37, 0.33, 0.3 ])
+    >>> round(model.bic(X))
+    581
     """
 
     def __init__(
@@ -109,14 +158,26 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         self.checkpoint = checkpoint
         self.device = device
 
+    def to_sklearn(self) -> sklearn.mixture.GaussianMixture:
+        """Copy the fitted model into scikit-learn's own class, as export to ONNX needs.
+
+        Returns
+        -------
+        sklearn.mixture.GaussianMixture
+            It has the same density. A covariance form that scikit-learn lacks becomes the
+            simplest of its four that can hold the fitted values.
+        """
+        return exported_gaussians(self)
+
     def _check_settings(self) -> None:
         super()._check_settings()
         check_settings(self, FORMS)
 
     def _hold(self, mixture: Mixture) -> None:
         self.mixture_ = mixture
-        self.covariance_type = self._parts_type
-        self.rank = self.rank if self._parts_type == "low_rank" else "auto"
+        assert isinstance(mixture.family, Gaussian)
+        self.covariance_type = mixture.family.covariance
+        self.rank = self.rank if self.covariance_type == "low_rank" else "auto"
 
     def _family(self) -> Gaussian:
         return Gaussian(self.covariance_type, self.rank)
@@ -135,42 +196,15 @@ class GaussianMixture(GaussianAttributes, MixtureEstimator):
         if self.warm_start and self.__sklearn_is_fitted__():
             previous = getattr(self, "lower_bound_", -np.inf)
             return self._plan_for("em", start=self.mixture_, keep_order=True, previous=previous)
-        given, named = (
-            self._given_start(rows.columns),
-            named_starts.NAMED_STARTS.get(self.init_params),
-        )
+        given, form = given_parts(self, rows.columns), self.covariance_type
+        named = NAMED_STARTS.get(self.init_params)
         if not given:
             return self._plan_for("em", start=named)
-        if len(given) == 3:
-            return self._plan_for(
-                "em", start=assemble(self.covariance_type, **given), keep_order=True
-            )
+        start = (
+            assemble(form, **given) if len(given) == 3 else partial(completed, form, given, named)
+        )
+        return self._plan_for("em", start=start, keep_order=True)
 
-        def completed(em: EMStep, rng: np.random.Generator) -> Mixture:
-            if named is not None:
-                guess = named(em, rng)
-            elif "means" in given:
-                guess = named_starts.nearest_centres(em, given["means"])
-            else:
-                guess = Seeder(em).start(0, rng)
-            return assemble(self.covariance_type, **(parts_of(guess) | given))
 
-        return self._plan_for("em", start=completed, keep_order=True)
-
-    def _given_start(self, d: int) -> dict[str, Array]:
-        k, s = self.n_components, FORMS[self.covariance_type].structure
-        spread_shape = (() if self.covariance_type == "tied" else (k,)) + (d,) * s.ndim
-        given = {}
-        for part, name, shape, domain, ndim in (
-            ("weights", "weights_init", (k,), SIMPLEX, 1),
-            ("means", "means_init", (k, d), REAL, 1),
-            ("covariances", "precisions_init", spread_shape, s.domain, s.ndim),
-        ):
-            if getattr(self, name) is not None:
-                given[part] = value = checks.as_floats(getattr(self, name), name)
-                if value.shape != shape:
-                    raise ValueError(f"{name} should have the shape {shape}, not {value.shape}")
-                checks.check_values(value, domain, ndim, "GaussianMixture", name)
-        if "covariances" in given:
-            given["covariances"] = s.inverse(given["covariances"])
-        return given
+# Code that checks `isinstance` accepts it, and it inherits nothing.
+sklearn.mixture.GaussianMixture.register(GaussianMixture)

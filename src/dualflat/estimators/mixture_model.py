@@ -31,7 +31,7 @@ from dualflat.families.counts import LEAST_COUNT
 from dualflat.families.forms import FORMS, MCLUST
 from dualflat.families.registry import as_family
 from dualflat.families.student import core_family
-from dualflat.fitting.fit import ALGORITHMS
+from dualflat.fitting.fit import ALGORITHMS, Plan
 from dualflat.mixtures.mixture import Mixture, scorer, unchecked_mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
@@ -539,7 +539,7 @@ class MixtureModel(MixtureEstimator):
         return Request(
             None if reads else family,
             range(k, (self.max_components if searches else k) + 1),
-            lambda rows: plan,
+            partial(_whatever_the_rows, plan),
             partial(ModelSpec, held=held, **self._priors(k)),
             shapes=shapes or (None if reads else PLAIN_SHAPES * (searches and has_any_form)),
             criterion=self.criterion,
@@ -634,6 +634,10 @@ class MixtureModel(MixtureEstimator):
                     self._density, self._kept_rows(), self._layout.worded if self._layout else ()
                 )
         return self._tails
+
+
+def _whatever_the_rows(plan: Plan, rows: Rows) -> Plan:
+    return plan
 
 
 def _is_among(column: Array, table: Any) -> bool:

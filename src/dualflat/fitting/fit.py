@@ -31,6 +31,12 @@ from dualflat.numeric.warnings import CollapseWarning, warn
 
 ALGORITHMS: dict[str, Algorithm] = {"em": plain_em, "kmle": kmle.hard_em, "hartigan": kmle.hartigan}
 
+# Programs filter scikit-learn's warning by how it starts, so ours starts with its phrase.
+_NOT_CONVERGED = (
+    "Best performing initialization did not converge. Try different init parameters, or increase "
+    "max_iter, tol, or check for degenerate data. Here "
+)
+
 Recipe = Callable[[EMStep, np.random.Generator], Mixture]
 
 
@@ -159,6 +165,7 @@ def check_rows(em: EMStep, plan: Plan) -> None:
             ", which is too few for ",
             Setting("n_components", k),
             ". Each row must be one observation",
+            InPython(". Expected n_samples >= n_components"),  # as programs match in scikit-learn
         )
     em.emission.check(k)
 
@@ -195,8 +202,8 @@ def _report(fit: Fit, run: Run, plan: Plan, floors_are_expected: bool) -> None:
     if not fit.converged and plan.max_iter > 0:
         warn(
             Message(
+                InPython(_NOT_CONVERGED),
                 f"the fit did not converge in {plan.max_iter} iteration(s)",
-                InPython("; raise max_iter or tol"),
             ),
             ConvergenceWarning,
         )

@@ -1,0 +1,3 @@
+from borrowed import borrowed_tests
+
+globals().update(borrowed_tests("sklearn.mixture.tests.test_bayesian_mixture"))
