@@ -1,4 +1,6 @@
-"""`BregmanNeighbors` against faiss and scikit-learn, and `Voronoi` against SciPy."""
+"""`BregmanNeighbors` against faiss, scikit-learn and PyTorch, and `Voronoi` against SciPy."""
+
+from functools import partial
 
 import numpy as np
 
@@ -50,6 +52,51 @@ def euclidean_peer(job):
     return min(map(best_time, peers))
 
 
+def gaussians():
+    """The means and covariances of 100,000 stored Gaussians in 8-D, and of 1,000 queries."""
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(101_000, 8, 8)) * 0.3
+    moments = rng.normal(size=(101_000, 8)), roots @ roots.mT + 0.5 * np.eye(8)
+    return [x[:100_000] for x in moments], [x[100_000:] for x in moments]
+
+
+def among_gaussians(n_queries, with_fit=True):
+    from dualflat import BregmanNeighbors, families
+
+    stored, queries = (families.Gaussian().at(mean=mean, cov=cov) for mean, cov in gaussians())
+    search = BregmanNeighbors(10, "kl").fit(stored)
+    return best_time(
+        lambda: (search.fit(stored) if with_fit else search).kneighbors(queries[:n_queries]),
+        least=3,
+    )
+
+
+def torch_search(n_queries):
+    """In float32 and with no checks, at the best of three block sizes. The Cholesky factors are not
+    timed. Its time is the same for each query, so that of 10 queries is scaled up."""
+    import torch
+    from torch.distributions import MultivariateNormal, kl_divergence
+
+    def normals(mean, root):
+        return MultivariateNormal(mean, scale_tril=root, validate_args=False)
+
+    stored, queries = (
+        (torch.tensor(mean).float(), torch.linalg.cholesky(torch.tensor(cov)).float())
+        for mean, cov in gaussians()
+    )
+    asked = normals(*(x[:10, None] for x in queries))
+
+    def search(size):
+        blocks = [normals(*parts) for parts in zip(*(x.split(size) for x in stored), strict=True)]
+        table = torch.cat([kl_divergence(asked, block) for block in blocks], dim=1)
+        return table.topk(10, largest=False)
+
+    with torch.inference_mode():
+        return (
+            min(best_time(partial(search, size)) for size in (500, 4000, 25_000)) * n_queries / 10
+        )
+
+
 def diagram(side):
     from scipy import spatial
 
@@ -86,6 +133,14 @@ CASES = [
             ("digits", "1,797 digits"),
         ]
         for name in ("squared_euclidean", "kl")
+    ),
+    *(
+        (title, (among_gaussians, *settings), "torch.distributions", (torch_search, settings[0]))
+        for title, *settings in [
+            ("KL, 1,000 in 100,000 Gaussians in 8-D, search", 1000, False),
+            ("the same, with our `fit`", 1000),
+            ("the same, with our `fit` and only 100 queries", 100),
+        ]
     ),
     *(
         (

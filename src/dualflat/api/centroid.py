@@ -13,8 +13,9 @@ from dualflat.comparison.member_rows import as_batch
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
 from dualflat.families import Categorical, Distribution, ZeroMeanGaussian
+from dualflat.geometry.evaluate import are_distributions
 from dualflat.geometry.generator import Generator
-from dualflat.geometry.loss_rows import are_distributions, as_rows, point_ndim
+from dualflat.geometry.loss_rows import as_rows, point_ndim
 from dualflat.geometry.losses import Bregman, Divergence
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array

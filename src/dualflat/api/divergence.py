@@ -10,7 +10,8 @@ from dualflat.comparison.member_rows import as_members
 from dualflat.estimators.devices import device_for
 from dualflat.families import Categorical, Distribution, Family, ZeroMeanGaussian
 from dualflat.geometry import Generator, evaluate
-from dualflat.geometry.loss_rows import are_distributions, as_rows
+from dualflat.geometry.evaluate import are_distributions
+from dualflat.geometry.loss_rows import as_rows
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array, is_tensor, on_host

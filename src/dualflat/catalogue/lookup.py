@@ -1,6 +1,7 @@
 """From a divergence's name, or a generator, and its options to the code for one use of it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from dualflat.catalogue.declarations import ALL_SIDES, BREGMAN, DIVERGENCES, Declared
@@ -12,8 +13,9 @@ from dualflat.comparison.member_rows import MemberRows, as_batch
 from dualflat.families import Distribution
 from dualflat.geometry import divergences as arrays
 from dualflat.geometry.divergences import Measure
+from dualflat.geometry.evaluate import are_distributions
 from dualflat.geometry.generator import Generator
-from dualflat.geometry.loss_rows import are_distributions, point_ndim
+from dualflat.geometry.loss_rows import point_ndim
 from dualflat.geometry.losses import Divergence, Monotone
 from dualflat.geometry.named_losses import Rising
 from dualflat.geometry.registry import GENERATORS, as_generator, generator_with
@@ -58,10 +60,7 @@ def between_distributions(kind: Kind, options: dict[str, Any]) -> Compute:
     is_doubled = options.pop("symmetric", False)
     if (formula := declared(kind).distributions) is None:
         raise unknown(kind, "Distributions", "distributions")
-
-    def compute(pair: Any) -> Array:
-        return checks.call_with(formula, str(kind), options, pair)
-
+    compute = partial(checks.call_with, formula, str(kind), options)
     return members.on_side(compute, "symmetric") if is_doubled else compute
 
 
@@ -136,7 +135,7 @@ def centre_of_members(kind: Kind, side: str, options: dict[str, Any]) -> Centre:
 def with_centroid(loss: Divergence, side: str) -> Divergence:
     """The same loss, if it has a centroid."""
     if loss.members is not None:
-        member_losses.check_exponential(loss.members.typical.family, "centroids")
+        member_losses.check_exponential(loss.members.family, "centroids")
         centre_of_members(*loss.recipe[1][:3])  # which says why, if there is none
     if loss.has_centroid:
         return loss

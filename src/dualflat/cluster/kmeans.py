@@ -10,7 +10,7 @@ import numpy as np
 
 from dualflat.cluster import soft, starts
 from dualflat.cluster.labels import nearest_losses
-from dualflat.cluster.lloyd import Clustering, GainsLittle, Settled, lloyd
+from dualflat.cluster.lloyd import Clustering, GainsLittle, Report, Settled, lloyd
 from dualflat.cluster.points import Points
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.engine import effort, sweep
@@ -43,14 +43,14 @@ class Outcome(NamedTuple):
 
 
 def _runs(
-    points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generator
+    points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generator, report: Report | None
 ) -> Iterator[tuple[Outcome, Clustering]]:
     """Each start's outcome and clustering."""
     loss, rows = points.loss, points.rows
     can_narrow = loss.measure.skips_zeros and rows.full is None and not callable(plan.init)
     if can_narrow and (used := columns_in_use(rows.table)) is not None:
         narrow = Points(loss, replace(rows, table=narrowed(rows.table, used)))
-        for _, found in _runs(narrow, plan, smooth.of_columns(used), rng):
+        for _, found in _runs(narrow, plan, smooth.of_columns(used), rng, report):
             centres = np.tile(smooth(np.zeros(rows.columns), len(smooth.early)), (plan.k, 1))
             centres[:, used] = found.centres
             found = found._replace(centres=centres)
@@ -70,7 +70,7 @@ def _runs(
                 found = lloyd(sample, centres, plan.max_iter, settled, own)
                 centres, own = found.centres, smooth.without_early()
         rule = None if plan.tol == 0 else settled
-        found = lloyd(points, centres, plan.max_iter, rule, own, rows.journal, gains_little)
+        found = lloyd(points, centres, plan.max_iter, rule, own, rows.journal, gains_little, report)
         yield outcome(points, found), found
 
 
@@ -78,7 +78,7 @@ def best_run(
     points: Points, plan: Plan, smooth: Smoothing, rng: np.random.Generator, verbose: bool = False
 ) -> tuple[Outcome, Clustering]:
     best = None
-    for number, run in enumerate(_runs(points, plan, smooth, rng)):
+    for number, run in enumerate(_runs(points, plan, smooth, rng, print if verbose else None)):
         if verbose:
             print(f"start {number + 1}: inertia {run[0].loss:.8g} after {run[1].n_iter} steps")
         if best is None or run[0].loss < best[0].loss * (1 - 1e-12):

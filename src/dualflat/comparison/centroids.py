@@ -18,6 +18,7 @@ from dualflat.engine.groups import Groups, Which
 from dualflat.families import Distribution, Gaussian, Independent, Product
 from dualflat.families.simplex import Simplex
 from dualflat.geometry import centroids as of_arrays
+from dualflat.geometry.spaces import OTHER_SIDE
 from dualflat.numeric import checks, linalg
 from dualflat.numeric.arrays import Array
 
@@ -31,7 +32,7 @@ def kl(side: str) -> Centre:
 
 
 def reverse_kl(side: str) -> Centre:
-    return kl({"right": "left", "left": "right"}.get(side, side))
+    return kl(OTHER_SIDE.get(side, side))
 
 
 def jeffreys(side: str) -> Centre:
@@ -57,7 +58,7 @@ def squared_hellinger(side: str) -> Centre:
 def total_kl(side: str) -> Centre:
     if side != "left":
         raise ValueError("total_kl has a centroid here on side='left' alone")
-    return lambda p, groups: centroids(p, _reweighted(groups, 1 / total_norm(p)), "left")
+    return _t_centres
 
 
 def centroids(p: Distribution, groups: Groups, how: str | float) -> Distribution:
@@ -153,6 +154,10 @@ def _alpha(p: Distribution, groups: Groups, share: float) -> Distribution:
 
     of_arrays.fixed_point(step, np.ones((1, len(p))), 1e-11)
     return found[0]
+
+
+def _t_centres(p: Distribution, groups: Groups) -> Distribution:
+    return centroids(p, _reweighted(groups, 1 / total_norm(p)), "left")
 
 
 def _power_of_centre(side: str, alpha: float) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from dualflat.comparison.pairs import Crossed, Matched
 from dualflat.engine import tables
 from dualflat.families import Distribution, Multinomial, Product, entropies, integration
 from dualflat.families.integration import N_SAMPLES
+from dualflat.geometry.divergences import both_ways
 from dualflat.geometry.f_divergence import f_terms
 from dualflat.numeric import checks, ratios
 from dualflat.numeric.arrays import Array, Seed
@@ -182,8 +184,8 @@ def _polar(pair: Matched) -> tuple[Array, Array, Array]:
 def on_side(compute: Compute, side: str) -> Compute:
     """The divergence between a point and a centre, where the centre holds the slot `side`."""
     if side == "symmetric":
-        return lambda pair: compute(pair) + pair.reverse(compute)
-    return compute if side == "right" else lambda pair: pair.reverse(compute)
+        return partial(both_ways, compute)
+    return compute if side == "right" else methodcaller("reverse", compute)
 
 
 def between(p: Distribution, q: Distribution, compute: Compute = kl) -> Array:

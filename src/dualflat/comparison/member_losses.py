@@ -10,13 +10,15 @@ from dualflat.comparison.divergences import Compute
 from dualflat.comparison.member_rows import MemberRows
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
-from dualflat.families import Bernoulli, Family, Poisson
+from dualflat.families import Binomial, Family, FixedCovarianceGaussian, Poisson
 from dualflat.families.simplex import Simplex
 from dualflat.geometry.divergences import Measure
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.losses import Bregman, Divergence
 from dualflat.geometry.simplex import OnSimplex
-from dualflat.geometry.vector_generators import KullbackLeibler, Logistic
+from dualflat.geometry.spaces import OTHER_SIDE
+from dualflat.geometry.vector_generators import KullbackLeibler, Logistic, Mahalanobis
+from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.domains import REAL
 
@@ -64,21 +66,20 @@ class MemberKL(MemberLoss):
 
     def __init__(self, members: MemberRows, side: str) -> None:
         super().__init__(members, divergences.on_side(divergences.kl, side), centroids.kl(side))
-        eta, theta = members.expectation, members.natural
-        pairs = {"right": [(eta, theta)], "left": [(theta, eta)]}
-        self._coordinates = pairs.get(side, [(eta, theta), (theta, eta)])
+        self._sides = ["right", "left"] if side == "symmetric" else [side]
 
     def of_points(self, x: Array) -> Array:
-        return np.hstack([own(x) for own, _ in self._coordinates])
+        return np.hstack([self.members.coordinates(x, side) for side in self._sides])
 
     def of_centres(self, c: Array) -> Array:
-        return np.hstack([dual(c) for _, dual in self._coordinates])
+        return np.hstack([self.members.coordinates(c, OTHER_SIDE[side]) for side in self._sides])
 
 
 def kl_loss(members: MemberRows, side: str) -> Divergence:
     """KL with the centre on one side, by the fastest loss that the family allows."""
     family = members.family
-    if (generator := _generator_of_parameters(family)) is not None:
+    generator, multiple = generator_of_parameters(family) or (None, 0)
+    if generator is not None and multiple == 1:
         loss = Bregman(generator, side)
         loss.members = members
         return loss
@@ -97,9 +98,13 @@ def check_exponential(family: Family, what: str) -> None:
         raise ValueError(f"{family!r} is no exponential family, and has no {what} here")
 
 
-def _generator_of_parameters(family: Family) -> Generator | None:
-    """Where the parameters are rates or probabilities, KL is a divergence between arrays, whose
-    loss knows what to do with zeros."""
-    if isinstance(family, Simplex) and family.unit == 1:
-        return OnSimplex(KullbackLeibler())
-    return {Poisson: KullbackLeibler(), Bernoulli: Logistic()}.get(type(family.factor))
+def generator_of_parameters(family: Family) -> tuple[Generator, int] | None:
+    """Where KL is a multiple of a divergence between the usual parameters, its generator and that
+    multiple. The code for arrays then applies, which knows what to do with zeros."""
+    if isinstance(family, Simplex):
+        return OnSimplex(KullbackLeibler()), family.unit
+    if isinstance(family, FixedCovarianceGaussian):
+        return Mahalanobis(linalg.inverse(np.array(family.cov)) / 2), 1
+    if isinstance(family.factor, Binomial):
+        return Logistic(), family.factor.trials
+    return (KullbackLeibler(), 1) if isinstance(family.factor, Poisson) else None

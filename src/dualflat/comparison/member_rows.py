@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from dualflat.comparison import pairs
+from dualflat.comparison.log_normalizer import LogNormalizer
 from dualflat.engine.sampling import even_positions
 from dualflat.families import Distribution, information
 from dualflat.families.gaussian_forms import as_full, is_gaussian, untied
 from dualflat.families.product import block_members
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
+from dualflat.numeric.domains import POSITIVE, POSITIVE_DEFINITE
 
 _SAMPLE = 1000  # members that a typical one is averaged from
 
@@ -119,21 +121,53 @@ class MemberRows:
     def centred(self, rows: Array) -> Distribution:
         return self.members(rows - self._origin)
 
-    def uncentred(self, p: Distribution) -> Array:
-        """The inverse of `centred`."""
-        return self.flat(p) + self._origin
+    def coordinates(self, rows: Array, side: str) -> Array:
+        """η for the right side, and θ for the left."""
+        p = self.centred(rows)
+        return information.flat(p, p.expectation if side == "right" else p.natural)
 
-    def expectation(self, rows: Array) -> Array:
-        return information.flat(self.typical, self.centred(rows).expectation)
+    def at(self, coordinates: Array, side: str) -> Array:
+        """The inverse of `coordinates`, with a row of NaN where there is no such member."""
+        u = coordinates.reshape(-1, coordinates.shape[-1])
+        rows, generator = np.full((len(u), self.width), np.nan), LogNormalizer(self.family)
+        with np.errstate(all="ignore"):
+            if len(u) and side == "right":
+                rows[:] = self.flat(generator.at_expectation(u))
+            elif len(u) and (exists := generator.domain.admits(u, 1)).any():
+                rows[exists] = self.flat(generator.at_natural(u[exists]))
+            rows[~self.admits(rows)] = np.nan
+            if side == "right" and len(kept := np.flatnonzero(~np.isnan(rows[:, 0]))):
+                # Given an η that is outside, a solver may stop at some other member.
+                back = information.flat(self.typical, self.members(rows[kept]).expectation)
+                gaps, sizes = np.abs(back - u[kept]), np.abs(u[kept])
+                rows[kept[~(gaps.max(axis=1) <= 1e-8 * sizes.max(axis=1))]] = np.nan
+        return (rows + self._origin).reshape(*coordinates.shape[:-1], self.width)
 
-    def natural(self, rows: Array) -> Array:
-        return information.flat(self.typical, self.centred(rows).natural)
+    def admits(self, rows: Array) -> Array:
+        """Whether each row of a table holds valid parameters."""
+        valid = np.isfinite(rows).all(axis=1)
+        for place, kind in enumerate(self.family.parameters.values()):
+            if valid.any():
+                valid[valid] = kind.domain.admits(
+                    self.members(rows[valid]).values[place], kind.ndim
+                )
+        return valid
+
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        """The least and the greatest value of each column."""
+        ends = [(kind.domain.low, kind.domain.high) for kind in self.family.parameters.values()]
+        for place, kind in enumerate(self.family.parameters.values()):
+            if kind.domain is POSITIVE_DEFINITE and self.typical.values[place].size == 1:
+                ends[place] = POSITIVE.low, POSITIVE.high
+        low, high = np.repeat(ends, [value.size for value in self.typical.values], axis=0).T
+        return low, high
 
     def check_interior(self, rows: Array, name: str, job: str) -> None:
         """Refuse a member that rules out an outcome, such as a Poisson of rate 0."""
         if not any(factor.family.support.whole for factor in block_members(self.typical)):
             return
-        if (on_boundary := ~np.isfinite(self.natural(rows)).all(axis=-1)).any():
+        if (on_boundary := ~np.isfinite(self.coordinates(rows, "left")).all(axis=-1)).any():
             where = f"{name}[{on_boundary.argmax()}]" if on_boundary.ndim else name
             raise ValueError(
                 f"{job} needs members off the boundary of their family, but {where} gives some "

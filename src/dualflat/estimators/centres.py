@@ -7,7 +7,7 @@ import numpy as np
 from dualflat.cluster.stream import KMeansStream
 from dualflat.data.schema import Schema
 from dualflat.estimators import shell
-from dualflat.geometry.loss_rows import as_rows, point_ndim
+from dualflat.geometry.loss_rows import as_rows
 from dualflat.geometry.losses import Divergence
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, dense
@@ -19,7 +19,7 @@ class AssignableCentres:
     They stay a plain attribute, so that an edit in place takes effect too.
     """
 
-    cluster_centers_: Array
+    cluster_centers_: Any
     weights_: Array
     n_features_in_: int
     temperature: float | str
@@ -34,7 +34,7 @@ class AssignableCentres:
 
     def _assign_centres(self, given: Any) -> None:
         is_fitted = hasattr(self, "cluster_centers_")
-        loss = self._loss if is_fitted else self._loss_for(point_ndim(given))
+        loss = self._loss if is_fitted else self._loss_for(given)
         centres = np.asarray(dense(as_rows(given, loss, "cluster_centers_")), dtype=float)
         k, width = centres.shape
         if width != getattr(self, "n_features_in_", width):
@@ -52,9 +52,9 @@ class AssignableCentres:
         self.n_iter_, self.converged_ = 0, False
 
     def _hold_centres(self, loss: Divergence, centres: Array, shares: Array) -> None:
-        vars(self).update(_loss=loss, cluster_centers_=loss.shaped(centres), weights_=shares)
+        vars(self).update(_loss=loss, cluster_centers_=loss.as_given(centres), weights_=shares)
 
-    def _loss_for(self, ndim: int) -> Divergence:
+    def _loss_for(self, points: Any) -> Divergence:
         raise NotImplementedError
 
     @property
@@ -63,7 +63,7 @@ class AssignableCentres:
 
     @property
     def _centres(self) -> Array:
-        return self._loss.flat(np.asarray(self.cluster_centers_, dtype=float))
+        return self._loss.as_flat(self.cluster_centers_)
 
     @property
     def _shares(self) -> Array:

@@ -20,12 +20,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.catalogue.lookup import as_loss, loss_for, with_centroid
 from dualflat.cluster import kmeans, soft
 from dualflat.cluster.labels import nearest
 from dualflat.cluster.lloyd import Clustering
 from dualflat.cluster.points import Points
 from dualflat.cluster.smoothing import Smoothing
 from dualflat.cluster.stream import KMeansStream
+from dualflat.comparison.member_rows import as_batch
 from dualflat.data.schema import Values
 from dualflat.data.tables import unwrapped
 from dualflat.engine import sweep
@@ -47,10 +49,10 @@ from dualflat.estimators.sources import (
     source_of,
     to_fit,
 )
+from dualflat.geometry.evaluate import are_distributions
 from dualflat.geometry.generator import Generator
-from dualflat.geometry.loss_rows import as_rows, check_off_edge, point_ndim
+from dualflat.geometry.loss_rows import as_rows, check_off_edge
 from dualflat.geometry.losses import Cosine, Divergence
-from dualflat.geometry.named_losses import as_loss, with_centroid
 from dualflat.io.journal import reserved
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng, dense
@@ -72,17 +74,20 @@ class BregmanKMeans(
 ):
     """k-means clustering under any Bregman divergence.
 
-    It minimises the sum of each row's divergence from its centre, Σ D(row : centre). With the
-    default divergence it is ordinary k-means, and can replace scikit-learn's `KMeans`.
+    It minimises the sum of each row's divergence from its centre, Σ D(row : centre). By default
+    it is ordinary k-means, and can replace scikit-learn's `KMeans`. X may also be a batch or a
+    list of Distributions of one exponential family, whose centres are Distributions too.
 
     Parameters
     ----------
     n_clusters : int, default=8
         The number of clusters.
-    divergence : str or Generator, default="squared_euclidean"
-        A generator or its name, such as "kl", "itakura_saito" or "logdet" (X is then a stack of
-        matrices). It may also be "jeffreys", "jensen_shannon", "jensen", "squared_hellinger",
-        "alpha", "cosine", "total_bregman" or "total_kl".
+    divergence : str or Generator, default="auto"
+        "auto" is "squared_euclidean" for arrays, and "kl" for Distributions. Arrays take a
+        generator or its name, such as "kl", "itakura_saito" or "logdet" (X is then a stack of
+        matrices); or "jeffreys", "jensen_shannon", "jensen", "squared_hellinger", "alpha",
+        "cosine", "total_bregman" or "total_kl". Distributions take "kl", "reverse_kl",
+        "jeffreys", "bhattacharyya", "jensen", "squared_hellinger", "alpha" or "total_kl".
     side : {"auto", "right", "left", "symmetric"}, default="auto"
         Which argument of the divergence is the centre: "right" is D(row : centre), "left" is
         D(centre : row), and "symmetric" uses both. "auto" is "right", except for the total
@@ -127,7 +132,7 @@ class BregmanKMeans(
 
     Attributes
     ----------
-    cluster_centers_ : array of shape (n_clusters, n_features)
+    cluster_centers_ : array of shape (n_clusters, n_features), or Distribution
         The centres. They can be edited, sorted or pruned, and assigning them to an unfitted
         estimator makes it ready to `predict`.
     labels_ : array of shape (n_samples,)
@@ -163,7 +168,7 @@ class BregmanKMeans(
     def __init__(
         self,
         n_clusters: int = 8,
-        divergence: Generator | str = "squared_euclidean",
+        divergence: Generator | str = "auto",
         *,
         side: str = "auto",
         divergence_params: dict[str, Any] | None = None,
@@ -204,7 +209,10 @@ class BregmanKMeans(
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
         self._check_settings()
-        needs_all = is_dense_tensor(X) and not self._loss_for(1 + self._takes_matrices()).averages
+        if are_distributions(X):
+            X = as_batch(X, "X")
+            self._check_settings_for_distributions()
+        needs_all = is_dense_tensor(X) and not self._loss_for_chunks().averages
         given, weights, device = to_fit(self, X, sample_weight, needs_all=needs_all)
         source = given if isinstance(given, Source) else None
         with reserved(self.checkpoint), parallel(self.n_jobs):
@@ -241,6 +249,8 @@ class BregmanKMeans(
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows, which need never be given again."""
         stream, is_fitted = self._stream, hasattr(self, "cluster_centers_")
+        if are_distributions(X) or (is_fitted and self._loss.members):
+            raise ValueError("partial_fit takes no Distributions; pass them all to fit")
         if not counts_as_chunk(self, X := unwrapped(X), sample_weight):
             return self
         with nullcontext() if self.n_jobs is None else parallel(self.n_jobs):
@@ -347,6 +357,9 @@ class BregmanKMeans(
         return answers(self.device, partial(nearest, self._loss, centres=self._centres), rows)
 
     def _asked(self, X: Any, sample_weight: Any = None) -> Rows:
+        if are_distributions(X):
+            check_is_fitted(self)
+            return self._checked(X, sample_weight)
         return self._checked(shell.asked(self, X), sample_weight)
 
     def _checked(self, X: Any, sample_weight: Any) -> Rows:
@@ -366,13 +379,33 @@ class BregmanKMeans(
         shell.check_n_jobs(self.n_jobs)
         shell.check_half_life(self.half_life)
 
-    def _loss_for(self, ndim: int) -> Divergence:
+    def _check_settings_for_distributions(self) -> None:
+        if self.temperature:
+            raise ValueError(
+                "Distributions need temperature=0; Mixture.simplify has soft clusters of them"
+            )
+        if self.device is not None:
+            raise ValueError(
+                f"Distributions are clustered on the host, not on device={self.device!r}"
+            )
+
+    def _loss_for(self, points: Any) -> Divergence:
+        loss = loss_for(points, self.divergence, self.side, self.divergence_params)
+        if loss.members and not loss.centre_edges and self.smoothing not in ("auto", 0):
+            raise ValueError(
+                f"smoothing is for rates and probabilities, not {loss.members.family!r}"
+            )
+        return with_centroid(loss, self.side)
+
+    def _loss_for_chunks(self) -> Divergence:
+        """Their shape is not known yet."""
+        ndim = 1 + self._takes_matrices()
         loss = as_loss(self.divergence, self.side, self.divergence_params, ndim)
         return with_centroid(loss, self.side)
 
     def _rows_to_fit(self, X: Any, sample_weight: Any) -> tuple[Divergence, Rows]:
         is_source = isinstance(X, Source)
-        loss = self._loss_for(1 + self._takes_matrices() if is_source else point_ndim(X))
+        loss = self._loss_for_chunks() if is_source else self._loss_for(X)
         if not loss.averages and (self.temperature or is_source):
             lacking = (
                 "fit to chunks; pass an array"

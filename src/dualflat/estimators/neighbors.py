@@ -15,8 +15,9 @@ from dualflat.engine.sources import reading
 from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.estimators.devices import device_for, like_tensor
+from dualflat.geometry.evaluate import are_distributions
 from dualflat.geometry.generator import Generator
-from dualflat.geometry.loss_rows import are_distributions, as_rows
+from dualflat.geometry.loss_rows import as_rows
 from dualflat.geometry.losses import Divergence, Monotone
 from dualflat.neighbors.index import Index
 from dualflat.neighbors.loss import Loss
@@ -195,7 +196,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         check_is_fitted(self)
         if X is None:
             return self._index.stored
-        X = X if self._loss.members or are_distributions(X) else shell.asked(self, X)
+        X = X if are_distributions(X) else shell.asked(self, X)
         table = as_rows(X, self._loss)
         shell.check_columns(self, table, self.n_features_in_)
         return table

@@ -75,6 +75,11 @@ def table(p: Matrix, q: Matrix, measure: Measure, name: str) -> Array:
     return tables.tabulate(p.shape[0], q.shape[0], block, height, width)
 
 
+def are_distributions(x: Any) -> bool:
+    """Whether x is a distribution, a batch of them or a list of them."""
+    return hasattr(x[0] if isinstance(x, list | tuple) and x else x, "logpdf")
+
+
 def as_points(
     x: Any,
     g: Generator,
@@ -84,6 +89,11 @@ def as_points(
     like: Array | None = None,
 ) -> Array:
     """Dense float64 points of a generator's domain, perhaps with a finite gradient."""
+    if are_distributions(x):
+        raise TypeError(
+            f"{name} must be an array here, and no Distribution. Balls, bisectors and diagrams "
+            f"take Distributions if all their points are, and `dualflat.geodesic` joins two"
+        )
     points = _floats(dense(_points(x, g.domain, g.ndim, repr(g), name)))
     if single and points.ndim != g.ndim:
         raise ValueError(f"{name} must be a single point, but has shape {points.shape}")

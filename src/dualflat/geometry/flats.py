@@ -9,6 +9,7 @@ from scipy import linalg, special
 from dualflat.geometry.evaluate import as_points
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.registry import generator_with
+from dualflat.geometry.spaces import space_of
 from dualflat.numeric import checks, domains, legendre
 from dualflat.numeric.arrays import Array
 
@@ -50,48 +51,66 @@ def alpha_geodesic(
 
 
 class Bisector:
-    """The points that are as far from p as from q, where p and q hold the slot `side`.
+    """The points that are as far from p as from q.
 
-    It is the hyperplane ⟨normal, u⟩ + offset = 0, with u = x on the right and ∇F(x) on the left.
-    Called on points it gives the divergence of p less that of q: negative where p is nearer.
+    It is a hyperplane, ⟨normal, u⟩ + offset = 0. For arrays, u is the point x on the right side,
+    and ∇F(x) on the left. For Distributions the divergence is Kullback-Leibler's, and u is the
+    expectation parameter on the right and the natural parameter on the left.
+
+    Parameters
+    ----------
+    p, q : array or Distribution
+        Two different points.
+    generator : str or Generator, default="kl"
+        The convex function whose divergence is used. Distributions take only "kl".
+    side : {"right", "left"}, default="right"
+        Which argument of the divergence p and q are: "right" compares B(x : p) with B(x : q).
+    **options
+        The generator's arguments, such as `beta`, or ``simplex=True``.
+
+    Attributes
+    ----------
+    normal : array
+    offset : float
+
+    Examples
+    --------
+    Calling a bisector gives the divergence from p less that from q, so a negative value means
+    that p is nearer.
+
+    >>> from dualflat import families, geometry
+    >>> poisson = families.Poisson()
+    >>> wall = geometry.Bisector(poisson.at(rate=1), poisson.at(rate=4))
+    >>> wall(poisson.at(rate=[2, 2.5])).round(3)
+    array([-0.227,  0.466])
     """
 
     def __init__(
         self,
-        p: ArrayLike,
-        q: ArrayLike,
+        p: Any,
+        q: Any,
         generator: Generator | str = "kl",
         *,
         side: str = "right",
         **options: Any,
     ) -> None:
         checks.check_choice(side, "side", ("right", "left"))
-        self.generator = g = generator_with(generator, options)
-        self.side = side
-        self.p, self.q = (
-            as_points(x, g, name, single=True, interior=side == "right")
+        self._space = space = space_of(p, generator, options, "p")
+        self.generator, self.side = space.generator, side
+        self._ends = a, b = [
+            space.points(x, name, single=True, interior=side == "right")
             for x, name in ((p, "p"), (q, "q"))
-        )
-        if self.p.shape != self.q.shape or (self.p == self.q).all():
+        ]
+        if a.shape != b.shape or (a == b).all():
             raise ValueError("p and q must be two different points of one size")
-        if side == "right":
-            self.normal = g.plain.gradient(self.q) - g.plain.gradient(self.p)
-            self.offset = g.conjugate_at_gradient(self.p) - g.conjugate_at_gradient(self.q)
-        else:
-            self.normal, self.offset = self.q - self.p, g.value(self.p) - g.value(self.q)
+        self.p, self.q, self.normal = space.as_given(a), space.as_given(b), space.normal(a, b, side)
+        self.offset = space.tangent(a, side)[1] - space.tangent(b, side)[1]
 
-    def __call__(self, x: ArrayLike) -> Array:
-        g, is_right = self.generator, self.side == "right"
-        points, middle = (
-            as_points(x, g, "x", interior=not is_right, like=self.p),
-            (self.p + self.q) / 2,
-        )
-        # Measured from the midpoint, as the offset cancels far from the origin.
-        if is_right:
-            level = g.bregman(middle, self.p) - g.bregman(middle, self.q)
-            return level + g.inner(self.normal, points - middle)
-        level = g.bregman(self.p, middle) - g.bregman(self.q, middle)
-        return level + g.inner(self.normal, g.plain.gradient(points) - g.plain.gradient(middle))
+    def __call__(self, x: Any) -> Array:
+        """The divergence of each point from p, less that from q."""
+        p, q = self._ends
+        points = self._space.points(x, "x", interior=self.side == "left", like=p)
+        return self._space.lead(points, p, q, self.side)
 
 
 def project_on_affine(

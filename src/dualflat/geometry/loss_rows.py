@@ -5,16 +5,12 @@ from typing import Any
 import numpy as np
 
 from dualflat.engine.threads import gather
+from dualflat.geometry.evaluate import are_distributions
 from dualflat.geometry.losses import Divergence
 from dualflat.neighbors.loss import touches
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Matrix
 from dualflat.numeric.domains import off_edges
-
-
-def are_distributions(X: Any) -> bool:
-    """Whether X is a distribution, a batch of them or a list of them."""
-    return hasattr(X[0] if isinstance(X, list | tuple) and X else X, "logpdf")
 
 
 def point_ndim(X: Any, name: str = "X") -> int:
@@ -55,7 +51,7 @@ def as_rows(X: Any, loss: Divergence, name: str = "X") -> Matrix:
 def check_off_edge(table: Matrix, loss: Divergence, name: str = "X") -> None:
     """Raise if the loss puts a row in the slot where a 0 makes it infinite."""
     if loss.members is not None and (loss.point_edges or not loss.centre_edges):
-        loss.members.check_interior(table, name, f"clustering under {loss.name} on this side")
+        loss.members.check_interior(table, name, f"{loss.name} on this side")
     if touches(table, loss.point_edges):
         text = (
             "values off the edge of its domain on this side, or nearly every centre is infinitely "

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from operator import methodcaller
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,7 +27,7 @@ _EUCLIDEAN = SquaredEuclidean()
 class Members(Protocol):
     """How rows stand for distributions, which are a layer above this one."""
 
-    typical: Any
+    family: Any
 
     def checked(self, x: Any, name: str) -> Array: ...
 
@@ -46,7 +47,7 @@ class Divergence(Loss):
     keeps_rows = False  # whether that statistic of a sparse row is sparse
     name = ""
     members: Members | None = None  # if the points are distributions
-    recipe: tuple[Callable[..., "Divergence"], tuple[Any, ...]]  # closures do not pickle
+    recipe: tuple[Callable[..., "Divergence"], tuple[Any, ...]]  # which is all that is saved
 
     def __init__(self, measure: Measure, side: str, edges: tuple[float, ...] = ()) -> None:
         self.side, self.domain, self.ndim = side, measure.domain, measure.ndim
@@ -252,8 +253,8 @@ class Cosine(Divergence):
     chart = Chart(np.asarray, _EUCLIDEAN.gradient, _EUCLIDEAN.bregman_term, 0.25, 0.25)
 
     def __init__(self) -> None:
-        half = divergences.cosine()._replace(compute=lambda pair: pair.bregman(_EUCLIDEAN) / 2)
-        super().__init__(half, "right")
+        half = divergences.scaled(divergences.l2(), 0.5)
+        super().__init__(divergences.cosine()._replace(compute=half.compute), "right")
 
     def prepared(self, table: Matrix) -> Matrix:
         return directions(table.astype(float, copy=False))
@@ -281,7 +282,7 @@ class Jensen(Divergence):
         self.is_separable = isinstance(generator.whole, Separable)
         measure = divergences.jensen(generator, 1 - share)
         if self._is_shannon and share == 0.5:
-            measure = measure._replace(compute=lambda pair: pair.jensen_shannon(), sparse_p=True)
+            measure = measure._replace(compute=methodcaller("jensen_shannon"), sparse_p=True)
             self.chart = _root_chart(scale * math.log(2) / 2)._replace(stretch=1 / math.log(2))
         super().__init__(measure if scale == 1 else divergences.scaled(measure, scale), "right")
 
@@ -307,9 +308,7 @@ class Monotone(Divergence):
 
     def __init__(self, inner: Divergence, function: Any, inverse: Any) -> None:
         self.inner, self._function, self.inverse = inner, function, inverse
-        outer = inner.measure._replace(
-            compute=lambda pair: self.function(inner.measure.compute(pair)), domain=inner.domain
-        )
+        outer = divergences.mapped(inner.measure, self.function)._replace(domain=inner.domain)
         super().__init__(outer, "right")
 
     def function(self, values: Array) -> Array:

@@ -1,5 +1,6 @@
 """The losses of the named divergences on arrays. Each takes the side, and then its options."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -82,13 +83,11 @@ def hellinger(side: str) -> Rising:
 
 
 def bhattacharyya(side: str) -> Rising:
-    return _of_hellinger(lambda h: -np.log1p(-np.minimum(h, 1)), lambda r: -np.expm1(-r))
+    return _of_hellinger(_minus_log_overlap, _lack_of_overlap)
 
 
 def fisher_rao(side: str) -> Rising:
-    return _of_hellinger(
-        lambda h: 4 * np.arcsin(np.sqrt(h / 2)), lambda r: 2 * np.sin(min(r / 4, 1)) ** 2
-    )
+    return _of_hellinger(_arc, _versine)
 
 
 def renyi(side: str, alpha: float) -> Rising:
@@ -97,12 +96,7 @@ def renyi(side: str, alpha: float) -> Rising:
     inner = "alpha", side, {"alpha": alpha, "simplex": True}
     if alpha == 1:
         return Rising(inner, np.asarray, np.asarray)
-    factor = alpha * (alpha - 1)
-    return Rising(
-        inner,
-        lambda value: np.log1p(np.maximum(factor * value, -1)) / (alpha - 1),
-        lambda radius: np.expm1((alpha - 1) * radius) / factor,
-    )
+    return Rising(inner, partial(_renyi_of_alpha, alpha), partial(_alpha_of_renyi, alpha))
 
 
 def total_variation(side: str) -> Divergence:
@@ -143,6 +137,30 @@ def _tensor_norm(q: Array) -> Array:
 
 def _of_hellinger(function: Any, inverse: Any, simplex: bool = True) -> Rising:
     return Rising(("squared_hellinger", "right", {"simplex": simplex}), function, inverse)
+
+
+def _minus_log_overlap(squared_hellinger: Array) -> Array:
+    return -np.log1p(-np.minimum(squared_hellinger, 1))
+
+
+def _lack_of_overlap(bhattacharyya: float) -> float:
+    return -math.expm1(-bhattacharyya)
+
+
+def _arc(squared_hellinger: Array) -> Array:
+    return 4 * np.arcsin(np.sqrt(squared_hellinger / 2))
+
+
+def _versine(arc: float) -> float:
+    return 2 * math.sin(min(arc / 4, 1)) ** 2
+
+
+def _renyi_of_alpha(alpha: float, value: Array) -> Array:
+    return np.log1p(np.maximum(alpha * (alpha - 1) * value, -1)) / (alpha - 1)
+
+
+def _alpha_of_renyi(alpha: float, value: float) -> float:
+    return float(np.expm1((alpha - 1) * value) / (alpha * (alpha - 1)))
 
 
 def __getattr__(name: str) -> Any:  # INTERIM

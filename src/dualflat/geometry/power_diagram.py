@@ -77,10 +77,14 @@ class PowerDiagram:
         pairs, pair, face = _edges(hull, faces, corner >= 0)
         self.pairs, self._corner_of = sites[pairs], np.stack([pair, corner[face]])
 
+    def touch(self, are_inside: Array) -> Array:
+        """Whether each pair's wall has a corner among the vertices that are marked."""
+        pair, corner = self._corner_of
+        return np.bincount(pair, are_inside[corner], len(self.pairs)) > 0
+
     def pairs_within(self, region: Halfspaces, unit: Array) -> Array:
         """The pairs of cells that share a wall inside a region, where u is about `unit` in size."""
-        pair, corner = self._corner_of
-        sure = np.bincount(pair, region.hold(self.vertices)[corner], len(self.pairs)) > 0
+        sure = self.touch(region.hold(self.vertices))
         if sure.all():
             return self.pairs
         # The others have no corner inside, but may cross the region. One linear program, with a
@@ -88,7 +92,7 @@ class PowerDiagram:
         (i, j), d = self.pairs[~sure].T, len(unit)
         rivals = self._adjacency()[i].tocoo()
         which = np.append(rivals.row, np.arange(len(i)))
-        walls = self._walls(np.append(i[rivals.row], j), np.append(rivals.col, i))
+        walls = self.walls(np.append(i[rivals.row], j), np.append(rivals.col, i))
         blocks = np.append(which, np.arange(len(i)).repeat(len(region.levels)))
         normals = np.vstack([walls.normals, np.tile(region.normals, (len(i), 1))]) * unit
         lengths = np.linalg.norm(normals, axis=1)
@@ -112,7 +116,7 @@ class PowerDiagram:
     def polygons(self, box: Halfspaces, region: Halfspaces) -> tuple[Array, Array]:
         """The planar cells within a box and a region: their corners, and where each starts."""
         rivals, n = self._adjacency(), len(self._b)
-        walls = self._walls(np.arange(n).repeat(np.diff(rivals.indptr)), rivals.indices)
+        walls = self.walls(np.arange(n).repeat(np.diff(rivals.indptr)), rivals.indices)
         shared = np.column_stack(box & region)
         corners = np.empty((rivals.nnz + n * len(shared), 2))
         starts = np.zeros(n + 1, dtype=np.int64)
@@ -124,13 +128,13 @@ class PowerDiagram:
         """The corners of each cell within a bounded region, in any dimension."""
         rivals = self._adjacency().tolil().rows
         return [
-            _corners(region & self._walls(np.full(len(others), i), np.array(others, dtype=np.intp)))
+            _corners(region & self.walls(np.full(len(others), i), np.array(others, dtype=np.intp)))
             if self.has_cell[i]
             else self._a[:0]
             for i, others in enumerate(rivals)
         ]
 
-    def _walls(self, i: Array, j: Array) -> Halfspaces:
+    def walls(self, i: Array, j: Array) -> Halfspaces:
         """Where site i beats site j."""
         return Halfspaces(self._a[j] - self._a[i], self._b[j] - self._b[i])
 

@@ -1,54 +1,72 @@
 """Bregman Voronoi diagrams, which are power diagrams in x on the right and in ∇F(x) on the left."""
 
-import itertools
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualflat.geometry.evaluate import as_points
+from dualflat.geometry.evaluate import are_distributions
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, check_off_edge
-from dualflat.geometry.losses import Bregman
-from dualflat.geometry.power_diagram import Halfspaces, PowerDiagram
-from dualflat.geometry.registry import generator_with
+from dualflat.geometry.power_diagram import PowerDiagram
 from dualflat.geometry.simplex import OnSimplex
+from dualflat.geometry.spaces import space_of
 from dualflat.neighbors.index import Index
-from dualflat.neighbors.loss import Loss, on_edge
-from dualflat.numeric import checks, domains
+from dualflat.neighbors.loss import Loss
+from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix, dense
 from dualflat.numeric.warnings import warn
 
-_MOST_COLUMNS = 8  # the number of simplices grows as sites^(columns / 2)
-
 
 class Voronoi:
-    """Cell i holds the points x for which B(x : site i) − weight i is least, the first of equals.
+    """The Voronoi diagram of some sites under a Bregman divergence.
+
+    Cell i holds the points x for which B(x : site i) − weight i is least. A tie goes to the site
+    that comes first. If the sites are Distributions, B is the Kullback-Leibler divergence, and
+    `sites`, `vertices` and `cells` hold Distributions too.
 
     Parameters
     ----------
-    sites : array of shape (n, d)
-    generator : str or Generator
-    side : {"right", "left"}
-        The slot that the site holds. Right cells have straight walls, and left ones curved.
+    sites : array of shape (n, d), Distribution or list of Distributions
+        At most 8 dimensions, or members of an exponential family with at most 8 parameters.
+    generator : str or Generator, default="kl"
+        The convex function whose divergence is used. Distributions take only "kl".
+    side : {"right", "left"}, default="right"
+        Which argument of the divergence is the site: "left" uses B(site : x). Between arrays,
+        right cells have straight walls, and left cells have curved ones.
     weights : array of shape (n,), optional
+        An amount to subtract from each site's divergence, which enlarges its cell.
     bounds : (low, high), optional
-        The box that `cells` are cut to. By default it reaches the domain's edge if that is near,
-        and otherwise a little past the sites.
+        The box that `cells` are cut to, as two numbers or two points. For Distributions it is a
+        box of their parameters. By default it reaches a little past the sites.
     **options
-        The generator's. `simplex=True` gives the diagram within the probability simplex.
+        The generator's arguments. ``simplex=True`` gives the diagram of probability vectors.
 
     Attributes
     ----------
+    sites : array or Distribution
+        A copy of the sites.
+    bounds : array of shape (2, d)
+        The box that was used.
     simplices : array of shape (m, d + 1)
-        The dual triangulation, as site numbers: straight for a left diagram, and made of dual
-        geodesics for a right one. Sites in a flat of fewer dimensions have narrower simplices.
+        The dual triangulation, as site numbers. Its edges are primal geodesics for a left diagram,
+        and dual ones for a right diagram. Sites that share a line or plane have narrower simplices.
+
+    Examples
+    --------
+    >>> from dualflat import families, geometry
+    >>> normal = families.Normal()
+    >>> diagram = geometry.Voronoi(normal.at(mean=[0, 4, 2], sd=[1, 1, 3]))
+    >>> diagram.locate(normal.at(mean=[1, 3.5, 0], sd=[1, 0.5, 2.5]))
+    array([0, 1, 2])
+    >>> diagram.neighbors.tolist()
+    [[0, 2], [1, 2]]
     """
 
     def __init__(
         self,
-        sites: ArrayLike,
+        sites: Any,
         generator: Generator | str = "kl",
         *,
         side: str = "right",
@@ -57,33 +75,19 @@ class Voronoi:
         **options: Any,
     ) -> None:
         checks.check_choice(side, "side", ("right", "left"))
-        self.generator = g = generator_with(generator, options)
-        self.side, self.simplex = side, isinstance(g, OnSimplex)
-        table = dense(checks.as_table(sites, "sites"))
-        if g.ndim != 1 or not self.simplex < table.shape[1] <= _MOST_COLUMNS + self.simplex:
-            raise ValueError(
-                f"a diagram needs vectors in 1 to {_MOST_COLUMNS} dimensions, and sites has shape "
-                f"{table.shape}; BregmanNeighbors finds the nearest site in any"
-            )
-        self.sites = x = as_points(table, g, "sites", interior=side == "right").copy()
-        self.weights = np.zeros(len(x)) if weights is None else checks.as_floats(weights, "weights")
-        if self.weights.shape != (len(x),) or np.isinf(self.weights).any():
-            raise ValueError(f"weights must be {len(x)} finite numbers, not {self.weights.shape}")
-        self.bounds = self._window(bounds)
+        self.space = space = space_of(sites, generator, options, "sites")
+        self._window = window = space.window(sites, side, bounds)
+        self.generator, self.side = space.generator, side
+        self.simplex = isinstance(space.generator, OnSimplex)
+        self.sites, self.bounds, n = space.as_given(window.sites), window.bounds, len(window.sites)
+        self.weights = np.zeros(n) if weights is None else checks.as_floats(weights, "weights")
+        if self.weights.shape != (n,) or np.isinf(self.weights).any():
+            raise ValueError(f"weights must be {n} finite numbers, not {self.weights.shape}")
 
-        self._is_straight = side == "right" or g.ignores_origin
-        self._loss = Bregman(g, side)
-        self._g = g = g.plain
-        origin = x.mean(axis=0)
-        if on_edge(origin, g.edges).any():
-            origin = (origin + self.bounds.mean(axis=0) / self.bounds.mean(axis=0).sum()) / 2
-        self._origin = self._flat(origin)
-        a = g.gradient(x) if self._is_straight else x
-        size, a = np.abs(a).max(axis=0), a - (g.gradient(origin) if self._is_straight else origin)
-        if self.simplex:
-            size, a = size[:-1] + size[-1], a[:, :-1] - a[:, -1:] * self._is_straight
-        b = self._loss.between(origin, x) + (self.weights.max() - self.weights)
-        self._diagram = PowerDiagram(a, b, size)
+        self._loss = space.loss(side)
+        heights = self._loss.between(window.origin, window.sites)
+        heights = heights + (self.weights.max() - self.weights)
+        self._diagram = PowerDiagram(window.slopes, heights, window.sizes)
         self.simplices = self._diagram.simplices
         lost = self._diagram.n_distinct - int(self._diagram.has_cell.sum())
         if lost and weights is None:
@@ -94,140 +98,58 @@ class Voronoi:
 
     @cached_property
     def neighbors(self) -> Array:
-        """The pairs (i, j), i < j, whose cells share a wall inside the domain."""
-        region = self._domain()
-        if not len(region.levels):
-            return self._diagram.pairs
-        return self._diagram.pairs_within(region, np.where(self._origin, np.abs(self._origin), 1))
+        """The pairs of sites (i, j), with i < j, whose cells share a wall inside the domain."""
+        return self._window.neighbors(self._diagram, self._cells_of)
 
     @cached_property
-    def vertices(self) -> Array:
+    def vertices(self) -> Any:
         """The points inside the domain where more than d cells meet."""
         u = self._diagram.vertices
-        return self._points(u[self._domain().hold(u) & (self._diagram.rank == u.shape[1])])
+        is_kept = self._window.holds(u) & (self._diagram.rank == u.shape[1])
+        return self.space.as_given(self._window.points(u[is_kept]))
 
     @cached_property
-    def cells(self) -> list[Array]:
-        """Each cell's corners, within the domain and `bounds`; none for an empty cell.
+    def cells(self) -> list[Any]:
+        """The corners of each cell, cut to the domain and to `bounds`. An empty cell has none.
 
-        In the plane or the triangle they run anticlockwise, and follow curved walls closely.
+        In two dimensions they run round the cell, and follow curved walls closely.
         """
-        box, region = self._box(), self._domain()
-        if len(self._origin) != 2:
-            return [self._points(u) for u in self._diagram.polytopes(box & region)]
-        u, starts = self._diagram.polygons(box, region)
-        if not self._is_straight:
-            u, starts = self._subdivided(u, starts)
-        x = self._points(u)
-        return [x[start:stop] for start, stop in itertools.pairwise(starts.tolist())]
+        return list(map(self.space.as_given, self._window.cells(self._diagram)))
 
     def locate(self, X: Any) -> Array:
-        """The cell of each point."""
-        is_single = np.ndim(X) == 1
-        x = dense(as_rows(np.atleast_2d(X) if is_single else X, self._loss))
-        if x.shape[1] != self.sites.shape[1]:
-            raise ValueError(f"X has {x.shape[1]} columns, and the sites {self.sites.shape[1]}")
-        if self.weights.any():
-            check_off_edge(x, self._loss)
-            x = np.column_stack([x, np.ones(len(x))])
-        cells = self._index.nearest(x, 1)[1][:, 0]
+        """Find the cell of each point.
+
+        Parameters
+        ----------
+        X : array of shape (m, d) or (d,), Distribution or list of Distributions
+            Points of the same kind as the sites.
+
+        Returns
+        -------
+        array of shape (m,), or one integer for a single point
+        """
+        is_single = getattr(X, "shape", None) == () if are_distributions(X) else np.ndim(X) == 1
+        if is_single and not are_distributions(X):
+            X = np.atleast_2d(X)
+        x, d = dense(as_rows(X, self._loss)), self._window.sites.shape[1]
+        if x.shape[1] != d:
+            raise ValueError(f"X has {x.shape[1]} columns, and the sites {d}")
+        cells = self._cells_of(x)
         return cells[0] if is_single else cells
+
+    def _cells_of(self, x: Array) -> Array:
+        if self.weights.any():
+            if self.side == "left":
+                check_off_edge(x, self._loss)
+            x = np.column_stack([x, np.ones(len(x))])
+        return self._index.nearest(x, 1)[1][:, 0]
 
     @cached_property
     def _index(self) -> Index:
+        sites = self._window.sites
         if not self.weights.any():
-            return Index(self._loss, self.sites)
-        return Index(_Handicapped(self._loss), np.column_stack([self.sites, -self.weights]))
-
-    def _window(self, bounds: ArrayLike | None) -> Array:
-        domain, d = self.generator.domain, self.sites.shape[1]
-        limits = domain.low, min(domain.high, 1 if self.simplex else np.inf)
-        if bounds is None:
-            low, high = self.sites.min(axis=0), self.sites.max(axis=0)
-            margin = (
-                np.where(high > low, high - low, (high - low).max() or abs(high).max() or 1) / 4
-            )
-            is_near = self.simplex | (low - 40 * margin < limits[0]), high + 40 * margin > limits[1]
-            box = np.stack([low - margin, high + margin])
-            box = np.where([is_near[0], is_near[1] | self.simplex], np.c_[[*limits]], box)
-        else:
-            box = checks.as_floats(bounds, "bounds")
-            if box.shape not in ((2,), (2, d)) or np.isinf(box).any():
-                raise ValueError(f"bounds must be (low, high), finite numbers or {d} of each")
-            box = np.broadcast_to(box.reshape(2, -1), (2, d))
-        box = box.clip(*limits)
-        if not (box[0] < box[1]).all():
-            raise ValueError(f"the bounds leave nothing of the domain, which is {domain.text}")
-        return box
-
-    def _flat(self, x: Array) -> Array:
-        """The coordinates in which walls are straight."""
-        u = x if self._is_straight else self._g.gradient(x)
-        return u[..., :-1] - u[..., -1:] * (not self._is_straight) if self.simplex else u
-
-    def _points(self, shifts: Array) -> Array:
-        u, domain = shifts + self._origin, self.generator.domain
-        if self.simplex:
-            u = np.column_stack([u, (1 - u.sum(axis=1)) * self._is_straight])
-        if not self._is_straight and len(u):
-            dual = self._g.dual_domain
-            if dual.most_total:
-                u /= np.maximum(u.sum(axis=1, keepdims=True) / dual.most_total + 1e-12, 1)
-            u = self._g.inverse_gradient(u.clip(dual.low, dual.high))
-        return u.clip(domain.low, domain.high)
-
-    def _domain(self) -> Halfspaces:
-        g, origin = self._g, self._origin
-        domain = g.domain if self._is_straight else g.dual_domain
-        low, high = (
-            x if abs(x) < domains.LARGEST else x * np.inf for x in (domain.low, domain.high)
-        )
-        region = Halfspaces.box(low - origin, high - origin)
-        total = 1 if self.simplex and self._is_straight else domain.most_total
-        if total is None:
-            return region
-        return region & Halfspaces(np.ones((1, len(origin))), np.array([total - origin.sum()]))
-
-    def _box(self) -> Halfspaces:
-        low, high = self.bounds
-        if not self._is_straight:  # where the gradient is finite
-            inset = np.minimum(1e-9 * (high - low), 1e-3 * self._clearance(self.sites).min(axis=0))
-            domain = self.generator.domain
-            low, high = np.maximum(low, domain.low + inset), np.minimum(high, domain.high - inset)
-        u = (
-            self._flat(np.array(list(itertools.product(*zip(low, high, strict=True)))))
-            - self._origin
-        )
-        return Halfspaces.box(u.min(axis=0), u.max(axis=0))
-
-    def _clearance(self, x: Array) -> Array:
-        """Each coordinate's distance from the domain's edge; inf with no edge, or on it."""
-        domain = self.generator.domain
-        low, high = (end if abs(end) <= 1 else end * np.inf for end in (domain.low, domain.high))
-        gaps = np.minimum(x - low, high - x)
-        return np.where(gaps > 1e-300, gaps, np.inf)
-
-    def _subdivided(self, u: Array, starts: Array) -> tuple[Array, Array]:
-        """Cut sides until each is straight in x, to a small share of a typical cell's width and of
-        its distance from the domain's edge, near which cells are small."""
-        cell, x = np.arange(len(starts) - 1).repeat(np.diff(starts)), self._points(u)
-        tolerance = np.ptp(self.bounds, axis=0) * 2e-3 / max(10, len(starts) ** 0.5)
-        todo, nearest = np.arange(len(u)), self._clearance(self.sites).min(axis=0)
-        for _ in range(60):
-            following = np.where(todo + 1 == starts[cell[todo] + 1], starts[cell[todo]], todo + 1)
-            # Not the middle, at which an S-shaped side crosses its chord.
-            extra = 0.55 * u[todo] + 0.45 * u[following]
-            placed = self._points(extra)
-            allowed = np.minimum(tolerance, 5e-3 * np.maximum(self._clearance(placed), nearest))
-            bent = (np.abs(placed - 0.55 * x[todo] - 0.45 * x[following]) > allowed).any(axis=1)
-            if not bent.any():
-                break
-            at = todo[bent] + 1
-            u, x = np.insert(u, at, extra[bent], axis=0), np.insert(x, at, placed[bent], axis=0)
-            cell = np.insert(cell, at, cell[at - 1])
-            starts = np.append(0, np.bincount(cell, minlength=len(starts) - 1).cumsum())
-            todo = ((at + np.arange(len(at)))[:, None] - [1, 0]).ravel()
-        return u, starts
+            return Index(self._loss, sites)
+        return Index(_Handicapped(self._loss), np.column_stack([sites, -self.weights]))
 
 
 class _Handicapped(Loss):
@@ -236,7 +158,10 @@ class _Handicapped(Loss):
     is_affine = True
 
     def __init__(self, loss: Loss) -> None:
-        self._loss = loss
+        self._loss, self.accuracy = loss, loss.accuracy
+
+    def typical(self, points: Array) -> Array:
+        return np.append(self._loss.typical(points[:, :-1]), 1)
 
     def between(self, x: Array, c: Array) -> Array:
         return self._loss.between(x[..., :-1], c[..., :-1]) + c[..., -1]
