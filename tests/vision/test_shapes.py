@@ -1,9 +1,12 @@
+from copy import copy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import skimage
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from skimage.draw import polygon2mask
 
 from dualflat import Mixture, divergence, load, save, vision
@@ -96,16 +99,43 @@ def test_what_is_no_shape(shape, message, index):
 
 def test_the_tree_finds_most_of_the_nearest_and_can_be_saved(tmp_path):
     shapes = [blob(seed % 40) + 0.3 * blob(seed + 40) for seed in range(400)]
-    save(vision.ShapeIndex().fit(shapes), tmp_path / "index")
+    fitted = vision.ShapeIndex(random_state=0).fit(shapes)
+    save(fitted, tmp_path / "index")
     index = load(tmp_path / "index")
+    assert_array_equal(index.search(shapes[:3]).indices, fitted.search(shapes[:3]).indices)
+    assert index.ranking == "diffusion"
+    index.set_params(ranking="divergence")
     found, exact = index.search(shapes[:40], 5), index.search(shapes[:40], 5, share=1)
     assert found.comparisons.max() <= 200
     assert (found.indices == exact.indices).mean() > 0.95
+    assert (index.neighbors_[:40, :5] == exact.indices).mean() > 0.95
+
+
+def test_a_file_without_a_graph_ranks_by_divergence():
+    index = load(Path(__file__).parents[1] / "api/version_3/shapes.dualflat")
+    assert index.ranking == "divergence"
+    with pytest.raises(ValueError, match="fit this index again"):
+        index.set_params(ranking="diffusion").search()
+
+
+def test_diffusion_reorders_the_shapes_and_keeps_their_divergences(index):
+    found = index.search([blob(50)], 99)
+    plain = copy(index).set_params(ranking="divergence").search([blob(50)], 99)
+    assert found.indices[0, 0] == plain.indices[0, 0]
+    assert (found.indices != plain.indices).any()
+    assert_allclose(
+        found.divergences[0, found.indices.argsort()],
+        plain.divergences[0, plain.indices.argsort()],
+        atol=1e-5,
+    )
 
 
 def test_mpeg_7(data):
     with np.load(data / "shapes/mpeg7.npz") as file:
-        index, labels = vision.ShapeIndex().fit(file["contours"]), file["labels"]
+        index, labels = vision.ShapeIndex(random_state=0).fit(file["contours"]), file["labels"]
+    diffused = index._diffusion.ranked(index.neighbors_, index.neighbor_divergences_, 40)
+    assert 2 * (labels[diffused] == labels[:, None]).mean() >= 0.91
+    index.set_params(ranking="divergence")
     everything, found = index.search(k=40, share=1).indices, index.search(k=10)
     assert 2 * (labels[everything] == labels[:, None]).mean() >= 0.8
     assert (
