@@ -412,7 +412,7 @@ class Mixture:
         max_kl: float | None = None,
         method: str = "auto",
         divergence: str = "kl",
-        side: str = "right",
+        side: str = "auto",
         beta: float = 4.0,
         random_state: Seed = 0,
     ) -> "Mixture":
@@ -432,9 +432,9 @@ class Mixture:
             merges. "kmeans" clusters the components, and "em" does so softly.
         divergence : {"kl", "jeffreys", "bhattacharyya", "fisher_rao"}, default "kl"
             The loss between a component and its centre. Any but the default implies "kmeans".
-        side : {"right", "left", "symmetric"}, default "right"
-            The argument of the divergence that the centre takes. Any but the default implies
-            "kmeans".
+        side : {"auto", "right", "left", "symmetric"}, default "auto"
+            The argument of the divergence that the centre takes. "auto" is "right", and the other
+            two imply "kmeans".
         beta : float, default 4
             For "em": the greater it is, the harder the clusters are.
         random_state : int or Generator, default 0
@@ -456,7 +456,7 @@ class Mixture:
             return simplify(self, k, max_kl, method, divergence, side, beta, random_state)
 
     def hierarchy(
-        self, linkage: str = "merge_cost", divergence: str = "kl", side: str = "right"
+        self, linkage: str = "merge_cost", divergence: str = "kl", side: str = "auto"
     ) -> "Hierarchy":
         """Merge the two closest groups of components again and again, and keep the whole tree.
 
@@ -467,8 +467,8 @@ class Mixture:
             w·w′·divergence, over the pairs of components with one in each group.
         divergence : {"kl", "jeffreys", "bhattacharyya", "fisher_rao"}, default "kl"
             That divergence. A node of the tree is the centroid of its leaves under it.
-        side : {"right", "left", "symmetric"}, default "right"
-            The argument of the divergence that the centroid takes.
+        side : {"auto", "right", "left", "symmetric"}, default "auto"
+            The argument of the divergence that the centroid takes. "auto" is "right".
 
         Returns
         -------

@@ -10,12 +10,11 @@ from dualflat.comparison import divergences
 from dualflat.comparison.pairs import member_size
 from dualflat.engine import effort
 from dualflat.engine.groups import Groups
-from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.families import Distribution
 from dualflat.families.gaussian_forms import has_one_spread, is_gaussian, moments
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
-from dualflat.mixtures.reduce.members import MemberLoss, centres_of, grouped
+from dualflat.mixtures.reduce.members import centres_of, component_points, grouped
 from dualflat.mixtures.reduce.merge import in_order
 from dualflat.numeric import linalg
 from dualflat.numeric.arrays import Array
@@ -23,8 +22,8 @@ from dualflat.numeric.arrays import Array
 
 def clustered(m: Mixture, k: int, how: str | float, rng: np.random.Generator) -> Array:
     """The labels of k-means on the components: the best of three starts, if they are few."""
-    loss = MemberLoss(m.components, how)
-    points, best = Points(loss, Rows(loss.rows(m.components), m.weights)), (np.inf, np.zeros(0))
+    points = component_points(m, how)
+    best = np.inf, np.zeros(0)
     for _ in range(3 if len(m) * k <= 20_000 else 1):
         seeds = seeding.seed_rows(points, k, rng, seeding.greedy_trials(k))
         steps = effort.CLUSTERING_STEPS if len(m) <= 20_000 else effort.LARGE_CLUSTERING_STEPS
@@ -40,8 +39,7 @@ def bundled(m: Mixture, count: int, rng: np.random.Generator) -> Array:
     if (z := _whitened_means(p)) is not None:  # KL is then a Euclidean distance
         points = euclidean.as_points(z, m.weights)
     else:
-        loss = MemberLoss(p, "right")
-        points = Points(loss, Rows(loss.rows(p), m.weights))
+        points = component_points(m, "right")
     seeds = seeding.seed_rows(points, count, rng, 1)
     centres = points.rows.block(seeds)
     # The seeds stay in the sample, or a stray one would be left with no rows and moved.
@@ -90,9 +88,7 @@ def softly(m: Mixture, start: Mixture, beta: float) -> Mixture:
 
     def work(first: int) -> tuple[float, Array, Array, Distribution]:
         block, weights = p[first : first + step], m.weights[first : first + step]
-        scores = current.log_weights - beta * divergences.crossed(
-            block, current.components, "kl", {}
-        )
+        scores = current.log_weights - beta * divergences.table(block, current.components)
         totals = np.logaddexp.reduce(scores, axis=1)
         shares = np.exp(scores - totals[:, None])
         i, j = np.nonzero(shares > 1e-14)

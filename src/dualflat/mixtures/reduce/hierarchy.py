@@ -9,7 +9,7 @@ from dualflat.comparison import divergences
 from dualflat.engine.threads import gather
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.reduce.budget import Budget, rising_sizes
-from dualflat.mixtures.reduce.members import MemberLoss, centre_kind, grouped
+from dualflat.mixtures.reduce.members import centre_kind, comparison_for, grouped
 from dualflat.mixtures.reduce.merge import Merges, greedy_merges
 from dualflat.mixtures.reduce.requests import check_mergeable, check_target, weighty
 from dualflat.numeric import checks
@@ -41,7 +41,7 @@ class Hierarchy:
             merges = greedy_merges(m.weights, m.components)
             self._merges = merges._replace(costs=merges.costs.cumsum())
         else:
-            self._merges = _linked(m, _SCIPY[linkage], MemberLoss(m.components, self._how))
+            self._merges = _linked(m, _SCIPY[linkage], self._how)
 
     def __len__(self) -> int:
         return len(self.mixture)
@@ -140,19 +140,20 @@ class Hierarchy:
         return next(filter(budget.holds, map(make, sizes)), self.mixture)
 
 
-def _linked(m: Mixture, method: str, loss: MemberLoss) -> Merges:
+def _linked(m: Mixture, method: str, how: str | float) -> Merges:
     """SciPy's linkage of w·w′·loss, in the order that gives less."""
     from scipy.cluster.hierarchy import linkage
 
     (n, p, w), step = (len(m), m.components, m.weights), 256
     checks.check_memory(n * n, f"this linkage of {n:,} components", "use linkage='merge_cost'")
+    loss = comparison_for(how)
     condensed = np.empty(n * (n - 1) // 2)
 
     def fill(start: int) -> None:
         rows, later = slice(start, start + step), slice(start, n)
-        table = loss.losses(p[rows], p[later], divergences.crossed)
-        if loss.is_sided:
-            table = np.minimum(table, loss.losses(p[later], p[rows], divergences.crossed).T)
+        table = divergences.table(p[rows], p[later], loss)
+        if how in ("left", "right"):
+            table = np.minimum(table, divergences.table(p[later], p[rows], loss).T)
         above = (table * np.outer(w[rows], w[later]))[np.triu(np.ones(table.shape, dtype=bool), 1)]
         first = start * n - start * (start + 1) // 2
         condensed[first : first + len(above)] = above

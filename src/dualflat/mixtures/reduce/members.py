@@ -1,24 +1,24 @@
 """Components as the rows of a k-means problem, and the mixtures that their groups make."""
 
-import itertools
 import math
-from typing import Any
+from functools import partial
 
 import numpy as np
 
+from dualflat.cluster.points import Points
 from dualflat.comparison import divergences
 from dualflat.comparison.centroids import centroids
+from dualflat.comparison.member_losses import MemberKL, MemberLoss
+from dualflat.comparison.member_rows import MemberRows
 from dualflat.emissions.dispatch import scoring_for
 from dualflat.emissions.gaussian_scoring import GaussianScoring
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
-from dualflat.families import Distribution, Gaussian, information
-from dualflat.geometry.divergences import Measure
-from dualflat.geometry.losses import Divergence
+from dualflat.families import Distribution, Gaussian
+from dualflat.families.gaussian_forms import is_gaussian
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
-from dualflat.numeric import checks, linalg
-from dualflat.numeric.arrays import Array, Matrix
-from dualflat.numeric.domains import REAL
+from dualflat.numeric import checks
+from dualflat.numeric.arrays import Array
 
 _KINDS = {"kl": None, "jeffreys": "symmetric", "bhattacharyya": 0.5, "fisher_rao": "model"}
 _FAR = 1e30  # stands for an infinite loss, so that it can weigh a draw
@@ -27,8 +27,8 @@ _FAR = 1e30  # stands for an infinite loss, so that it can weigh a draw
 def centre_kind(divergence: str, side: str) -> str | float:
     """What `centroids` calls the centre under a divergence, or "model" for Fisher-Rao's."""
     checks.check_choice(divergence, "divergence", _KINDS)
-    checks.check_choice(side, "side", ("right", "left", "symmetric"))
-    return _KINDS[divergence] or side
+    checks.check_choice(side, "side", ("auto", "right", "left", "symmetric"))
+    return _KINDS[divergence] or ("right" if side == "auto" else side)
 
 
 def grouped(m: Mixture, labels: Array, how: str | float = "right") -> Mixture:
@@ -38,68 +38,29 @@ def grouped(m: Mixture, labels: Array, how: str | float = "right") -> Mixture:
 
 
 def centres_of(p: Distribution, groups: Groups, how: str | float) -> Distribution:
-    found = _model_centroids(p, groups) if how == "model" else centroids(p, groups, how)
-    if found.family != Gaussian() or linalg.has_cholesky(found.values[1]).all():
-        return found
-    # Members that are 1e8 widths apart leave float64 no room for their width across the gap.
-    mean, cov = found.values
-    return Distribution(
-        Gaussian(), (mean, cov * (1 + 1e-15 * mean.shape[1] * np.eye(mean.shape[1])))
+    return _model_centroids(p, groups) if how == "model" else centroids(p, groups, how)
+
+
+def comparison_for(how: str | float) -> divergences.Compute:
+    """The divergence between a component and a centre, kept finite."""
+    if how == "model":
+        return lambda pair: pair.apply(_model_loss)
+    exact = (
+        divergences.on_side(divergences.kl, how)
+        if isinstance(how, str)
+        else divergences.bhattacharyya
     )
+    return lambda pair: np.minimum(exact(pair), _FAR)
 
 
-class MemberLoss(Divergence):
-    """A divergence between members, each of which is a row of its parameters."""
-
-    def __init__(self, like: Distribution, how: str | float) -> None:
-        super().__init__(Measure(lambda pair: np.zeros(()), REAL), "right")
-        self._like, self._how, self.is_sided = like, how, how in ("left", "right")
-        self._edges = [0, *itertools.accumulate(value[0].size for value in like.values)]
-        # A screen averages rows, which for Gaussians gives members again.
-        self.is_affine = how == "right" and isinstance(scoring_for(like.family), GaussianScoring)
-        if how == "model":
-            _widths(like)
-
-    def rows(self, p: Distribution) -> Array:
-        return np.hstack([value.reshape(len(p), -1) for value in p.values])
-
-    def members(self, rows: Array) -> Distribution:
-        pieces = zip(self._like.values, itertools.pairwise(self._edges), strict=True)
-        values = (rows[..., a:b].reshape(rows.shape[:-1] + v.shape[1:]) for v, (a, b) in pieces)
-        return Distribution(self._like.family, tuple(values))
-
-    def between(self, x: Array, c: Array) -> Array:
-        return self.losses(self.members(x), self.members(c), divergences.matched)
-
-    def table(self, x: Matrix, c: Matrix) -> Array:
-        return self.losses(self.members(x), self.members(c), divergences.crossed)
-
-    def losses(self, p: Distribution, c: Distribution, compare: Any) -> Array:
-        if self._how == "model":
-            return _model_loss(p[:, None] if compare is divergences.crossed else p, c)
-        names = {"right": "kl", "left": "reverse_kl", "symmetric": "jeffreys", 0.5: "bhattacharyya"}
-        return np.minimum(compare(p, c, names[self._how], {}), _FAR)
-
-    def of_points(self, x: Array) -> Array:
-        return information.flat(self._like, self._centred(x).expectation)
-
-    def of_centres(self, c: Array) -> Array:
-        return information.flat(self._like, self._centred(c).natural)
-
-    def centroids(
-        self, rows: Rows, groups: Groups, start: Array | None = None, tol: float = 0
-    ) -> Array:
-        filled = groups.totals() > 0
-        used = Groups((filled.cumsum() - 1)[groups.labels], groups.weights, int(filled.sum()))
-        found = np.zeros((groups.k, rows.columns))
-        found[filled] = self.rows(centres_of(self.members(rows.table), used, self._how))
-        return found
-
-    def _centred(self, rows: Array) -> Distribution:
-        origin = self._like.values[0][0]
-        moved = rows.copy()
-        moved[:, : origin.size] -= origin.ravel()
-        return self.members(moved)
+def component_points(m: Mixture, how: str | float) -> Points:
+    """A mixture's weighted components, ready for k-means."""
+    members = MemberRows.of(m.components)
+    if how == "right" and is_gaussian(m.family):
+        loss: MemberLoss = MemberKL(members, "right")
+    else:
+        loss = MemberLoss(members, comparison_for(how), partial(centres_of, how=how))
+    return Points(loss, Rows(members.flat(m.components), m.weights))
 
 
 def _widths(p: Distribution) -> tuple[Array, Array, bool]:
