@@ -34,6 +34,7 @@ _BLOCK = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _NUMBER = re.compile(r"(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)")
+_SETTLED = 1e-5  # a fit stops about this near to its optimum, so further digits may differ
 _PICTURE = re.compile(r"!\[[^\]]*\]\(([^)/]+)\)")
 
 
@@ -54,12 +55,14 @@ def run(text: str) -> Iterator[tuple[re.Match[str], str]]:
     matplotlib.use("agg")
     with np.printoptions(), matplotlib.rc_context():
         for block in blocks(text):
-            with contextlib.redirect_stdout(io.StringIO()) as printed:
+            printed = io.BytesIO()  # the command writes tables as bytes
+            stdout = io.TextIOWrapper(printed, "utf-8", write_through=True)
+            with contextlib.redirect_stdout(stdout):
                 if block["language"] == "python":
                     exec(block["code"], namespace)
                 else:
                     _run_commands(block["code"])
-            lines = printed.getvalue().strip("\n").splitlines()
+            lines = printed.getvalue().decode().strip("\n").splitlines()
             yield block, "".join(line.rstrip() + "\n" for line in lines)
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
@@ -87,11 +90,12 @@ def agree(shown: str, printed: str) -> bool:
 
 
 def _are_close(a: Decimal, b: Decimal) -> bool:
-    """A decimal may be off by one in its last place. A whole number is usually a count, and not."""
+    """Whole numbers are usually counts, and must be equal."""
     last_place = min(a.as_tuple().exponent, b.as_tuple().exponent)
-    if last_place < 0 and abs(a - b) <= Decimal(1).scaleb(last_place):
-        return True
-    return math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-12)
+    if last_place >= 0:
+        return a == b
+    is_rounding = abs(a - b) <= Decimal(1).scaleb(last_place)
+    return is_rounding or math.isclose(a, b, rel_tol=_SETTLED, abs_tol=1e-12)
 
 
 def refresh(page: Path) -> None:
