@@ -59,8 +59,9 @@ def test_threads_leave_the_warning_filters_alone(job, tmp_path, rng):
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 def test_an_empty_cache_file_is_compiled_again(suffix, tmp_path):
     (script := tmp_path / "double.py").write_text(
-        "from dualflat.numeric.compiled import kernel, types\n"
-        "print(kernel(types.float64)(lambda x: 2 * x)(2.0))\n"
+        "import numpy as np\n"
+        "from dualflat.numeric.compiled import kernel\n"
+        "print(kernel(np.float64)(lambda x: 2 * x)(2.0))\n"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     python(script, env=environment)

@@ -1,3 +1,4 @@
+import logging
 import signal
 import sys
 import warnings
@@ -22,6 +23,8 @@ def run(capfd, tmp_path, monkeypatch):
     """The command, in a folder of its own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
+    # Or whichever test came first to an empty cache would have one more note.
+    monkeypatch.setattr(logging.getLogger("dualflat.compiling"), "disabled", True)
 
     def call(line, *more):
         with (

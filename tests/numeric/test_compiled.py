@@ -8,10 +8,11 @@ from scipy import stats
 from dualflat.numeric import special
 
 KERNEL = """
-from dualflat.numeric.compiled import kernel, types
+import numpy as np
+from dualflat.numeric.compiled import kernel
 def double(x):
     return 2 * x
-print(kernel(types.float64)(double)(2.0))
+print(kernel(np.float64)(double)(2.0))
 """
 
 

@@ -353,3 +353,15 @@ def image(
     from dualflat.cli import image
 
     image.draw(photo, output, k, patch, seed, json)
+
+
+@app.command("compile")
+def compile_(
+    jobs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Processes.", show_default="one for each core")
+    ] = None,
+) -> None:
+    """Compile every kernel now, so that no later job waits for one, as in a container image."""
+    from dualflat.cli import compiling
+
+    compiling.compile_kernels(jobs or -1)

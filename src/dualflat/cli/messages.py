@@ -1,6 +1,7 @@
 """What the command says: results on standard output, and all else on standard error."""
 
 import json
+import logging
 import math
 import os
 import re
@@ -145,17 +146,44 @@ def explained() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: _show_warning(message)
     try:
-        yield
+        with _telling_of_compiling():
+            yield
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}", BAD_FILE)
+    except ModuleNotFoundError as error:
+        _fail(f"this needs {error.name}, which is not installed; a lean install lacks it", BAD_FILE)
     except MemoryError:
         _fail("out of memory; use fewer columns or groups", NO_MEMORY)
     except (ValueError, NotImplementedError) as error:
         _fail(message_of(error), BAD_INPUT)
+
+
+class _CompilingNote(logging.Handler):
+    _is_told = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self._is_told:
+            self._is_told = True
+            notify(
+                "compiling code for this machine. Later runs will reuse it, and `dualflat compile` "
+                "prepares all of it in advance"
+            )
+
+
+@contextmanager
+def _telling_of_compiling() -> Iterator[None]:
+    log = logging.getLogger("dualflat.compiling")
+    log.setLevel(logging.INFO)
+    log.addHandler(note := _CompilingNote())
+    try:
+        yield
+    finally:
+        log.removeHandler(note)
+        log.setLevel(logging.NOTSET)
 
 
 def _show_warning(warning: Any) -> None:

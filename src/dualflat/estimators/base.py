@@ -56,7 +56,7 @@ from dualflat.mixtures.draws import grouped_draws
 from dualflat.mixtures.imputation import impute
 from dualflat.mixtures.mixture import Mixture, scorer
 from dualflat.mixtures.scorer import MixtureScorer
-from dualflat.numeric import checks
+from dualflat.numeric import checks, interpreted
 from dualflat.numeric.arrays import Array, Seed, as_rng, is_tensor
 from dualflat.numeric.messages import InputError, Setting
 from dualflat.tables.covariates import rows_with
@@ -346,7 +346,8 @@ class MixtureEstimator(
 
         beside = {"covariates": covariates}
         if (source := source_with(self, X, weights, beside)) is None:
-            return self._ask(answer, X, weights, self._z(X, covariates))
+            with interpreted.allowed_for(X):
+                return self._ask(answer, X, weights, self._z(X, covariates))
         work = partial(_scored, portable(self), hard, for_every_chunk(beside))
         total, totals = source.fold(work, partial(both, operator.add, RowTotals.plus))
         return total / totals.total_weight, totals.size(getattr(self, "weight_type", "auto"))

@@ -17,6 +17,7 @@ from dualflat.engine.sources.parts import names_in
 from dualflat.engine.sources.source import Shape, Source
 from dualflat.estimators import shell
 from dualflat.estimators.devices import device_for, is_dense_tensor, tensor_source
+from dualflat.numeric import interpreted
 from dualflat.numeric.arrays import is_tensor, on_host
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -82,13 +83,15 @@ def by_chunk(shape: Callable[..., Shape], setting: str | None = None) -> Callabl
         @wraps(method)
         def call(self: Any, X: Any, *args: Any, **beside: Any) -> Any:
             if type(X) is np.ndarray:
-                return method(self, X, *args, **beside)
+                with interpreted.allowed_for(X):
+                    return method(self, X, *args, **beside)
             given = signature.bind(self, X, *args, **beside)
             given.apply_defaults()
             beside = {name: x for name, x in given.arguments.items() if name not in ("self", "X")}
             settings = {setting: beside.pop(setting)} if setting else {}
             if (source := source_with(self, X, None, beside, every_row=True)) is None:
-                return method(self, X, **beside, **settings)
+                with interpreted.allowed_for(X):
+                    return method(self, X, **beside, **settings)
             check_is_fitted(self)
             # Answers come later, by when the estimator may have been fitted again.
             ask = partial(_ask, portable(self), method.__name__, for_every_chunk(beside) | settings)

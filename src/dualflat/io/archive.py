@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualflat.io.atomic import PathLike, replacing
+from dualflat.numeric import interpreted
 
 FORMAT, VERSION = "dualflat", 3
 _DOCUMENT = "model.json"
@@ -72,10 +73,12 @@ def read(path: PathLike, from_record: Callable[[Record, int], Any] | None = None
         if file.read(2) != b"PK":
             raise ValueError(f"{path} is not a dualflat model file")
         try:
-            with zipfile.ZipFile(file) as archive:
+            with zipfile.ZipFile(file) as archive, interpreted.allowed():
                 return _decoded(_document(archive, Path(path)), archive, from_record)
         except Unavailable as error:
             raise ValueError(f"{path} {error}") from None
+        except ModuleNotFoundError:  # the file is sound, and the install is lean
+            raise
         except Exception as error:  # zipfile, json, NumPy and our own checks each have their kinds
             raise ValueError(
                 f"{path} is damaged or cut short ({type(error).__name__}: {str(error)[:200]})"

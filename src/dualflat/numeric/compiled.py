@@ -1,67 +1,128 @@
-"""Numba compilation: on first use, for one signature, cached on disk."""
+"""Kernels: loops that Numba compiles on first use, for one signature, and caches on disk."""
 
 import functools
-import pickle
-import zlib
+import os
+import sys
+import threading
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from types import FunctionType
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
-import numba
 import numpy as np
-from numba import types
-from numba.core.caching import FunctionCache
+
+from dualflat.numeric import interpreted
+from dualflat.numeric.rebinding import HELPERS
 
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-# "contract" allows fused multiply-adds. No flag that assumes finite values belongs here.
-OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract"},
-    "no_cfunc_wrapper": True,  # nothing is called from C, and a wrapper takes time to compile
-}
+KERNELS: list["Kernel"] = []  # of the modules that have been imported
+_CALL_STEPS = 100  # what an interpreted call costs before its first loop
+
+_building = threading.RLock()
+if hasattr(os, "register_at_fork"):  # or a child would inherit Numba's locks, held for ever
+    os.register_at_fork(
+        before=_building.acquire,
+        after_in_parent=_building.release,
+        after_in_child=_building.release,
+    )
 
 
-def reads(ndim: int, dtype: Any = types.float64) -> Any:
+class ArrayType(NamedTuple):
+    ndim: int
+    dtype: Any
+    is_output: bool
+
+
+def reads(ndim: int, dtype: Any = np.float64) -> ArrayType:
     """The type of a contiguous input. Writable arrays pass as read-only with no recompile."""
-    return types.Array(dtype, ndim, "C", readonly=True)
+    return ArrayType(ndim, dtype, False)
 
 
-def writes(ndim: int, dtype: Any = types.float64) -> Any:
-    return types.Array(dtype, ndim, "C")
+def writes(ndim: int, dtype: Any = np.float64) -> ArrayType:
+    return ArrayType(ndim, dtype, True)
 
 
-def helper(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+def helper(function: F) -> F:
+    """Mark a function that only kernels call. They must call it by a global name."""
+    return _marked(function)
 
 
-def summing(function: Callable[P, R]) -> Callable[P, R]:
+def summing(function: F) -> F:
     """A helper whose sums may be regrouped, without which they cannot vectorise."""
-    options = OPTIONS | {"fastmath": {"contract", "reassoc"}}
-    return numba.njit(no_cpython_wrapper=True, **options)(function)
+    return _marked(function, fastmath={"contract", "reassoc"})
 
 
-def inlined(function: Callable[P, R]) -> Callable[P, R]:
+def inlined(function: F) -> F:
     """A helper that must become part of its caller's loop, for that to vectorise."""
-    build = numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
-    return build(function)
+    return _marked(function, forceinline=True)
+
+
+def _marked(function: F, **options: Any) -> F:
+    HELPERS[function] = options
+    return function
+
+
+class Kernel:
+    """Until it is built, it runs as Python where that is allowed and the job is small."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.function, self.module, self._arguments = function, function.__module__, arguments
+        self.compiled: Any = None
+        self._may_be_cached = True
+        self._steps = 0  # that have been interpreted since a build was last asked for
+
+    def build(self) -> Any:
+        with _building:
+            from dualflat.numeric import native
+
+            if self.compiled is None:
+                self.compiled = native.build(self.function, self._arguments)
+        return self.compiled
+
+    def call_unbuilt(self, *args: Any) -> Any:
+        if interpreted.caller.is_allowed and not self._loads_at_once():
+            with suppress(interpreted.TooLong):
+                return self._interpret(args)
+        return self.build()(*args)
+
+    def _loads_at_once(self) -> bool:
+        """Most of the cost of reading the cache is in starting Numba, which may be done."""
+        native = sys.modules.get("dualflat.numeric.native")
+        if native and self._may_be_cached and _building.acquire(blocking=False):
+            try:
+                self.compiled = native.build(self.function, self._arguments, may_compile=False)
+            except native.NotCached:
+                self._may_be_cached = False
+            finally:
+                _building.release()
+        return self.compiled is not None
+
+    def _interpret(self, args: tuple[Any, ...]) -> Any:
+        pairs = list(zip(self._arguments, args, strict=True))
+        typed = [x if isinstance(kind, ArrayType) else kind(x) for kind, x in pairs]
+        outputs = [x for kind, x in pairs if isinstance(kind, ArrayType) and kind.is_output]
+        result, steps = interpreted.run(self.function, typed, outputs)
+        self._steps += _CALL_STEPS + steps
+        if self._steps > interpreted.MOST_STEPS:  # it is in steady use, but no caller should wait
+            self._steps = 0
+            with suppress(RuntimeError):  # no thread starts once the main one has ended
+                threading.Thread(target=self.build, name="dualflat-compiler", daemon=False).start()
+        return result
 
 
 def kernel(*arguments: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Compile a function, when it is first called, for these argument types and no others."""
+    """Compile a function, when it is first needed, for these argument types and no others."""
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        build = functools.partial(numba.njit, [arguments], **OPTIONS)
-        compiled = _on_first_use(build, function)
+        KERNELS.append(own := Kernel(function, arguments))
 
         @functools.wraps(function)
         def call(*args: Any) -> R:
-            return compiled()(*args)
+            compiled = own.compiled
+            return own.call_unbuilt(*args) if compiled is None else compiled(*args)
 
         return cast(Callable[P, R], call)
 
@@ -72,7 +133,7 @@ def either_precision(arguments: Callable[[Any], tuple[Any, ...]]) -> Callable[[F
     """A kernel for float32 and for float64, chosen by the dtype of its first argument."""
 
     def decorate(function: F) -> F:
-        single, double = (kernel(*arguments(t))(function) for t in (types.float32, types.float64))
+        single, double = (kernel(*arguments(t))(function) for t in (np.float32, np.float64))
 
         @functools.wraps(function)
         def call(*args: Any) -> Any:
@@ -92,6 +153,7 @@ def elementwise(function: Callable[..., float]) -> Callable[..., Any]:
     # Numba caches no closure over a function, so each loop gets its formula as a global.
     known = function.__globals__ | {"_formula": helper(function), "_count": count}
     loop = FunctionType(_each.__code__, known | {"__name__": __name__}, function.__name__)
+    loop.__module__ = function.__module__
     compiled, unused = kernel(*[reads(1)] * 4, writes(1))(loop), [np.zeros(1)] * (4 - count)
 
     @functools.wraps(function)
@@ -140,24 +202,3 @@ def _flat(x: Any, out: Any) -> Any:
     whole = np.empty(out.shape)
     whole[...] = x
     return whole.ravel()
-
-
-def _on_first_use(build: Callable[..., Any], function: Callable[..., Any]) -> Callable[[], Any]:
-    @functools.cache
-    def compiled() -> Any:
-        # Numba sees edits to a kernel's own file only. Its cache goes by name, so naming the
-        # kernel after its helpers' files makes an edit to one of those compile it afresh.
-        used = (getattr(value, "py_func", None) for value in list(function.__globals__.values()))
-        files = sorted({helper.__code__.co_filename for helper in used if helper})
-        digest = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
-        function.__qualname__ = f"{function.__name__}_{digest:08x}"
-        try:
-            try:
-                return build(cache=True)(function)
-            except (EOFError, pickle.UnpicklingError):  # a crash or a full disk cut a file short
-                FunctionCache(function).flush()
-                return build(cache=True)(function)
-        except (RuntimeError, OSError):  # no writable cache directory, or a full one
-            return build(cache=False)(function)
-
-    return compiled

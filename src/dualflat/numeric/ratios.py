@@ -47,7 +47,7 @@ def artanh_tail(v: float) -> float:
 @inlined
 def _far_log_ratio(p: float, q: float) -> float:
     """log(p/q) to an absolute 1e-16, for p, q > 0, with no branch to keep it from vectorising."""
-    power = 550.0 * ((p < 1e-290 * q) - (1e-290 * p > q))  # of 2, to bring the ratio into range
+    power = 550.0 * (p < 1e-290 * q) - 550.0 * (1e-290 * p > q)  # of 2, to bring p / q into range
     up = 2.0**550 if power > 0 else 2.0**-550 if power < 0 else 1.0
     down = 2.0**-550 if power > 0 else 2.0**550 if power < 0 else 1.0
     return log(p * up / (q * down)) - power * 1.3862943611198906

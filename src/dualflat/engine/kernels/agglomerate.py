@@ -4,7 +4,6 @@ The caller works out costs, and `advance` says which it needs next.
 """
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
@@ -58,7 +57,7 @@ def advance(costs: Array, bounds: Array, links: Array, request: Array) -> None:
     request[MERGED] += 1
 
 
-@kernel(reads(1), writes(2), writes(2, types.int64), writes(1, types.int64))
+@kernel(reads(1), writes(2), writes(2, np.int64), writes(1, np.int64))
 def answer(costs: Array, bounds: Array, links: Array, request: Array) -> None:
     """`advance`, for a caller in Python."""
     advance(costs, bounds, links, request)

@@ -6,14 +6,13 @@ They lose no digits to a distant origin, and they skip responsibilities that are
 from functools import singledispatch
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.buffers import aligned, shaped
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 
 _TILE = 120  # rows at a time
-_int = types.int64
+_int = np.int64
 
 
 @helper

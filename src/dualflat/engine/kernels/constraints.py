@@ -7,13 +7,12 @@ rule from those to the fitted variances, whatever the axes are.
 import math
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 
 _ROUNDS, _SETTLED = 200, 1e-13  # of the alternation between a common shape and the volumes
-_bool = types.boolean
+_bool = np.bool_
 
 
 @helper
@@ -80,7 +79,7 @@ def fit_variances(
     _fit(omega, shares, own_volumes, own_shapes, out)
 
 
-@kernel(writes(3), writes(2), reads(1), _bool, _bool, types.int64)
+@kernel(writes(3), writes(2), reads(1), _bool, _bool, np.int64)
 def fit_axes(
     matrices: Array, axes: Array, shares: Array, own_volumes: bool, own_shapes: bool, sweeps: int
 ) -> None:

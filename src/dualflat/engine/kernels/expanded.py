@@ -6,7 +6,6 @@ Here u = x − origin. Rows are lifted a tile at a time, so that T stays in cach
 from functools import singledispatch
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.buffers import aligned, shaped
 from dualflat.numeric.arrays import Array
@@ -15,7 +14,7 @@ from dualflat.numeric.lanes import exp, log
 
 LINEAR, SQUARES, PRODUCTS = 0, 1, 2  # the second-order terms: none, u_a², or u_a·u_b for a ≤ b
 
-_int, _float = types.int64, types.float64
+_int, _float = np.int64, np.float64
 
 
 @helper

@@ -4,7 +4,6 @@ factorisation vectorises across them. A spread is d variances, or a lower triang
 import math
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.agglomerate import COST, DONE, FIRST, GONE, ITEM, advance
 from dualflat.engine.kernels.buffers import aligned, shaped
@@ -74,7 +73,7 @@ def _log_det(work: Array, j: int) -> float:
     return log(work[_MANTISSA, j]) + _LOG_TWO * work[_POWER, j]
 
 
-@kernel(reads(2), reads(2), types.int64, writes(2))
+@kernel(reads(2), reads(2), np.int64, writes(2))
 def log_overlaps(own: Array, others: Array, d: int, table: Array) -> None:
     """table[i, j] = log ∫ pᵢqⱼ = log N(μᵢ; μⱼ, Vᵢ + Vⱼ). The p are Gaussians × entries."""
     work = _work(others)
@@ -103,7 +102,7 @@ def _join(state: Array, d: int, gone: int, kept: int, cost: float) -> None:
     state[0, kept] = weight
 
 
-@kernel(writes(2), types.int64, writes(2), writes(2, types.int64), writes(1, types.int64))
+@kernel(writes(2), np.int64, writes(2), writes(2, np.int64), writes(1, np.int64))
 def merge_gaussians(state: Array, d: int, bounds: Array, links: Array, request: Array) -> None:
     """Answer some requests of `advance` with Runnalls' costs, merging in place.
 

@@ -1,12 +1,11 @@
 """Sums by label, for which a product with a one-hot table would do k times the work."""
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import kernel, reads, writes
 
-_labels = reads(1, types.int32)
+_labels = reads(1, np.int32)
 
 
 @kernel(reads(2), reads(1), reads(1), _labels, _labels, writes(3))
@@ -34,7 +33,7 @@ def move_rows(x: Array, origin: Array, weights: Array, old: Array, new: Array, s
                 sums[1, away, 1 + a] += abs(term)
 
 
-@kernel(reads(3), reads(1), writes(3), writes(1, types.boolean))
+@kernel(reads(3), reads(1), writes(3), writes(1, np.bool_))
 def add_change(change: Array, resolution: Array, sums: Array, worn: Array) -> bool:
     """sums += change. Where most of a sum has been taken away again, what is left is rounding:
     mark those groups as worn, and return whether there are any."""

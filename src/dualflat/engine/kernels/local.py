@@ -7,13 +7,12 @@ log det(D / b) and (x − x̄)ᵀD⁻¹(x − x̄), as terms[0] and terms[1], ea
 import math
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 from dualflat.numeric.lanes import log
 
-_int = types.int64
+_int = np.int64
 _FLOOR = 1e-14  # a ridge below this share of the scatter is lost to rounding
 
 

@@ -3,13 +3,12 @@
 import math
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.buffers import aligned, shaped
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import kernel, reads, summing, writes
 
-_int, _TILE = types.int64, 192
+_int, _TILE = np.int64, 192
 
 
 @summing
@@ -26,8 +25,8 @@ def _squares(x: Array, i: int) -> float:
     reads(3),
     reads(1),
     reads(2),
-    types.float64,
-    writes(2, types.float32),
+    np.float64,
+    writes(2, np.float32),
     writes(1, _int),
     writes(2),
 )

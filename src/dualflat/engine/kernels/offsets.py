@@ -1,13 +1,12 @@
 """What turns a matrix product into a table of divergences."""
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import kernel, reads, writes
 
 
-@kernel(writes(2), types.float64, reads(2), reads(2), writes(2, types.boolean))
+@kernel(writes(2), np.float64, reads(2), reads(2), writes(2, np.bool_))
 def add_offsets(table: Array, factor: float, left: Array, right: Array, doubtful: Array) -> None:
     """table ← factor·table + a_i + b_j, for sides of three rows: offsets, their errors, and a
     factor of the product's error. An entry that does not pass its errors is doubtful, as is NaN."""

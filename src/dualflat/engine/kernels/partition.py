@@ -1,13 +1,12 @@
 """Greedy k-means++ and Lloyd's iteration on a small Euclidean table, held as (d, rows)."""
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.small_step import dot
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 
-_int = types.int64
+_int = np.int64
 _TIED = 1e-7  # so that rounding, and with it units, does not choose among candidates
 
 
@@ -67,7 +66,7 @@ def _gap(a: Array, b: Array) -> float:
     return total
 
 
-@kernel(reads(2), reads(1), reads(1), _int, types.float64, writes(2), writes(1, _int))
+@kernel(reads(2), reads(1), reads(1), _int, np.float64, writes(2), writes(1, _int))
 def partition(
     z: Array, weights: Array, draws: Array, steps: int, tol: float, seeds: Array, labels: Array
 ) -> bool:

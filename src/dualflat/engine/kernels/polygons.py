@@ -1,7 +1,6 @@
 """Convex polygons, cut by half-planes (n_x, n_y, level), which hold where n·u ≤ level."""
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
@@ -50,10 +49,10 @@ def _cut(sides: Array, n: int, line: Array, out: Array) -> int:
 @kernel(
     reads(2),
     reads(2),
-    reads(1, types.int64),
-    reads(1, types.boolean),
+    reads(1, np.int64),
+    reads(1, np.bool_),
     writes(2),
-    writes(1, types.int64),
+    writes(1, np.int64),
 )
 def clip_cells(
     shared: Array, walls: Array, firsts: Array, wanted: Array, corners: Array, starts: Array

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.buffers import aligned_single, shaped
 from dualflat.engine.kernels.rivals import two_least
@@ -11,7 +10,7 @@ from dualflat.engine.kernels.squares import squared_gap
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 
-_label, _single = types.int32, types.float32
+_label, _single = np.int32, np.float32
 _TILE = 256
 _CHUNK = 4096
 _NARROW = 10

@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.effort import FIRST_REACH, LEAP_TRIES, REACH_GROWTH, SHORTEST_LEAP
 from dualflat.engine.kernels.expanded import soften
@@ -16,7 +15,7 @@ from dualflat.engine.kernels.small_step import dot, passes, raise_to, score, sum
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 
-_int, _float = types.int64, types.float64
+_int, _float = np.int64, np.float64
 # A run's arrays. From PATH on are the summaries since its last leap.
 MODEL, LAST, PATH, _LEAP, SLOTS = 0, 1, 2, 5, 6
 # Its state: the longest stride that it may take, the length of its path, and its last objective.

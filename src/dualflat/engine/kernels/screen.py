@@ -7,12 +7,11 @@ lower bound on b − ⟨t, θ⟩. Adding 2·(e_b + ‖t‖·e_θ) gives an upper
 import math
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import either_precision, inlined, kernel, reads, summing, writes
 
-_int, _float = types.int64, types.float64
+_int, _float = np.int64, np.float64
 
 
 @summing
@@ -41,7 +40,7 @@ def _place(out: Array, x: Array, origin: Array, scale: Array, blur: float, most:
 
 _AXES = reads(1), reads(1), _float, _float
 place = either_precision(lambda real: (writes(2, real), reads(2), *_AXES))(_place)
-place_single = kernel(writes(2, types.float32), reads(2, types.float32), *_AXES)(_place)
+place_single = kernel(writes(2, np.float32), reads(2, np.float32), *_AXES)(_place)
 
 
 @either_precision(lambda real: (writes(2, real), _int, reads(1), _float, _float, _float, writes(2)))

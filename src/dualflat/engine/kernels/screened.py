@@ -7,7 +7,6 @@ component) pairs of a tile are taken a component at a time, whose θ and sums th
 import math
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.buffers import aligned, aligned_single, shaped
 from dualflat.engine.kernels.rivals import GROUP, group_minima, lowest, tile_height, two_least
@@ -15,7 +14,7 @@ from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, inlined, kernel, reads, summing, writes
 from dualflat.numeric.lanes import exp
 
-_int, _float = types.int64, types.float64
+_int, _float = np.int64, np.float64
 _ONE = np.uint64(1)  # a signed index is checked for being negative, and does not vectorise
 PADDING = 16  # exact rows have a multiple of so many entries, which leaves a vector loop no rest
 _TILE = 1 << 16  # entries of the rows that are screened at once, and are then still in cache
@@ -115,7 +114,7 @@ def _list_pairs(table: Array, ceilings: Array, pairs: Array) -> int:
     reads(2),
     reads(1),
     reads(1),
-    reads(2, types.float32),
+    reads(2, np.float32),
     reads(3),
     reads(1),
     _float,

@@ -1,12 +1,11 @@
 """One round of greedy k-means++, whose candidates were all drawn at its start."""
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import either_precision, reads, summing, writes
 
-_int, _float = types.int64, types.float64
+_int, _float = np.int64, np.float64
 
 
 @summing

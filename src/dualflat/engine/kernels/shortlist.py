@@ -6,12 +6,11 @@ above it. With a heap of no size the limit stays put, as a radius. A count of âˆ
 """
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import either_precision, helper, reads, writes
 
-_int, _float = types.int64, types.float64
+_int, _float = np.int64, np.float64
 _LISTS = writes(1), writes(2), writes(2, _int), writes(2), writes(1, _int)
 _STRIDE = 64
 

@@ -4,7 +4,6 @@ decide among the rest."""
 import math
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.buffers import aligned_single, shaped
 from dualflat.engine.kernels.relabel import RELABEL_TYPES, due_rows, score_listed
@@ -19,10 +18,10 @@ from dualflat.engine.kernels.rivals import (
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, summing, writes
 
-_single = types.float32
+_single = np.float32
 
 
-@kernel(reads(2, _single), reads(1, _single), types.float64, writes(2, _single))
+@kernel(reads(2, _single), reads(1, _single), np.float64, writes(2, _single))
 def finish_sketches(heads: Array, norms: Array, rounding: float, out: Array) -> None:
     """out = (head, 1, ‖t‖, the most that the rest of t can measure)."""
     rank = heads.shape[1]
@@ -51,7 +50,7 @@ def _fine_product(x: Array, i: int, y: Array, j: int) -> float:
     return total
 
 
-@kernel(reads(2, _single), reads(2, _single), types.float64, *RELABEL_TYPES)
+@kernel(reads(2, _single), reads(2, _single), np.float64, *RELABEL_TYPES)
 def relabel_sketched(
     sketches: Array,
     centre_sketches: Array,

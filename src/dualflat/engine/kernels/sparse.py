@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.compiled import inlined, kernel, reads, writes
 
-CSR = reads(1), reads(1, types.int32), reads(1, types.int64)  # the types of `parts_of`
-_labels = reads(1, types.int32)
+CSR = reads(1), reads(1, np.int32), reads(1, np.int64)  # the types of `parts_of`
+_labels = reads(1, np.int32)
 
 
 def parts_of(table: Matrix) -> tuple[Array, Array, Array]:
@@ -74,7 +73,7 @@ def multiply_rows(
         _times(values, columns, starts[i], starts[i + 1], slopes, table[i])
 
 
-@kernel(*CSR, reads(2), reads(1), reads(2), writes(2), writes(1), writes(1, types.int32))
+@kernel(*CSR, reads(2), reads(1), reads(2), writes(2), writes(1), writes(1, np.int32))
 def score_rows(
     values: Array,
     columns: Array,
@@ -103,7 +102,7 @@ def score_rows(
         labels[i] = best if is_clear and abs(total) < np.inf else -1
 
 
-@kernel(*CSR, reads(2), types.float64, reads(1), _labels, writes(1), writes(1))
+@kernel(*CSR, reads(2), np.float64, reads(1), _labels, writes(1), writes(1))
 def score_own(
     values: Array,
     columns: Array,

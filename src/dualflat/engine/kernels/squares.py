@@ -1,7 +1,6 @@
 """Squared Euclidean distances by the formula itself, which needs nothing set up."""
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import either_precision, inlined, kernel, reads, summing, writes
@@ -9,7 +8,7 @@ from dualflat.numeric.compiled import either_precision, inlined, kernel, reads, 
 _TILE = 64
 
 
-@kernel(reads(2), reads(2), writes(1, types.int32), writes(1))
+@kernel(reads(2), reads(2), writes(1, np.int32), writes(1))
 def nearest_by_squares(x: Array, centres: Array, labels: Array, least: Array) -> None:
     """Each row's least ‖x − c‖² and its centre, or −1 if rounding could have chosen another."""
     k, d = centres.shape
@@ -53,7 +52,7 @@ def squared_gap(x: Array, i: int, c: Array, j: int, width: int) -> float:
 
 
 @either_precision(
-    lambda real: (reads(2, real), reads(1, types.int64), reads(2), reads(1, types.int64), writes(1))
+    lambda real: (reads(2, real), reads(1, np.int64), reads(2), reads(1, np.int64), writes(1))
 )
 def pair_squares(x: Array, i: Array, c: Array, j: Array, out: Array) -> None:
     """out = ‖x[i] − c[j]‖², with no copy of either."""
@@ -80,7 +79,7 @@ def _shift_row(row: Array, length: float, origin: Array, out: Array) -> float:
     return total
 
 
-@kernel(reads(2), reads(1), reads(1), types.int64, writes(2), writes(1))
+@kernel(reads(2), reads(1), reads(1), np.int64, writes(2), writes(1))
 def shift_strip(
     x: Array, lengths: Array, origin: Array, start: int, out: Array, squares: Array
 ) -> None:
@@ -97,7 +96,7 @@ def _scaled_squares(x: Array, length: float, y: Array, other: float) -> float:
     return total
 
 
-@kernel(*(reads(2), reads(1), reads(1, types.int64)) * 2, writes(1))
+@kernel(*(reads(2), reads(1), reads(1, np.int64)) * 2, writes(1))
 def scaled_pair_squares(
     x: Array, lengths: Array, i: Array, y: Array, others: Array, j: Array, out: Array
 ) -> None:

@@ -8,7 +8,6 @@ import math
 from functools import singledispatch
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.buffers import aligned, shaped
 from dualflat.engine.kernels.expanded import accumulate, harden, lift_tile, soften
@@ -19,7 +18,7 @@ from dualflat.numeric.special import scalar_digamma_gap, scalar_trigamma_gap
 
 TAIL_SUMS = 4  # of r·log w, r/w, r·u/w and r
 
-_int, _float = types.int64, types.float64
+_int, _float = np.int64, np.float64
 
 
 @helper

@@ -3,7 +3,6 @@
 from functools import singledispatch
 
 import numpy as np
-from numba import types
 
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import kernel, reads, writes
@@ -11,7 +10,7 @@ from dualflat.numeric.compiled import kernel, reads, writes
 _GOLDEN, _MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
 
-@kernel(reads(2, types.uint64), reads(1, types.int64))
+@kernel(reads(2, np.uint64), reads(1, np.int64))
 def checksum(bits: Array, numbers: Array) -> int:
     """A sum over rows, so that it is the same however they are cut into chunks."""
     total = np.uint64(0)
@@ -24,7 +23,7 @@ def checksum(bits: Array, numbers: Array) -> int:
 
 
 @singledispatch
-@kernel(reads(2), reads(1, types.int64), writes(2), writes(2, types.int64))
+@kernel(reads(2), reads(1, np.int64), writes(2), writes(2, np.int64))
 def find_extremes(x: Array, numbers: Array, scores: Array, places: Array) -> None:
     """For each column, the first row with its least value, with its greatest, and with a gap."""
     for i in range(len(x)):

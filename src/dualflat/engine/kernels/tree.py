@@ -5,13 +5,12 @@ B(x : c) = h_x − h_c − (x − c)·s_c, and no kernel needs to know f.
 """
 
 import numpy as np
-from numba import types
 
 from dualflat.engine.kernels.shortlist import offer
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.compiled import helper, kernel, reads, writes
 
-_int, _label, _float = types.int64, types.int32, types.float64
+_int, _label, _float = np.int64, np.int32, np.float64
 _HEIGHT_ERROR, _SLOPE_ERROR = 1e-12, 1e-14
 _PIECE = 256
 
