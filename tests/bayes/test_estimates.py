@@ -87,8 +87,8 @@ def test_too_few_observations():
         bayes.estimates(uniform, [3], POSITIVE, measure="lebesgue")
     with pytest.raises(ValueError, match="likelihood above 0"):
         bayes.estimates(uniform, [-3], POSITIVE)
-    with pytest.raises(ValueError, match="infinite risk"):
-        bayes.estimates(uniform, U, POSITIVE, loss="relative_entropy")
+    with pytest.warns(UserWarning, match="infinite risk"):
+        assert np.isnan(bayes.estimates(uniform, U, POSITIVE, loss="relative_entropy").restricted)
 
 
 def test_check_values_of_the_predictives():
@@ -129,3 +129,24 @@ def test_other_predictives_match_their_integrals(family, member, prior):
     assert getattr(found, "pmf" if family.support.whole else "pdf")(4) == pytest.approx(
         evidence([*U, 4]) / evidence(U)
     )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: bayes.uniform_estimates(U).unrestricted,
+        lambda: bayes.predictive(uniform, U, interval=POSITIVE),
+    ],
+)
+def test_the_mean_uniform_is_a_distribution(make):
+    found, at = make(), [-1, 5, 12]
+    exact = [0, 0.5, integrate.quad(lambda x: 0.1 * min(8 / x, 1) ** 5, 0, 12, points=[8])[0]]
+    assert_allclose(found.cdf(at), exact, atol=1e-7)
+    assert_allclose(found.logpdf(at), [-np.inf, np.log(0.1), np.log(0.1 / 1.5**5)], atol=1e-6)
+    assert_allclose((found.sample(20_000, 0)[:, None] <= at).mean(axis=0), exact, atol=0.01)
+
+
+def test_a_named_prior_gives_the_conjugate_result_by_quadrature():
+    found, exact = (bayes.predictive("poisson", U, prior) for prior in ({"rate": GAMMA}, GAMMA))
+    assert_allclose(found.logpdf([0, 4, 4.5, 40]), exact.logpmf([0, 4, 4.5, 40]), rtol=1e-7)
+    assert_allclose(found.cdf([-1, 4.5, np.inf]), exact.cdf([-1, 4.5, np.inf]), rtol=1e-7)

@@ -3,6 +3,7 @@ from .conjugate import predictive as predictive
 from .functional import frechet_derivative as frechet_derivative
 from .functional import functional_divergence as functional_divergence
 from .functional import mean_function as mean_function
+from .mean_density import MeanDensity as MeanDensity
 from .posterior import Estimates as Estimates
 from .posterior import estimates as estimates
 from .posterior import uniform_estimates as uniform_estimates

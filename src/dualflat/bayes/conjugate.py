@@ -1,4 +1,4 @@
-"""Posterior predictive distributions in closed form, as frozen ones of scipy.stats."""
+"""Posterior predictive distributions. Those in closed form are frozen ones of scipy.stats."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,9 @@ from scipy import stats
 
 from dualflat import families as f
 from dualflat.bayes import student
+from dualflat.bayes.mean_density import AveragedMembers
+from dualflat.bayes.model import as_model
+from dualflat.bayes.posterior import posterior_of
 from dualflat.families import Distribution, Family
 from dualflat.families.registry import as_family
 from dualflat.numeric import checks, domains, linalg
@@ -53,19 +56,65 @@ _PAIRS: dict[str, tuple[str, Callable[..., Any]]] = {
 }
 
 
-def predictive(family: Family | str, x: ArrayLike, prior: Distribution) -> Any:
-    """The distribution of the next observation, after those in x, under a conjugate prior.
+def predictive(
+    family: Family | str | Callable[..., Any],
+    x: ArrayLike,
+    prior: Any = None,
+    *,
+    interval: Any = None,
+) -> Any:
+    """Find the distribution of the next observation, after those in x.
 
-    That is a Beta on p for "bernoulli", a binomial and "geometric"; a Dirichlet on p for
-    "categorical" and a multinomial; a Gamma on the rate for "poisson" and "exponential", on 1/σ²
-    for "rayleigh" and on scale^−shape for a Weibull; and a Gaussian on the mean of one whose
-    covariance is fixed.
+    Parameters
+    ----------
+    family : Family, str or callable
+        As in `estimates`. With a conjugate prior it may be a family of vectors too.
+    x : array
+        The observations, along the first axis.
+    prior : Distribution, dict, list or callable, optional
+        By default, Jeffreys's prior. A dict gives an ordinary density for each parameter by name,
+        and a list gives them in order; a parameter that is left out has a flat one. For several
+        parameters, a callable or a distribution is their joint density.
+
+        For a family of ours with one parameter, a lone Distribution is its conjugate prior: a Beta
+        on p for "bernoulli", a binomial and "geometric"; a Dirichlet on p for "categorical" and a
+        multinomial; a Gamma on the rate for "poisson" and "exponential", on 1/σ² for "rayleigh" and
+        on scale^−shape for a Weibull of fixed shape; and a Gaussian on the mean of one whose
+        covariance is fixed.
+    interval : (low, high), list or dict, optional
+        The range of each parameter, as in `estimates`. With it, no prior is taken as conjugate.
+
+    Returns
+    -------
+    MeanDensity or frozen distribution of scipy.stats
+        SciPy's under a conjugate prior, where there is a closed form.
+
+    Examples
+    --------
+    >>> from dualflat import bayes, families
+    >>> prior = families.Gamma().at(shape=2, rate=1)
+    >>> print(bayes.predictive("poisson", [2, 3, 7, 8], prior).pmf(4).round(4))
+    0.1768
+    >>> following = bayes.predictive("gamma", [2, 3, 7, 8], {"shape": prior, "rate": prior})
+    >>> print(following.pdf(4).round(3))
+    0.13
     """
-    family = as_family(family)
-    checks.check_choice(family.name, "the family of a conjugate predictive", _PAIRS)
+    if isinstance(family, str | Family):
+        family = as_family(family)
+        is_paired = family.name in _PAIRS and len(family.parameters) == 1
+        if is_paired and interval is None and not isinstance(prior, dict | list | tuple | None):
+            return _conjugate(family, x, prior)
+    measure = "fisher" if prior is None else "lebesgue"
+    return AveragedMembers(posterior_of(as_model(family, x, interval, prior, measure)))
+
+
+def _conjugate(family: Family, x: ArrayLike, prior: Any) -> Any:
     name, formula = _PAIRS[family.name]
     if not isinstance(prior, Distribution) or prior.shape or prior.family.name != name:
-        raise ValueError(f"the prior for {family.name} must be one member of {name}, not {prior!r}")
+        raise ValueError(
+            f"the conjugate prior for {family.name} must be one member of {name}, not {prior!r}; "
+            f"give any other as a dict by the parameter's name"
+        )
     event = prior.event_shape if family.event_ndim else ()
     values = checks.as_floats(x, "x")
     values = values if values.size else np.zeros((0, *event))
@@ -87,7 +136,32 @@ def predictive(family: Family | str, x: ArrayLike, prior: Distribution) -> Any:
 def gaussian_predictive(
     X: ArrayLike, B: ArrayLike = 1.0, q: float | None = None, estimate: str = "distribution"
 ) -> Any:
-    """Student's t for the next row, under the prior of `BayesianQDA`. A number B means B·I."""
+    """Find the distribution of the next row of Gaussian data, under the prior of `BayesianQDA`.
+
+    That prior is flat in the mean, and inverse Wishart in the covariance, with its peak at B/q.
+
+    Parameters
+    ----------
+    X : array of shape (n, d)
+        The rows so far.
+    B : float or array of shape (d, d), default=1.0
+        The prior's matrix. A number stands for that multiple of the identity.
+    q : float, optional
+        The prior's strength: by default d + 3, or 2d + 3 if `estimate` is "parameter".
+    estimate : {"distribution", "parameter"}, default="distribution"
+        Whether the prior is a density in the Fisher measure, or in Lebesgue's.
+
+    Returns
+    -------
+    frozen scipy.stats.multivariate_t
+
+    Examples
+    --------
+    >>> from dualflat import bayes
+    >>> following = bayes.gaussian_predictive([[0, 0], [1, 0], [0, 2], [2, 3]], B=1, q=5)
+    >>> print(following.pdf([1, 1]).round(4))
+    0.1765
+    """
     checks.check_choice(estimate, "estimate", student.ESTIMATES)
     x = dense(checks.as_column(X, "X") if np.ndim(X) == 1 else checks.as_table(X)).astype(float)
     (n, d), matrix = x.shape, checks.as_floats(B, "B")

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from dualflat.bayes.functions import Function, as_density, as_function
 from dualflat.bayes.nodes import nodes_for
+from dualflat.catalogue.lookup import between_mixtures
 from dualflat.families import Distribution
 from dualflat.families.gaussian_forms import is_gaussian
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.vector_generators import KullbackLeibler, SquaredEuclidean
-from dualflat.mixtures.compare import divergences
 from dualflat.mixtures.compare.integrals import kl_terms
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks, domains
@@ -71,7 +71,7 @@ def functional_divergence(
         checks.check_choice(kind, "kind", _BETWEEN_DENSITIES)
         if is_whole and _are_comparable(f, g):
             name = _BETWEEN_DENSITIES[kind]
-            return float(divergences.table([f], [g], name, {})[0, 0]) if name else 0.0
+            return float(between_mixtures([f], [g], name, {})[0, 0]) if name else 0.0
     first, second = as_function(f, "f"), as_function(g, "g")
     x, w = nodes_for([first, second], interval, points, grid, weights)
     a, b = first.values(x), second.values(x)
