@@ -12,7 +12,7 @@ from dualflat.engine.threads import parallel
 from dualflat.families import Distribution, Family
 from dualflat.mixtures.draws import draw_from
 from dualflat.mixtures.scorer import MixtureScorer
-from dualflat.numeric import checks
+from dualflat.numeric import checks, interpreted
 from dualflat.numeric.arrays import Array, Seed, as_rng, read_only
 
 if TYPE_CHECKING:
@@ -99,8 +99,9 @@ class Mixture:
 
     def logpdf(self, X: Any) -> Array:
         """The log-density of each row: −inf outside the support."""
-        rows, shape = self._as_rows(X)
-        return scorer(self).log_densities(rows).reshape(shape)[()]
+        with interpreted.allowed_for(X):
+            rows, shape = self._as_rows(X)
+            return scorer(self).log_densities(rows).reshape(shape)[()]
 
     def pdf(self, X: Any) -> Array:
         """Each row's density."""
@@ -108,13 +109,15 @@ class Mixture:
 
     def posterior(self, X: Any) -> Array:
         """Each component's probability given each row, shape (rows, k)."""
-        rows, shape = self._as_rows(X)
-        return scorer(self).posteriors(rows).reshape(*shape, len(self))
+        with interpreted.allowed_for(X):
+            rows, shape = self._as_rows(X)
+            return scorer(self).posteriors(rows).reshape(*shape, len(self))
 
     def predict(self, X: Any) -> Array:
         """The most probable component of each row."""
-        rows, shape = self._as_rows(X)
-        return scorer(self).labels(rows).reshape(shape)[()]
+        with interpreted.allowed_for(X):
+            rows, shape = self._as_rows(X)
+            return scorer(self).labels(rows).reshape(shape)[()]
 
     def sample(self, n: int, random_state: Seed = None, *, return_labels: bool = False) -> Any:
         """Draw independent observations.
