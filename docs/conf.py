@@ -31,8 +31,12 @@ def _is_skipped(app, what, name, member, skip, options):
 
 
 def _escaped(app, what, name, member, options, lines):
-    """Outside backticks, |x| and n_iter_ are plain text and not reStructuredText."""
-    lines[:] = [_MARKUP.sub(lambda found: found[1] or "\\" + found[0], line) for line in lines]
+    """Outside backticks and examples, |x| and n_iter_ are plain text and not reStructuredText."""
+    is_example = False
+    for i, line in enumerate(lines):
+        is_example = line.lstrip().startswith(">>>") or (is_example and bool(line.strip()))
+        if not is_example:
+            lines[i] = _MARKUP.sub(lambda found: found[1] or "\\" + found[0], line)
 
 
 def setup(app):
