@@ -19,7 +19,7 @@ import sklearn.mixture
 import dualflat as df
 from benchmarks.harness import duration, header, row
 
-ROUNDS = 5
+ROUNDS = 3
 JOB = """
 import os, pickle, sys, time, {library}
 model = {library}.load(sys.argv[1] + ".model")

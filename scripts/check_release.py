@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -62,6 +63,16 @@ def check(python: str, requirements: list, is_read_only: bool = False) -> None:
         main_job(venv, folder, prefix, venv if is_read_only else folder)
 
 
+def check_lean(python: str, wheel: Path) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        venv = Path(name, "venv")
+        run(*UV, "venv", "--python", python, venv, cwd=name)
+        for what in ("-r", ROOT / "requirements-lean.txt"), ("--no-deps", wheel):
+            run(*UV, "pip", "install", "--python", venv, *what, cwd=name)
+        assert "kernels are ready" in run(venv / "bin/dualflat", "compile", cwd=name)
+        run(venv / "bin/python", "-c", LIBRARY_JOB, cwd=name)
+
+
 def main() -> None:
     shutil.rmtree(dist := ROOT / "dist", ignore_errors=True)
     run(*UV, "build", "--out-dir", dist, ROOT)  # the wheel is built from the source archive
@@ -80,9 +91,11 @@ def main() -> None:
         **{f"the lowest dependencies on {v}": (v, lowest) for v in ("3.11", "3.12", "3.13")},
         "the source archive, read-only, on 3.12": ("3.12", [archive], True),
     }
-    for label, case in cases.items():
+    jobs = {label: partial(check, *case) for label, case in cases.items()}
+    jobs["the lean install on 3.11"] = partial(check_lean, "3.11", wheel)
+    for label, job in jobs.items():
         if all(word in label for word in sys.argv[1:]):
-            check(*case)
+            job()
             print("passed:", label, flush=True)
 
 

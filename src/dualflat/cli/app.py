@@ -346,13 +346,29 @@ def image(
     patch: Annotated[
         int, Option(min=1, max=8, metavar="N", help="Fit squares of N × N pixels.")
     ] = 1,
+    divergence: Annotated[
+        str,
+        Option(metavar="NAME", help="Of the levels of detail: kl, jeffreys or bhattacharyya."),
+    ] = "kl",
+    side: Annotated[
+        str, Option(metavar="right|left|symmetric", help="A merged Gaussian's slot in KL.")
+    ] = "right",
+    linkage: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="What is merged first: merge_cost, or the minimum, maximum or mean divergence.",
+        ),
+    ] = "merge_cost",
     seed: o.Seed = 0,
     json: o.Json = False,
 ) -> None:
     """Fit Gaussians to a picture, and draw it again from them at several levels of detail."""
     from dualflat.cli import image
 
-    image.draw(photo, output, k, patch, seed, json)
+    image.draw(
+        photo, output, k, patch, seed, json, linkage=linkage, divergence=divergence, side=side
+    )
 
 
 @app.command("compile")

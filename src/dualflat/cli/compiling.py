@@ -17,7 +17,7 @@ def compile_kernels(jobs: int) -> None:
                 raise PermissionError(
                     errno.EACCES, "no folder can hold the cache; set NUMBA_CACHE_DIR to one"
                 )
-            count, processor = count + built.count, built.processor
+            count, processor = count + built.n_kernels, built.processor
             folders.add(built.folder)
     seconds = time.monotonic() - start
     messages.say(

@@ -19,13 +19,14 @@ BLANK = ""  # the level of a tick box that was left empty
 
 @dataclass(frozen=True)
 class Field:
-    """One column of a `Schema`.
+    """How a fitted model reads one column. A `Schema` has one for each.
 
-    Attributes
+    Parameters
     ----------
-    name : str, or the position in an array
+    name : str or int
+        The column's name, or its position in an array.
     kind : {"number", "count", "category", "date", "text", "unused"}
-        The last three are not read.
+        What the column holds. Columns of the last three kinds are left out of the model.
     decimal : {".", ","}
         How a cell such as 1,234 or 1.234 is read. None if a model of format 1 does not say.
     unit : str
@@ -42,6 +43,19 @@ class Field:
     intervals : {"", "bounds", "bands"}
         The cells that are read as censored values: none, so that they count as missing; bounds; or
         those and bands such as 10-20.
+    keeps_case : bool
+        Whether "yes" and "Yes" are different categories.
+    reason : str
+        Why the column is left out, if it is.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dualflat import GaussianMixture
+    >>> table = pd.DataFrame({"price": ["$1.50", "$2.25", "$4.00"]})
+    >>> field = GaussianMixture(1).fit(table).schema_["price"]
+    >>> field.kind, field.unit
+    ('number', '$')
     """
 
     name: Any

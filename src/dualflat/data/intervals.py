@@ -30,7 +30,8 @@ class Intervals:
     --------
     Two exact lifetimes, and one that was still going on at 5:
 
-    >>> from dualflat import families
+    >>> import numpy as np
+    >>> from dualflat import Intervals, families
     >>> families.Exponential().fit(Intervals([1, 2, 5], [1, 2, np.inf])).mean().round(4)
     np.float64(4.0)
     """

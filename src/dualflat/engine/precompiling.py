@@ -15,7 +15,7 @@ _PACKAGE = Path(__file__).parents[1]
 class Built(NamedTuple):
     """The kernels of one module."""
 
-    count: int
+    n_kernels: int
     folder: str | None  # of their cache, if there is one that can be written to
     processor: str
 
@@ -41,4 +41,4 @@ def build_module(name: str) -> Built:
 def build_all(modules: list[str], n_jobs: int) -> Iterator[Built]:
     """Numba compiles on one thread, so processes share the modules, each with its own files."""
     pool = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
-    return (built for built in pool(map(joblib.delayed(build_module), modules)) if built.count)
+    return (built for built in pool(map(joblib.delayed(build_module), modules)) if built.n_kernels)

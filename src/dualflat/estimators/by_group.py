@@ -40,10 +40,12 @@ def fit_by(
     estimator : estimator
         It is left as it is. A `GaussianMixture` with full or diagonal covariances and the default
         search fits all its small groups together, which is far quicker than a loop.
-    X : array, frame or sparse matrix
+    X : array, data frame or sparse matrix
+        The rows of all the groups, in any order.
     groups : array of shape (rows,), a column's name, or a list of names
         Several columns make each group a tuple. A column that is named here or below is not fitted.
     y : array or a column's name, optional
+        The response, for an estimator that needs one.
     **per_row : arrays or columns' names
         Other arguments of `fit` that have a value for each row, such as `sample_weight`.
 
@@ -54,6 +56,8 @@ def fit_by(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from dualflat import GaussianMixture, fit_by
     >>> x = np.array([1.0, 2.0, 3.0, 10.0, 20.0, 30.0])[:, None]
     >>> fits = fit_by(GaussianMixture(1), x, ["a", "a", "a", "b", "b", "b"])
     >>> fits["b"].means_.tolist()

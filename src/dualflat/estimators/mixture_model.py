@@ -55,71 +55,83 @@ from dualflat.tables.tails import Tails
 
 
 class MixtureModel(MixtureEstimator):
-    """A mixture of any family, fitted by EM or k-MLE.
+    """A finite mixture of any family of distributions, for clustering and density estimation.
+
+    With ``family="auto"`` it takes a data frame of numbers, counts and categories, and gives each
+    column a suitable distribution. With categorical columns it is a latent class model.
 
     Parameters
     ----------
     n_components : int or "auto", optional
-        By default 1, or as many as `init` or the `labels` of `fit` have. "auto" picks it, up to
-        `max_components`. It picks the covariance form too, for "auto", "gaussian" and "student_t",
-        unless the family names one. Under family="auto" it is the number of groups.
-    criterion : {"auto", "bic", "icl"}
-        Under family="auto", "auto" compares the evidence of pooled Gaussians and t, and joins the
-        components that overlap into groups. Under any other family it is BIC.
+        The number of components, or under ``family="auto"`` the number of groups. By default it
+        is 1, or as many as `init` or the `labels` of `fit` have. "auto" chooses it. For the
+        families "auto", "gaussian" and "student_t" it also chooses the covariance form, unless
+        the family names one.
     family : Family or str, optional
-        By default "gaussian", or that of `init`. A scalar family is applied to each column
-        independently. "auto" reads each column's family from an array or a data frame.
+        The distribution of a component. By default it is "gaussian", or that of `init`. A family
+        of one variable, such as "poisson", is applied to each column independently. "auto"
+        chooses a family for each column.
+    max_components : int, default=10
+        The largest number that ``n_components="auto"`` tries.
+    criterion : {"auto", "bic", "icl"}, default="auto"
+        How the number of components is chosen. Under ``family="auto"``, "auto" compares the
+        marginal likelihoods of pooled Gaussians and Student's t, and then joins components that
+        overlap into groups. Under any other family it is BIC.
     covariance_forms : list of str or "mclust", optional
-        The forms that `criterion` is to choose among, in place of its usual ones.
+        The covariance forms to choose among, in place of the usual ones.
     column_families : dict, optional
-        Overrides "auto": "gaussian", "log_gaussian", "categorical", any scalar family, or None to
-        leave the column out.
+        Overrides ``family="auto"`` for some columns. Each value is "gaussian", "log_gaussian",
+        "categorical", any family of one variable, or None to leave the column out.
     missing_values : value, list, or dict of those by column, optional
-        Placeholders for a missing value.
-    background : bool or "auto"
-        Whether a broad component takes outliers. By default, if either of the above is "auto".
-    weight_type : {"auto", "frequency", "sampling"}
-        "auto" takes whole-number weights as frequencies. Sampling weights count by their effective
-        size, so their scale does not matter.
+        Placeholders, such as -999, that stand for a missing value.
+    background : bool or "auto", default="auto"
+        Whether an extra, broad component absorbs outliers. "auto" adds one if `family` or
+        `n_components` is "auto".
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        What `sample_weight` means. "auto" takes whole numbers as frequencies. Sampling weights
+        count by their effective sample size, so their scale does not matter.
     weight_prior : {"dirichlet_process", "dirichlet_distribution"}, optional
-        Makes the fit variational, so that it empties the components that it does not need.
-    weight_concentration : float or "auto"
-        Of that prior. A smaller one leaves fewer components, and "auto" is 1 / n_components.
+        A prior on the mixing weights. It makes the fit variational, so that components which are
+        not needed are emptied.
+    weight_concentration : float or "auto", default="auto"
+        The concentration of that prior. A smaller one leaves fewer components in use, and "auto"
+        is 1 / n_components.
     prior : Distribution, optional
-        The member on which each component's conjugate prior is centred. Under a `weight_prior` it
-        is by default a weak one, made from all the rows.
-    prior_weight : float or "auto"
-        The observations that this prior is worth. "auto" is 1 for a `prior` that is given.
-    algorithm : {"em", "kmle", "hartigan"}
+        The distribution on which each component's conjugate prior is centred. Under a
+        `weight_prior` the default is a weak prior, made from all the rows.
+    prior_weight : float or "auto", default="auto"
+        The number of observations that this prior is worth. "auto" is 1 if `prior` is given.
+    algorithm : {"em", "kmle", "hartigan"}, default="em"
         EM maximises the likelihood. k-MLE, in Lloyd's form ("kmle") or Hartigan's, maximises the
         likelihood of the rows together with hard labels.
     init : Mixture, optional
-        The one start to fit from, in place of `n_init` others. Its components keep their order.
+        A single start to fit from. Its components keep their order.
     fixed : str, int, list or dict, optional
-        What keeps the value that it has in `init`: "weights", a parameter's name, a component's
-        number for all of its parameters, a list of those, or a dict from a component's number to
-        names, which may include "weight".
-    n_init : int or "auto"
-        The number of independent k-MLE++ starts. "auto" searches: short runs from many starts,
-        then split-and-merge moves.
-    max_iter : int or "auto"
+        What keeps the value that it has in `init`. It may be "weights", a parameter's name, a
+        component's number (for all of its parameters), or a list of those. It may also be a dict
+        from a component's number to names, which may include "weight".
+    n_init : int or "auto", default="auto"
+        The number of independent k-MLE++ starts. "auto" searches, by short runs from many starts
+        and then split-and-merge moves.
+    max_iter : int or "auto", default="auto"
         The most iterations of a run. "auto" is 1000.
-    tol : float or "auto"
-        Stop when an iteration changes the objective by less. "auto" takes a cheap fit to the
-        last digits, and stops a costly one sooner.
-    accelerate : bool or "auto"
-        Whether EM extrapolates its path, keeping only leaps that gain. "auto" does unless
-        `tol` is 0.
+    tol : float or "auto", default="auto"
+        A run stops when an iteration changes the mean log-likelihood by less than this. "auto"
+        takes a cheap fit to the last digits, and stops a costly one sooner.
+    accelerate : bool or "auto", default="auto"
+        Whether EM takes longer steps wherever they gain. "auto" does, unless `tol` is 0.
     random_state : int, Generator or RandomState, optional
+        Give a number for the same result every time.
     n_jobs : int, optional
-        Threads; −1 is every core. By default, as many as BLAS may use. It never changes a result.
-    verbose : int
+        The number of threads, where −1 is every core. By default it is as many as BLAS may use.
+        It never changes a result.
+    verbose : int, default=0
         1 shows a progress bar on standard error, and 2 also prints every tenth iteration.
     half_life : float, optional
-        For `partial_fit`: a row's weight halves with every so many rows that follow it. By default
-        nothing is forgotten.
+        In `partial_fit`, the number of later rows after which a row counts half as much. By
+        default nothing is forgotten.
     checkpoint : path, optional
-        A folder in which `fit` notes each pass, and from which it resumes if it was stopped.
+        A folder in which a long fit records its progress, and from which it resumes.
     device : str or torch.device, optional
         Where rows are fitted and scored, such as "cuda". By default that is where X is. It is not
         saved with the model.
@@ -127,39 +139,57 @@ class MixtureModel(MixtureEstimator):
     Attributes
     ----------
     mixture_ : Mixture
-        With no `init`, components are ordered by mean in one dimension, else heaviest first.
+        The fitted distribution. With no `init`, its components are in the order of their means
+        in one dimension, and otherwise heaviest first.
     n_components_ : int
+        The number of groups.
     weights_ : array of shape (n_components,)
-        Each group's share.
+        Each group's share of the rows.
     component_groups_ : array of int
         The group of each component of `mixture_`, which may have more than `n_components_`.
     log_likelihood_ : float
         The total over the rows of the fit and their known labels, with weights counted as `bic`
         counts them. It is NaN after `partial_fit`.
     n_parameters_ : int
-        Those that were estimated, which is what `aic`, `bic` and `icl` count.
+        The number of estimated parameters, which `aic`, `bic` and `icl` count.
     background_ : float
         The share of the rows that are outliers.
     schema_ : Schema
         How each column is read.
     columns_ : list of Column
-        Under family="auto", each column's `name`, `family` and `reason`.
+        Under ``family="auto"``, each column's `name`, its `family`, and the `reason` for that.
     mixture_columns_ : list
-        The names of the mixture's columns, in its order.
+        The names of the columns of `mixture_`, in its order.
     candidates_ : list of Candidate
-        What "auto" tried; `at_limit_` says whether it chose `max_components`.
+        The models that "auto" tried, with their criteria.
+    at_limit_ : bool
+        Whether it chose `max_components`, in which case there may be more groups.
     objective_trace_ : array of shape (n_iter_,)
         The mean log-likelihood (for k-MLE, of rows and labels) at each iteration. It never falls.
     converged_ : bool
+        Whether the best run stopped before `max_iter` ran out.
     collapsed_ : boolean array of shape (n_components,)
-        The components that have no spread of their own in some direction where X has.
-    covariate_coef_, covariate_stderr_, covariate_odds_ratios_ : arrays of shape (k, terms)
-        After a fit with `covariates`, each component against the first. `covariate_names_` has the
-        terms, and `covariate_intercept_` the intercepts.
+        Which components have no spread of their own in some direction in which X varies.
+    covariate_coef_, covariate_stderr_, covariate_odds_ratios_ : arrays of shape (k, n_terms)
+        After a fit with `covariates`, their effects on each component against the first.
+        `covariate_names_` has the terms, and `covariate_intercept_` the intercepts.
     n_samples_seen_ : float
-        The weight of the rows that it has learnt from, and not forgotten.
+        The total weight of the rows that it has learnt from and not forgotten.
     n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
+
+    Examples
+    --------
+    These counts come from two groups, with rates of 2 and 12.
+
+    >>> import numpy as np
+    >>> from dualflat import MixtureModel
+    >>> counts = np.random.default_rng(0).poisson([2] * 300 + [12] * 100)[:, None]
+    >>> model = MixtureModel(2, "poisson", random_state=0).fit(counts)
+    >>> model.weights_.round(2)
+    array([0.75, 0.25])
+    >>> model.predict([[1], [15]])
+    array([0, 1])
     """
 
     _layout: Layout | None = None

@@ -65,17 +65,25 @@ _TABLE = 1 << 16  # entries, for rows × components, that are worked on at once
 class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, BaseEstimator):
     """A mixture of generalised linear models, also called latent class regression.
 
+    Each row belongs to one of several unobserved classes, and each class has its own regression
+    of y on X.
+
     Parameters
     ----------
-    n_components : int or "auto"
-        "auto" picks it, up to `max_components`, by `criterion` ("bic" or "icl").
-    family : str or Family
-        That of y: "normal", "student_t" or "log_normal"; "poisson", "negative_binomial" or "gamma",
-        with a log link; "binomial", with a logit link; or a `ZeroInflated` or `Hurdle` of one,
-        whose zeros get a logit of their own. "auto" is binomial for two values, negative binomial
-        for counts, a gamma hurdle for amounts that are often 0, and otherwise normal.
+    n_components : int or "auto", default=1
+        The number of regressions. "auto" chooses it.
+    family : str or Family, default="normal"
+        The distribution of y. It may be "normal", "student_t" or "log_normal"; "poisson",
+        "negative_binomial" or "gamma", with a log link; "binomial", with a logit link; or a
+        `ZeroInflated` or `Hurdle` version of one, whose zeros get a logit of their own. "auto" is
+        binomial for two values, negative binomial for counts, a gamma hurdle for amounts that are
+        often 0, and otherwise normal.
     predictors : list of str, optional
         The columns of X to use. By default, all that no argument of `fit` names.
+    max_components : int, default=10
+        The largest number of regressions that "auto" tries.
+    criterion : {"bic", "icl"}, default="bic"
+        What "auto" minimises.
     weight_type, n_init, max_iter, tol, accelerate, random_state, n_jobs, verbose
         As in `MixtureModel`.
     checkpoint, device
@@ -83,17 +91,26 @@ class MixtureRegressor(SearchSettings, CovariateAttributes, RegressorMixin, Base
 
     Attributes
     ----------
-    coef_, coef_stderr_ : arrays of shape (n_components, terms)
-        Components are in the order of their predictions for an average row.
+    coef_, coef_stderr_ : arrays of shape (n_components, n_terms)
+        The coefficients and their standard errors. The components are in the order of their
+        predictions for an average row.
     intercept_, weights_ : arrays of shape (n_components,)
+        Each component's intercept, and its share of the rows.
     coef_names_ : list of str
-        The terms: each number, and each category but a column's first.
+        The terms: each numeric column, and each category but a column's first.
     family_ : Family
+        The distribution of y that was used.
+    aic_, bic_ : float
+        The information criteria for the rows of the fit.
     n_components_, log_likelihood_, n_parameters_, candidates_, converged_, collapsed_, n_iter_
-        As in `MixtureModel`, and so are `covariate_coef_` and its kin.
+        As in `MixtureModel`. So are `covariate_coef_` and the other attributes of covariates.
 
     Examples
     --------
+    Half of these rows lie on a line of slope 2, and half on one of slope −1.
+
+    >>> import numpy as np
+    >>> from dualflat import MixtureRegressor
     >>> rng = np.random.default_rng(0)
     >>> x = rng.uniform(0, 10, size=(500, 1))
     >>> y = np.where(rng.random(500) < 0.5, 2 * x[:, 0], 5 - x[:, 0]) + rng.normal(size=500)

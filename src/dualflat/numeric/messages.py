@@ -96,13 +96,22 @@ class _Placed(Exception):
 
 
 class InputError(_Placed, ValueError):
-    """Input that cannot be used.
+    """Input that cannot be used. It is a `ValueError` that also says where the fault is.
 
     Attributes
     ----------
     argument, row, column, value, file
         Where the first fault is, and what stands there. Rows count from 0. Each is None if it does
         not apply.
+
+    Examples
+    --------
+    >>> from dualflat import InputError, MixtureModel
+    >>> try:
+    ...     MixtureModel(1, "poisson").fit([[3], [-1], [4]])
+    ... except InputError as error:
+    ...     print(error.argument, error.row, error.column)
+    X 1 0
     """
 
 
@@ -110,6 +119,18 @@ class DataWarning(_Placed, UserWarning):
     """Cells were skipped, counted as missing or read by a guess, or are unlike those of the fit.
 
     It has the attributes of `InputError`.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import pandas as pd
+    >>> from dualflat import MixtureModel
+    >>> table = pd.DataFrame({"plan": ["basic", "pro"] * 20})
+    >>> model = MixtureModel(1, "auto").fit(table)
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     labels = model.predict(pd.DataFrame({"plan": ["pro", "trial"]}))
+    >>> caught[0].category.__name__, caught[0].message.column
+    ('DataWarning', 'plan')
     """
 
 

@@ -14,20 +14,69 @@ _swapping = threading.RLock()
 
 
 class CollapseWarning(UserWarning):
-    """A fitted component has no rows, or no spread of its own in some direction."""
+    """A fitted component has no rows, or no spread of its own in some direction.
+
+    Its density is then set by the variance floor and not by the data, which inflates the
+    likelihood. The estimator's `collapsed_` says which components are affected.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from dualflat import CollapseWarning, GaussianMixture
+    >>> X = [[0.0], [0.0], [0.0], [5.0], [6.0], [8.0]]
+    >>> with warnings.catch_warnings(action="ignore", category=CollapseWarning):
+    ...     model = GaussianMixture(2, means_init=[[0], [6]]).fit(X)
+    >>> model.collapsed_
+    array([ True, False])
+    """
 
 
 class CoefficientWarning(UserWarning):
-    """The rows do not settle some coefficients, whose terms are collinear or separate the
-    outcome."""
+    """The rows do not determine some coefficients of a regression or of covariates.
+
+    Either their terms are collinear, or they separate the outcome perfectly.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from dualflat import MixtureRegressor
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], [0, 0, 0, 1, 1, 1]
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = MixtureRegressor(1, "binomial").fit(X, y)
+    >>> caught[-1].category.__name__
+    'CoefficientWarning'
+    """
 
 
 class IdentificationWarning(UserWarning):
-    """Other parameters fit the rows exactly as well, whatever their number."""
+    """The model is not identified: other parameters fit as well, however many rows there are.
+
+    Examples
+    --------
+    Two yes-or-no items have three free probabilities, and two latent classes need five.
+
+    >>> import warnings
+    >>> from dualflat import MixtureModel
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [1, 1], [0, 0]] * 10
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = MixtureModel(2, "auto", n_init=1, random_state=0).fit(X)
+    >>> caught[-1].category.__name__
+    'IdentificationWarning'
+    """
 
 
 class HostWarning(UserWarning):
-    """Part of a job that was given a device runs on the host. The result is the same."""
+    """Part of a job that was given a `device` runs on the CPU. It is slower, with the same result.
+
+    Examples
+    --------
+    To make sure that a job stays on its device, turn the warning into an error.
+
+    >>> import warnings
+    >>> from dualflat import HostWarning
+    >>> with warnings.catch_warnings(action="error", category=HostWarning):
+    ...     pass  # fit and predict here
+    """
 
 
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:

@@ -39,14 +39,29 @@ class Chunks:
         Of a file, if they are not to be worked out. "tabs" and "spaces" are separators that may be
         repeated, and `header_row` counts lines from 1, with 0 for none.
     decimal : {".", ","}, optional
+        The decimal mark, if it is not to be worked out.
     quotes : bool
-        False takes " as any other character.
+        With False, " is an ordinary character and does not enclose a cell.
     keep_case : bool
         Whether "yes" and "Yes" are different categories.
     keep_totals : bool
         Whether to keep last rows that sum up the others.
     not_missing : list of str
         Words, such as "NA", that are categories here.
+    **reading
+        How a file is read: the arguments above, from `separator` on.
+
+    Examples
+    --------
+    A fit reads its rows several times, so give it a function that starts a new pass.
+
+    >>> import numpy as np
+    >>> from dualflat import Chunks, GaussianMixture
+    >>> def read():
+    ...     for start in 0, 100, 200:
+    ...         yield np.arange(start, start + 100.0)[:, None]
+    >>> GaussianMixture(1).fit(Chunks(read)).means_.round(1)
+    array([[149.5]])
     """
 
     def __init__(self, source: Any, columns: Sequence[str] | None = None, **reading: Any) -> None:
