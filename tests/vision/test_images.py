@@ -17,16 +17,16 @@ NOISY = (FLAG + np.random.default_rng(0).integers(0, 20, FLAG.shape)).astype(np.
 
 
 def test_two_colours_are_two_components():
-    model = vision.ImageMixture(2).fit(FLAG)
+    model = vision.ImageMixture(2, random_state=0).fit(FLAG)
     means = sorted(model.mixture_.components.mean().tolist())
     assert_allclose(means, [[7, 9.5, 200, 30, 30], [22, 9.5, 20, 20, 220]])
     assert_array_equal(model.repaint(FLAG), FLAG)
     assert_array_equal(model.reconstruct()[:, [0, 29]], FLAG[:, [0, 29]])
-    assert np.median(np.abs(model.sample().astype(int) - FLAG)) == 0
+    assert np.median(np.abs(model.sample(random_state=0).astype(int) - FLAG)) == 0
 
 
 def test_segments_are_the_anisotropic_voronoi_cells():
-    model, (y, x) = vision.ImageMixture(4).fit(NOISY), np.indices(NOISY.shape[:2])
+    model, (y, x) = vision.ImageMixture(4, random_state=0).fit(NOISY), np.indices(NOISY.shape[:2])
     points, m = np.dstack([x, y, NOISY]), model.mixture_
     scores = [
         w * stats.multivariate_normal(*p.values).pdf(points)
@@ -37,23 +37,39 @@ def test_segments_are_the_anisotropic_voronoi_cells():
 
 def test_levels_gain_detail():
     photo = data.astronaut()[::8, ::8]
-    levels = list(vision.ImageMixture(12).fit(photo).levels(photo))
+    levels = list(vision.ImageMixture(12, random_state=0).fit(photo).levels(photo))
     assert [len(level.mixture) for level in levels] == [1, 2, 4, 8, 12]
     assert levels[0].kl > levels[2].kl > 1e-12 > levels[-1].kl
     assert levels[0].psnr < levels[2].psnr < levels[-1].psnr
     assert levels[2].psnr == pytest.approx(metrics.peak_signal_noise_ratio(photo, levels[2].image))
 
 
+@pytest.mark.parametrize(("options", "power"), [({}, 0), ({"side": "left", "linkage": "mean"}, -1)])
+def test_the_coarsest_level_is_the_centroid_under_the_divergence(options, power):
+    model = vision.ImageMixture(2, random_state=0).fit(NOISY)
+    (level,) = model.levels(NOISY, [1], **options)
+    # KL's right centroid averages the means, and its left one weighs them by their precisions.
+    m = model.mixture_
+    weights = m.weights[:, None, None] * np.linalg.matrix_power(m.components.cov(), power)
+    mean = np.linalg.solve(
+        weights.sum(axis=0), np.einsum("kab,kb->a", weights, m.components.mean())
+    )
+    assert_allclose(level.mixture.mean(), mean)
+    assert_allclose(level.image[0, 0], mean[2:], atol=0.5)
+    with pytest.raises(ValueError, match="divergence"):
+        model.levels(NOISY, divergence="nearness")
+
+
 def test_patches_keep_a_texture_and_any_size():
     stripes = np.tile(np.array([0, 255], np.uint8), (21, 16))[:, :31]
-    model = vision.ImageMixture(2, patch=2).fit(stripes)
+    model = vision.ImageMixture(2, patch=2, random_state=0).fit(stripes)
     assert model.mixture_.n_columns == 6
     assert_array_equal(model.repaint(stripes), stripes)
 
 
 def test_transparent_pixels_are_not_fitted_and_stay_so():
     image = np.dstack([FLAG, 255 * (FLAG[..., 0] > 100).astype(np.uint8)])
-    painted = vision.ImageMixture(1).fit(image).repaint(image)
+    painted = vision.ImageMixture(1, random_state=0).fit(image).repaint(image)
     assert_array_equal(painted[..., 3], image[..., 3])
     assert_array_equal(painted[0, 0], [200, 30, 30, 255])
 

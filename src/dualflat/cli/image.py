@@ -9,19 +9,24 @@ from dualflat.vision.images import ImageMixture, psnr
 from dualflat.vision.pictures import as_picture
 
 
-def draw(photo: Path, folder: Path, k: int, patch: int, seed: int, as_json: bool) -> None:
+def draw(
+    photo: Path, folder: Path, k: int, patch: int, seed: int, as_json: bool, **hierarchy: str
+) -> None:
+    """`hierarchy` has the linkage, divergence and side of the levels of detail."""
+    hierarchy = {name: value.replace("-", "_") for name, value in hierarchy.items()}
     picture = as_picture(photo)
     with messages.working("fitting"):
         model = ImageMixture(k, patch=patch, random_state=seed).fit(picture)
+        sizes = model.usual_sizes()
+        levels = model.levels(picture, sizes, **hierarchy)  # refused before anything is written
     folder.mkdir(parents=True, exist_ok=True)
-    sizes = model.usual_sizes()
     names = [*(f"level-{size}" for size in sizes[:-1]), "segmentation", "reconstruction", "sample"]
     paths = [folder / f"{name}.png" for name in names]
     inputs.check_outputs([*paths, folder / "model.dualflat"], [photo])
     save(model, folder / "model.dualflat")
     rows, places = [], iter(paths)
     with messages.working("drawing"):
-        for level in model.levels(picture, sizes):
+        for level in levels:
             write_png(path := next(places), level.image)
             rows.append(
                 {

@@ -24,43 +24,74 @@ _LARGEST_PATCH, _DRAWS = 8, 10_000
 
 
 class Level(NamedTuple):
-    """A cut of the hierarchy, its KL from the whole mixture, and its picture."""
+    """One level of detail of a picture, from `ImageMixture.levels`.
+
+    Attributes
+    ----------
+    mixture : Mixture
+        The cut of the hierarchy.
+    kl : float
+        The KL divergence from the whole mixture to that cut, in nats, estimated by sampling.
+    psnr : float
+        The peak signal-to-noise ratio of `image` against the picture, in decibels.
+    image : array
+        The picture, with each pixel in the mean colour of its most probable component.
+    """
 
     mixture: Mixture
-    kl: float  # from the whole mixture, in nats, by sampling
-    psnr: float  # against the picture, in decibels
+    kl: float
+    psnr: float
     image: Array
 
 
 class ImageMixture(MixtureAttributes, BaseEstimator):
-    """Gaussians over each pixel's (x, y, R, G, B), or (x, y, grey).
+    """Describe a picture as a mixture of Gaussians over each pixel's position and colour.
 
-    An image is a path, a Pillow image or an array. Wholly transparent pixels are not fitted.
+    The points are (x, y, R, G, B), or (x, y, grey). An image is a path, a Pillow image or an array.
+    Wholly transparent pixels are not fitted.
 
     Parameters
     ----------
-    n_components : int
-    patch : int
-        With s, up to 8, a point is the position and all colours of a square of s × s pixels.
-    random_state : int, optional
+    n_components : int, default=32
+        The number of Gaussians.
+    patch : int, default=1
+        With a value s above 1, a point is the position and all the colours of a square of s × s
+        pixels, so that components capture textures. The most is 8.
+    random_state : int or Generator, optional
+        Seeds the fit's start.
 
     Attributes
     ----------
     mixture_ : Mixture
-        In pixels from the top left, and in levels from 0 to 255.
+        Positions are in pixels from the top left, and colours run from 0 to 255.
     weights_, log_likelihood_, n_parameters_
-        As in `MixtureModel`, for the pixels that were fitted, which of a large image are a sample.
+        As in `MixtureModel`, for the pixels that were fitted. Of a large image, those are a sample.
     shape_ : tuple
         The picture's rows, columns and channels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import vision
+    >>> halves = np.repeat(np.uint8([[20, 200]]), 6, axis=1).repeat(8, axis=0)
+    >>> model = vision.ImageMixture(2, random_state=0).fit(halves)
+    >>> print(model.repaint(halves)[0, 4:8])
+    [ 20  20 200 200]
     """
 
-    def __init__(self, n_components: int = 32, *, patch: int = 1, random_state: Seed = 0) -> None:
+    def __init__(
+        self, n_components: int = 32, *, patch: int = 1, random_state: Seed = None
+    ) -> None:
         self.n_components = n_components
         self.patch = patch
         self.random_state = random_state
 
     def fit(self, image: Any) -> Self:
-        """Fit an even sample of the points: 1,500 for each component, and at least 30,000."""
+        """Fit the mixture to an image, and return the estimator.
+
+        Of a large image, an even sample is fitted: 1,500 points for each component, and at least
+        30,000.
+        """
         checks.check_number(self.n_components, "n_components", 1, whole=True)
         checks.check_number(self.patch, "patch", 1, whole=True, below=_LARGEST_PATCH + 1)
         picture, s = as_picture(image), self.patch
@@ -88,19 +119,21 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
         return self
 
     def segment(self, image: Any) -> Array:
-        """Each pixel's most probable component, which is the anisotropic Voronoi diagram; or −1 if
-        it is wholly transparent."""
+        """Label each pixel with its most probable component, or with −1 if it is wholly transparent.
+
+        The segments are the cells of the components' anisotropic Voronoi diagram.
+        """
         picture, s = self._own(image), self.patch
         labels = self._labels(picture, self.mixture_).reshape(self._grid)
         labels = labels.repeat(s, 0).repeat(s, 1)[: self.shape_[0], : self.shape_[1]]
         return labels if picture.alpha is None else np.where(picture.alpha > 0, labels, -1)
 
     def repaint(self, image: Any) -> Array:
-        """Each pixel in the mean colour of its segment."""
+        """Paint each pixel of an image in the mean colour of its segment."""
         return self._repainted(self._own(image), self.mixture_)
 
     def reconstruct(self) -> Array:
-        """The mean colour given the position, which is smooth."""
+        """Draw a smooth picture from the mixture alone: the mean colour at each position."""
         check_is_fitted(self)
         colours = np.empty((math.prod(self._grid), self.mixture_.n_columns - 2), dtype=np.uint8)
         for cells in self._bands():
@@ -110,9 +143,21 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
             colours[cells[0] : cells[-1] + 1] = np.rint(means.clip(0, 255))
         return self._assembled(colours)
 
-    def sample(self, draws_per_pixel: float = 1.0, random_state: Seed = 0) -> Array:
-        """A statistical image: each pixel is the mean of the draws that fall on it, and any that
-        gets none is reconstructed."""
+    def sample(self, draws_per_pixel: float = 1.0, random_state: Seed = None) -> Array:
+        """Draw a picture from random points of the mixture.
+
+        Parameters
+        ----------
+        draws_per_pixel : float, default=1.0
+            The more draws, the less grain.
+        random_state : int or Generator, optional
+
+        Returns
+        -------
+        array
+            Each pixel is the mean of the draws that fall on it. One that gets none is as in
+            `reconstruct`.
+        """
         check_is_fitted(self)
         checks.check_number(draws_per_pixel, "draws_per_pixel", 0, exclusive=True, below=1000)
         (height, width), s, rng = self._grid, self.patch, as_rng(random_state)
@@ -137,22 +182,53 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
         return self._assembled(colours)
 
     def usual_sizes(self) -> list[int]:
-        """1, 2, 4, … components, and all of them."""
+        """The default sizes of `levels`: 1, 2, 4, … components, and then all of them."""
         check_is_fitted(self)
         k = len(self.mixture_)
         return [*(2**power for power in range((k - 1).bit_length())), k]
 
-    def levels(self, image: Any, sizes: Any = None) -> Iterator[Level]:
-        """The picture repainted by cuts of the hierarchy: by default of the `usual_sizes`."""
-        picture, tree = self._own(image), self.mixture_.hierarchy()
-        own = self.mixture_.logpdf(draws := self.mixture_.sample(_DRAWS, 0))
-        for size in self.usual_sizes() if sizes is None else np.ravel(sizes).tolist():
+    def levels(
+        self,
+        image: Any,
+        sizes: Any = None,
+        *,
+        linkage: str = "merge_cost",
+        divergence: str = "kl",
+        side: str = "right",
+    ) -> Iterator[Level]:
+        """Repaint a picture at several levels of detail, by cutting the mixture's hierarchy.
+
+        Parameters
+        ----------
+        image : path, Pillow image or array
+            The picture that was fitted, or another of its shape.
+        sizes : int or list of int, optional
+            The number of components at each level. By default these are the `usual_sizes`.
+        linkage : {"merge_cost", "minimum", "maximum", "mean"}, default="merge_cost"
+            Which two groups of components are merged next. The default takes the pair that adds
+            least to a bound on KL. The others take the pair that is closest under `divergence`.
+        divergence : {"kl", "jeffreys", "bhattacharyya"}, default="kl"
+            A merged group becomes its centroid under this divergence.
+        side : {"right", "left", "symmetric"}, default="right"
+            Which argument of KL that centroid is.
+
+        Returns
+        -------
+        iterator of Level
+            Each has its `mixture`, its `image`, and their errors `kl` and `psnr`.
+        """
+        picture = self._own(image)
+        tree = self.mixture_.hierarchy(linkage=linkage, divergence=divergence, side=side)
+        draws = self.mixture_.sample(_DRAWS, 0)
+        own = self.mixture_.logpdf(draws)
+
+        def level(size: int) -> Level:
             cut = tree.cut(size)
-            painted, kl = (
-                self._repainted(picture, cut),
-                max(float(np.mean(own - cut.logpdf(draws))), 0),
-            )
-            yield Level(cut, kl, psnr(picture, painted), painted)
+            painted = self._repainted(picture, cut)
+            kl = max(float(np.mean(own - cut.logpdf(draws))), 0)
+            return Level(cut, kl, psnr(picture, painted), painted)
+
+        return map(level, self.usual_sizes() if sizes is None else np.ravel(sizes).tolist())
 
     @property
     def _grid(self) -> tuple[int, int]:
@@ -194,7 +270,26 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
 
 
 def psnr(image: Any, other: Any) -> float:
-    """10 log₁₀(255² / mean squared error), over the pixels of `image` that are not transparent."""
+    """Measure how close two images are, by their peak signal-to-noise ratio.
+
+    Parameters
+    ----------
+    image, other : path, Pillow image or array
+        Of one size. Pixels that are transparent in `image` do not count.
+
+    Returns
+    -------
+    float
+        10 log₁₀(255² / mean squared error), in decibels. It is infinite for equal images.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import vision
+    >>> black = np.zeros((4, 4), np.uint8)
+    >>> round(vision.psnr(black, black + 1), 1)
+    48.1
+    """
     a, b = as_picture(image), as_picture(other)
     if a.colours.shape[:2] != b.colours.shape[:2]:
         raise ValueError(

@@ -21,7 +21,26 @@ class Picture(NamedTuple):
 
 
 def read_image(path: Any) -> Array:
-    """An image file as 8-bit grey or RGB, upright, and with an alpha channel if it needs one."""
+    """Read an image file, turned upright by its EXIF tag.
+
+    Parameters
+    ----------
+    path : str or Path
+        A PNG, JPEG, TIFF or any other file that Pillow reads.
+
+    Returns
+    -------
+    array of uint8, of shape (rows, columns) or (rows, columns, channels)
+        Grey or RGB, with an alpha channel after those if some pixel is not opaque.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> from dualflat import vision
+    >>> Image.new("RGB", (4, 3), "red").save("red.png")
+    >>> vision.read_image("red.png").shape
+    (3, 4, 3)
+    """
     picture = as_picture(path)
     return picture.like(picture.colours)
 

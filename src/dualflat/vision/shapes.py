@@ -18,17 +18,56 @@ RINGS = turning.Rings(2.6, 28, 32)
 
 
 def shape_mixture(shape: Any, affine: bool = False) -> Mixture:
-    """A Gaussian kernel on each of 200 even points of the outline, centred and of radius 1.
+    """Describe a shape as a mixture that does not depend on its position or size.
 
-    `shape` is a contour, as (x, y) points in order, or a silhouette, as an image or its path. The
-    region's covariance is whitened halfway, which forgives some stretching; or if `affine`,
-    wholly, so that only a rotation or reflection is left of any affine map.
+    Parameters
+    ----------
+    shape : array of shape (points, 2), image or path
+        A contour, as (x, y) points in order, or a silhouette.
+    affine : bool, default=False
+        By default the shape's covariance is whitened halfway, which forgives some stretching. With
+        True it is whitened wholly, so that of any affine map only a rotation or reflection is left.
+
+    Returns
+    -------
+    Mixture
+        A Gaussian kernel on each of 200 evenly spaced points of the outline, which is centred and
+        scaled to a root-mean-square radius of 1.
+
+    Examples
+    --------
+    >>> from dualflat import vision
+    >>> len(vision.shape_mixture([[0, 0], [2, 0], [1, 2]]))
+    200
     """
     return as_mixture(outline(shape, affine))
 
 
 def shape_centre(shapes: Sequence[Any], weights: Any = None, affine: bool = False) -> Mixture:
-    """The t-centre under the total square loss, with each shape turned to match it."""
+    """Average some shapes: find their t-centre under the total square loss.
+
+    Each shape is first turned, and if need be mirrored, to match the centre.
+
+    Parameters
+    ----------
+    shapes : list
+        Contours or silhouettes, as `shape_mixture` takes them.
+    weights : array of shape (shapes,), optional
+        How much each one counts.
+    affine : bool, default=False
+        As in `shape_mixture`.
+
+    Returns
+    -------
+    Mixture
+        A weighted sum of the turned shapes' mixtures.
+
+    Examples
+    --------
+    >>> from dualflat import vision
+    >>> len(vision.shape_centre([[[0, 0], [2, 0], [1, 2]], [[0, 0], [3, 0], [1, 2]]]))
+    400
+    """
     if not len(shapes):
         raise ValueError("a centre needs at least one shape")
     mixtures = [shape_mixture(shape, affine) for shape in shapes]

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, sparse
 
+from dualflat.catalogue.lookup import as_loss
 from dualflat.cluster.spatial import potts
 from dualflat.engine.groups import Groups
 from dualflat.engine.sampling import even_positions
 from dualflat.engine.threads import gather
 from dualflat.estimators.kmeans import BregmanKMeans
-from dualflat.geometry.named_losses import as_loss
 from dualflat.numeric import checks, linalg
-from dualflat.numeric.arrays import Array
+from dualflat.numeric.arrays import Array, Seed
 from dualflat.vision.typical import typical_tensor
 
 _LOSS = as_loss("total_kl", "left", None, 2)
@@ -108,11 +108,33 @@ class _Field:
 
 
 def interpolate_tensors(field: Any, points: Any, mask: Any = None) -> Array:
-    """The t-centres of the surrounding voxels under linear weights, at points of shape (…, axes).
+    """Interpolate a tensor field at any points, by the t-centre of the surrounding voxels.
 
-    Points are in voxels, and any beyond the grid take its edge. As everywhere here, voxels count
-    for nothing if they are outside the `mask`, all 0 or NaN, and for little if nearly singular.
-    For any invertible A, the field AQAᵀ gives the results ACAᵀ.
+    The voxels have the weights of linear interpolation. For any invertible A, the field AQAᵀ gives
+    the results ACAᵀ.
+
+    Parameters
+    ----------
+    field : array of shape (..., 3, 3) or (..., 2, 2)
+        Symmetric tensors. One that is all 0 or NaN counts for nothing, and one that is nearly
+        singular for little.
+    points : array of shape (..., axes)
+        Positions in voxels. One that is beyond the grid takes the value at its edge.
+    mask : array of the grid's shape, optional
+        Only the voxels where it is true count.
+
+    Returns
+    -------
+    array of shape (..., d, d)
+        A positive definite tensor for each point.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import vision
+    >>> field = np.multiply.outer([1, 1, 4, 4], np.eye(3))  # four voxels in a row
+    >>> print(vision.interpolate_tensors(field, [[1], [1.5], [2]])[:, 0, 0].round(2))
+    [1.   1.38 4.  ]
     """
     own, at = _Field(field, mask), checks.as_floats(points, "points")
     if at.shape[-1:] != (len(own.grid),):
@@ -126,9 +148,35 @@ def interpolate_tensors(field: Any, points: Any, mask: Any = None) -> Array:
 
 
 def resample_tensors(field: Any, shape: Any = None, *, zoom: Any = None, mask: Any = None) -> Array:
-    """The field on a grid of another `shape`, or `zoom` times the size, with the same corners.
+    """Resample a tensor field on a finer or a coarser grid with the same corners.
 
-    So 2n − 1 voxels keep the n that there were. A coarser grid averages over what it covers.
+    A finer grid interpolates, as `interpolate_tensors` does, and a size of 2n − 1 keeps the n
+    voxels that there were. A voxel of a coarser grid is the t-centre of those that it covers.
+
+    Parameters
+    ----------
+    field : array of shape (..., 3, 3) or (..., 2, 2)
+        Symmetric tensors. One that is all 0 or NaN counts for nothing, and one that is nearly
+        singular for little.
+    shape : tuple of int, optional
+        The new grid. Give either this or `zoom`.
+    zoom : float or tuple of float, optional
+        What the size of every axis, or of each, is multiplied by.
+    mask : array of the grid's shape, optional
+        Only the voxels where it is true count.
+
+    Returns
+    -------
+    array
+        The field on the new grid.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import vision
+    >>> field = np.multiply.outer([1, 1, 4, 4], np.eye(3))  # four voxels in a row
+    >>> vision.resample_tensors(field, zoom=2).shape
+    (8, 3, 3)
     """
     own = _Field(field, mask)
     if (shape is None) == (zoom is None):
@@ -149,7 +197,31 @@ def resample_tensors(field: Any, shape: Any = None, *, zoom: Any = None, mask: A
 
 
 def smooth_tensors(field: Any, sigma: Any = 1.0, mask: Any = None) -> Array:
-    """Each voxel's t-centre under Gaussian weights, of `sigma` voxels along all axes or each."""
+    """Smooth a tensor field, by each voxel's t-centre under Gaussian weights.
+
+    Parameters
+    ----------
+    field : array of shape (..., 3, 3) or (..., 2, 2)
+        Symmetric tensors. One that is all 0 or NaN counts for nothing, and one that is nearly
+        singular for little.
+    sigma : float or tuple of float, default=1.0
+        The weights' standard deviation in voxels, along every axis or along each.
+    mask : array of the grid's shape, optional
+        Only the voxels where it is true count.
+
+    Returns
+    -------
+    array
+        A field of the same shape, whose tensors are positive definite.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import vision
+    >>> field = np.multiply.outer([1, 1, 4, 4], np.eye(3))  # four voxels in a row
+    >>> print(vision.smooth_tensors(field)[:, 0, 0].round(2))
+    [1.04 1.19 1.71 2.84]
+    """
     own = _Field(field, mask)
     pairs = zip(own.grid, _per_axis(sigma, "sigma", own.grid), strict=True)
     return own.filtered(
@@ -158,12 +230,45 @@ def smooth_tensors(field: Any, sigma: Any = 1.0, mask: Any = None) -> Array:
 
 
 def segment_tensors(
-    field: Any, n_regions: int = 2, smoothness: float = 0.5, mask: Any = None, random_state: Any = 0
+    field: Any,
+    n_regions: int = 2,
+    smoothness: float = 0.5,
+    mask: Any = None,
+    random_state: Seed = 0,
 ) -> tuple[Array, Array]:
-    """Labels, largest region first and −1 where there is no tensor; and each region's t-centre.
+    """Divide a tensor field into regions of similar tensors.
 
-    They seek a low total KL of the centres from their voxels, plus `smoothness` times a typical
-    voxel's for each pair of neighbours that differ.
+    The regions are chosen for a low total KL divergence of their centres from their voxels, plus a
+    penalty for each pair of neighbours that are in different regions.
+
+    Parameters
+    ----------
+    field : array of shape (..., 3, 3) or (..., 2, 2)
+        Symmetric tensors. One that is all 0 or NaN counts for nothing, and one that is nearly
+        singular for little.
+    n_regions : int, default=2
+    smoothness : float, default=0.5
+        That penalty, as a multiple of a typical voxel's divergence.
+    mask : array of the grid's shape, optional
+        Only the voxels where it is true count.
+    random_state : int or Generator, default=0
+        Seeds the k-means that the regions start from.
+
+    Returns
+    -------
+    labels : array of the grid's shape
+        Each voxel's region, where 0 is the largest, or −1 if it has no tensor.
+    centres : array of shape (n_regions, d, d)
+        Each region's t-centre.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import vision
+    >>> field = np.multiply.outer([1, 1, 4, 4], np.eye(3))  # four voxels in a row
+    >>> labels, centres = vision.segment_tensors(field, 2)
+    >>> print(centres[labels, 0, 0].round(2))
+    [1. 1. 4. 4.]
     """
     checks.check_number(smoothness, "smoothness", 0)
     own = _Field(field, mask)

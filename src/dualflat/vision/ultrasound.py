@@ -31,9 +31,25 @@ _PENALTY = 1.5  # nats for each pair of neighbours that differ
 
 
 def decompress(image: Any, dynamic_range: float = _USUAL_RANGE) -> Array:
-    """Echo amplitudes, up to 1, from a display whose black and white are so many decibels apart.
+    """Undo the log compression of an ultrasound display, to get the amplitudes of the echoes.
 
-    White is 255, or 1 for values that do not pass it, or that of 12 or 16 bits. Black stays 0.
+    Parameters
+    ----------
+    image : path, Pillow image or array
+        White is taken to be 255, or 1 if no value passes that, or the top of 12 or 16 bits.
+    dynamic_range : float, default=50.0
+        The decibels between the display's black and its white.
+
+    Returns
+    -------
+    array of shape (rows, columns)
+        Amplitudes, of which white's is 1. Black stays 0.
+
+    Examples
+    --------
+    >>> from dualflat import vision
+    >>> print(vision.decompress([[0, 0.5, 1]], dynamic_range=40).round(2))
+    [[0.  0.1 1. ]]
     """
     checks.check_number(dynamic_range, "dynamic_range", 0, exclusive=True, below=1000)
     grey = _checked(_grey(image))
@@ -43,18 +59,20 @@ def decompress(image: Any, dynamic_range: float = _USUAL_RANGE) -> Array:
 
 
 class SpeckleMixture(MixtureAttributes, BaseEstimator):
-    """A Rayleigh or Nakagami mixture of echo amplitudes, with its tissues from darkest to
-    brightest.
+    """Find the tissues in an ultrasound image, as the components of a mixture of echo amplitudes.
 
-    An image is a path or an array. A pixel of 0 has no echo to fit, nor has one outside a `mask`.
+    The tissues are numbered from the darkest to the brightest. An image is a path, a Pillow image
+    or an array. A pixel of 0 has no echo and is not fitted, nor is one outside a `mask`.
 
     Parameters
     ----------
-    n_components : int
-    family : {"rayleigh", "nakagami"}
-    window : int
+    n_components : int, default=3
+        The number of tissues.
+    family : {"rayleigh", "nakagami"}, default="rayleigh"
+        The distribution of one tissue's amplitudes.
+    window : int, default=7
         The side, in pixels, of the square whose likelihood labels its centre.
-    dynamic_range : float, None or "auto"
+    dynamic_range : float, None or "auto", default="auto"
         The decibels of log compression to undo. "auto" takes 50 for an image of 256 levels,
         whatever its type and even if it has been divided by 255, and any other as amplitudes.
 
@@ -65,9 +83,17 @@ class SpeckleMixture(MixtureAttributes, BaseEstimator):
     weights_, log_likelihood_, n_parameters_
         As in `MixtureModel`.
     dynamic_range_ : float or None
-        What was undone, as it is for later images.
+        The decibels that were undone, which are undone in later images too.
     labels_ : array
-        `segment` of the image that was fitted.
+        Each pixel's tissue, in the image that was fitted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import vision
+    >>> echoes = np.random.default_rng(0).rayleigh(np.repeat([1, 4], 20), (30, 40))
+    >>> print(vision.SpeckleMixture(2).fit(echoes).labels_[15, ::10])
+    [0 0 1 1]
     """
 
     def __init__(
@@ -110,17 +136,35 @@ class SpeckleMixture(MixtureAttributes, BaseEstimator):
         return self
 
     def segment(self, image: Any, mask: Any = None) -> Array:
-        """Each pixel's tissue; −1 outside the mask, and where its window has mostly no echo."""
+        """Label each pixel of an image with its tissue.
+
+        The label is −1 outside the mask, and where most of a pixel's window has no echo.
+        """
         check_is_fitted(self)
         return self._labels(self.mixture_, *_echoes(_grey(image), mask, self.dynamic_range_))
 
     def features(
         self, image: Any, size: int = 16, step: int | None = None, mask: Any = None
     ) -> Array:
-        """For a classifier: a mixture of each square window, as its weights and then each
-        parameter, darkest first. The shape is (windows down, windows across, features).
+        """Describe each square window of an image by its own mixture, for a classifier to use.
 
-        A window of which less than half has echoes is NaN. This needs no fit.
+        This needs no earlier `fit`.
+
+        Parameters
+        ----------
+        image : path, Pillow image or array
+        size : int, default=16
+            The side of a window, in pixels.
+        step : int, optional
+            The distance between windows; by default `size`.
+        mask : array, optional
+            Only the pixels where it is true count.
+
+        Returns
+        -------
+        array of shape (windows down, windows across, features)
+            The components' weights and then each of their parameters, darkest first. They are NaN
+            for a window of which less than half has echoes.
         """
         x, valid, _ = _echoes(grey := _grey(image), mask, self._decibels(grey))
         k, family = self.n_components, as_family(self.family)
