@@ -27,16 +27,18 @@ def main(output: Path, source: Path | None = None) -> None:
     field = field[:, :, field.shape[2] // 2] if field.ndim == 5 else field
     labels, _ = vision.segment_tensors(field / np.einsum("ijaa->ij", field)[..., None, None], 4)
 
-    figure, axes = plt.subplots(2, 2, figsize=(13, 7), layout="constrained")
+    figure, axes = plt.subplots(2, 2, figsize=(14, 8.4), layout="constrained")
     plot.tensors(field, axes[0, 0]).set_title("The field")
     plot.tensors(vision.smooth_tensors(field, 0.8), axes[0, 1]).set_title("Smoothed")
     plot.tensors(vision.resample_tensors(field, zoom=2), axes[1, 0]).set_title("Upsampled")
-    axes[1, 1].imshow(labels.T, origin="lower", cmap="Pastel1", vmax=8)
-    plot.tensors(field, axes[1, 1]).set_title("Four regions, by shape and direction")
+    # One less makes the largest region −1, which is drawn in grey.
+    plot.tensors(field, axes[1, 1], labels=labels - 1).set_title(
+        "Four regions, by shape and direction"
+    )
     for ax in axes.flat:
         ax.set_axis_off()
     output.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(output, dpi=80)
+    figure.savefig(output, dpi=90)
 
 
 if __name__ == "__main__":

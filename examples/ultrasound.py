@@ -26,15 +26,17 @@ def main(output: Path, scan: Path | None = None) -> None:
     model = vision.SpeckleMixture(3).fit(image)
     echoes, features = vision.decompress(image), model.features(image, size=16, step=8)
 
-    figure, axes = plt.subplots(1, 4, figsize=(15, 3.6), layout="constrained")
+    figure, axes = plt.subplots(1, 4, figsize=(15, 3.2), layout="constrained")
     axes[0].imshow(image, cmap="gray")
     axes[1].imshow(np.ma.masked_less(model.labels_, 0), cmap="cividis", interpolation="nearest")
     plot.density(model.mixture_, echoes[echoes > 0], axes[2]).set_xlim(0, np.quantile(echoes, 0.99))
-    axes[3].imshow(np.log(features[..., 4]), cmap="magma")
+    figure.colorbar(axes[3].imshow(features[..., 4], cmap="magma", norm="log"), shrink=0.8)
     for ax, title in zip(
         axes, ["Scan", "Tissues", "Amplitudes", "Each window's middle scale"], strict=True
     ):
         ax.set_title(title)
+    for ax in axes[[0, 1, 3]]:
+        ax.set_axis_off()
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=80)
 

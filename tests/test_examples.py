@@ -4,12 +4,14 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+ROOT = Path(__file__).parents[1]
+
 
 @pytest.mark.parametrize(
-    "name", ["geometry", "mixtures", "photograph", "shapes", "tensors", "ultrasound"]
+    "name", sorted(path.stem for path in (ROOT / "docs/pictures").glob("*.webp"))
 )
 def test_an_example_draws(name, tmp_path):
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
+    example = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     example["main"](tmp_path / "figure.png")
     plt.close("all")
     assert plt.imread(tmp_path / "figure.png").std() > 0.05

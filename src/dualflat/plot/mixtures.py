@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
+from dualflat.catalogue.lookup import between_mixtures
 from dualflat.engine.rows import Rows
 from dualflat.families import Dirichlet
 from dualflat.families.gaussian_forms import as_full, is_gaussian
 from dualflat.families.student import StudentT, core_family, cores_of
 from dualflat.mixtures import line
-from dualflat.mixtures.compare import divergences
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.reduce.hierarchy import Hierarchy
 from dualflat.numeric import checks
@@ -32,10 +32,32 @@ def density(
     columns: ArrayLike | None = None,
     **style: Any,
 ) -> Axes:
-    """A mixture over its data: in one dimension with its components, and in two, or on the
-    probability triangle, by the contours that hold from 10% to 99% of its mass.
+    """Draw the density of a mixture over its data.
 
-    `columns` picks one or two of the mixture's columns, and of X's.
+    One column is drawn as a curve, with the components dashed, over a histogram. Two columns, or
+    three proportions, are drawn as the contours that hold from 10% to 99% of the mass.
+
+    Parameters
+    ----------
+    m : Mixture
+    X : array of shape (n, columns), optional
+        Data with the same columns as the mixture.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on; by default the current ones.
+    columns : list of int, optional
+        One or two of the columns, whose marginal is drawn.
+    **style
+        Passed to Matplotlib's `plot` for a curve, and to `tricontour` for contours.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from dualflat import Mixture, plot
+    >>> m = Mixture.from_kde([[0, 0], [4, 1], [1, 5]], bandwidth=1.0)
+    >>> ax = plot.density(m, m.sample(200, random_state=0), columns=[0])
     """
     x = (
         None
@@ -63,8 +85,10 @@ def density(
     )
     levels = np.unique(np.quantile(m.logpdf(draws), 1 - np.array(_MASSES)))
     heights = m.logpdf(points).clip(levels[0] - 50, levels[-1] + 50)
-    style.setdefault("levels", levels)
-    canvas.ax.tricontour(mesh, heights, **style)
+    look: dict[str, Any] = {"levels": levels, "linewidths": 1}
+    if not style.keys() & {"colors", "cmap"}:  # short of viridis's yellow, which white hides
+        look["colors"] = plt.get_cmap("viridis")(np.linspace(0, 0.75, len(levels)))
+    canvas.ax.tricontour(mesh, heights, **look | style)
     return canvas.ax
 
 
@@ -75,7 +99,30 @@ def ellipses(
     mass: float = 0.95,
     **style: Any,
 ) -> Axes:
-    """The ellipse that holds `mass` of each Gaussian or t component. Heavier ones are bolder."""
+    """Draw each Gaussian or t component as an ellipse, with a bolder line for a larger weight.
+
+    Parameters
+    ----------
+    m : Mixture
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on; by default the current ones.
+    columns : pair of ints, default=(0, 1)
+        The columns that run across and up the picture.
+    mass : float, default=0.95
+        The probability that an ellipse holds under its component.
+    **style
+        Properties of Matplotlib's `LineCollection`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from dualflat import Mixture, plot
+    >>> m = Mixture.from_kde([[0, 0], [4, 1], [1, 5]], bandwidth=1.0)
+    >>> ax = plot.ellipses(m, mass=0.5, color="black")
+    """
     checks.check_number(mass, "mass", 0, exclusive=True, below=1)
     if not is_gaussian(core_family(m.family)) or m.n_columns < 2 or np.shape(columns) != (2,):
         raise ValueError("ellipses are drawn for two columns of a mixture of Gaussians or of t")
@@ -95,7 +142,27 @@ def ellipses(
 
 
 def dendrogram(tree: Hierarchy, ax: Axes | None = None, **options: Any) -> Axes:
-    """The last 24 merges, unless `options` for SciPy's `dendrogram` say otherwise."""
+    """Draw the last 24 merges of a mixture's hierarchy.
+
+    Parameters
+    ----------
+    tree : Hierarchy
+        From `Mixture.hierarchy`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on; by default the current ones.
+    **options
+        Passed to SciPy's `dendrogram`. For example, ``p=50`` draws 50 leaves.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from dualflat import Mixture, plot
+    >>> m = Mixture.from_kde([[0, 0], [4, 1], [1, 5]], bandwidth=1.0)
+    >>> ax = plot.dendrogram(m.hierarchy())
+    """
     from scipy.cluster import hierarchy
 
     if not isinstance(tree, Hierarchy) or len(tree) < 2:
@@ -114,7 +181,32 @@ def errors(
     method: str = "auto",
     **style: Any,
 ) -> Axes:
-    """The KL from a mixture to its simplifications, or a hierarchy's cuts, against their size."""
+    """Draw the KL divergence from a mixture to smaller ones, against their number of components.
+
+    Parameters
+    ----------
+    m : Mixture or Hierarchy
+        A mixture is simplified to each size, and a hierarchy is cut.
+    sizes : list of int, optional
+        By default, up to ten sizes from 1 to 64.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on; by default the current ones.
+    method : str, default="auto"
+        That of `Mixture.simplify`.
+    **style
+        Passed to Matplotlib's `plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from dualflat import Mixture, plot
+    >>> m = Mixture.from_kde([[0, 0], [4, 1], [1, 5]], bandwidth=1.0)
+    >>> plot.errors(m.hierarchy()).get_xlabel()
+    'components'
+    """
     whole = m.mixture if isinstance(m, Hierarchy) else m
     ks = (
         np.unique(np.geomspace(1, np.clip(len(m) - 1, 1, 64), 10).round().astype(int))
@@ -123,8 +215,8 @@ def errors(
     )
     smaller = [m.cut(k) if isinstance(m, Hierarchy) else m.simplify(k, method=method) for k in ks]
     ax = plt.gca() if ax is None else ax
-    values = divergences.table([whole], smaller, "kl", {})[0]
-    style = {"marker": "o", "label": method if whole is m else "cuts"} | style
+    values = between_mixtures([whole], smaller, "kl", {})[0]
+    style = {"marker": "o", "label": f"simplify, {method}" if whole is m else "hierarchy"} | style
     ax.plot(ks, values, **style)
     ax.set(xscale="log", yscale="log" if values.any() else "linear")
     ax.set(xlabel="components", ylabel="KL from the original, nats")
