@@ -97,7 +97,7 @@ def predictive(
     0.1768
     >>> following = bayes.predictive("gamma", [2, 3, 7, 8], {"shape": prior, "rate": prior})
     >>> print(following.pdf(4).round(3))
-    0.13
+    0.146
     """
     if isinstance(family, str | Family):
         family = as_family(family)

@@ -41,13 +41,13 @@ def functional_divergence(
     grid: Any = None,
     weights: ArrayLike | None = None,
 ) -> float:
-    """d(f, g) between callables, Distributions, Mixtures, or values on a grid.
+    """Measure a Bregman divergence d(f, g) between two functions or densities.
 
     Parameters
     ----------
     f, g : callable, distribution or array
-        A distribution is ours or SciPy's. A callable of d variables takes an array (n, d), or one
-        point (d,) at a time.
+        A distribution is a Distribution, a Mixture or one of SciPy's, and an array holds values on
+        a grid. A callable of d variables takes an array (n, d), or one point (d,) at a time.
     kind : {"squared_error", "squared_bias", "relative_entropy"}, Generator or callable
         ∫(f − g)², (∫f − g)² or ∫f log(f/g) − f + g. A generator gives the integral of its
         divergence between f(x) and g(x). A callable φ(values, weights) is a functional of your
@@ -62,6 +62,17 @@ def functional_divergence(
         and for d variables of shape (…, d).
     weights : array, optional
         The measure of each node. By default that is the trapezium rule's, or with no grid 1.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from dualflat import bayes, families
+    >>> f, g = families.Normal().at(mean=[0, 1], sd=[1, 2])
+    >>> round(bayes.functional_divergence(f, g), 4)
+    0.1003
     """
     f, g = as_density(f, "f"), as_density(g, "g")
     if isinstance(kind, Generator):
@@ -98,17 +109,58 @@ def functional_divergence(
 
 
 def frechet_derivative(functional: Functional, g: Any, direction: Any, **where: Any) -> float:
-    """δφ[g; direction], by differences. The keywords are those of `functional_divergence`."""
+    """Find the derivative δφ[g; direction] of a functional, numerically.
+
+    Parameters
+    ----------
+    functional : callable
+        φ(values, weights), in which Σ weights·… stands for an integral.
+    g : callable, distribution or array
+        The function at which the derivative is taken.
+    direction : callable, distribution or array
+        The function along which it is taken.
+    **where
+        The `interval`, `points`, `grid` or `weights` of `functional_divergence`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from dualflat import bayes
+    >>> def square(values, weights):
+    ...     return weights @ values**2
+    >>> round(bayes.frechet_derivative(square, lambda x: x, lambda x: x, interval=(0, 1)), 4)
+    0.6667
+    """
     at, way = as_function(g, "g"), as_function(direction, "direction")
     x, w = nodes_for([at, way], **where)
     return _slope(functional, at.values(x), way.values(x), w)
 
 
 def mean_function(functions: Any, weights: ArrayLike | None = None) -> Any:
-    """The mean of a random function, which minimises its expected d(F, ·) for every functional.
+    """Average some functions, which minimises their mean divergence d(f, ·) for every functional.
 
-    A batch of Distributions, or a list of them and of Mixtures, gives a Mixture. Rows of values on
-    one grid give such a row, and callables a callable.
+    Parameters
+    ----------
+    functions : Distribution or list
+        A batch of Distributions, or a list of Distributions, Mixtures, callables or rows of values
+        on one grid.
+    weights : array, optional
+        How much each one counts.
+
+    Returns
+    -------
+    Mixture, array or callable
+        A Mixture for densities of one family, a row for rows, and otherwise a callable.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import bayes
+    >>> print(bayes.mean_function([np.sin, np.cos], [1, 3])(0))
+    0.75
     """
     given = functions if isinstance(functions, Distribution) else list(functions)
     if not len(given):

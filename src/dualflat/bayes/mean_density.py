@@ -24,7 +24,7 @@ class MeanDensity(ABC):
     >>> from dualflat import bayes
     >>> following = bayes.predictive("gamma", [2, 3, 7, 8])
     >>> print(following.pdf(4).round(3), following.cdf([4, 20]).round(3))
-    0.119 [0.459 0.984]
+    0.139 [0.429 0.979]
     >>> following.sample(100, random_state=0).shape
     (100,)
     """

@@ -23,7 +23,7 @@ def log_volumes(model: Model, u: Array) -> Array:
     todo = np.arange(n)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         gram = _gram(model, u[todo], steps[todo], "fisher") / _LENGTH**2
-        is_finite = np.isfinite(gram).all(axis=(1, 2))
+        is_finite = np.isfinite(gram.sum(axis=(1, 2)))
         values, turns = np.linalg.eigh(np.where(is_finite[:, None, None], gram, 1e8 * np.eye(p)))
         logs[todo] = np.where(is_finite, np.log(values).sum(axis=1) / 2, -np.inf)
         floors = np.maximum(1e-8 * values[:, -1:], 1e-16)

@@ -40,7 +40,7 @@ class Model:
 
     @cached_property
     def is_bounded(self) -> Array:
-        return (np.abs(self.intervals) < domains.LARGEST).any(axis=1)
+        return np.abs(self.intervals).min(axis=1) < domains.LARGEST
 
     @cached_property
     def reaches(self) -> Array:
@@ -91,8 +91,8 @@ def as_model(family: Any, x: ArrayLike, interval: Any, prior: Any, measure: Any)
     values, names = checks.as_column(x, "x")[:, 0].astype(float), None
     if isinstance(family, str | Family) or not callable(family):
         family = as_family(family)
-        names, ends = tuple(family.parameters), _domains(family, values)
-        interval = ends if interval is None else _in_order(interval, names, ends, "interval")
+        names, whole = tuple(family.parameters), _domains(family, values)
+        interval = whole if interval is None else _in_order(interval, names, whole, "interval")
         prior = _in_order(prior, names, [None] * len(names), "prior")
         family = partial(_at, family)
     elif interval is None:

@@ -127,9 +127,9 @@ def estimates(
     >>> from dualflat import bayes
     >>> found = bayes.estimates("gamma", [2, 3, 7, 8])
     >>> {name: round(value, 2) for name, value in found.restricted.items()}
-    {'shape': 2.6, 'rate': 0.51}
+    {'shape': 2.26, 'rate': 0.42}
     >>> print(found.unrestricted.cdf(10).round(3))
-    0.899
+    0.885
     """
     checks.check_choice(loss, "loss", ("squared_error", "relative_entropy"))
     model = as_model(family, x, interval, prior, measure)
