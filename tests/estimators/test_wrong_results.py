@@ -56,10 +56,11 @@ def test_one_change_to_each_view_of_the_covariances_counts_once(form, rng):
         model.covariances_ = model.covariances_ * 4
         model.precisions_ = model.precisions_ / 4
         model.precisions_cholesky_ = model.precisions_cholesky_ / 2
+        model.mixture_ = model.mixture_  # which makes the arrays afresh from the model
         assert_allclose(model.covariances_, factor * before)
     model.precisions_ = model.precisions_ * 2
-    model.covariances_ = model.covariances_ * 3
-    assert_allclose(model.covariances_, 24 * before)
+    model.mixture_ = model.mixture_
+    assert_allclose(model.covariances_, 8 * before)
 
 
 def test_a_code_that_a_column_never_takes_is_no_parameter(rng):

@@ -9,7 +9,6 @@ from sklearn.datasets import load_iris
 from dualflat import families
 from dualflat.cluster import euclidean
 from dualflat.emissions.dispatch import emission_for
-from dualflat.emissions.emission import DegenerateComponent
 from dualflat.engine import effort
 from dualflat.engine.rows import Rows
 from dualflat.fitting import small
@@ -66,13 +65,12 @@ def test_a_distant_first_row_costs_the_others_no_digits(form, rng):
         assert_allclose(spreads[j] if form == "diag" else spreads[j].diagonal(), own.var(axis=0))
 
 
-def test_a_component_that_turns_singular_with_no_floor_is_refused(rng):
+def test_a_component_that_turns_singular_with_no_ridge_has_collapsed(rng):
     x, labels = rng.normal(size=(90, 2)), np.arange(90) % 3
     x[:88:3] = 50.0
     labels[1] = 0  # so that the start is sound
     x[4], labels[4] = (1.0, -1.0), 0
-    with pytest.raises(DegenerateComponent):
-        run(x, "full", labels, 30, ridge=0.0)
+    assert run(x, "full", labels, 30, ridge=0.0).collapsed().tolist() == [True, False, False]
 
 
 @pytest.mark.parametrize(("trials", "limits"), [(3, effort.GREEDY_START), (1, effort.RANDOM_START)])

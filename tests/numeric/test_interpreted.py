@@ -96,7 +96,7 @@ def test_a_job_that_proves_long_starts_again_compiled(forget_kernels, monkeypatc
 
 def test_a_kernel_in_steady_use_is_compiled_behind_the_scenes(forget_kernels, monkeypatch):
     monkeypatch.setattr(compiled, "KERNELS", [])
-    monkeypatch.setattr(interpreted, "MOST_STEPS", 1000)
+    monkeypatch.setattr(interpreted, "STEADY_STEPS", 1000)
     kernel, builds = compiled.kernel(compiled.writes(1), np.int64)(count_up), forget_kernels()
     out = np.zeros(1)
     with interpreted.allowed():

@@ -106,7 +106,7 @@ class Kernel:
         outputs = [x for kind, x in pairs if isinstance(kind, ArrayType) and kind.is_output]
         result, steps = interpreted.run(self.function, typed, outputs)
         self._steps += _CALL_STEPS + steps
-        if self._steps > interpreted.MOST_STEPS:  # it is in steady use, but no caller should wait
+        if self._steps > interpreted.STEADY_STEPS:  # on another thread, so that no caller waits
             self._steps = 0
             with suppress(RuntimeError):  # no thread starts once the main one has ended
                 threading.Thread(target=self.build, name="dualflat-compiler", daemon=False).start()

@@ -18,7 +18,8 @@ import numpy as np
 from dualflat.numeric.rebinding import Rebinder
 
 FEW_ROWS = 100  # a request, as opposed to a batch
-MOST_STEPS = 200_000  # of a kernel's loops, which take Python about a tenth of a compilation
+MOST_STEPS = 1_000_000  # of a kernel's loops: under a second, where compiling takes several
+STEADY_STEPS = 200_000  # over all its calls, after which it is worth compiling for those to come
 
 
 class TooLong(Exception):
