@@ -68,7 +68,8 @@ def clip_cells(
             for entry in range(3):
                 sides[at, entry] = shared[at, entry]
             _meet(shared, (at + 3) % 4, sides, at, shared[at])
-        for lines in (shared[4:], walls[firsts[i] : firsts[i + 1]]):
+        # The walls go first, as they leave few sides for the many lines of a curved domain.
+        for lines in (walls[firsts[i] : firsts[i + 1]], shared[4:]):
             for line in lines:
                 n = _cut(sides, n, line, spare)
                 sides, spare = spare, sides
