@@ -5,16 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dualflat.comparison.divergences import DIVERGENCES
+from dualflat.catalogue.declarations import ALL_SIDES, DIVERGENCES
 from dualflat.families import Product, registry
-from dualflat.geometry import divergences
-from dualflat.geometry.named_losses import as_loss
 from dualflat.geometry.registry import GENERATORS, as_generator
-from dualflat.mixtures.compare.divergences import NAMES as OF_MIXTURES
 
 PAGE = Path(__file__).parents[1] / "docs/catalogue.md"
-EXAMPLES = {"alpha": 0.3, "beta": 1.5, "matrix": np.eye(2), "f": np.square}
-SIDES = "right", "left", "symmetric"
+EXAMPLES = {"beta": 1.5, "matrix": np.eye(2)}
 
 
 def table(head, rows):
@@ -51,49 +47,65 @@ def generators():
         yield f"`{name}`", call(kind), summary(kind), as_generator(name, dict(EXAMPLES)).domain.text
 
 
-def loss(name, side):
-    for options in {}, *({key: value} for key, value in EXAMPLES.items()):
-        try:
-            return as_loss(name, side, options, 1)
-        except ValueError:
-            continue
-    return None
+def ticks(**cases):
+    return ", ".join(name for name, holds in cases.items() if holds)
 
 
-def uses():
-    for name in sorted({*divergences.NAMES, *DIVERGENCES, *OF_MIXTURES}):
-        losses = {side: loss(name, side) for side in SIDES}
-        sides = [side for side, found in losses.items() if found and found.has_centroid]
-        arrays = "yes" if name in divergences.NAMES else "as probabilities" * (name in DIVERGENCES)
-        takers = name in DIVERGENCES, name in OF_MIXTURES, any(losses.values())
-        yield f"`{name}`", arrays, *("yes" * takes for takes in takers), ", ".join(sides)
+def divergences():
+    for name, own in sorted(DIVERGENCES.items()):
+        sides = own.centroid_sides
+        on_arrays = "arrays" if sides == ALL_SIDES else f"arrays ({' or '.join(sides)})"
+        yield (
+            f"`{name}`",
+            ", ".join(f"`{option}`" for option in own.options),
+            ticks(
+                arrays=own.arrays,
+                probabilities=own.distributions and not own.arrays,
+                distributions=own.distributions,
+                mixtures=own.mixtures,
+            ),
+            ticks(
+                arrays=own.loss and own.arrays,
+                probabilities=own.loss and not own.arrays,
+                distributions=own.distributions,
+            ),
+            ticks(**{on_arrays: sides}, distributions=own.centre),
+        )
 
 
 def page():
+    head = ["name", "options", "compares", "searches", "has centroids of"]
     return f"""# Catalogue
 
-`make catalogue` writes this page from the library's registries.
+This page lists every family, generator and divergence that has a name. `make catalogue` writes it
+from the library's own declarations.
 
 ## Families
 
 [Families](families.md) says how to use these, and how to combine them with `Independent` and
 `Product`.
 
-{table(["name", "class", "parameters", "density"], families())}
+{table(["name", "class", "parameters", "description"], families())}
 
 ## Generators
 
-Each name also stands for the generator's Bregman divergence B.
+A generator is a convex function F. Its name also stands for its Bregman divergence, and its class
+is in `dualflat.geometry`.
 
-{table(["name", "class", "formula", "points"], generators())}
+{table(["name", "class", "divergence", "points"], generators())}
 
 ## Divergences
 
-What `divergence` and `pairwise` compare under each name, whether `BregmanNeighbors` searches under
-it, and the sides on which `BregmanKMeans` clusters. [Divergences](divergences.md) has the formulas
-and options.
+[Divergences](divergences.md) defines these. The columns say what each one can be used on:
 
-{table(["name", "arrays", "distributions", "mixtures", "search", "k-means"], uses())}
+- **compares** is what `divergence` and `pairwise` take. "Probabilities" are rows that sum to 1.
+- **searches** is what `BregmanNeighbors` takes.
+- **has centroids of** is what `centroid`, `geometric_median`, `kmeans_plusplus` and
+  `BregmanKMeans` take. If only some values of `side` have a centroid, they are in brackets.
+
+The options `generator` and `matrices` apply only to arrays.
+
+{table(head, divergences())}
 """
 
 

@@ -3,10 +3,13 @@ from . import families as families
 from . import geometry as geometry
 from . import plot as plot
 from . import vision as vision
+from .api.centres import geometric_median as geometric_median
+from .api.centres import kmeans_plusplus as kmeans_plusplus
 from .api.centroid import bregman_information as bregman_information
 from .api.centroid import centroid as centroid
 from .api.divergence import divergence as divergence
 from .api.divergence import pairwise as pairwise
+from .api.hypotheses import chernoff as chernoff
 from .api.saving import load as load
 from .api.saving import save as save
 from .classify.hulls import HKNN as HKNN
@@ -19,7 +22,6 @@ from .classify.votes import DANN as DANN
 from .classify.votes import SVMKNN as SVMKNN
 from .classify.votes import MinimumRiskKNN as MinimumRiskKNN
 from .comparison.chernoff import bayes_error_bounds as bayes_error_bounds
-from .comparison.chernoff import chernoff as chernoff
 from .comparison.chernoff import error_exponent as error_exponent
 from .comparison.geodesics import geodesic as geodesic
 from .data.fields import Field as Field
@@ -37,6 +39,8 @@ from .estimators.regressor import MixtureRegressor as MixtureRegressor
 from .families import Distribution as Distribution
 from .families import Family as Family
 from .mixtures.compare.divergences import mixture_kl as mixture_kl
+from .mixtures.compare.entropy import mixture_cross_entropy as mixture_cross_entropy
+from .mixtures.compare.entropy import mixture_entropy as mixture_entropy
 from .mixtures.mixture import Mixture as Mixture
 from .numeric.messages import DataWarning as DataWarning
 from .numeric.messages import InputError as InputError

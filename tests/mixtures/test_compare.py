@@ -68,7 +68,12 @@ def test_a_distribution_counts_as_a_mixture_of_one():
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in names("mixtures") if name not in ("matching_kl", "cross_entropy")]
+    "name",
+    [
+        name
+        for name in names("mixtures")
+        if name not in ("matching_kl", "cross_entropy", "alpha", "f", "renyi")
+    ],
 )
 def test_a_mixture_is_at_0_from_itself_reordered(name, rng):
     m = mixture(f.Gaussian(), rng, 5)
@@ -201,6 +206,6 @@ def test_bad_input(rng):
     with pytest.raises(ValueError, match="differ in shape"):
         mixture_kl(mixture(f.Gaussian(), rng), mixture(f.Gaussian("diag"), rng, d=2))
     with pytest.raises(ValueError, match="no divergence between Mixtures"):
-        divergence(A, B, "chernoff")
+        divergence(A, B, "fisher_rao")
     with pytest.raises(TypeError, match="a Mixture or a single Distribution"):
         mixture_kl(A, [0.5, 0.5])

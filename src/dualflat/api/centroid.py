@@ -34,23 +34,39 @@ def centroid(
     weights: ArrayLike | None = None,
     **options: Any,
 ) -> Any:
-    """The c that minimises the weighted sum of divergences between the points and c.
+    """Find the centre with the least weighted sum of divergences to the points.
 
     Parameters
     ----------
-    points : array, sparse matrix or Distribution
-        Numbers, rows, matrices or members along the first axis.
-    divergence : str or Generator
-        A generator or its name; or "jeffreys", "jensen", "jensen_shannon", "alpha",
-        "squared_hellinger", "chi_square", "cosine", "bhattacharyya", "total_bregman" or
-        "total_kl". For Distributions: "kl", "jeffreys", "bhattacharyya", "jensen", "alpha",
+    points : array, sparse matrix, Distribution or list of Distributions
+        Numbers, vectors, matrices or members of an exponential family, along the first axis.
+    divergence : str or Generator, default="kl"
+        Arrays take a generator or its name; or "jeffreys", "jensen", "jensen_shannon", "alpha",
+        "squared_hellinger", "chi_square", "cosine", "bhattacharyya", "total_bregman" or "total_kl".
+        Distributions take "kl", "reverse_kl", "jeffreys", "bhattacharyya", "jensen", "alpha",
         "squared_hellinger" or "total_kl".
-    side : {"auto", "right", "left", "symmetric"}
-        The slot that c holds: right is D(point : c). "auto" is right, but left for the total
-        divergences, whose centroid is the t-centre.
+    side : {"auto", "right", "left", "symmetric"}, default="auto"
+        Which argument of the divergence is the centre: "right" is D(point : centre), "left" is
+        D(centre : point), and "symmetric" uses both. "auto" is "right", except for the total
+        divergences, where it is "left".
     weights : array, optional
+        How many times each point counts.
     **options
-        As for `divergence`. `simplex=True` takes probability vectors, and keeps c one.
+        The divergence's own settings, such as `alpha` or `generator`. With ``simplex=True`` the
+        points are probability vectors, and the centre is one too.
+
+    Returns
+    -------
+    array or Distribution
+        One point of the same kind as the others.
+
+    Examples
+    --------
+    Under KL the right centroid is the arithmetic mean, and the left one is the geometric mean.
+
+    >>> from dualflat import centroid
+    >>> print(centroid([1, 4], "kl"), centroid([1, 4], "kl", side="left"))
+    2.5 2.0
     """
     if are_distributions(points):
         members, shares = _members(points, weights)
@@ -65,24 +81,53 @@ def centroid(
             "points",
         )
         return np.array(centroid(members, divergence, side, weights, **options).values[0])
-    loss, rows, shape = _read(points, divergence, side, weights, options)
-    return loss.checked_centroids(rows, Groups.single(len(rows), rows.weights)).reshape(shape)[()]
+    loss, rows = read_points(points, divergence, side, options, weights)
+    found = loss.checked_centroids(rows, Groups.single(len(rows), rows.weights))
+    return found.reshape(np.shape(points)[1:])[()]
 
 
 def bregman_information(
     points: Any,
     divergence: Generator | str = "kl",
-    side: str = "right",
+    side: str = "auto",
     weights: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     **options: Any,
 ) -> Information:
-    """The mean divergence of the points from their centroid, as `total`.
+    """The mean divergence of the points from their centroid, and its parts within and between
+    groups.
 
-    It is the sum of that `within` the groups that share a label, and that `between` their
-    centroids. For Distributions the divergence is KL.
+    Under "squared_euclidean" it is the variance, and the parts are those of an analysis of
+    variance.
+
+    Parameters
+    ----------
+    points : array, sparse matrix, Distribution or list of Distributions
+        Numbers, vectors, matrices or members of an exponential family, along the first axis.
+    divergence : str or Generator, default="kl"
+        A generator or its name. Distributions take only "kl".
+    side : {"auto", "right", "left"}, default="auto"
+        Which argument of the divergence is the centroid. "auto" is "right", or D(point : centroid).
+    weights : array, optional
+        How many times each point counts.
+    labels : array, optional
+        Each point's group. By default there is one group.
+    **options
+        The generator's arguments, such as `beta`.
+
+    Returns
+    -------
+    total, within, between : float
+        A named tuple, whose first entry is the sum of the other two.
+
+    Examples
+    --------
+    >>> from dualflat import bregman_information
+    >>> bregman_information([1, 3, 9, 11], "squared_euclidean", labels=[0, 0, 1, 1])
+    Information(total=17.0, within=1.0, between=16.0)
     """
-    checks.check_choice(side, "side", ("right", "left"))
+    checks.check_choice(side, "side", ("auto", "right", "left"))
+    side = "right" if side == "auto" else side
     if are_distributions(points):
         if lookup.declared(divergence) is not lookup.declared("kl"):
             raise ValueError(
@@ -99,7 +144,7 @@ def bregman_information(
         whole = centroids(centres, Groups.single(groups.k, groups.totals()), side)
         inner, outer = kl(members, centres[groups.labels]), kl(centres, whole)
     else:
-        loss, rows, _ = _read(points, divergence, side, weights, options)
+        loss, rows = read_points(points, divergence, side, options, weights)
         if not isinstance(loss, Bregman) or loss.side == "symmetric":
             raise ValueError(
                 f"Bregman information needs a generator or its name, not {divergence!r}"
@@ -119,17 +164,23 @@ def _members(points: Any, weights: ArrayLike | None) -> tuple[Distribution, Arra
     return members, checks.as_weights(weights, len(members), "weights")
 
 
-def _read(
-    points: Any, divergence: Any, side: str, weights: Any, options: dict[str, Any]
-) -> tuple[Divergence, Rows, tuple[int, ...]]:
-    """The loss, the rows, and the shape of one point."""
-    ndim = point_ndim(points)
-    loss, shape = (
-        lookup.with_centroid(lookup.as_loss(divergence, side, options, ndim), side),
-        np.shape(points),
-    )
-    table = as_rows(np.reshape(points, (-1, 1)) if len(shape) == 1 else points, loss, "points")
-    return loss, Rows(table, checks.as_weights(weights, shape[0], "weights")), shape[1:]
+def read_points(
+    points: Any,
+    divergence: Generator | str,
+    side: str,
+    options: dict[str, Any] | None,
+    weights: ArrayLike | None,
+    name: str = "points",
+    weights_name: str = "weights",
+) -> tuple[Divergence, Rows]:
+    """A loss that has a centroid, and the weighted points as its rows."""
+    if are_distributions(points):
+        points = as_batch(points, name)
+    loss = lookup.with_centroid(lookup.loss_for(points, divergence, side, options), side)
+    if loss.members is None and np.ndim(points) == 1:
+        points = np.reshape(points, (-1, 1))
+    table = as_rows(points, loss, name)
+    return loss, Rows(table, checks.as_weights(weights, table.shape[0], weights_name))
 
 
 def _groups(labels: ArrayLike | None, weights: Array | None, n: int) -> tuple[Groups, Array]:

@@ -18,20 +18,34 @@ from dualflat.numeric.arrays import Array, is_tensor, on_host
 
 
 def divergence(p: Any, q: Any, divergence: Generator | str = "kl", **options: Any) -> Array:
-    """D(p : q) in nats, for matching points or members of p and q, which broadcast.
+    """The divergence D(p : q) between matching points, distributions or mixtures.
 
     Parameters
     ----------
-    p, q : arrays, sparse matrices, Distributions, Mixtures or lists of Mixtures
-        Points lie along the last axis, or the last two for a generator on matrices. They are
-        never normalised or smoothed.
-    divergence : str or Generator
-        A name, such as "kl", "jensen_shannon", "renyi" or "itakura_saito", or a generator for
-        its Bregman divergence. Between distributions, `KullbackLeibler()` is the one generator.
+    p, q : array, sparse matrix, Distribution or Mixture, or a list of either of the last two
+        They broadcast against each other. A point lies along the last axis of an array, or along
+        the last two under a generator on matrices. Points are never normalised or smoothed.
+    divergence : str or Generator, default="kl"
+        A name, such as "kl", "jensen_shannon", "renyi" or "itakura_saito", or a generator for its
+        Bregman divergence. The manual's catalogue lists the names and what each one compares.
     **options
-        What the divergence takes, such as `alpha`, `beta`, `generator` or `f`.
-        `symmetric=True` gives D(p : q) + D(q : p). `matrices=True` takes each matrix for the
-        covariance of a zero-mean Gaussian.
+        The divergence's own settings, such as `alpha`, `beta`, `generator` or `f`. With
+        ``symmetric=True`` the result is D(p : q) + D(q : p). With ``matrices=True`` each matrix
+        stands for the zero-mean Gaussian that has it as its covariance.
+
+    Returns
+    -------
+    float or array
+        In nats. It is infinite where the true value is, and never NaN.
+
+    Examples
+    --------
+    >>> from dualflat import divergence, families
+    >>> print(divergence([0.5, 0.5], [0.9, 0.1]).round(4))
+    0.5108
+    >>> normal = families.Normal()
+    >>> divergence(normal.at(mean=[1, 2], sd=1), normal.at(mean=0, sd=1), "bhattacharyya").round(3)
+    array([0.125, 0.5  ])
     """
     if is_tensor(p) or is_tensor(q):
         device = device_for(None, p if is_tensor(p) else q)
@@ -50,7 +64,30 @@ def _matched(p: Any, q: Any, divergence: Generator | str, options: dict[str, Any
 
 
 def pairwise(P: Any, Q: Any = None, divergence: Generator | str = "kl", **options: Any) -> Array:
-    """The table of D(P[i] : Q[j]), with the arguments of `divergence`. By default Q is P."""
+    """The table of divergences between all pairs of points, distributions or mixtures.
+
+    Parameters
+    ----------
+    P, Q : array, sparse matrix, tensor, Distribution, or list of Distributions or Mixtures
+        Each holds its points along the first axis. By default Q is P, and the divergence may then
+        come second, as in ``pairwise(P, "kl")``.
+    divergence : str or Generator, default="kl"
+        As in `divergence`.
+    **options
+        As in `divergence`.
+
+    Returns
+    -------
+    array of shape (len(P), len(Q))
+        Entry (i, j) is D(P[i] : Q[j]).
+
+    Examples
+    --------
+    >>> from dualflat import pairwise
+    >>> pairwise([[0.5, 0.5], [0.9, 0.1]], "kl").round(3)
+    array([[0.   , 0.511],
+           [0.368, 0.   ]])
+    """
     if isinstance(Q, Generator | str):
         Q, divergence = None, Q
     if is_tensor(P) or is_tensor(Q):

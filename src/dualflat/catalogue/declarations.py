@@ -11,7 +11,7 @@ from dualflat.geometry.divergences import Measure
 from dualflat.geometry.losses import Divergence
 from dualflat.geometry.registry import GENERATORS, arguments_of
 from dualflat.mixtures.compare import divergences as mixtures
-from dualflat.mixtures.compare import overlap
+from dualflat.mixtures.compare import entropy, overlap
 from dualflat.mixtures.compare.tables import ByOverlaps, ByPairs
 from dualflat.numeric.arrays import Array
 
@@ -97,9 +97,11 @@ DIVERGENCES = _OF_GENERATORS | {
         centre=centres.jeffreys,
         as_kl=dict.fromkeys(ALL_SIDES, "symmetric"),
     ),
-    "cross_entropy": Declared(distributions=members.cross_entropy),
-    "variational_kl": Declared(mixtures=ByPairs(mixtures.variational_kl)),
-    "matching_kl": Declared(mixtures=ByPairs(mixtures.matching_kl)),
+    "cross_entropy": Declared(
+        distributions=members.cross_entropy, mixtures=ByPairs(entropy.cross_entropy)
+    ),
+    "variational_kl": Declared(mixtures=ByPairs(mixtures.variational_kl, is_sampled=False)),
+    "matching_kl": Declared(mixtures=ByPairs(mixtures.matching_kl, is_sampled=False)),
     # Made from any generator
     "bregman": BREGMAN,
     "canonical": Declared(options=("generator",), arrays=arrays.canonical),
@@ -107,6 +109,7 @@ DIVERGENCES = _OF_GENERATORS | {
         options=("generator", "alpha"),
         arrays=arrays.jensen,
         distributions=members.skew_jensen,
+        mixtures=ByPairs(mixtures.skew_jensen),
         loss=losses.jensen,
         centroid_sides=_ONE_SIDED,
         centre=centres.jensen,
@@ -132,6 +135,7 @@ DIVERGENCES = _OF_GENERATORS | {
         options=("alpha",),
         arrays=arrays.alpha_divergence,
         distributions=members.alpha_divergence,
+        mixtures=ByPairs(mixtures.alpha_divergence),
         loss=losses.alpha_divergence,
         centroid_sides=_ONE_SIDED,
         centre=centres.alpha_divergence,
@@ -155,17 +159,28 @@ DIVERGENCES = _OF_GENERATORS | {
     "chi_square": Declared(
         arrays=arrays.chi_square,
         distributions=members.chi_square,
+        mixtures=ByPairs(mixtures.chi_square),
         loss=losses.chi_square,
         centroid_sides=_ONE_SIDED,
     ),
     "bhattacharyya": Declared(
         is_symmetric=True,
         distributions=members.bhattacharyya,
+        mixtures=ByPairs(mixtures.bhattacharyya),
         loss=losses.bhattacharyya,
         centre=centres.bhattacharyya,
     ),
-    "chernoff": Declared(is_symmetric=True, distributions=members.chernoff_information),
-    "renyi": Declared(options=("alpha",), distributions=members.renyi, loss=losses.renyi),
+    "chernoff": Declared(
+        is_symmetric=True,
+        distributions=members.chernoff_information,
+        mixtures=ByPairs(mixtures.chernoff_information),
+    ),
+    "renyi": Declared(
+        options=("alpha",),
+        distributions=members.renyi,
+        mixtures=ByPairs(mixtures.renyi),
+        loss=losses.renyi,
+    ),
     "tsallis": Declared(options=("alpha",), distributions=members.tsallis),
     "sharma_mittal": Declared(options=("alpha", "beta"), distributions=members.sharma_mittal),
     # Other f-divergences
@@ -188,6 +203,7 @@ DIVERGENCES = _OF_GENERATORS | {
         options=("f",),
         arrays=arrays.f_divergence,
         distributions=members.f_divergence,
+        mixtures=ByPairs(mixtures.f_divergence),
         loss=losses.f_divergence,
     ),
     # Made from ∫ pq

@@ -139,21 +139,35 @@ def _skew_jensen(
 
 
 def _alpha(p: Distribution, groups: Groups, share: float) -> Distribution:
-    """An alpha divergence is 1 − e^(−J) to scale, so its centroid is the skew Jensen one under
-    weights that are multiplied by e^(−J)."""
+    """An alpha divergence is 1 − e^(−J) to scale, so its centroid takes the skew Jensen one's steps
+    under weights that are multiplied by e^(−J)."""
     found, labels = [centroids(p, groups, share)], groups.labels
 
     def step(_: Array) -> Array:
-        losses, least = skew_jensen(found[0][labels], p, share), np.full(groups.k, np.inf)
+        own, least = found[0][labels], np.full(groups.k, np.inf)
+        losses = skew_jensen(own, p, share)
         if groups.weights is not None:
             losses = np.where(groups.weights > 0, losses, np.inf)
         np.minimum.at(least, labels, losses)
         drawn = _reweighted(groups, np.exp(least[labels] - losses))
-        found[0] = centroids(p, drawn, share)
-        return 1 + (drawn.weights / drawn.totals()[labels])[None]
+        found[0] = centroids(_geometric_means(own, p, share), drawn, "right")
+        return 1 + np.exp(-losses)[None] + (drawn.weights / drawn.totals()[labels])[None]
 
-    of_arrays.fixed_point(step, np.ones((1, len(p))), 1e-11)
+    of_arrays.fixed_point(step, np.ones((1, len(p))), 1e-12)
     return found[0]
+
+
+def _geometric_means(c: Distribution, p: Distribution, share: float) -> Distribution:
+    """The members ∝ c^share·p^(1 − share), factor by factor."""
+    family = p.family
+    if isinstance(family, Product):
+        factors = zip(family.split(c), family.split(p), strict=True)
+        return Product.of(*(_geometric_means(a, b, share) for a, b in factors))
+    if isinstance(family, Independent):
+        columns = _geometric_means(family.columns(c), family.columns(p), share)
+        return Distribution(family, columns.values)
+    with np.errstate(all="ignore"):
+        return family.geometric_mean(c, p, np.full(p.shape, share))[0]
 
 
 def _t_centres(p: Distribution, groups: Groups) -> Distribution:

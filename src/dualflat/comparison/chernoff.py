@@ -1,10 +1,11 @@
 """How often the best test confuses two or more hypotheses."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dualflat.comparison import pairs
+from dualflat.comparison.member_rows import as_members
 from dualflat.engine.tables import ENTRIES
 from dualflat.families import Distribution
 from dualflat.numeric import checks
@@ -26,17 +27,38 @@ class ErrorExponent(NamedTuple):
     pair: tuple[int, int]  # the two hypotheses that are hardest to tell apart
 
 
-def chernoff(p: Distribution, q: Distribution) -> Chernoff:
+def between_members(p: Distribution, q: Distribution) -> Chernoff:
     """The Chernoff information, max over α in [0, 1] of −log ∫ p^α q^(1−α), and that α."""
     value, alpha = _maximum(*pairs.alike(p, q), tilt=0)
     return Chernoff(value[()], alpha[()])
 
 
 def bayes_error_bounds(p: Distribution, q: Distribution, n: int = 1, prior: float = 0.5) -> Bounds:
-    """Bounds on the least error rate of a choice between p and q from n observations.
+    """Bound the least error rate of a choice between two hypotheses.
 
-    `prior` is the probability of p. The lower bound is Bhattacharyya's, and the upper Chernoff's
-    at the exponent that is best for this n and prior.
+    The lower bound is Bhattacharyya's. The upper one is Chernoff's, at the exponent that is best
+    for this number of observations and this prior.
+
+    Parameters
+    ----------
+    p, q : Distribution
+        Members of one exponential family. Batches broadcast.
+    n : int, default=1
+        The number of independent observations.
+    prior : float, default=0.5
+        The probability that p is the true one.
+
+    Returns
+    -------
+    lower, upper : float or array
+
+    Examples
+    --------
+    >>> from dualflat import bayes_error_bounds, families
+    >>> p, q = families.Normal().at(mean=[0, 1], sd=1)
+    >>> lower, upper = bayes_error_bounds(p, q, n=10)
+    >>> print(lower.round(3), upper.round(3))
+    0.021 0.143
     """
     checks.check_number(n, "n", 1, whole=True)
     checks.check_number(prior, "prior", 0, exclusive=True, below=1)
@@ -47,17 +69,33 @@ def bayes_error_bounds(p: Distribution, q: Distribution, n: int = 1, prior: floa
     return Bounds(np.minimum(overlap / (2 + 2 * np.sqrt(1 - overlap)), upper)[()], upper[()])
 
 
-def error_exponent(hypotheses: Distribution) -> ErrorExponent:
-    """The rate at which the least error among several hypotheses falls with n.
+def error_exponent(hypotheses: Any) -> ErrorExponent:
+    """The rate at which the least error among several hypotheses falls as observations accumulate.
 
-    It is their least pairwise Chernoff information.
+    It is the least Chernoff information between any two of them.
+
+    Parameters
+    ----------
+    hypotheses : Distribution or list of Distributions
+        Two or more members of one exponential family.
+
+    Returns
+    -------
+    exponent : float
+        The error falls as exp(−n × exponent).
+    pair : tuple of two ints
+        The hypotheses that are hardest to tell apart.
+
+    Examples
+    --------
+    >>> from dualflat import error_exponent, families
+    >>> exponent, pair = error_exponent(families.Poisson().at(rate=[1, 3, 4, 9]))
+    >>> round(exponent, 4), pair
+    (0.0359, (1, 2))
     """
-    if (
-        not isinstance(hypotheses, Distribution)
-        or len(hypotheses.shape) != 1
-        or len(hypotheses) < 2
-    ):
-        raise ValueError("hypotheses must be one Distribution with a batch of two or more members")
+    hypotheses = as_members(hypotheses, "hypotheses")
+    if len(hypotheses.shape) != 1 or len(hypotheses) < 2:
+        raise ValueError("hypotheses must be a batch or a list of two or more members")
     first, second = np.triu_indices(len(hypotheses), 1)
     step = max(1, ENTRIES // pairs.member_size(hypotheses))
     best = ErrorExponent(np.inf, (0, 1))
@@ -68,7 +106,7 @@ def error_exponent(hypotheses: Distribution) -> ErrorExponent:
         close = least <= min(best.exponent, 2 * least.min())
         if close.any():
             i, j = i[close], j[close]
-            values = chernoff(hypotheses[i], hypotheses[j]).information
+            values = between_members(hypotheses[i], hypotheses[j]).information
             at = values.argmin()
             best = min(best, ErrorExponent(float(values[at]), (int(i[at]), int(j[at]))))
     return best

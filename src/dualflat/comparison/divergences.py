@@ -4,12 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 
 from dualflat.comparison import geodesics, pairs
-from dualflat.comparison.chernoff import chernoff
+from dualflat.comparison.chernoff import between_members
 from dualflat.comparison.pairs import Crossed, Matched
 from dualflat.engine import tables
 from dualflat.families import Distribution, Multinomial, Product, entropies, integration
@@ -76,7 +75,7 @@ def chi_square(pair: Matched) -> Array:
 
 
 def chernoff_information(pair: Matched) -> Array:
-    return pair.apply(lambda p, q: chernoff(p, q).information)
+    return pair.apply(lambda p, q: between_members(p, q).information)
 
 
 def fisher_rao(pair: Matched) -> Array:
@@ -124,7 +123,7 @@ def integrated(
         if len(first := p.family.split(p)) == 1:
             p, q = first[0], q.family.split(q)[0]
         return integration.integral(
-            [_per_trial(p), _per_trial(q)],
+            [per_trial(p), per_trial(q)],
             lambda x, logs, log_dx: terms(*(logs + log_dx)),
             power,
             n_samples,
@@ -156,10 +155,10 @@ def jensen_shannon(pair: Matched, n_samples: int = N_SAMPLES, random_state: Seed
     return np.minimum(integrated(jensen_shannon_terms, pair, n_samples, random_state), np.log(2))
 
 
-def _per_trial(p: Distribution) -> Distribution:
+def per_trial(p: Distribution) -> Distribution:
     """A fitted multinomial samples rows of its usual total, but is compared as for one trial."""
     if isinstance(p.family, Product):
-        return Product.of(*map(_per_trial, p.family.split(p)))
+        return Product.of(*map(per_trial, p.family.split(p)))
     if isinstance(p.family, Multinomial):
         return Distribution(replace(p.family, typical_trials=1), p.values, p.source)
     return p
@@ -204,17 +203,3 @@ def table(p: Distribution, q: Distribution, compute: Compute = kl) -> Array:
         )
     side = max(8, min(1000, (1 << 21) // (pairs.member_size(q) + 2)))
     return tables.tabulate(len(p), len(q), lambda i, j: compute(Crossed(p[i], q[j])), side, side)
-
-
-def matched(
-    p: Distribution, q: Distribution, name: str, options: dict[str, Any]
-) -> Array:  # INTERIM
-    lookup = __import__("dualflat.catalogue.lookup", fromlist=["_"])
-    return between(p, q, lookup.between_distributions(name, options))
-
-
-def crossed(
-    p: Distribution, q: Distribution, name: str, options: dict[str, Any]
-) -> Array:  # INTERIM
-    lookup = __import__("dualflat.catalogue.lookup", fromlist=["_"])
-    return table(p, q, lookup.between_distributions(name, options))

@@ -26,10 +26,32 @@ _UNRESOLVED = "found no geodesic: there is none, or a member is too concentrated
 
 
 def geodesic(p: Distribution, q: Distribution, t: ArrayLike, alpha: float = 0.5) -> Distribution:
-    """The members at times t of the α-geodesic from p (t = 0) to q (t = 1).
+    """Find the distributions along a geodesic from p to q.
 
-    α = 1 is the mixture geodesic, straight in η. α = 0 is the exponential one, straight in θ, and
-    α = ½ is the shortest path. As everywhere here α is a power, and Amari's index is 1 − 2α.
+    Parameters
+    ----------
+    p, q : Distribution
+        Single members of one exponential family.
+    t : float or array
+        Times from 0, which gives p, to 1, which gives q.
+    alpha : float, default=0.5
+        Which geodesic. 1 is the mixture geodesic, which is straight in the expectation parameter,
+        and 0 is the exponential one, which is straight in the natural parameter. 0.5 is the
+        shortest path under the Fisher metric. Amari's index is 1 − 2α.
+
+    Returns
+    -------
+    Distribution
+        A batch with the shape of `t`.
+
+    Examples
+    --------
+    The shortest path between two normals passes through wider ones.
+
+    >>> from dualflat import families, geodesic
+    >>> p, q = families.Normal().at(mean=[0, 4], sd=1)
+    >>> geodesic(p, q, [0, 0.5, 1]).params["sd"].round(3)
+    array([1.   , 1.732, 1.   ])
     """
     p, q = pairs.alike(p, q)
     times = checks.as_floats(t, "t")

@@ -53,10 +53,8 @@ class Manifold(Space):
     def divergence(self, p: Array, q: Array) -> Array:
         return self._rows.family.kl(self.as_given(p), self.as_given(q))
 
-    def loss(self, side: str) -> Divergence:
-        loss = member_losses.kl_loss(self._rows, side)
-        loss.name = "kl"
-        return loss
+    def _loss(self, side: str) -> Divergence:
+        return member_losses.kl_loss(self._rows, side)
 
     def straight(self, x: Array, side: str) -> Array:
         return self._rows.coordinates(x, side)

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
 
+from dualflat.comparison.centroids import centroids
 from dualflat.comparison.member_rows import MemberRows
+from dualflat.engine.groups import Groups
 from dualflat.engine.sampling import even_positions
 from dualflat.geometry.power_diagram import Halfspaces, PowerDiagram
 from dualflat.geometry.spaces import OTHER_SIDE
@@ -18,6 +20,9 @@ from dualflat.geometry.windows import Window
 from dualflat.numeric.arrays import Array
 
 _STEPS = 128  # along each side of the bounds
+_ROUNDING = 4e-15  # what a corner of a cell may be off by, as a share of its coordinates
+_MARGINS = {"left": 1e-7, "right": 1e-12}  # in η, a true vertex may be very near the edge
+_MOST_BLUR = 0.01  # the KL by which that may move a site
 _FARTHEST = 30.0  # the inverse sinh of how far past two sites their wall is looked for
 
 
@@ -26,7 +31,9 @@ class MemberWindow(Window):
 
     def __init__(self, rows: MemberRows, sites: Array, side: str, bounds: ArrayLike | None) -> None:
         self._rows, self._side, self.sites = rows, side, sites
-        self.origin = rows.flat(rows.typical)
+        # As wide as all the sites together, so that no divergence from it swamps the others.
+        whole = centroids(rows.members(sites), Groups.single(len(sites), None), "right")
+        self.origin = rows.flat(whole)[0]
         self._start = rows.coordinates(self.origin, side)
         self._duals = rows.coordinates(sites, OTHER_SIDE[side])
         self.slopes = self._duals - rows.coordinates(self.origin, OTHER_SIDE[side])
@@ -39,12 +46,14 @@ class MemberWindow(Window):
         high = np.where(high <= 1, 1 - share * (1 - sites.max(axis=0)), high)
         box = self._box_round_sites()[0] if bounds is None else bounds
         self.bounds = self._checked_box(box, low, high)
+        self.noise = self._rounding_noise()
 
     def points(self, shifts: Array) -> Array:
         return self._rows.at(shifts + self._start, self._side)
 
     def holds(self, shifts: Array) -> Array:
-        return ~np.isnan(self.points(shifts)[:, 0])
+        """Inside by more than rounding: normals of one variance have a left vertex on the edge."""
+        return ~np.isnan(self.points(shifts * (1 + _MARGINS[self._side]))[:, 0])
 
     def regions(self) -> tuple[Halfspaces, Halfspaces]:
         """The convex hull of the bounds, which a convex domain holds too."""
@@ -91,12 +100,25 @@ class MemberWindow(Window):
         x, before = tried(low)
         return np.where(((before <= 0) & (tried(high)[1] > 0))[:, None], x, np.nan)
 
+    def _rounding_noise(self) -> Array:
+        """η holds a variance only as a part of a mean square, which may swamp it."""
+        rows, side = self._rows, "right"
+        some = self.sites[even_positions(len(self.sites), min(len(self.sites), _STEPS))]
+        exact = rows.coordinates(some, side)
+        both = np.stack([rows.at(exact, side), rows.at(exact * (1 + _ROUNDING), side)])
+        if np.isnan(both).any() or rows.family.kl(*rows.members(both)).max() > _MOST_BLUR:
+            raise ValueError(
+                "these sites are too narrow, for how far apart they are, for float64 to hold their "
+                "diagram; BregmanNeighbors still finds the nearest site"
+            )
+        return np.ptp(both, axis=0).max(axis=0) * (self._side == side)
+
     def _shifts(self, x: Array) -> Array:
         return self._rows.coordinates(x, self._side) - self._start
 
     def _outline(self) -> Array:
-        """Points round the bounds. Some are level with sites, so that no chord cuts a site off."""
-        some = self.sites[even_positions(len(self.sites), min(len(self.sites), 4 * _STEPS))]
+        """Points round the bounds. Some are level with sites, where chords should cut least."""
+        some = self.sites[even_positions(len(self.sites), min(len(self.sites), _STEPS))]
         stops = np.vstack([np.linspace(*self.bounds, _STEPS + 1), some.clip(*self.bounds)])
         sides = [np.where(np.arange(2) == c, end, stops) for c in (0, 1) for end in self.bounds]
         return np.vstack(sides)

@@ -54,7 +54,7 @@ from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows, check_off_edge
 from dualflat.geometry.losses import Cosine, Divergence
 from dualflat.io.journal import reserved
-from dualflat.numeric import checks
+from dualflat.numeric import checks, interpreted
 from dualflat.numeric.arrays import Array, Seed, as_rng, dense
 from dualflat.numeric.domains import REAL, SIMPLEX
 from dualflat.numeric.messages import DataWarning, InputError, InPython, Place, Setting
@@ -126,7 +126,7 @@ class BregmanKMeans(
     half_life : float, optional
         In `partial_fit`, the number of later rows after which a row counts half as much.
     checkpoint : path, optional
-        A file in which a long fit records its progress, and from which it resumes.
+        A folder in which a long fit records its progress, and from which it resumes.
     device : str, optional
         A PyTorch device, such as "cuda", on which to work.
 
@@ -314,7 +314,7 @@ class BregmanKMeans(
         """Minus the weighted sum of the rows' divergences from their centres."""
         if (source := source_of(self, X, sample_weight)) is not None:
             return source.fold(partial(_scored, portable(self)), operator.add)
-        with parallel(self.n_jobs):
+        with parallel(self.n_jobs), interpreted.allowed_for(X):
             rows = self._asked(X, sample_weight)
             if not self.temperature_:
                 return -kmeans.outcome_of(self._loss, self._centres, rows).loss

@@ -28,33 +28,50 @@ _TREES = {"auto": None, "tree": True, "brute": False}
 
 
 class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """The stored rows with the least D(query : row), or the same with the slots swapped.
+    """Exact nearest neighbours under a divergence.
 
-    Results equal those of float64 brute force, with ties by index. Infinite divergences come
-    last, least uncovered mass first.
+    It finds the stored points with the least D(query : point), and has the methods of
+    scikit-learn's `NearestNeighbors`. The points may be dense or sparse rows, a stack of matrices,
+    or a batch or a list of Distributions of one family. Results equal those of brute force in
+    float64, and a tie goes to the lower index.
 
     Parameters
     ----------
-    n_neighbors : int
-    divergence : str or Generator
-        Any divergence between arrays, such as "kl", "jensen_shannon", "hellinger" or "logdet".
-    side : {"right", "left", "symmetric"}
-        The slot that the stored row holds. "symmetric" is the sum of both.
+    n_neighbors : int, default=5
+        The default for `kneighbors`.
+    divergence : str or Generator, default="auto"
+        Such as "kl", "jensen_shannon", "hellinger" or "logdet". "auto" is "squared_euclidean" for
+        arrays, and "kl" for Distributions.
+    side : {"right", "left", "symmetric", "auto"}, default="right"
+        Which argument of the divergence is the stored point: "left" is D(point : query), and
+        "symmetric" uses both. "auto" is the side on which `BregmanKMeans` puts its centres. It
+        differs from "right" only for the total divergences, which a search can take on either side.
     divergence_params : dict, optional
-        Such as {"alpha": 0.3}.
-    radius : float
+        The divergence's own settings, such as ``{"alpha": 0.3}``.
+    radius : float, default=1.0
         The default for `radius_neighbors`.
-    algorithm : {"auto", "tree", "brute"}
-        A tree takes dense rows, and a divergence that is a sum over columns.
+    algorithm : {"auto", "tree", "brute"}, default="auto"
+        A tree needs dense rows, and a divergence that is a sum over columns.
     n_jobs : int, optional
-        Threads; by default as many as BLAS may use.
+        The number of threads; by default as many as BLAS may use.
     device : str or torch.device, optional
-        Where `kneighbors` scores all pairs, such as "cuda". By default, where the queries are.
+        Where `kneighbors` scores all pairs, such as "cuda". By default it is where the queries are.
 
     Attributes
     ----------
     n_samples_fit_ : int
+        The number of stored points.
     algorithm_ : {"tree", "brute"}
+        The one that was chosen.
+
+    Examples
+    --------
+    >>> from dualflat import BregmanNeighbors, families
+    >>> normal = families.Normal()
+    >>> search = BregmanNeighbors(2).fit(normal.at(mean=[0, 1, 2], sd=[0.1, 1, 3]))
+    >>> divergences, rows = search.kneighbors(normal.at(mean=[0], sd=1))
+    >>> print(rows, divergences.round(3))
+    [[1 2]] [[0.5   0.876]]
     """
 
     device: Any = None
@@ -82,7 +99,7 @@ class BregmanNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Store a copy of the rows of X. `y` is ignored."""
+        """Store a copy of the points of X. `y` is ignored."""
         checks.check_number(self.n_neighbors, "n_neighbors", 1, whole=True)
         checks.check_choice(self.algorithm, "algorithm", _TREES)
         shell.check_n_jobs(self.n_jobs)

@@ -19,7 +19,28 @@ _ROUNDING = 1e-12  # the share of a radius by which a point on the edge may pass
 
 
 def lift(x: ArrayLike, generator: Generator | str = "kl", **options: Any) -> Array:
-    """(x, F(x)), with a matrix x flattened."""
+    """Lift points onto the graph of F, where every Bregman ball is cut off by a plane.
+
+    Parameters
+    ----------
+    x : array
+        Points along the last axis, or matrices, which are flattened.
+    generator : str or Generator, default="kl"
+        The convex function F.
+    **options
+        The generator's arguments, such as `beta`, or ``simplex=True``.
+
+    Returns
+    -------
+    array
+        Each point, with F(x) as one more coordinate.
+
+    Examples
+    --------
+    >>> from dualflat import geometry
+    >>> geometry.lift([1, 2], "squared_euclidean")
+    array([1., 2., 5.])
+    """
     g = generator_with(generator, options)
     points = as_points(x, g, "x")
     heights = np.asarray(g.value(points))

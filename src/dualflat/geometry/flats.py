@@ -15,14 +15,56 @@ from dualflat.numeric.arrays import Array
 
 
 def primal_geodesic(p: ArrayLike, q: ArrayLike, t: ArrayLike) -> Array:
-    """(1 − t)·p + t·q. The axes of t come first."""
+    """The straight line (1 − t)·p + t·q.
+
+    Parameters
+    ----------
+    p, q : array
+        The ends, which broadcast against each other.
+    t : float or array
+        Times from 0, which gives p, to 1, which gives q.
+
+    Returns
+    -------
+    array
+        The axes of `t` come first.
+
+    Examples
+    --------
+    >>> from dualflat import geometry
+    >>> geometry.primal_geodesic([1, 4], [4, 1], 0.5)
+    array([2.5, 2.5])
+    """
     return _between(checks.as_floats(p, "p"), checks.as_floats(q, "q"), t)
 
 
 def dual_geodesic(
     p: ArrayLike, q: ArrayLike, t: ArrayLike, generator: Generator | str = "kl", **options: Any
 ) -> Array:
-    """∇F*((1 − t)·∇F(p) + t·∇F(q))"""
+    """The curve from p to q that is straight in the dual coordinates ∇F.
+
+    Parameters
+    ----------
+    p, q : array
+        The ends, which broadcast against each other.
+    t : float or array
+        Times from 0, which gives p, to 1, which gives q.
+    generator : str or Generator, default="kl"
+        The convex function F.
+    **options
+        The generator's arguments, such as `beta`, or ``simplex=True``.
+
+    Returns
+    -------
+    array
+        The axes of `t` come first.
+
+    Examples
+    --------
+    >>> from dualflat import geometry
+    >>> geometry.dual_geodesic([1, 4], [4, 1], 0.5, "kl").round(3)
+    array([2., 2.])
+    """
     g = generator_with(generator, options)
     a, b, g = as_points(p, g, "p"), as_points(q, g, "q"), g.plain
     with np.errstate(invalid="ignore"):
@@ -32,10 +74,30 @@ def dual_geodesic(
 def alpha_geodesic(
     p: ArrayLike, q: ArrayLike, t: ArrayLike, alpha: float, simplex: bool = False
 ) -> Array:
-    """((1 − t)·p^α + t·q^α)^(1/α): the mixture at α = 1, and KL's dual geodesic at 0.
+    """The curve of weighted power means, ((1 − t)·p^α + t·q^α)^(1/α).
 
-    As in the "alpha" divergence and `dualflat.geodesic`, α is a power, and Amari's index is
-    1 − 2α. `simplex=True` scales each point to sum to 1.
+    Parameters
+    ----------
+    p, q : array
+        The ends, which broadcast against each other.
+    t : float or array
+        Times from 0, which gives p, to 1, which gives q.
+    alpha : float
+        The power. 1 gives the straight line, and 0 gives KL's dual geodesic. It means the same as
+        in `dualflat.geodesic`, and Amari's index is 1 − 2α.
+    simplex : bool, default=False
+        Whether to scale each point to sum to 1.
+
+    Returns
+    -------
+    array
+        The axes of `t` come first.
+
+    Examples
+    --------
+    >>> from dualflat import geometry
+    >>> geometry.alpha_geodesic([1, 9], [9, 1], 0.5, alpha=0.5).round(3)
+    array([4., 4.])
     """
     checks.check_number(alpha, "alpha", -np.inf)
     g = generator_with("kl", {"simplex": simplex})
@@ -122,10 +184,39 @@ def project_on_affine(
     side: str = "left",
     **options: Any,
 ) -> Array:
-    """The x with A·x = b and the least B(x : q).
+    """Find the point that is nearest to q, among those that meet some linear equations.
 
-    With side="right" it is the x with A·∇F(x) = b and the least B(q : x). For a generator on
-    matrices, A is a stack of symmetric matrices, and A·x their inner products with x.
+    Under "kl" this is the information projection, which gives distributions of greatest entropy.
+
+    Parameters
+    ----------
+    q : array
+        One or more points to project.
+    A : array
+        One row for each equation. Under a generator on matrices it is a stack of symmetric
+        matrices, and A·x stands for their inner products with x.
+    b : float or array
+        The right-hand sides.
+    generator : str or Generator, default="kl"
+        The convex function F.
+    side : {"left", "right"}, default="left"
+        Which argument of the divergence is the result x. "left" minimises B(x : q) subject to
+        A·x = b, and "right" minimises B(q : x) subject to A·∇F(x) = b.
+    **options
+        The generator's arguments, such as `beta`, or ``simplex=True``.
+
+    Returns
+    -------
+    array
+        Of the same shape as q.
+
+    Examples
+    --------
+    The most even die whose mean is 4.5:
+
+    >>> from dualflat import geometry
+    >>> geometry.project_on_affine([1 / 6] * 6, [1, 2, 3, 4, 5, 6], 4.5, simplex=True).round(3)
+    array([0.054, 0.079, 0.114, 0.165, 0.24 , 0.347])
     """
     checks.check_choice(side, "side", ("left", "right"))
     g = generator_with(generator, options)

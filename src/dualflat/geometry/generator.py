@@ -13,10 +13,34 @@ from dualflat.numeric.domains import REAL, Domain
 
 
 class Generator(ABC):
-    """Subclasses need only `value` and `gradient`, which broadcast over leading axes."""
+    """A strictly convex function F, which defines a Bregman divergence.
 
-    ndim = 1  # axes of one point: 2 for matrices
-    ignores_origin = False  # whether shifting both points leaves their divergence alone
+    A subclass needs only `value` and `gradient`, which must broadcast over leading axes. It can
+    then be passed wherever the name of a divergence or a generator can.
+
+    Attributes
+    ----------
+    ndim : int
+        The number of axes of one point: 1 for vectors, and 2 for matrices.
+    ignores_origin : bool
+        Whether shifting both points leaves their divergence unchanged.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import divergence, geometry
+    >>> class Quartic(geometry.Generator):
+    ...     def value(self, x):
+    ...         return np.sum(x**4, axis=-1)
+    ...
+    ...     def gradient(self, x):
+    ...         return 4 * x**3
+    >>> print(divergence([2], [1], Quartic()))
+    11.0
+    """
+
+    ndim = 1
+    ignores_origin = False
 
     @property
     def domain(self) -> Domain:
@@ -102,7 +126,24 @@ class Generator(ABC):
 
 
 class Separable(Generator):
-    """F(x) = Σ f(x_c). `gradient` and `inverse_gradient` act on each coordinate."""
+    """A generator that is a sum over coordinates, F(x) = Σ f(x_c).
+
+    A subclass gives `term` and `gradient`, which act on each entry of an array. Searches can then
+    use a tree, and sparse rows can stay sparse.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import divergence, geometry
+    >>> class Cosh(geometry.Separable):
+    ...     def term(self, x):
+    ...         return np.cosh(x)
+    ...
+    ...     def gradient(self, x):
+    ...         return np.sinh(x)
+    >>> print(divergence([1], [0], Cosh()).round(3))
+    0.543
+    """
 
     @abstractmethod
     def term(self, x: Array) -> Array:
@@ -166,11 +207,26 @@ class Conjugate(Generator):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CustomGenerator(Generator):
-    """A generator from two functions of points that lie along the last axis.
+    """A generator that is made from two functions of points along the last axis.
 
-    `function` gives F(x), or its term for each coordinate if F is a sum of such terms. `support` is
-    one of `families.domains`, and by default is wherever F is finite. `inside` is a point of the
-    domain, in case the numerical conjugate cannot guess one.
+    Parameters
+    ----------
+    function : callable
+        F(x); or, if F is a sum over coordinates, its term for each coordinate.
+    derivative : callable
+        The gradient of F.
+    support : Domain, optional
+        One of `families.domains`. By default the domain is wherever F is finite.
+    inside : array, optional
+        A point of the domain, in case the numerical conjugate cannot guess one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualflat import centroid, geometry
+    >>> cosh = geometry.CustomGenerator(np.cosh, np.sinh)
+    >>> centroid([[0], [2]], cosh, side="left").round(3)
+    array([1.357])
     """
 
     function: Callable[[Array], Array]

@@ -13,7 +13,16 @@ from dualflat.numeric.quadrature import gauss_rule
 
 @dataclass(frozen=True)
 class LogDet(Generator):
-    """F = −log det X, so B = tr(PQ⁻¹) − log det(PQ⁻¹) − d"""
+    """Stein's loss tr(PQ⁻¹) − log det(PQ⁻¹) − d, from F = −log det X.
+
+    It is twice the KL between zero-mean Gaussians with the covariances P and Q.
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([[2, 0], [0, 1]], [[1, 0], [0, 1]], geometry.LogDet()).round(3))
+    0.307
+    """
 
     ndim, domain = 2, POSITIVE_DEFINITE
     dual_domain = Domain(
@@ -38,7 +47,14 @@ class LogDet(Generator):
 
 @dataclass(frozen=True)
 class VonNeumann(Generator):
-    """F = tr(X log X − X), so B = tr(P log P − P log Q − P + Q)"""
+    """The quantum relative entropy tr(P log P − P log Q − P + Q), from F = tr(X log X − X).
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([[2, 0], [0, 1]], [[1, 0], [0, 1]], geometry.VonNeumann()).round(3))
+    0.386
+    """
 
     ndim, domain, dual_domain = 2, POSITIVE_DEFINITE, SYMMETRIC
 

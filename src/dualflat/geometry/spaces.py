@@ -54,9 +54,12 @@ class Space:
         return self.divergence(x, centre) if side == "right" else self.divergence(centre, x)
 
     def loss(self, side: str) -> Divergence:
-        loss = Bregman(self.generator, side)
-        loss.name = repr(self.generator)
+        loss = self._loss(side)
+        loss.name, loss.recipe = repr(self.generator), (self.loss, (side,))
         return loss
+
+    def _loss(self, side: str) -> Divergence:
+        return Bregman(self.generator, side)
 
     def straight(self, x: Array, side: str) -> Array:
         """The coordinates in which a side's bisectors are flat, and its centroids are means."""

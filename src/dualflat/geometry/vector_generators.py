@@ -15,7 +15,14 @@ from dualflat.numeric.domains import BELOW_ONE, SMALLEST, Domain
 
 @dataclass(frozen=True)
 class SquaredEuclidean(Separable):
-    """F = ‖x‖², so B = ‖p − q‖²"""
+    """The squared distance ‖p − q‖², from F = ‖x‖².
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([1, 2], [4, 6], geometry.SquaredEuclidean()).round(3))
+    25.0
+    """
 
     ignores_origin = True
 
@@ -38,7 +45,19 @@ class SquaredEuclidean(Separable):
 
 
 class Mahalanobis(Generator):
-    """F = xᵀQx, so B = (p − q)ᵀQ(p − q)"""
+    """The squared Mahalanobis distance (p − q)ᵀQ(p − q), from F = xᵀQx.
+
+    Parameters
+    ----------
+    matrix : array of shape (d, d)
+        Q, which is symmetric and positive definite, such as the inverse of a covariance.
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([1, 1], [0, 0], geometry.Mahalanobis([[2, 1], [1, 3]])).round(3))
+    7.0
+    """
 
     ignores_origin = True
 
@@ -72,7 +91,16 @@ class Mahalanobis(Generator):
 
 @dataclass(frozen=True)
 class KullbackLeibler(Separable):
-    """F = Σ x log x − x, so B = Σ p log(p/q) − p + q"""
+    """The generalised Kullback-Leibler divergence Σ p log(p/q) − p + q, from F = Σ x log x − x.
+
+    It suits counts and histograms. Between rows that sum to 1 it is the usual KL.
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([0.5, 0.5], [0.9, 0.1], geometry.KullbackLeibler()).round(3))
+    0.511
+    """
 
     domain, edges = domains.NON_NEGATIVE, (0,)
 
@@ -99,7 +127,14 @@ class KullbackLeibler(Separable):
 
 @dataclass(frozen=True)
 class Exponential(Separable):
-    """F = Σ eˣ"""
+    """The divergence Σ exp(p) − (1 + p − q) exp(q), from F = Σ exp(x).
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([1], [0], geometry.Exponential()).round(3))
+    0.718
+    """
 
     domain = Domain("values of at most 700", high=700)
     dual_domain = domains.NON_NEGATIVE
@@ -123,7 +158,16 @@ class Exponential(Separable):
 
 @dataclass(frozen=True)
 class ItakuraSaito(Separable):
-    """F = −Σ log x, so B = Σ p/q − log(p/q) − 1"""
+    """The Itakura-Saito divergence Σ p/q − log(p/q) − 1, from F = −Σ log x.
+
+    It depends only on ratios, which suits power spectra and variances.
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([200], [100], geometry.ItakuraSaito()).round(3))
+    0.307
+    """
 
     domain, dual_domain = domains.POSITIVE, Domain("values below 0", high=-SMALLEST)
 
@@ -145,7 +189,14 @@ class ItakuraSaito(Separable):
 
 @dataclass(frozen=True)
 class Logistic(Separable):
-    """F = Σ x log x + (1 − x) log(1 − x)"""
+    """The sum of the KLs between Bernoulli variables, from F = Σ x log x + (1 − x) log(1 − x).
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([0.5], [0.9], geometry.Logistic()).round(3))
+    0.511
+    """
 
     domain, edges = domains.PROBABILITY, (0, 1)
 
@@ -180,8 +231,20 @@ class _Softplus(Conjugate):
 
 @dataclass(frozen=True)
 class Beta(Separable):
-    """F = Σ (x^β − βx + β − 1) / (β(β − 1)): Itakura-Saito at β = 0, and KL at β = 1. A point may
-    be 0 only if β > 0."""
+    """The beta divergence, from F = Σ (x^β − βx + β − 1) / (β(β − 1)).
+
+    Parameters
+    ----------
+    beta : float
+        0 gives Itakura-Saito, 1 gives KL, and 2 gives half the squared distance. A point may have
+        a 0 only if β is above 0.
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([3], [1], geometry.Beta(2)).round(3))
+    2.0
+    """
 
     beta: float
 
@@ -247,7 +310,14 @@ class _Power(Beta):
 
 @dataclass(frozen=True)
 class HellingerLike(Separable):
-    """F = −Σ √(1 − x²)"""
+    """The divergence Σ (1 − pq) / √(1 − q²) − √(1 − p²), from F = −Σ √(1 − x²).
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([0.6], [0], geometry.HellingerLike()).round(3))
+    0.2
+    """
 
     domain = Domain("values between −1 and 1, and not at either", -BELOW_ONE, BELOW_ONE)
 
@@ -284,7 +354,14 @@ class _Hyperbola(Conjugate):
 
 @dataclass(frozen=True)
 class LogSumExp(Generator):
-    """F = log(1 + Σ eˣ), so B is the KL from the softmax of (0, q) to that of (0, p)"""
+    """The KL from the softmax of (0, q) to that of (0, p), from F = log(1 + Σ eˣ).
+
+    Examples
+    --------
+    >>> from dualflat import divergence, geometry
+    >>> print(divergence([1, 2], [0, 0], geometry.LogSumExp()).round(3))
+    0.309
+    """
 
     dual_domain = Domain(
         "values above 0 that sum to less than 1",

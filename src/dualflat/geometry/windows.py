@@ -27,6 +27,7 @@ class Window(ABC):
     sizes: Array  # of the terms that each column of the slopes was rounded from
     bounds: Array
     limits: tuple[ArrayLike, ArrayLike]  # of each coordinate of a point
+    noise: ArrayLike = 0.0  # that rounding the shifts adds to each coordinate
     is_straight = False  # whether the walls are straight in the points' own coordinates too
 
     @abstractmethod
@@ -90,6 +91,9 @@ class Window(ABC):
             extra = 0.55 * u[todo] + 0.45 * u[following]
             placed = self.points(extra)
             allowed = np.minimum(tolerance, 5e-3 * np.maximum(self._clearance(placed), nearest))
+            # A side may run far outside the bounds, where it needs no detail.
+            outside = np.abs(placed - placed.clip(*self.bounds)) / np.ptp(self.bounds, axis=0)
+            allowed = allowed * (1 + 100 * outside.max(axis=1, keepdims=True)) + self.noise
             bent = (np.abs(placed - 0.55 * x[todo] - 0.45 * x[following]) > allowed).any(axis=1)
             if not bent.any():
                 break

@@ -1,6 +1,7 @@
 """Figures. Each function draws on `ax`, by default the current axes, and returns it.
 
 Points with two coordinates go in the plane, and three that sum to 1 on the probability triangle.
+Distributions go in the plane of their two parameters, or on the triangle if they are probabilities.
 Further keywords go to Matplotlib.
 """
 

@@ -1,9 +1,10 @@
-"""What the components' own divergences say about the KL between two mixtures."""
+"""What the components' own divergences say about the KL and the entropies of mixtures."""
 
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg
+from scipy.special import entr
 
 from dualflat.comparison import divergences
 from dualflat.engine.threads import gather
@@ -16,6 +17,7 @@ from dualflat.numeric import ratios
 from dualflat.numeric.arrays import Array
 
 MOST_PAIRS = 4_000_000  # of components, in a table that a bound needs
+MOST_SLOW_PAIRS = 250_000  # likewise, where no matrix product gives the table
 _CELLS = 48
 
 
@@ -42,6 +44,37 @@ class Parts:
                 low, high = self.durrieu()
                 lower, upper = np.fmax(lower, low), np.fmin(upper, high)
         return float(max(lower * (1 - 1e-9) - 1e-11, 0)), float(max(upper, 0) * (1 + 1e-9) + 1e-11)
+
+    @cached_property
+    def mean_entropy(self) -> float:
+        """That of m's components, which is the entropy of x once its component is known."""
+        return float(self.m.weights @ self.m.components.entropy())
+
+    def entropy_bounds(self) -> tuple[float, float]:
+        """For m, which must also be the other. Not knowing the component adds at most the weights'
+        entropy. Kolchinsky and Tracey's pairwise bounds, and a Gaussian's, are often tighter."""
+        m, p = self.m, self.m.components
+        lower, upper = self.cross_entropy_bounds()
+        lower = max(lower, self.mean_entropy)
+        upper = min(upper, self.mean_entropy + float(entr(m.weights).sum()))
+        if m.family.is_exponential and len(m) ** 2 <= MOST_SLOW_PAIRS:
+            scores = m.log_weights - divergences.table(p, p, divergences.bhattacharyya)
+            lower = max(lower, self.mean_entropy - float(m.weights @ log_sums(scores)[:, 0]))
+        if is_gaussian(m.family):
+            cov = np.atleast_2d(m.cov())
+            cov = cov * (1 + 1e-12 * np.eye(len(cov)))  # so that rounding cannot narrow it
+            upper = min(upper, float(np.linalg.slogdet(2 * np.pi * np.e * cov)[1]) / 2)
+        return lower, upper
+
+    def cross_entropy_bounds(self) -> tuple[float, float]:
+        """Jensen's inequality on −log, and the variational bound, for each component of m."""
+        m, lower = self.m, -np.inf
+        is_large = len(self.other) > 1 and len(m) * len(self.other) > MOST_PAIRS
+        if is_large or not m.family.is_exponential:
+            return lower, np.inf
+        if _has_closed_forms(m.components):
+            lower = -float(m.weights @ log_overlaps_with(m.components, self.other))
+        return lower, self.mean_entropy - float(m.weights @ self._nearness(self.other))
 
     def durrieu(self) -> tuple[float, float]:
         """Durrieu, Thiran and Kelly's bounds."""

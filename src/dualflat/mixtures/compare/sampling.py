@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import entr
 
 from dualflat.engine import sweep
 from dualflat.engine.forms import Affine
@@ -40,13 +41,28 @@ class Draws:
         """log m(x), but for a term that is the same for every mixture."""
         if not self._are_statistics:
             return scorer(m).log_densities(self._rows)
-        theta = m.components.natural
-        bias = m.log_weights - m.family.log_normalizer(theta)
-        return sweep.log_totals(self._rows, Affine(information.flat(m.components, theta), bias))
+        return sweep.log_totals(self._rows, _of_statistics(m))
+
+    def doubts(self, m: Mixture) -> Array:
+        """The entropy of each draw's posterior over the components, weighted."""
+        form = _of_statistics(m) if self._are_statistics else scorer(m).form_for(self._rows)
+        doubts = np.empty(len(self._rows))
+
+        def keep(span: slice, table: Array) -> None:
+            doubts[span] = entr(table).sum(axis=0)
+
+        sweep.each_posterior(self._rows, form, keep)
+        return doubts * self._weights
 
     def values(self, terms: Terms, a: Array, b: Array) -> Array:
         """`per_draw`, weighted. The means for both mixtures' draws add up to the integral."""
         return per_draw(terms, a, b) * self._weights
+
+
+def _of_statistics(m: Mixture) -> Affine:
+    theta = m.components.natural
+    bias = m.log_weights - m.family.log_normalizer(theta)
+    return Affine(information.flat(m.components, theta), bias)
 
 
 def per_draw(terms: Terms, a: Array, b: Array) -> Array:

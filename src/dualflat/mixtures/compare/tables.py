@@ -1,21 +1,24 @@
 """The two ways to fill a table of divergences between mixtures of one family."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dualflat.mixtures import operands
 from dualflat.mixtures.compare import overlap
+from dualflat.mixtures.compare.integrals import Sampling
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
 
 class ByPairs(NamedTuple):
-    """One pair at a time."""
+    """One pair at a time, by a function of two mixtures, a `Sampling`, and its own options."""
 
     function: Callable[..., float]
+    is_sampled: bool = True  # if not, it takes no `Sampling`
 
     def table(
         self,
@@ -25,10 +28,15 @@ class ByPairs(NamedTuple):
         options: dict[str, Any],
         is_mirrored: bool,
     ) -> Array:
-        result = np.zeros((len(ps), len(qs)))
+        result, options, sampling = np.zeros((len(ps), len(qs))), dict(options), []
+        if self.is_sampled:
+            given = options.keys() & {field.name for field in fields(Sampling)}
+            sampling = [Sampling(**{key: options.pop(key) for key in given})]
         for i, j in np.ndindex(result.shape):
             if not (is_mirrored and j < i):
-                result[i, j] = checks.call_with(self.function, name, options, ps[i], qs[j])
+                result[i, j] = checks.call_with(
+                    self.function, name, options, ps[i], qs[j], *sampling
+                )
         return _mirrored(result) if is_mirrored else result
 
 

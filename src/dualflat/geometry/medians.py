@@ -1,0 +1,57 @@
+"""The geometric median: the centre with the least weighted sum of the roots of the losses."""
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from dualflat.engine.groups import Groups
+from dualflat.engine.rows import Rows
+from dualflat.geometry.losses import Divergence
+from dualflat.numeric.arrays import Array
+from dualflat.numeric.warnings import warn
+
+_MOST_STEPS = 5000
+_PATIENCE = 15  # steps that the centre goes on closing in after its flat objective has settled
+_NUDGE = 1e-6  # of a typical distance: small enough to be linear, and large enough to resolve
+
+
+def median(loss: Divergence, rows: Rows) -> Array:
+    """Weiszfeld's iteration under any loss that has a centroid. No row may have weight 0.
+
+    The root is concave, so the centroid under weights w / √loss is better than the last centre.
+    At a row itself that weight is infinite. So distances are softened by an amount that dies away,
+    and each row that comes to be the nearest is tested for being the answer.
+    """
+    weights = rows.block_weights()
+
+    def distances(centre: Array) -> Array:
+        return np.sqrt(loss.table(rows.table, centre)[:, 0])
+
+    def pulled(centre: Array, gaps: Array, softening: float) -> Array:
+        pulls = weights * softening / np.hypot(gaps, softening)
+        return loss.centroids(rows, Groups.single(len(rows), pulls / pulls.max()), centre)
+
+    def is_median(row: Array, bound: float) -> bool:
+        """Whether it is no worse than the bound, and holds a centre that is put on it."""
+        if not weights @ (gaps := distances(row)) <= bound * (1 + 1e-12):
+            return False
+        nudge = _NUDGE * _typical(gaps)
+        return bool(loss.between(row, pulled(row, gaps, nudge))[0] <= (nudge * (1 + _NUDGE)) ** 2)
+
+    centre = loss.checked_centroids(rows, Groups.single(len(rows), rows.weights))
+    least, idle = np.inf, 0
+    for step in range(_MOST_STEPS):
+        gaps = distances(centre)
+        total, nearest = float(weights @ gaps), rows.block(gaps.argmin(keepdims=True))
+        least, idle = min(least, total), 0 if total < least else idle + 1
+        is_last = idle > _PATIENCE
+        if not total or ((step % 4 == 0 or is_last) and is_median(nearest, total)):
+            return nearest
+        if is_last:
+            return centre
+        centre = pulled(centre, gaps, _typical(gaps) * 0.25 ** min(step, 25))
+    warn(f"the median was still moving after {_MOST_STEPS:,} steps", ConvergenceWarning)
+    return centre
+
+
+def _typical(distances: Array) -> float:
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
