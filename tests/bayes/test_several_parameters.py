@@ -72,6 +72,11 @@ def test_the_restricted_gamma_has_the_least_squared_error():
     assert_allclose(list(found.restricted.values()), best.x, rtol=1e-4)
 
 
+def test_improbable_spikes_do_not_decide_the_restricted_gamma():
+    x = stats.gamma(1.3).ppf((np.arange(10) + 0.5) / 10)
+    assert bayes.estimates("gamma", x).restricted["shape"] == pytest.approx(1.3, 0.2)
+
+
 def test_a_scipy_family_has_the_same_fisher_measure():
     found = bayes.predictive(stats.norm, X, interval=[REAL, POSITIVE])
     assert_allclose(found.pdf([1, 9]), student(X).pdf([1, 9]), rtol=1e-5)
@@ -129,6 +134,12 @@ def test_what_does_not_exist_is_not_a_number():
     ("family", "x", "options", "message"),
     [
         ("normal", [1, 1, 1], {}, "no finite mass"),
+        (
+            stats.cauchy,
+            [-10, -10.1, -9.9, 10, 10.1, 9.9],
+            {"interval": [REAL, (0.01, 0.3)], "measure": "lebesgue"},
+            "separate peaks",
+        ),
         ("gaussian", U, {}, "Use 'normal'"),
         ("gamma", [1, -1], {}, "-1"),
         ("gamma", U, {"prior": {"scale": np.exp}}, "'shape'"),

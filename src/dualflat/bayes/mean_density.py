@@ -116,8 +116,5 @@ class AveragedUniforms(MeanDensity):
 
 def _at_each(function: Callable[[Array], Array], x: ArrayLike) -> Array:
     points = checks.as_floats(x, "x")
-    result, is_known = np.full(points.shape, np.nan), ~np.isnan(points)
-    if is_known.any():
-        with np.errstate(all="ignore"):
-            result[is_known] = function(points[is_known])
-    return result[()]
+    with np.errstate(all="ignore"):
+        return function(points.ravel()).reshape(points.shape)[()] if points.size else points

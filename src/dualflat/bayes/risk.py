@@ -17,7 +17,9 @@ from dualflat.numeric.arrays import Array
 
 _STEPS = np.arange(-24, 24, 0.05)  # of t, where x is sinh(t) spreads from the observations' middle
 _FAR = 1e100  # a width past which the rule is about to end
-_TAIL = 1e-9  # of the mean density's mass; a risk that depends on so little is infinite
+# For each loss, the mass that is left out of each tail of the mean density, and the mass of a tail
+# that must then hold next to none of the risk, or else that is taken to be infinite.
+_TAILS = {"relative_entropy": (0, 1e-9), "squared_error": (1e-6, 1e-5)}
 
 
 def least_risk(
@@ -25,14 +27,16 @@ def least_risk(
 ) -> Array | None:
     """The point of the parameters' lines whose member is nearest the mean density, if any is.
 
-    Under squared error, a few members that are not square-integrable make every risk infinite. That
-    is the same term in all of them, so it is left out, and the minimum next to the mode is taken.
+    A gamma's posterior always has some members that are not square-integrable. However improbable,
+    they would decide the squared error by their spikes, so the farthest tails are left out of it.
     """
     x, widths = _rule(model, members)
     masses = widths * np.exp(log_mean(x))
     x, widths, masses = (own[masses > 1e-16] for own in (x, widths, masses))
-    is_tail = np.minimum(masses.cumsum(), masses[::-1].cumsum()[::-1]) < _TAIL
-    is_tail |= (widths < 1 / _FAR) | (widths > _FAR)
+    beyond = np.minimum(masses.cumsum(), masses[::-1].cumsum()[::-1])
+    left_out, tail = _TAILS[loss]
+    masses[beyond < left_out] = 0
+    is_tail = (beyond < tail) | (widths < 1 / _FAR) | (widths > _FAR)
 
     def terms(u: Array) -> Array:
         """Of the risk, (x, members), less a constant."""
@@ -53,7 +57,7 @@ def least_risk(
         return None
     point = (highest(gain, rough, 1e-3 * np.sqrt(size)) or rough).point
     sizes = np.abs(terms(point[None])[:, 0])
-    return point if sizes[is_tail].sum() <= 1e-3 * sizes.sum() < np.inf else None
+    return point if sizes[is_tail].sum() <= 0.01 * sizes.sum() < np.inf else None
 
 
 def _rule(model: Model, members: Members) -> tuple[Array, Array]:

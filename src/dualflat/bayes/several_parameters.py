@@ -102,8 +102,24 @@ class LatticePosterior:
             # Each pattern of odd and even places is a lattice of twice the spacing.
             masses = np.bincount(places % 2 @ 2 ** np.arange(u.shape[1]), shares, 2 ** u.shape[1])
             if np.abs(masses * len(masses) - 1).max() < _TOLERANCE:
+                self._check_one_peak(places, u, spacing)
                 return u, logs
             spacing /= 2 ** (1 / (u.shape[1] - 1))
+
+    def _check_one_peak(self, places: Array, u: Array, spacing: float) -> None:
+        """A second peak is usually that of a location at other observations, so those are tried."""
+        model, (point, axes) = self.model, self._peak
+        some = np.quantile(model.x.values, np.linspace(0, 1, 32), method="nearest")
+        tried = np.tile(point, (len(point), len(some), 1))
+        for axis, interval in enumerate(model.intervals):
+            tried[axis, :, axis] = integration.to_line(some, *interval)
+        tried = tried.reshape(-1, len(point))
+        logs = self._log_density(tried)
+        cells = np.arcsinh((tried - point) @ np.linalg.inv(axes) / _STRETCH) * _STRETCH / spacing
+        for i in np.flatnonzero(logs > self._log_density(point[None])[0] - _DEPTH / 3):
+            around = u[np.abs(places - cells[i]).max(axis=1) <= 1]
+            if self._log_density(around).max(initial=-np.inf) < logs[i] - 1:
+                raise ValueError("this posterior has separate peaks; narrow interval to one")
 
     def _grown(self, spacing: float) -> tuple[Array, Array, Array]:
         """The whole-number places, points and log-weights of the nodes that have mass."""

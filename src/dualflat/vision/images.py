@@ -119,7 +119,7 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
         return self
 
     def segment(self, image: Any) -> Array:
-        """Label each pixel with its most probable component, or with −1 if it is wholly transparent.
+        """Label each pixel with its most probable component, or −1 if it is wholly transparent.
 
         The segments are the cells of the components' anisotropic Voronoi diagram.
         """
