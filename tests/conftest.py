@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 import dualflat
 from dualflat.engine import threads
+from dualflat.numeric import interpreted
 
 # By default, Python would search the libraries' million objects for cycles again and again.
 gc.set_threshold(50_000, 10, 10)
@@ -36,6 +37,10 @@ settings.load_profile("quick")
 
 def pytest_collection_finish():
     gc.freeze()
+
+
+# Small jobs would otherwise run as Python or compiled, according to which tests came before.
+interpreted.ALWAYS_COMPILE = True
 
 
 @pytest.fixture

@@ -22,6 +22,8 @@ LAZY = [
 DEFAULTS = [*LAZY, df.BayesianQDA(), df.RDA(), df.MixtureClassifier()]
 LAZY_VARIANTS = [
     *(df.LocalBDA(prior=prior) for prior in ("identity", "trace", "diagonal", 4.0)),
+    df.LocalBDA(prior="pooled_diagonal", q=5),
+    df.LocalBDA(metric="fixed"),
     df.LocalBDA("cv"),
     df.LocalBDA(5, average="posteriors"),
     df.HKNN("cv"),
@@ -50,7 +52,13 @@ def groups(rng, n=90, d=3):
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(DEFAULTS)
+@parametrize_with_checks(
+    DEFAULTS,
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "neighbourhoods and folds count rows"
+        for kind in ("dense", "sparse")
+    },
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -152,8 +160,8 @@ def test_a_class_that_is_yet_to_come_and_a_bad_chunk(rng):
     model = df.HKNN().partial_fit(X, y, classes=[0, 1, 2, -1])
     before = model.predict_proba(X)
     assert not before[:, 0].any()
-    for chunk in ((X[:, :2], y), (X, y.astype(str)), (X * np.nan, y)):
-        with pytest.raises(ValueError, match=r"features|one type|NaN"):
+    for chunk in ((X[:, :2], y), (X, y.astype(str)), (X * np.inf, y)):
+        with pytest.raises(ValueError, match=r"features|one type|inf"):
             model.partial_fit(*chunk)
     X[:] = 0
     assert_array_equal(model.partial_fit(X[:1], y[:1]).class_count_, [0, 31, 30, 30])

@@ -12,7 +12,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 import dualflat as df
-from dualflat.classify.local_bda import _with_ridges
+from dualflat.classify.examples import Examples
+from dualflat.classify.local_densities import with_ridges
 from dualflat.classify.neighbourhoods import Neighbourhood
 from dualflat.classify.qda import Prior, _Shape
 from dualflat.classify.spectrum import Classes
@@ -39,7 +40,7 @@ def student(rows, B, q):
 def test_check_values_of_the_local_classifiers():
     own = Neighbourhood(P, np.arange(1, 5))
     expected = [-2.871599, -3.359356, -4.457419, -5.155103]
-    assert_allclose(_with_ridges([own], np.ones(1), ORIGIN).ravel(), expected, atol=1e-6)
+    assert_allclose(with_ridges([own], np.ones(1), 6, ORIGIN).ravel(), expected, atol=1e-6)
     assert_allclose(
         own.terms(ORIGIN, np.array([1.0, 3]))[0, 1, :, 3] * [1, 3], [1.0416667, 1.6353659]
     )
@@ -71,7 +72,7 @@ def test_check_values_of_the_predictive(rows, B, q, x, expected):
 def test_one_factor_serves_every_size(seed, d):
     rng, sizes, ridges = np.random.default_rng(seed), np.array([1, 3, 20, 64]), np.array([0.3, 5])
     rows, x = rng.normal(size=(50, d)), rng.normal(size=(1, d))
-    found = _with_ridges([Neighbourhood(rows, sizes)], ridges, x)
+    found = with_ridges([Neighbourhood(rows, sizes)], ridges, d + 3, x)
     near = rows[((rows - x) ** 2).sum(axis=1).argsort()]
     expected = [student(near[:k], b * np.eye(d), d + 3).logpdf(x) for b in ridges for k in sizes]
     assert_allclose(found.ravel(), expected, 1e-8)
@@ -101,8 +102,8 @@ def test_the_listed_priors(prior, d, rng):
 @pytest.mark.parametrize("d", [4, 30])
 def test_leaving_one_out_needs_no_refit(d, rng):
     X, y = groups(rng, d=d)
-    scores = _Shape("identity", Classes(X, y), X, 0, None).scores(
-        X, [Prior("identity", 2, 40)], "distribution", y
+    scores = _Shape("identity", Classes(Examples(X, y)), X, 0, None).scores(
+        X, [Prior("identity", 2, 40)], "distribution", Examples(X, y)
     )
     assert scores[0, 0, 0] == pytest.approx(student(X[y == 0][1:], 2 * np.eye(d), 40).logpdf(X[0]))
 
@@ -221,5 +222,24 @@ def test_mixtures_of_any_family(rng):
 def test_published_splits(data, name, most):
     table = pd.read_csv(data / "uci" / f"{name}.csv.gz")
     train, test = (table[table.split == part].drop(columns="split") for part in ("train", "test"))
-    model = df.LocalBDA().fit(train.drop(columns="label"), train.label)
+    model = df.LocalBDA(metric="fixed").fit(train.drop(columns="label"), train.label)
     assert 100 * (1 - model.score(test.drop(columns="label"), test.label)) <= most
+
+
+def test_a_row_is_left_out_with_all_its_weight(rng):
+    X, y = groups(rng, d=4)
+    examples = Examples(X, y, weights := rng.integers(2, 5, len(y)) * 1.0)
+    shape = _Shape("identity", Classes(examples), X, 0, None)
+    scores = shape.scores(X, [Prior("identity", 2, 9)], "distribution", examples)
+    rest = X[y == 0][1:].repeat(weights[y == 0][1:].astype(int), axis=0)
+    assert scores[0, 0, 0] == pytest.approx(student(rest, 2 * np.eye(4), 9).logpdf(X[0]))
+
+
+def test_the_pooled_diagonal_prior_averages_local_variances_over_the_classes(rng):
+    (X, y), x, q = groups(rng, d=4), rng.normal(size=(1, 4)), 9
+    parts = [X[y == code] for code in np.unique(y)]
+    near = [part[((part - x) ** 2).sum(axis=1).argsort()[:5]] for part in parts]
+    b = np.diag(0.95 * q * np.mean(np.var(near, axis=1), axis=0) + 0.05)
+    densities = np.array([student(rows, b, q).pdf(x) for rows in near])
+    model = df.LocalBDA(5, prior="pooled_diagonal", q=q, scaling=None).fit(X, y)
+    assert_allclose(model.predict_proba(x)[0], densities / densities.sum(), 1e-8)

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from scipy import stats
+from sklearn import metrics
 
 import dualflat as df
 from dualflat import MixtureModel, load, save
@@ -162,6 +163,38 @@ def test_classify(run, people):
     _, out, err = run("classify people.csv new.csv --label era --columns score,plan")
     assert list(pd.read_csv(io.StringIO(out)).predicted) == list(people.era)
     assert "100.0% of the 300" in err
+
+
+def test_classify_saves_a_model_and_names_the_columns_that_mattered(run, people):
+    _, out, err = run("classify people.csv --label era --columns score,height --folds 2 --model m")
+    assert "holds the training rows" in err
+    assert re.search(r"\naccuracy .* 66\.7%\nbalanced accuracy .* 50\.0%", out)
+    assert "\nscore" in out.split("mattered")[1]
+    assert "not clearly better" not in out
+    people.assign(height=np.nan).to_csv("new.csv", index=False)
+    labelled = pd.read_csv(io.StringIO(run("predict m new.csv").out))
+    assert (labelled.predicted == people.era).mean() > 0.97
+
+
+def test_classify_says_when_it_learns_nothing(run, rng):
+    table = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
+    table.assign(y=rng.random(200) < 0.3).to_csv("noise.csv", index=False)
+    out = run("classify noise.csv --label y --method qda -o held.csv").out
+    assert "not clearly better than always answering False" in out
+    assert "No single column" in out
+    held = pd.read_csv("held.csv")
+    found = json.loads(run("classify noise.csv --label y --method qda --json").out)
+    chances = np.where(held.predicted, held.probability, 1 - held.probability)
+    assert found["auc"] == pytest.approx(metrics.roc_auc_score(held.y, chances))
+    assert found["balanced_accuracy"] == pytest.approx(
+        metrics.balanced_accuracy_score(held.y, held.predicted)
+    )
+
+
+def test_predict_flags_outliers(run, people):
+    df.save(df.MixtureOutlierDetector().fit(people[["height", "score"]]), "m")
+    people[:2].assign(height=[people.height[0], 1e4]).to_csv("new.csv", index=False)
+    assert pd.read_csv(io.StringIO(run("predict m new.csv").out)).outlier.tolist() == [False, True]
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(run, people):

@@ -20,10 +20,10 @@ def exponent(n: Any, d: int, q: Any, estimate: str) -> Any:
     return n + q + 1 if estimate == "distribution" else n + q - d - 1
 
 
-def check_proper(n: int, d: int, q: float, estimate: str) -> None:
+def check_proper(n: float, d: int, q: float, estimate: str) -> None:
     if (m := exponent(n, d, q, estimate)) <= d:
         raise ValueError(
-            f"with {n} row(s) in {d} column(s), q must be above {q + d - m:g}, not {q:g}"
+            f"with {n:g} row(s) in {d} column(s), q must be above {q + d - m:g}, not {q:g}"
         )
 
 

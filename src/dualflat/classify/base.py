@@ -1,15 +1,18 @@
 """What every classifier does with labels, class priors and costs."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
+from dualflat.classify.examples import Examples
+from dualflat.data.inference import ANY
+from dualflat.data.learning import Wanted
 from dualflat.data.schema import Schema
-from dualflat.data.tables import unwrapped
+from dualflat.data.tables import as_table, is_frame, unwrapped
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
 from dualflat.engine.threads import gather, parallel
@@ -27,31 +30,44 @@ class Model(Protocol):
         """(queries, classes), up to a term of each query. None asks for the model's own prior."""
 
 
+class Labelled(NamedTuple):
+    """Checked rows, as they were given."""
+
+    rows: Matrix
+    classes: Array  # the sorted labels
+    codes: Array  # each row's place among them
+    weights: Array | None = None
+
+
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
     class_prior: Any
     cost: Any
     n_jobs: int | None
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from rows and their labels."""
-        schema, X, _ = reading.read(unwrapped(X))[:3]
-        return self._fit(schema, *self._labelled(X, y))
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows and their labels.
 
-    def _fit(self, schema: Schema, table: Matrix, classes: Array, codes: Array) -> Self:
-        counts = np.bincount(codes)
-        self._check_decisions(classes, counts)
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (rows, columns)
+            It may have text columns and missing values.
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+        """
+        schema, X = self._read(X)
+        given = self._labelled(X, y, sample_weight)
+        counts = np.bincount(given.codes, given.weights)
+        self._check_decisions(given.classes, counts)
         with parallel(self.n_jobs):
-            model = self._train(table, codes)
-        shell.record_columns(self, schema, table.shape[1], table)
-        self.classes_, self.class_count_, self._model = classes, counts, model
+            model = self._train(Examples.of(schema, given.rows, given.codes, given.weights))
+        shell.record_columns(self, schema, len(schema.fields) or given.rows.shape[1], given.rows)
+        self.classes_, self.class_count_, self._model = given.classes, counts, model
+        self._keep(given)
         return self
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability given each row, in the order of `classes_`."""
-        X = shell.asked(self, X)
-        rows = Rows(checks.as_table(X, mapper=gather))
-        shell.check_columns(self, rows.table, self.n_features_in_)
-        self._check_rows(rows)
+        rows = self._asked(X)
         log_prior = self._check_decisions(self.classes_, self.class_count_)[0]
         present = self.class_count_ > 0
         result = np.zeros((len(rows), len(present)))
@@ -81,28 +97,47 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     @abstractmethod
-    def _train(self, table: Matrix, codes: Array) -> Model:
-        """From rows, and labels that run from 0 with none unused."""
+    def _train(self, examples: Examples) -> Model: ...
+
+    def _keep(self, given: Labelled) -> None:
+        """For a classifier that stores its rows."""
+
+    def _read(self, X: Any, text: str = ANY) -> tuple[Schema, Any]:
+        """The schema and the numbers. `text` says which columns of text become categories."""
+        X = unwrapped(X)
+        is_numeric = sparse.issparse(X) or _is_numeric(X)
+        return reading.read(X, None, Wanted() if is_numeric else Wanted(text))[:2]
+
+    def _asked(self, X: Any) -> Rows:
+        rows = Rows(self._checked(shell.asked(self, X)))
+        shell.check_columns(self, rows.table, len(self.schema_.used) or self.n_features_in_)
+        self._check_rows(rows)
+        return rows
 
     def _check_settings(self) -> None:
         shell.check_n_jobs(self.n_jobs)
 
     def _checked(self, X: Any) -> Matrix:
-        self._check_settings()
-        return checks.as_table(X, mapper=gather)
+        """A table of numbers, of which only a dense one may have missing values."""
+        if sparse.issparse(X) or not np.isnan(x := checks.as_numbers(X, "X")).any():
+            return checks.as_table(X, mapper=gather)
+        checks.check_shape(x.shape, "X")
+        shown = np.where(np.isnan(x), 0, x)
+        checks.check_table(shown, checks.DATA, "dualflat", "X", checks.names_of(X))
+        return x
 
-    def _labelled(self, X: Any, y: Any) -> tuple[Matrix, Array, Array]:
-        """The checked rows, the sorted labels, and each row's place among them."""
+    def _labelled(self, X: Any, y: Any, sample_weight: Any) -> Labelled:
+        self._check_settings()
         table, (classes, codes) = self._checked(X), encoded(y, type(self).__name__)
         if table.shape[0] != len(codes):
             raise ValueError(
                 f"X has {table.shape[0]} rows and y has {len(codes)}: inconsistent numbers"
             )
-        return table, classes, codes
+        return Labelled(table, classes, codes, checks.as_weights(sample_weight, len(codes)))
 
     def _to_save(self) -> dict[str, Any]:
         """The settings, with pandas's labelled priors and costs as plain ones."""
@@ -157,6 +192,10 @@ def encoded(y: Any, owner: str) -> tuple[Array, Array]:
     except TypeError:
         raise ValueError(f"the labels in y must be of one type, unlike {distinct[:9]}") from None
     return distinct[order], order.argsort()[first]
+
+
+def _is_numeric(X: Any) -> bool:
+    return (not is_frame(X) and np.asarray(X).ndim != 2) or as_table(X).is_numeric
 
 
 def as_dense(table: Matrix) -> Array:

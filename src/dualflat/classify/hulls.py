@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dualflat.classify.examples import Examples
 from dualflat.classify.lazy import LazyClassifier
 from dualflat.classify.neighbourhoods import Neighbourhood, by_class
 from dualflat.classify.validation import Scorer
@@ -35,8 +36,8 @@ class LocalNearestMeans(LazyClassifier):
         self.cost = cost
         self.n_jobs = n_jobs
 
-    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
-        return partial(_by_means, by_class(z, codes, sizes))
+    def _scorer(self, examples: Examples, sizes: Array) -> Scorer:
+        return partial(_by_means, by_class(examples, sizes))
 
 
 class HKNN(LazyClassifier):
@@ -65,9 +66,9 @@ class HKNN(LazyClassifier):
         self.cost = cost
         self.n_jobs = n_jobs
 
-    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
+    def _scorer(self, examples: Examples, sizes: Array) -> Scorer:
         checks.check_number(self.penalty, "penalty", 0, exclusive=True)
-        return partial(_by_hyperplanes, by_class(z, codes, sizes), float(self.penalty))
+        return partial(_by_hyperplanes, by_class(examples, sizes), float(self.penalty))
 
 
 def _by_means(classes: list[Neighbourhood], queries: Array) -> Array:

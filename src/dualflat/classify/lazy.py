@@ -12,21 +12,22 @@ from scipy import special
 from dualflat.classify import validation
 from dualflat.classify.base import (
     Classifier,
+    Labelled,
     Model,
     as_dense,
     encoded,
     log_frequencies,
 )
-from dualflat.classify.pooling import Pool
+from dualflat.classify.examples import Examples
+from dualflat.classify.neighbourhoods import reweighted
+from dualflat.classify.pooling import LEAST_HELD_OUT, Pool, mean_posterior
 from dualflat.classify.scaling import SCALINGS, Scaler
 from dualflat.classify.validation import Scorer
-from dualflat.data.tables import unwrapped
-from dualflat.engine.sources import reading
+from dualflat.classify.widening import widened
+from dualflat.data.inference import TERM
 from dualflat.estimators import shell
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Matrix
-
-_LEAST_HELD_OUT = 10  # rows; with fewer, members are averaged
+from dualflat.numeric.arrays import Array
 
 
 class LazyClassifier(Classifier, ABC):
@@ -37,21 +38,15 @@ class LazyClassifier(Classifier, ABC):
     scaling: str | None
     per_class = True  # whether each class has a neighbourhood, and so a likelihood, of its own
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Store the rows and their labels, and prepare to classify."""
-        schema, X, _ = reading.read(unwrapped(X))[:3]
-        self._fit(schema, *(chunk := self._chunk(X, y)))
-        self._stored = [chunk]
-        return self
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Store more rows, whose classes and categories may be new.
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Store more rows, whose classes may be new. The next prediction refreshes all else.
-
-        `classes` may name ones that are yet to come, which until then have probability 0.
+        The next prediction refreshes all else. `classes` may name ones that are yet to come, which
+        until then have probability 0.
         """
         is_first = not hasattr(self, "_stored")
-        schema, X = shell.chunk_to_learn(self, X, not is_first)
-        rows, labels, codes = chunk = self._chunk(X, y)
+        schema, X = self._read(X, TERM) if is_first else widened(self, X)
+        rows, labels, codes, weights = given = self._labelled(X, y, sample_weight)
         known = [labels] if is_first else [self.classes_, labels]
         known += [] if classes is None else [encoded(classes, "partial_fit")[0]]
         if len({isinstance(part[0], str) for part in known}) > 1:
@@ -59,14 +54,15 @@ class LazyClassifier(Classifier, ABC):
                 f"labels must all be of one type, unlike {[part[0] for part in known]}"
             )
         everyone = np.unique(np.concatenate(known))
-        counts = np.bincount(everyone.searchsorted(labels)[codes], minlength=len(everyone))
+        counts = np.bincount(everyone.searchsorted(labels)[codes], weights, minlength=len(everyone))
         if is_first:
             self._stored = []
         else:
-            shell.check_columns(self, rows, self.n_features_in_)
+            shell.check_columns(self, rows, len(schema.used) or self.n_features_in_)
+            counts = counts.astype(np.result_type(counts, self.class_count_))
             counts[everyone.searchsorted(self.classes_)] += self.class_count_
-        shell.record_columns(self, schema, rows.shape[1], rows)
-        self._stored.append(chunk)
+        shell.record_columns(self, schema, len(schema.fields) or rows.shape[1], rows)
+        self._stored.append(_copied(given))
         self.classes_, self.class_count_ = everyone, counts
         self.__dict__.pop("_model", None)
         return self
@@ -74,12 +70,11 @@ class LazyClassifier(Classifier, ABC):
     @property
     def n_neighbors_(self) -> Array:
         """The sizes in use."""
-        model = self._current_model()
-        assert isinstance(model, _Combined)
+        model: Any = self._current_model()
         return model.sizes
 
     @abstractmethod
-    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
+    def _scorer(self, examples: Examples, sizes: Array) -> Scorer:
         """For scaled rows. Its members run through the sizes, once or several times, and then any
         that need no size."""
 
@@ -116,56 +111,59 @@ class LazyClassifier(Classifier, ABC):
                 f"n_neighbors must be 'auto', 'cv', or one or more sizes, not {sizes!r}"
             )
 
-    def _chunk(self, X: Any, y: Any) -> tuple[Array, Array, Array]:
-        table, labels, codes = self._labelled(X, y)
-        rows = as_dense(table)
-        is_given = isinstance(table, np.ndarray) and np.may_share_memory(rows, table)
-        return rows.copy() if is_given else rows, labels, codes
+    def _keep(self, given: Labelled) -> None:
+        self._stored = [_copied(given)]
 
     def _current_model(self) -> Model:
         if not hasattr(self, "_model"):
             self._check_decisions(self.classes_, self.class_count_)
-            present = self.classes_[self.class_count_ > 0]
-            rows = np.concatenate([chunk[0] for chunk in self._stored])
-            codes = np.concatenate(
-                [present.searchsorted(names)[own] for _, names, own in self._stored]
-            )
-            self._model, self._stored = self._train(rows, codes), [(rows, present, codes)]
+            rows, _, codes, weights = whole = _joined(self._stored, self.classes_)
+            examples = Examples.of(self.schema_, rows, codes, weights)
+            self._model, self._stored = self._train(examples), [tuple(whole)]
         return self._model
 
-    def _train(self, table: Matrix, codes: Array) -> Model:
-        x, counts = as_dense(table), np.bincount(codes)
-        scaler = Scaler(x, self._scaling(), exact=True)
-        z, average, pool = scaler(x), self._average(), None
-        if isinstance(self.n_neighbors, str):
-            sizes = self._default_sizes(
-                len(z) // len(counts) if self.per_class else len(z), z.shape[1]
-            )
-        else:
-            sizes = np.unique(self.n_neighbors).astype(np.int64)
+    def _sizes(self, examples: Examples) -> Array:
+        if not isinstance(self.n_neighbors, str):
+            return np.unique(self.n_neighbors).astype(np.int64)
+        n, d = examples.x.shape
+        return self._default_sizes(n // len(examples.counts) if self.per_class else n, d)
 
-        def try_out(sizes: Array) -> tuple[Array, Array]:
-            return validation.held_out(partial(self._scorer, sizes=sizes), z, codes)
+    def _weighted_scorer(self, examples: Examples, sizes: Array) -> Scorer:
+        scorer = self._scorer(examples, sizes)
+        return reweighted(scorer, examples, sizes) if self.per_class else scorer
+
+    def _train(self, examples: Examples) -> Model:
+        examples = examples._replace(x=as_dense(examples.x))
+        scaler = Scaler(examples, self._scaling(), exact=True)
+        examples, counts = examples.at(scaler(examples.x)), examples.counts
+        sizes, average, pool = self._sizes(examples), self._average(), None
+
+        def try_out(sizes: Array) -> validation.HeldOut:
+            return validation.held_out(partial(self._weighted_scorer, sizes=sizes), examples)
 
         implied = np.zeros(len(counts)) if self.per_class else np.log(counts / counts.sum())
         if isinstance(self.n_neighbors, str) and self.n_neighbors == "cv":
-            scores, truth = try_out(sizes)
-            if len(truth):
-                repeats = scores[..., : scores.shape[2] // len(sizes) * len(sizes)]
-                by_size = repeats.reshape(len(truth), len(counts), -1, len(sizes)).swapaxes(2, 3)
-                sizes = sizes[[validation.best_member(_mean_posterior(by_size), truth)]]
-        if average == "weighted":
-            scores, truth = try_out(sizes)
-            if len(truth) >= _LEAST_HELD_OUT:
-                pool = Pool(
-                    scores - implied[:, None],
-                    truth,
-                    self._shares(scores.shape[2]),
-                    log_frequencies(counts),
-                )
+            held = try_out(sizes)
+            if len(held.truth):
+                repeats = held.scores[..., : held.scores.shape[2] // len(sizes) * len(sizes)]
+                by_size = repeats.reshape(*repeats.shape[:2], -1, len(sizes)).swapaxes(2, 3)
+                sizes = sizes[[held._replace(scores=mean_posterior(by_size)).best_member()]]
+        if average == "weighted" and len((held := try_out(sizes)).truth) >= LEAST_HELD_OUT:
+            held = held._replace(scores=held.scores - implied[:, None])
+            pool = Pool(held, self._shares(held.scores.shape[2]), log_frequencies(counts))
+        # Neighbourhoods already reflect how many rows a class has, but not how heavy those are.
+        heaviness = np.log(counts / np.bincount(examples.codes))
         block = int(np.clip(20_000 // len(counts), 16, 512))
         return _Combined(
-            scaler, self._scorer(z, codes, sizes), sizes, implied, counts, average, pool, block
+            scaler,
+            self._weighted_scorer(examples, sizes),
+            sizes,
+            implied,
+            heaviness,
+            counts,
+            average,
+            pool,
+            block,
         )
 
 
@@ -176,12 +174,14 @@ class _Combined:
         scorer: Callable[..., Array],
         sizes: Array,
         implied: Array,
+        heaviness: Array,
         counts: Array,
         average: str,
         pool: Pool | None,
         block: int,
     ) -> None:
         """`implied` is the log-prior that the members' scores already hold."""
+        self._heaviness = heaviness
         self._scaler, self._scorer, self._implied, self._counts = scaler, scorer, implied, counts
         self._average, self._pool, self.sizes, self.block = average, pool, sizes, block
 
@@ -193,12 +193,28 @@ class _Combined:
         if self._implied.any():  # votes, which a prior changes before they are smoothed
             scores = self._scorer(z, log_prior)
         else:
-            scores = self._scorer(z) + (0 if log_prior is None else log_prior[:, None])
+            scores = (
+                self._scorer(z) + (self._heaviness if log_prior is None else log_prior)[:, None]
+            )
         if self._average == "likelihoods":
             return special.logsumexp(scores, axis=2)
-        return _mean_posterior(scores)
+        return mean_posterior(scores)
 
 
-def _mean_posterior(scores: Array) -> Array:
-    """Its log, over the last axis; the classes are the second."""
-    return np.log(special.softmax(scores, axis=1).mean(axis=-1) + 1e-300)
+def _copied(given: Labelled) -> tuple[Any, ...]:
+    """As a model file holds it, and out of the caller's reach."""
+    rows, weights = as_dense(given.rows), given.weights
+    is_given = isinstance(given.rows, np.ndarray) and np.may_share_memory(rows, given.rows)
+    chunk = rows.copy() if is_given else rows, given.classes, given.codes
+    return chunk if weights is None else (*chunk, weights.copy())
+
+
+def _joined(stored: list[tuple[Any, ...]], classes: Array) -> Labelled:
+    chunks = [Labelled(*chunk) for chunk in stored]
+    rows = np.concatenate([chunk.rows for chunk in chunks])
+    places = np.concatenate([classes.searchsorted(own.classes)[own.codes] for own in chunks])
+    present, codes = np.unique(places, return_inverse=True)
+    if all(chunk.weights is None for chunk in chunks):
+        return Labelled(rows, classes[present], codes)
+    weights = [np.ones(len(own.rows)) if own.weights is None else own.weights for own in chunks]
+    return Labelled(rows, classes[present], codes, np.concatenate(weights))

@@ -4,18 +4,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from sklearn.utils.validation import check_is_fitted
 
-from dualflat.bayes.student import log_density, ridged_diagonal, usual_exponent
+from dualflat.bayes import student
+from dualflat.classify.base import Model, as_dense
+from dualflat.classify.examples import Examples
 from dualflat.classify.lazy import LazyClassifier
-from dualflat.classify.neighbourhoods import Neighbourhood, by_class, ridge_terms
-from dualflat.classify.spectrum import Classes, Pooled
+from dualflat.classify.learnt import Learnt
+from dualflat.classify.local_densities import (
+    LOCAL_PRIORS,
+    FixedMembers,
+    usual_shares,
+    with_local_priors,
+    with_ridges,
+)
+from dualflat.classify.neighbourhoods import by_class
 from dualflat.classify.validation import Scorer
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
-
-_RIDGES = np.array([0.25, 4.0])
-_GLOBAL_SHARE = 0.25
 
 
 class LocalBDA(LazyClassifier):
@@ -42,7 +48,9 @@ class LocalBDA(LazyClassifier):
         self,
         n_neighbors: Any = "auto",
         *,
+        metric: str = "auto",
         prior: str | float = "auto",
+        q: float | None = None,
         average: str = "auto",
         scaling: str | None = "auto",
         class_prior: Any = None,
@@ -50,21 +58,43 @@ class LocalBDA(LazyClassifier):
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
+        self.metric = metric
         self.prior = prior
+        self.q = q
         self.average = average
         self.scaling = scaling
         self.class_prior = class_prior
         self.cost = cost
         self.n_jobs = n_jobs
 
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of what the learnt metric gains. They sum to 1."""
+        check_is_fitted(self)
+        if not isinstance(model := self._current_model(), Learnt):
+            raise AttributeError("feature_importances_ needs a learnt metric")
+        found = np.zeros(self.n_features_in_)
+        found[[field.is_read for field in self.schema_.fields] or slice(None)] = model.importances
+        return found
+
     def _check_settings(self) -> None:
         super()._check_settings()
         if isinstance(self.prior, str):
-            checks.check_choice(self.prior, "prior", ("auto", "identity", "trace", "diagonal"))
+            checks.check_choice(self.prior, "prior", ("auto", "identity", *LOCAL_PRIORS))
         else:
             checks.check_number(self.prior, "prior", 0, exclusive=True)
         if self.prior == "auto" and self.average == "likelihoods":
             raise ValueError("average='likelihoods' needs one prior, such as prior='diagonal'")
+        if self.q is not None:
+            checks.check_number(self.q, "q", 0, exclusive=True)
+            if self.prior == "auto":
+                raise ValueError("q needs one prior, such as prior='diagonal'")
+        checks.check_choice(self.metric, "metric", ("auto", "learnt", "fixed"))
+        if self.metric == "learnt" and not self._can_learn():
+            raise ValueError(
+                "metric='learnt' weighs many members, so it needs the default prior and average, "
+                "and an n_neighbors other than 'cv'"
+            )
 
     def _scaling(self) -> str | None:
         is_published = isinstance(self.prior, str) and self.prior != "auto"
@@ -77,67 +107,25 @@ class LocalBDA(LazyClassifier):
         return 2 ** np.arange(1, 7) if self.prior == "auto" else super()._default_sizes(n, d)
 
     def _shares(self, members: int) -> Array:
-        if self.prior != "auto":
-            return super()._shares(members)
-        return np.append((1 - _GLOBAL_SHARE) * super()._shares(members - 1), _GLOBAL_SHARE)
+        return usual_shares(members) if self.prior == "auto" else super()._shares(members)
 
-    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
+    def _scorer(self, examples: Examples, sizes: Array) -> Scorer:
         if self.prior == "auto":
-            return _Ensemble(z, codes, sizes)
-        if self.prior in ("trace", "diagonal"):
-            return partial(_with_local_priors, by_class(z, codes, sizes), self.prior)
+            return FixedMembers(examples, sizes)
+        classes, d = by_class(examples, sizes), examples.x.shape[1]
+        q = student.default_q(d, "distribution") if self.q is None else self.q
+        student.check_proper(min(own.sizes[0] for own in classes), d, q, "distribution")
+        if self.prior in LOCAL_PRIORS:
+            return partial(with_local_priors, classes, LOCAL_PRIORS[self.prior], q)
         ridge = 1.0 if self.prior == "identity" else float(self.prior)
-        return partial(_with_ridges, by_class(z, codes, sizes), np.array([ridge]))
+        return partial(with_ridges, classes, np.array([ridge]), q)
 
+    def _train(self, examples: Examples) -> Model:
+        if self.metric == "fixed" or not self._can_learn():
+            return super()._train(examples)
+        examples = examples._replace(x=as_dense(examples.x))
+        return Learnt(examples, self._scaling(), self._sizes(examples))
 
-class _Ensemble:
-    """Local models in the given metric and in that of the covariance within classes, and one
-    linear discriminant. The first suits pixels, the second correlated columns, and the third
-    classes that merely overlap."""
-
-    def __init__(self, z: Array, codes: Array, sizes: Array) -> None:
-        classes, self._sd = Classes(z, codes), z.std(axis=0)
-        self._sd[np.ptp(z, axis=0) == 0] = 1  # rounding can give these a tiny deviation
-        self._pooled, self._linear = (
-            Pooled(classes.residuals, 0.1),
-            Pooled(classes.residuals / self._sd),
-        )
-        self._means, white = self._linear(classes.means / self._sd), self._pooled(z)
-        self._unit = np.sqrt(white.var(axis=0).mean()) or 1
-        self._local = by_class(z, codes, sizes), by_class(white / self._unit, codes, sizes)
-
-    def __call__(self, queries: Array) -> Array:
-        linear = -0.5 * cdist(self._linear(queries / self._sd), self._means, "sqeuclidean")
-        plain = _with_ridges(self._local[0], _RIDGES, queries)
-        white = _with_ridges(self._local[1], _RIDGES, self._pooled(queries) / self._unit)
-        return np.concatenate([plain, white, linear[..., None]], axis=2)
-
-
-def _with_ridges(classes: list[Neighbourhood], ridges: Array, queries: Array) -> Array:
-    d, scores = queries.shape[1], []
-    for own in classes:
-        log_dets, squares = own.terms(queries, ridges).swapaxes(0, 1)
-        log_dets = log_dets + d * np.log(ridges)[:, None]
-        scores.append(log_density(own.sizes, d, usual_exponent(own.sizes, d), log_dets, squares))
-    return np.stack(scores, axis=1).reshape(len(queries), len(classes), -1)
-
-
-def _with_local_priors(classes: list[Neighbourhood], prior: str, queries: Array) -> Array:
-    """Each size has a diagonal B of its own, which is whitened away."""
-    d = queries.shape[1]
-
-    def scores(sizes: Array, gaps: Array) -> Array:
-        columns = []
-        for k in sizes:
-            variances = gaps[:, :k].var(axis=1)
-            if prior == "diagonal":
-                b = ridged_diagonal(variances, d + 3)
-            else:
-                b = np.maximum(variances.mean(axis=1, keepdims=True), 1e-6).repeat(d, axis=1)
-            terms = ridge_terms(gaps[:, :k] / np.sqrt(b)[:, None], k[None], np.ones(1))[..., 0, 0]
-            columns.append(
-                log_density(k, d, usual_exponent(k, d), terms[:, 0] + np.log(b).sum(1), terms[:, 1])
-            )
-        return np.column_stack(columns)
-
-    return np.stack([own.map(queries, partial(scores, own.sizes)) for own in classes], axis=1)
+    def _can_learn(self) -> bool:
+        is_chosen = isinstance(self.n_neighbors, str) and self.n_neighbors == "cv"
+        return self.prior == "auto" and self._average() == "weighted" and not is_chosen

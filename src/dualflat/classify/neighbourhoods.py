@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dualflat.classify.examples import Examples
 from dualflat.engine.kernels.local import scatter_terms, scatter_terms_by_gram
 from dualflat.estimators.neighbors import BregmanNeighbors
 from dualflat.numeric.arrays import Array
@@ -19,16 +20,21 @@ class Neighbourhood:
         self._search: BregmanNeighbors | None = None
         self._gram: tuple[Array, Array, Array] | None = None
 
-    def map(self, queries: Array, function: Callable[[Array], Array]) -> Array:
-        """A function of the (queries, neighbours, columns) gaps from each query, nearest first."""
+    def nearest(self, queries: Array) -> Array:
+        """(queries, neighbours) numbers of rows, nearest first."""
         if self._search is None:
             self._search = BregmanNeighbors(int(self.sizes[-1])).fit(self._rows)
-        near = self._search.kneighbors(queries, return_distance=False)
+        return self._search.kneighbors(queries, return_distance=False)
+
+    def gaps(self, queries: Array, near: Array) -> Array:
+        return self._rows.take(near, axis=0) - queries[:, None]
+
+    def map(self, queries: Array, function: Callable[[Array], Array]) -> Array:
+        """A function of the (queries, neighbours, columns) gaps from each query, nearest first."""
+        near = self.nearest(queries)
         step = max(1, _ENTRIES // (near.shape[1] * queries.shape[1]))
         spans = [slice(start, start + step) for start in range(0, len(near), step)]
-        return np.concatenate(
-            [function(self._rows.take(near[s], axis=0) - queries[s, None]) for s in spans]
-        )
+        return np.concatenate([function(self.gaps(queries[s], near[s])) for s in spans])
 
     def terms(self, queries: Array, ridges: Array) -> Array:
         """log det(D / b) and (x − x̄)ᵀD⁻¹(x − x̄), for D = S + bI: (queries, 2, ridges, sizes)."""
@@ -46,7 +52,36 @@ class Neighbourhood:
         return terms
 
 
-def by_class(z: Array, codes: Array, sizes: Array) -> list[Neighbourhood]:
+class Reweighted:
+    """A scorer of unweighted rows, whose classes' densities are made those of the weighted rows.
+
+    Weights multiply a density by their local mean, which each size takes over its own neighbours.
+    """
+
+    def __init__(self, scorer: Callable[[Array], Array], examples: Examples, sizes: Array) -> None:
+        self._scorer, self._classes = scorer, by_class(examples, sizes)
+        parts = [examples.row_weights[examples.codes == h] for h in range(len(self._classes))]
+        self._weights = [part / part.mean() for part in parts]
+
+    def __call__(self, queries: Array) -> Array:
+        means = [
+            weights[own.nearest(queries)].cumsum(axis=1)[:, own.sizes - 1] / own.sizes
+            for own, weights in zip(self._classes, self._weights, strict=True)
+        ]
+        scores, logs = self._scorer(queries), np.log(np.stack(means, axis=1))
+        logs = np.tile(logs, scores.shape[2] // logs.shape[2])
+        scores[..., : logs.shape[2]] += logs
+        return scores
+
+
+def reweighted(
+    scorer: Callable[[Array], Array], examples: Examples, sizes: Array
+) -> Callable[[Array], Array]:
+    return scorer if examples.weights is None else Reweighted(scorer, examples, sizes)
+
+
+def by_class(examples: Examples, sizes: Array) -> list[Neighbourhood]:
+    z, codes = examples.x, examples.codes
     return [Neighbourhood(z[codes == code], sizes) for code in range(codes.max() + 1)]
 
 

@@ -3,20 +3,27 @@
 import numpy as np
 from scipy import optimize, special
 
+from dualflat.classify.validation import HeldOut
 from dualflat.numeric.arrays import Array
 
 _BEND = 2.0  # typical margins, past which a member's certainty counts ever less
 _PENALTY = 0.02
+_ODDS_SHARE = 0.002  # of a member that is log-odds already, whose weight is then about 0.3 or less
+LEAST_HELD_OUT = 10  # rows; with fewer, members are averaged
 
 
 class Pool:
     """A multinomial logistic model with one weight, never negative, for each member.
 
-    `shares` are the members' parts in it before any evidence.
+    `shares` are the members' parts in it before any evidence. Members past the last share are
+    log-odds of a model of the classes, and keep their own scale.
     """
 
-    def __init__(self, scores: Array, truth: Array, shares: Array, log_prior: Array) -> None:
-        margins = -np.sort(scores - scores.max(axis=1, keepdims=True), axis=1)[:, -2]
+    def __init__(self, held: HeldOut, shares: Array, log_prior: Array) -> None:
+        scores, truth, weights = held.scores, held.truth, held.weights / held.weights.mean()
+        densities = scores[..., : len(shares)]
+        margins = -np.sort(densities - densities.max(axis=1, keepdims=True), axis=1)[:, -2]
+        shares = np.append(shares, np.full(scores.shape[2] - len(shares), _ODDS_SHARE))
         usual, wide = np.quantile(margins, [0.5, 0.9], axis=0)
         self._units = np.maximum(usual, 0.1 * wide) + 1e-9
         features, each, root = self._features(scores), np.arange(len(truth)), np.sqrt(shares)
@@ -29,9 +36,10 @@ class Pool:
             logs = special.log_softmax((flat @ v).reshape(len(truth), -1), axis=1)
             residuals = np.exp(logs)
             residuals[each, truth] -= 1
+            residuals *= weights[:, None]
             pull = np.append(_PENALTY * v[:-1], 2 * v[-1] - 1)
             penalty = v[:-1] @ pull[:-1] / 2 + (v[-1] - 0.5) ** 2
-            return penalty - logs[each, truth].sum(), residuals.ravel() @ flat + pull
+            return penalty - (weights * logs[each, truth]).sum(), residuals.ravel() @ flat + pull
 
         found = optimize.minimize(
             objective,
@@ -48,6 +56,11 @@ class Pool:
         return self._features(scores) @ self.weights + self._bias
 
     def _features(self, scores: Array) -> Array:
-        return -_BEND * np.log1p(
-            (scores.max(axis=1, keepdims=True) - scores) / (_BEND * self._units)
-        )
+        lags, bent = scores.max(axis=1, keepdims=True) - scores, slice(len(self._units))
+        lags[..., bent] = _BEND * np.log1p(lags[..., bent] / (_BEND * self._units))
+        return -lags
+
+
+def mean_posterior(scores: Array) -> Array:
+    """Its log, over the last axis; the classes are the second."""
+    return np.log(special.softmax(scores, axis=1).mean(axis=-1) + 1e-300)

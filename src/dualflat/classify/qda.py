@@ -9,17 +9,14 @@ import numpy as np
 from dualflat.bayes import student
 from dualflat.classify import validation
 from dualflat.classify.base import Classifier, Model, as_dense, log_frequencies
+from dualflat.classify.examples import Examples
 from dualflat.classify.scaling import SCALINGS, Scaler
-from dualflat.classify.spectrum import Classes, Pooled, Spectrum
-from dualflat.engine.forms import Quadratic
+from dualflat.classify.spectrum import Classes, Pooled, Spectrum, each_class, squared_distances
 from dualflat.engine.rows import Rows
-from dualflat.engine.threads import gather
-from dualflat.estimators import shell
 from dualflat.numeric import checks, domains, linalg
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array
 
 _LEFT_OUT = 2000  # rows at most
-_NARROW = 32  # columns
 
 
 class Prior(NamedTuple):
@@ -111,9 +108,7 @@ class BayesianQDA(Classifier):
 
     def log_likelihoods(self, X: Any) -> Array:
         """The predictive log-density of each row in each class, over the columns that vary."""
-        X = shell.asked(self, X)
-        x = as_dense(checks.as_table(X))
-        shell.check_columns(self, x, self.n_features_in_)
+        x = as_dense(self._asked(X).table)
         assert isinstance(self._model, _Students)
         return self._model.log_likelihoods(x)
 
@@ -125,52 +120,54 @@ class BayesianQDA(Classifier):
         if self.q is not None:
             checks.check_number(self.q, "q", 0, exclusive=True)
 
-    def _train(self, table: Matrix, codes: Array) -> Model:
-        x = as_dense(table)
-        given = self._given_matrix(x.shape[1])
-        scaler = Scaler(x, self.scaling if given is None else None)
-        z = scaler(x)
-        classes = Classes(z, codes)
-        priors = self._priors(z.shape[1], int(classes.counts.min()))
+    def _train(self, examples: Examples) -> Model:
+        examples = examples._replace(x=as_dense(examples.x))
+        given = self._given_matrix(examples)
+        scaler = Scaler(examples, self.scaling if given is None else None)
+        examples = examples.at(z := scaler(examples.x))
+        classes = Classes(examples)
+        priors = self._priors(z.shape[1], classes.counts.min())
         names = list(dict.fromkeys(prior.matrix for prior in priors))
         shapes = [_Shape(name, classes, z, priors[0].q, given) for name in names]
         if len(priors) == 1:
             return _Students(scaler, shapes[0], priors[0], self.estimate)
         priors.sort(key=lambda prior: names.index(prior.matrix))
 
-        def scores(shapes: list[_Shape], queries: Array, own: Array | None = None) -> Array:
+        def scores(shapes: list[_Shape], queries: Array, own: Examples | None = None) -> Array:
             tables = [
                 shape.scores(queries, [p for p in priors if p.matrix == name], self.estimate, own)
                 for name, shape in zip(names, shapes, strict=True)
             ]
             return np.concatenate(tables, axis=2) + log_frequencies(classes.counts)[:, None]
 
-        def train(rows: Array, labels: Array) -> validation.Scorer:
-            fewer = Classes(rows, labels)
-            return partial(scores, [_Shape(name, fewer, rows, 0, None) for name in names])
+        def train(rows: Examples) -> validation.Scorer:
+            fewer = Classes(rows)
+            return partial(scores, [_Shape(name, fewer, rows.x, 0, None) for name in names])
 
-        criterion = "brier" if self.prior == "auto" else "errors"
+        can_leave = np.bincount(examples.codes)[examples.codes] > 1
         if self.prior == "auto" and len(z) < 10 * z.shape[1]:
             # A row left out would still show in B, and false certainty can be right by luck.
-            (table, truth), criterion = validation.held_out(train, z, codes), "log_loss"
-        elif classes.counts.max() > 1:
-            rows = Rows(z, (classes.counts[codes] > 1).astype(float)).spread(_LEFT_OUT)
-            table, truth = scores(shapes, z[rows], codes[rows]), codes[rows]
+            best = priors[validation.held_out(train, examples).best_member("log_loss")]
+        elif can_leave.any():
+            own = examples.take(Rows(z, can_leave.astype(float)).spread(_LEFT_OUT))
+            left_out = validation.HeldOut(scores(shapes, own.x, own), own.codes, own.row_weights)
+            best = priors[left_out.best_member("brier" if self.prior == "auto" else "errors")]
         else:
-            truth = codes[:0]
-        best = priors[validation.best_member(table, truth, criterion) if len(truth) else 0]
+            best = priors[0]
         return _Students(scaler, shapes[names.index(best.matrix)], best, self.estimate)
 
-    def _given_matrix(self, d: int) -> Array | None:
+    def _given_matrix(self, examples: Examples) -> Array | None:
         if np.ndim(self.prior) == 0:
             return None
-        matrix = checks.as_floats(self.prior, "prior")
+        if examples.levels.any() or np.isnan(examples.x).any():
+            raise ValueError("a matrix as the prior needs X to be numbers, with none missing")
+        matrix, d = checks.as_floats(self.prior, "prior"), examples.x.shape[1]
         if matrix.shape != (d, d):
             raise ValueError(f"prior has shape {matrix.shape}, and X has {d} column(s)")
         checks.check_values(matrix, domains.POSITIVE_DEFINITE, 2, "BayesianQDA", "prior")
         return matrix
 
-    def _priors(self, d: int, fewest: int) -> list[Prior]:
+    def _priors(self, d: int, fewest: float) -> list[Prior]:
         q = student.default_q(d, self.estimate) if self.q is None else self.q
         if isinstance(self.prior, str):
             checks.check_choice(self.prior, "prior", _PRIORS)
@@ -204,7 +201,7 @@ class _Shape:
             0.0,
         )
         if name == "pooled":
-            self._map = Pooled(classes.residuals)
+            self._map = Pooled(classes.residuals, classes.size)
             jacobian = self._map.log_jacobian
         elif given is not None:
             self._map = linalg.whitener(given).T
@@ -212,10 +209,12 @@ class _Shape:
         parts, self._means = [self._mapped(part) for part in parts], self._mapped(self._means)
         self._units = np.broadcast_to(np.sqrt(_diagonals(name, classes, z, q)), self._means.shape)
         self._log_dets = 2 * (np.log(self._units).sum(axis=1) - jacobian)
-        self._spectra = _each(lambda h: Spectrum.of_rows(parts[h] / self._units[h]), self._means)
+        self._spectra = each_class(
+            lambda h: Spectrum.of_rows(parts[h] / self._units[h]), self._means
+        )
 
     def scores(
-        self, z: Array, priors: list[Prior], estimate: str, own: Array | None = None
+        self, z: Array, priors: list[Prior], estimate: str, own: Examples | None = None
     ) -> Array:
         """(rows, classes, priors) log-densities. A row is left out of its `own` class's mean and
         scatter, though not out of the prior's matrix."""
@@ -229,38 +228,31 @@ class _Shape:
             result = student.log_density(
                 n, d, student.exponent(n, d, qs, estimate), log_dets, squares
             )
-            if own is not None and n > 1:  # the scatter loses a term of rank one
-                inside = squares[own == h] * n / (n - 1)
-                left = np.maximum(1 - inside, 1e-15)
-                m = student.exponent(n - 1, d, qs, estimate)
-                result[own == h] = student.log_density(
-                    n - 1, d, m, log_dets + np.log(left), inside * n / (n - 1) / left
+            if own is not None:  # the scatter loses a term of rank one
+                weights = own.row_weights[mine := own.codes == h, None]
+                rest = np.maximum(n - weights, 1e-9 * n)
+                away = squares[mine] * n / rest
+                left = np.maximum(1 - weights * away, 1e-15)
+                m = student.exponent(rest, d, qs, estimate)
+                result[mine] = student.log_density(
+                    rest, d, m, log_dets + np.log(left), away * n / rest / left
                 )
             return result
 
-        return np.stack(_each(of_class, self._means), axis=1)
+        return np.stack(each_class(of_class, self._means), axis=1)
 
     def scorer(self, prior: Prior, estimate: str) -> Callable[[Array], Array]:
-        """`scores` for one prior. On few columns, one matrix product serves all classes."""
-        d, spectra = self._means.shape[1], self._spectra
-        if d > _NARROW or any(s.nullity or s.values[-1] > 1e8 * prior.scale for s in spectra):
-            return partial(self._by_spectra, prior, estimate)
-        values, vectors = (np.array(part) for part in zip(*spectra, strict=True))
-        roots = self._units[..., None] * vectors * np.sqrt(values + prior.scale)[:, None]
-        variances, n = np.vecdot(roots, roots), self.counts[:, None]
-        form = Quadratic(
-            self._means, linalg.whitener(roots @ roots.mT), variances, np.zeros(len(n))
-        )
-        log_dets = (np.log(values + prior.scale).sum(axis=1) + self._log_dets)[:, None]
-        return partial(self._by_form, form, log_dets, student.exponent(n, d, prior.q, estimate))
+        """`scores` for one prior."""
+        d, ridges = self._means.shape[1], np.full(len(self._means), float(prior.scale))
+        squares = squared_distances(self._means, self._units, self._spectra, ridges)
+        log_dets = np.concatenate([s.log_dets(ridges[:1]) for s in self._spectra]) + self._log_dets
+        m = student.exponent(self.counts, d, prior.q, estimate)
+        return partial(self._log_densities, squares, log_dets, m)
 
-    def _by_spectra(self, prior: Prior, estimate: str, z: Array) -> Array:
-        return self.scores(z, [prior], estimate)[..., 0]
-
-    def _by_form(self, form: Quadratic, log_dets: Array, m: Array, z: Array) -> Array:
-        z = form.lift.checked(np.ascontiguousarray(self._mapped(z)))
-        squares = -2 * form.scores(Rows(z), slice(None), z).clip(max=0)
-        return student.log_density(self.counts[:, None], z.shape[1], m, log_dets, squares).T
+    def _log_densities(
+        self, squares: Callable[[Array], Array], log_dets: Array, m: Array, z: Array
+    ) -> Array:
+        return student.log_density(self.counts, z.shape[1], m, log_dets, squares(self._mapped(z)))
 
     def _mapped(self, z: Array) -> Array:
         if self._map is None:
@@ -286,19 +278,12 @@ class _Students:
         return self.log_likelihoods(x) + (own if log_prior is None else log_prior)
 
 
-def _each(function: Callable[[int], Any], means: Array) -> list[Any]:
-    """A function of each class, on threads if they are wide enough to gain."""
-    return (gather if means.shape[1] > 40 else lambda f, items: list(map(f, items)))(
-        function, range(len(means))
-    )
-
-
 def _diagonals(name: str, classes: Classes, z: Array, q: float) -> Array:
     """The diagonal of the prior's matrix, for each class or for all. None of it is 0."""
     if name in ("identity", "pooled", "given"):
         return np.ones(1)
-    own = np.array([np.einsum("ia,ia->a", part, part) / len(part) for part in classes.parts])
-    shares = classes.counts / len(z)
+    own = np.array([np.einsum("ia,ia->a", part, part) for part in classes.parts])
+    own, shares = own / classes.counts[:, None], classes.counts / classes.size
     pooled, between = shares @ own, shares @ (classes.means - shares @ classes.means) ** 2
     total = np.where(pooled + between > 0, pooled + between, (pooled + between).mean() or 1)
     pooled = np.maximum(pooled, 1e-3 * total)

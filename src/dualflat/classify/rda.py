@@ -1,16 +1,19 @@
 """Regularised discriminant analysis (Friedman, 1989)."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dualflat.classify import validation
 from dualflat.classify.base import Classifier, Model, as_dense, log_frequencies
+from dualflat.classify.examples import Examples
 from dualflat.classify.scaling import SCALINGS, Scaler
-from dualflat.classify.spectrum import Classes, Spectrum
+from dualflat.classify.spectrum import Classes, Spectrum, squared_distances
 from dualflat.engine.threads import gather
 from dualflat.numeric import checks, domains
-from dualflat.numeric.arrays import Array, Matrix
+from dualflat.numeric.arrays import Array
 
 _POOLINGS, _SHRINKAGES = (1, 0.65, 0.354, 0.125, 0), (0.5, 0.25, 0.75, 1, 0)  # safest first
 
@@ -47,37 +50,39 @@ class RDA(Classifier):
         self.cost = cost
         self.n_jobs = n_jobs
 
-    def _train(self, table: Matrix, codes: Array) -> Model:
+    def _train(self, examples: Examples) -> Model:
         if self.scaling is not None:
             checks.check_choice(self.scaling, "scaling", SCALINGS)
         poolings = _values(self.pooling, "pooling", _POOLINGS)
         shrinkages = _values(self.shrinkage, "shrinkage", _SHRINKAGES)
-        x, best = as_dense(table), 0
-        scaler = Scaler(x, self.scaling)
-        z, prior = scaler(x), log_frequencies(np.bincount(codes))
+        examples, best = examples._replace(x=as_dense(examples.x)), 0
+        scaler = Scaler(examples, self.scaling)
+        examples, prior = examples.at(scaler(examples.x)), log_frequencies(examples.counts)
 
-        def train(rows: Array, labels: Array) -> validation.Scorer:
-            classes = Classes(rows, labels)
+        def train(rows: Examples) -> validation.Scorer:
+            classes = Classes(rows)
             models = [_Gaussians(classes, pooling) for pooling in poolings]
             return lambda queries: np.concatenate(
                 [m.scores(queries, shrinkages) for m in models], 2
             )
 
         if len(poolings) * len(shrinkages) > 1:
-            scores, truth = validation.held_out(train, z, codes)
-            best = validation.best_member(scores + prior[:, None], truth) if len(truth) else 0
+            held = validation.held_out(train, examples)
+            best = held._replace(scores=held.scores + prior[:, None]).best_member()
         row, column = divmod(best, len(shrinkages))
         self.pooling_, self.shrinkage_ = float(poolings[row]), float(shrinkages[column])
-        return _Chosen(scaler, _Gaussians(Classes(z, codes), self.pooling_), self.shrinkage_, prior)
+        return _Chosen(scaler, _Gaussians(Classes(examples), self.pooling_), self.shrinkage_, prior)
 
 
 class _Gaussians:
     """With covariances ((1 − λ)·S + λ·S_all) / ((1 − λ)·n + λ·N)."""
 
     def __init__(self, classes: Classes, pooling: float) -> None:
-        (n, d), self._means = classes.residuals.shape, classes.means
+        (rows, d), n, self._means = classes.residuals.shape, classes.size, classes.means
         self._counts = (1 - pooling) * classes.counts + pooling * n
-        shared = pooling * classes.residuals.T @ classes.residuals if d <= n and pooling else None
+        shared = (
+            pooling * classes.residuals.T @ classes.residuals if d <= rows and pooling else None
+        )
         total = np.vdot(classes.residuals, classes.residuals) / n + classes.means.var(0).sum()
         self._floor = 1e-9 * (total / d or 1)
 
@@ -93,14 +98,24 @@ class _Gaussians:
         )
 
     def scores(self, z: Array, shrinkages: Array) -> Array:
-        d, scores = z.shape[1], []
-        for spectrum, mean, n in zip(self._spectra, self._means, self._counts, strict=True):
-            # The covariance is factor·(S + ridge·I).
-            factors = np.maximum(1 - shrinkages, 1e-12) / n
-            ridges = (shrinkages * spectrum.values.sum() / (n * d) + self._floor) / factors
-            log_dets = spectrum.log_dets(ridges) + d * np.log(factors)
-            scores.append(-0.5 * (log_dets + spectrum.squares(z - mean, ridges) / factors))
-        return np.stack(scores, axis=1)
+        """(rows, classes, shrinkages) log-densities, less a constant."""
+        factors, ridges, log_dets = self.terms(shrinkages)
+        parts = zip(self._spectra, self._means, ridges, strict=True)
+        squares = np.stack([own.squares(z - mean, c) for own, mean, c in parts], axis=1)
+        return -0.5 * (log_dets + squares / factors)
+
+    def terms(self, shrinkages: Array) -> tuple[Array, Array, Array]:
+        """Each covariance is factor·(S + ridge·I). These are (classes, shrinkages) factors, ridges
+        and log-determinants."""
+        d, n = self._means.shape[1], self._counts[:, None]
+        factors = np.maximum(1 - shrinkages, 1e-12) / n
+        traces = np.array([[own.values.sum()] for own in self._spectra])
+        ridges = (shrinkages * traces / (n * d) + self._floor) / factors
+        log_dets = np.array(list(map(Spectrum.log_dets, self._spectra, ridges)))
+        return factors, ridges, log_dets + d * np.log(factors)
+
+    def distances(self, ridges: Array) -> Callable[[Array], Array]:
+        return squared_distances(self._means, np.ones_like(self._means), self._spectra, ridges)
 
 
 class _Chosen:
@@ -116,8 +131,16 @@ class _Chosen:
             prior,
         )
 
+    @cached_property
+    def _terms(self) -> tuple[Array, Callable[[Array], Array], Array]:
+        factors, ridges, log_dets = np.squeeze(
+            self._gaussians.terms(np.array([self._shrinkage])), 2
+        )
+        return factors, self._gaussians.distances(ridges), log_dets
+
     def log_posteriors(self, x: Array, log_prior: Array | None) -> Array:
-        scores = self._gaussians.scores(self._scaler(x), np.array([self._shrinkage]))[..., 0]
+        factors, squares, log_dets = self._terms
+        scores = -0.5 * (log_dets + squares(self._scaler(x)) / factors)
         return scores + (self._prior if log_prior is None else log_prior)
 
 

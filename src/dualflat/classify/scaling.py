@@ -4,6 +4,8 @@ import operator
 
 import numpy as np
 
+from dualflat.classify.encoding import Encoding
+from dualflat.classify.examples import Examples
 from dualflat.data.ranges import blurred_outwards
 from dualflat.engine.extremes import column_extremes, without_extremes
 from dualflat.engine.threads import fold, gather
@@ -19,12 +21,16 @@ class Scaler:
     """ "standard" gives each column variance 1. "range" gives each the same range, and all a mean
     variance of 1, which keeps nearly constant columns small. Both drop constant columns."""
 
-    def __init__(self, x: Array, kind: str | None, exact: bool = False) -> None:
+    encoding: Encoding | None = None  # which a file of an early release lacks
+
+    def __init__(self, examples: Examples, kind: str | None, exact: bool = False) -> None:
         """If `exact`, rows get the same bits in any units, so that units break no tie.
         A gross typo is then also drawn in, so that it does not flatten its column."""
         self._kind, self._exact, self.log_jacobian = kind, exact, 0.0
+        self.encoding = Encoding.of(examples)
         if kind is None:
             return
+        x, weights = self.encoding(examples.x), examples.row_weights
         low, high = column_extremes(x)
         reach = np.full(x.shape[1], 1e12)
         if exact and (usual := without_extremes(x, 10)) is not x:
@@ -40,12 +46,28 @@ class Scaler:
         self._reach = reach[self._kept]
         self._factor: Array | float = 1.0
         if len(self._kept):
-            sums, squares = fold(lambda span: self._moments(x[span]), _blocks(x), operator.iadd)
-            variances = squares / len(x) - (sums / len(x)) ** 2
+            moments = fold(lambda s: self._moments(x[s], weights[s]), _blocks(x), operator.iadd)
+            means, squares = moments / weights.sum()
+            variances = np.maximum(squares - means**2, 1e-15 * squares)
             self._factor = (variances if kind == "standard" else variances.mean()) ** -0.5
             self.log_jacobian = float(np.log(self._factor / self._extent).sum())
 
+    @property
+    def sources(self) -> Array:
+        """The table's column behind each coordinate."""
+        assert self.encoding is not None
+        if self._kind is None:
+            return self.encoding.sources
+        return self.encoding.sources[self._kept if len(self._kept) else [0]]
+
     def __call__(self, x: Array) -> Array:
+        if self.encoding is not None:
+            x = self.encoding(x)
+        elif isinstance(x, np.ndarray) and np.isnan(x).any():
+            raise ValueError(
+                "X has missing values, and this model was saved before classifiers took those; "
+                "fit it again"
+            )
         if self._kind is None:
             return x
         if not len(self._kept):
@@ -54,9 +76,9 @@ class Scaler:
         gather(lambda span: self._scaled(x[span], z[span]), _blocks(x))
         return z
 
-    def _moments(self, x: Array) -> Array:
+    def _moments(self, x: Array, weights: Array) -> Array:
         z = self._scaled(x)
-        return np.array([np.ones(len(z)) @ z, np.einsum("ia,ia->a", z, z)])
+        return np.array([weights @ z, weights @ np.square(z, out=z)])
 
     def _scaled(self, x: Array, out: Array | None = None) -> Array:
         x = x if len(self._kept) == x.shape[1] else x.take(self._kept, axis=1)

@@ -1,16 +1,18 @@
 """Scores of rows that a model has not seen, and what is chosen by them."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from dualflat.classify.examples import Examples
 from dualflat.engine.threads import gather
 from dualflat.numeric.arrays import Array
 
 Scorer = Callable[[Array], Array]  # from queries to (queries, classes, members) log-scores
 
-_FOLDS, _ENOUGH = 10, 600  # held-out rows
+_FOLDS, ENOUGH = 10, 600  # held-out rows
 
 
 def stratified_folds(
@@ -21,6 +23,7 @@ def stratified_folds(
     Copies of a row share a fold, unless copies are the rule.
     """
     n = len(x)
+    x = np.nan_to_num(x, nan=np.pi)
     keys = np.einsum("ia,a->i", x, np.sin(np.arange(1.0, 1 + x.shape[1]))) + 1j * codes
     first, copies = np.unique(keys, return_index=True, return_inverse=True)[1:]
     if len(first) < min(n / 5, 50):
@@ -33,33 +36,51 @@ def stratified_folds(
     return folds[copies]
 
 
+class HeldOut(NamedTuple):
+    scores: Array  # (rows, classes, members)
+    truth: Array
+    weights: Array
+
+    def best_member(self, criterion: str = "errors") -> int:
+        """By "errors", with ties going to the least Brier score; by "brier"; or by "log_loss".
+
+        With no rows it is the first.
+        """
+        scores, truth, weights = self
+        if not len(truth):
+            return 0
+        each, weights = np.arange(len(truth)), weights / weights.sum()
+        if criterion == "log_loss":
+            logs = special.log_softmax(scores, axis=1)[each, truth]
+            return int((-weights @ logs).round(9).argmin())
+        shares = special.softmax(scores, axis=1)
+        errors = (weights @ (scores.argmax(axis=1) != truth[:, None])).round(9)
+        brier = (weights @ ((shares * shares).sum(axis=1) - 2 * shares[each, truth])).round(9)
+        return int(np.lexsort((brier, errors * (criterion == "errors")))[0])
+
+
 def held_out(
-    train: Callable[[Array, Array], Scorer], x: Array, codes: Array
-) -> tuple[Array, Array]:
-    """The scores and labels of some rows, from folds that need no seed.
+    train: Callable[[Examples], Scorer],
+    examples: Examples,
+    least_folds: int = _FOLDS,
+    enough: int = ENOUGH,
+) -> HeldOut:
+    """The scores of `enough` rows, from folds that need no seed.
 
     A class that is all in one fold is never held out, so there may be no scores at all.
     """
-    n, count = len(x), max(_FOLDS, len(x) // _ENOUGH)
+    x, codes = examples.x, examples.codes
+    n, count = len(x), max(least_folds, len(x) // enough)
     folds = stratified_folds(x, codes, count)
     spread = np.bincount(np.unique(codes * np.int64(count) + folds) // count)
     folds[spread[codes] == 1] = count
-    used = [f for f in range(min(count, -(-_ENOUGH * count // n))) if (folds == f).any()]
+    used = [f for f in range(min(count, -(-enough * count // n))) if (folds == f).any()]
 
     def work(fold: int) -> Array:
-        scorer, queries = train(x[folds != fold], codes[folds != fold]), x[folds == fold]
+        scorer, queries = train(examples.take(folds != fold)), x[folds == fold]
         return np.concatenate(gather(scorer, np.array_split(queries, 1 + len(queries) // 320)))
 
     if not used:
-        return np.zeros((0, codes.max() + 1, 0)), codes[:0]
-    return np.concatenate(gather(work, used)), np.concatenate([codes[folds == f] for f in used])
-
-
-def best_member(scores: Array, truth: Array, criterion: str = "errors") -> int:
-    """By "errors", with ties going to the least Brier score; by "brier"; or by "log_loss"."""
-    shares, each = special.softmax(scores, axis=1), np.arange(len(truth))
-    errors = (scores.argmax(axis=1) != truth[:, None]).sum(axis=0)
-    if criterion == "log_loss":
-        return int((-special.log_softmax(scores, axis=1)[each, truth]).mean(0).round(9).argmin())
-    brier = ((shares * shares).sum(axis=1) - 2 * shares[each, truth]).mean(axis=0).round(9)
-    return int(np.lexsort((brier, errors * (criterion == "errors")))[0])
+        return HeldOut(np.zeros((0, codes.max() + 1, 0)), codes[:0], np.zeros(0))
+    rows = np.concatenate([np.flatnonzero(folds == fold) for fold in used])
+    return HeldOut(np.concatenate(gather(work, used)), codes[rows], examples.row_weights[rows])

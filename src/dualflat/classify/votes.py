@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from dualflat.catalogue.lookup import as_loss
+from dualflat.classify.examples import Examples
 from dualflat.classify.lazy import LazyClassifier
 from dualflat.classify.validation import Scorer
 from dualflat.classify.weights import lime, tricube
@@ -12,11 +14,12 @@ from dualflat.engine.kernels.margins import answers_at_origin
 from dualflat.estimators.neighbors import BregmanNeighbors
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows
-from dualflat.geometry.named_losses import as_loss
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
 _CUBIC_SIZES = 7  # so up to 128 neighbours, where the work grows as their cube
+# DANN's metric needs rows in proportion to the columns, and more only make it quadratic in time.
+_ENOUGH, _PER_COLUMN, _MOST_PUBLISHED = 200, 4, 5000
 
 
 class MinimumRiskKNN(LazyClassifier):
@@ -76,14 +79,11 @@ class MinimumRiskKNN(LazyClassifier):
 
     def _checked(self, X: Any) -> Any:
         table = super()._checked(X)
-        if self._scaling() is None:  # now, while an error can name the row
+        if self.divergence != "squared_euclidean" and self._scaling() is None:
+            # Now, while an error can name the row. An imputed value might be out of the domain.
+            checks.as_table(table)
             as_rows(table, as_loss(self.divergence, self.side, self.divergence_params, 1))
         return table
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability given each row, in the order of `classes_`."""
-        self._checked(X)
-        return super().predict_proba(X)
 
     def _default_sizes(self, n: int, d: int) -> Array:
         return super()._default_sizes(n, d)[: _CUBIC_SIZES if self.weights == "lime" else None]
@@ -92,10 +92,12 @@ class MinimumRiskKNN(LazyClassifier):
         is_raw = self.scaling == "auto" and self.divergence != "squared_euclidean"
         return None if is_raw else super()._scaling()
 
-    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
-        options = {"side": self.side, "divergence_params": self.divergence_params}
-        search = BregmanNeighbors(min(int(sizes[-1]) + 1, len(z)), self.divergence, **options)  # type: ignore[arg-type]
-        return _Weighted(search, z, codes, sizes, self.weights, self.alpha, self.entropy)
+    def _scorer(self, examples: Examples, sizes: Array) -> Scorer:
+        options: dict[str, Any] = {"side": self.side, "divergence_params": self.divergence_params}
+        search = BregmanNeighbors(
+            min(int(sizes[-1]) + 1, len(examples.x)), self.divergence, **options
+        )
+        return _Weighted(search, examples, sizes, self.weights, self.alpha, self.entropy)
 
 
 class DANN(LazyClassifier):
@@ -113,6 +115,7 @@ class DANN(LazyClassifier):
         n_neighbors: Any = "auto",
         *,
         epsilon: float = 1.0,
+        metric_neighbors: int | str = "auto",
         average: str = "auto",
         scaling: str | None = "auto",
         class_prior: Any = None,
@@ -121,16 +124,23 @@ class DANN(LazyClassifier):
     ) -> None:
         self.n_neighbors = n_neighbors
         self.epsilon = epsilon
+        self.metric_neighbors = metric_neighbors
         self.average = average
         self.scaling = scaling
         self.class_prior = class_prior
         self.cost = cost
         self.n_jobs = n_jobs
 
-    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
+    def _scorer(self, examples: Examples, sizes: Array) -> Scorer:
         checks.check_number(self.epsilon, "epsilon", 0)
-        count = min(max(min(len(z) // 5, 5000), 50, int(sizes[-1])), len(z))
-        return _Adaptive(BregmanNeighbors(count), z, codes, sizes, self.epsilon)
+        (n, d), count = examples.x.shape, self.metric_neighbors
+        if isinstance(count, str):
+            checks.check_choice(count, "metric_neighbors", ("auto", "published"))
+            most = _MOST_PUBLISHED if count == "published" else max(_ENOUGH, _PER_COLUMN * d)
+            count = max(min(n // 5, most), 50)
+        checks.check_number(count, "metric_neighbors", 2, whole=True)
+        count = min(max(count, int(sizes[-1])), n)
+        return _Adaptive(BregmanNeighbors(count), examples, sizes, self.epsilon)
 
 
 class SVMKNN(LazyClassifier):
@@ -163,18 +173,22 @@ class SVMKNN(LazyClassifier):
     def _default_sizes(self, n: int, d: int) -> Array:
         return super()._default_sizes(n, d)[:_CUBIC_SIZES]
 
-    def _scorer(self, z: Array, codes: Array, sizes: Array) -> Scorer:
+    def _scorer(self, examples: Examples, sizes: Array) -> Scorer:
         checks.check_number(self.C, "C", 0, exclusive=True)
-        return _Margins(BregmanNeighbors(min(int(sizes[-1]), len(z))), z, codes, sizes, self.C)
+        return _Margins(
+            BregmanNeighbors(min(int(sizes[-1]), len(examples.x))), examples, sizes, self.C
+        )
 
 
 class _Vote(ABC):
-    def __init__(self, search: BregmanNeighbors, z: Array, codes: Array, sizes: Array) -> None:
+    def __init__(self, search: BregmanNeighbors, examples: Examples, sizes: Array) -> None:
         # Ties go to the earlier row, so the classes take turns, in proportion to their rows.
+        z, codes = examples.x, examples.codes
         counts, by_label = np.bincount(codes), np.argsort(codes, kind="stable")
         turns = np.concatenate([(np.arange(count) + 0.5) / count for count in counts])
         order = by_label[turns.argsort(kind="stable")]
         self._z, self._codes = z[order], codes[order]
+        self._weights, self._counts = examples.row_weights[order], examples.counts
         self._search = search.fit(self._z)
         self._sizes, self._n_classes = np.minimum(sizes, len(z)), int(codes.max()) + 1
         self._alpha = 1 / self._n_classes  # one vote, shared among all
@@ -191,36 +205,36 @@ class _Vote(ABC):
             votes.append(self._votes(queries[span], np.sqrt(losses[span].clip(0)), near[span]))
         shares, smoothing = np.concatenate(votes), np.full(1, self._alpha)
         if log_prior is not None:
-            shares = shares * np.exp(log_prior - np.log(np.bincount(self._codes)))[:, None]
-            shares *= self._sizes / shares.sum(axis=1, keepdims=True)
+            shares = shares * np.exp(log_prior - np.log(self._counts))[:, None]
             smoothing = smoothing * self._n_classes * np.exp(log_prior)
+        shares = shares * (self._sizes / shares.sum(axis=1, keepdims=True))
         shares = shares + smoothing[:, None] + 1e-100
         return np.log(shares / shares.sum(axis=1, keepdims=True))
 
     @abstractmethod
     def _votes(self, queries: Array, distances: Array, near: Array) -> Array:
-        """(queries, classes, sizes), of which each size's add up to that size."""
+        """(queries, classes, sizes), in any unit."""
 
     def _gaps(self, queries: Array, near: Array) -> Array:
         return self._z.take(near, axis=0) - queries[:, None]
 
     def _ballots(self, near: Array) -> Array:
-        """(queries, classes, neighbours)"""
-        return (self._codes[near][:, None] == np.arange(self._n_classes)[:, None]).astype(float)
+        """(queries, classes, neighbours): each one's weight, under its class."""
+        is_own = self._codes[near][:, None] == np.arange(self._n_classes)[:, None]
+        return is_own * self._weights[near][:, None]
 
 
 class _Weighted(_Vote):
     def __init__(
         self,
         search: BregmanNeighbors,
-        z: Array,
-        codes: Array,
+        examples: Examples,
         sizes: Array,
         kind: str,
         alpha: float,
         entropy: float,
     ) -> None:
-        super().__init__(search, z, codes, sizes)
+        super().__init__(search, examples, sizes)
         self._kind, self._alpha, self._entropy = kind, alpha, entropy
 
     def _votes(self, queries: Array, distances: Array, near: Array) -> Array:
@@ -232,6 +246,7 @@ class _Weighted(_Vote):
                 weights[:, :k, column] = k * lime(self._gaps(queries, near[:, :k]), self._entropy)
             else:
                 weights[:, :k, column] = 1
+        weights *= self._weights[near][..., None]
         votes = np.zeros((len(near), self._n_classes, len(self._sizes)))
         places = np.arange(len(near))[:, None] * self._n_classes + self._codes[near]
         flat = places[..., None] * len(self._sizes) + np.arange(len(self._sizes))
@@ -241,18 +256,16 @@ class _Weighted(_Vote):
 
 class _Adaptive(_Vote):
     def __init__(
-        self, search: BregmanNeighbors, z: Array, codes: Array, sizes: Array, epsilon: float
+        self, search: BregmanNeighbors, examples: Examples, sizes: Array, epsilon: float
     ) -> None:
-        super().__init__(search, z, codes, sizes)
+        super().__init__(search, examples, sizes)
         self._epsilon = epsilon
 
     def _votes(self, queries: Array, distances: Array, near: Array) -> Array:
-        gaps, ballots, (n, d) = (
-            self._gaps(queries, near),
-            self._ballots(near),
-            (near.shape[1], queries.shape[1]),
-        )
-        weights = tricube(distances, distances[:, -1])[:, None]
+        gaps, ballots = self._gaps(queries, near), np.sign(self._ballots(near))
+        n, d = gaps.shape[1:]
+        weights = (tricube(distances, distances[:, -1]) * self._weights[near])[:, None]
+        weights /= weights.sum(axis=2, keepdims=True)
         shares = ballots @ weights.mT
         means = (ballots * weights) @ gaps / np.maximum(shares, 1e-300)
         between = np.sqrt(shares) * (means - weights @ gaps)
@@ -274,14 +287,15 @@ class _Adaptive(_Vote):
 
 class _Margins(_Vote):
     def __init__(
-        self, search: BregmanNeighbors, z: Array, codes: Array, sizes: Array, C: float
+        self, search: BregmanNeighbors, examples: Examples, sizes: Array, C: float
     ) -> None:
-        super().__init__(search, z, codes, sizes)
+        super().__init__(search, examples, sizes)
         self._C = float(C)
 
     def _votes(self, queries: Array, distances: Array, near: Array) -> Array:
         gaps, answers = self._gaps(queries, near), np.empty((len(near), len(self._sizes)), np.int64)
+        bounds = self._C * self._weights[near] * (len(self._z) / self._counts.sum())
         answers_at_origin(
-            gaps @ gaps.mT, self._codes[near], self._sizes, self._C, self._n_classes, answers
+            gaps @ gaps.mT, self._codes[near], self._sizes, bounds, self._n_classes, answers
         )
         return (answers[:, None] == np.arange(self._n_classes)[:, None]) * self._sizes

@@ -320,6 +320,7 @@ def classify(
     columns: o.Columns = None,
     ignore: o.Ignore = None,
     seed: o.Seed = 0,
+    model: o.SaveTo = None,
     output: o.Output = None,
     verbatim: o.Verbatim = False,
     json: o.Json = False,
@@ -328,12 +329,14 @@ def classify(
     from dualflat.cli import classifying, inputs
     from dualflat.cli.chosen import Chosen
 
-    inputs.check_outputs([output], [table, new], output)
+    inputs.check_outputs([output, model], [table, new], output)
     lesson = classifying.Lesson(Chosen(table, reading, columns, ignore), label, method)
     if new is None:
         classifying.cross_validate(lesson, folds, seed, output, verbatim, json)
+        if model is not None:
+            lesson.trained_on_all(model)
     else:
-        classifying.label(lesson, inputs.opened(new, reading), output, verbatim)
+        classifying.label(lesson, inputs.opened(new, reading), output, model, verbatim)
 
 
 @app.command()

@@ -64,6 +64,7 @@ class Request:
     column_families: Any = None
     weight_type: str = "auto"
     device: Device | None = None
+    layout: Layout | None = None  # the columns' families, if other rows have settled them
 
     def em_step(self, family: Family, rows: Rows, k: int) -> EMStep:
         return self.model(family).em_step(rows, k)
@@ -215,9 +216,10 @@ def _prepared(
             and weighting.are_survey_weights(np.asarray(values), own)
         )
         weight_type = "sampling" if is_survey else request.weight_type
-        layout = Layout.of(values, own, weight_type, request.column_families or {})
-        family, rounding, schema = layout.family(), layout.rounding(), layout.refined(values)
-        encode = layout.encode
+        if (layout := request.layout) is None:
+            layout = Layout.of(values, own, weight_type, request.column_families or {})
+            schema = layout.refined(values)
+        family, rounding, encode = layout.family(), layout.rounding(), layout.encode
     q = beside.covariates.width if beside and beside.covariates else 0
     if beside is not None:
         X, encode = beside.parts, partial(_encoded, beside._replace(parts=None), encode)

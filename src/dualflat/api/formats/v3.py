@@ -6,7 +6,7 @@ that goes, or changes its meaning, needs a new version and a reader for this one
 
 import datetime
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,8 +63,12 @@ class Named(Kind):
         return super().write(x) | {"name": _label(x.name), "levels": levels}
 
 
+@dataclass(frozen=True)
 class Estimator(Kind):
     """It also has the `settings` that it is made with."""
+
+    # Settings that an earlier file lacks, with the values that give the answers that it gave
+    formerly: Mapping[str, Any] | None = None
 
     def write(self, x: Any) -> dict[str, Any]:
         if not all(
@@ -90,7 +94,7 @@ class Estimator(Kind):
         return x
 
     def _blank(self, fields: dict[str, Any]) -> Any:
-        return self.cls(**fields["settings"])
+        return self.cls(**{**(self.formerly or {}), **fields["settings"]})
 
 
 def _public(fields: str, suffix: str = "") -> dict[str, str]:
@@ -149,7 +153,9 @@ KINDS: dict[str, Kind] = {
         },
     ),
     "MixtureOutlierDetector": Estimator(
-        "estimators.outliers.MixtureOutlierDetector", _COLUMNS | _fitted("model offset")
+        "estimators.outliers.MixtureOutlierDetector",
+        _COLUMNS | _fitted("model? offset") | {"rarity?": "_rarity"},
+        {"method": "single"},
     ),
     "BregmanKMeans": Estimator(
         "estimators.kmeans.BregmanKMeans",
@@ -167,10 +173,10 @@ KINDS: dict[str, Kind] = {
     "MixtureClassifier": Estimator(
         "classify.mixtures.MixtureClassifier", _TRAINED | _fitted("mixtures log_likelihood?")
     ),
-    "LocalBDA": Estimator("classify.local_bda.LocalBDA", _STORED),
+    "LocalBDA": Estimator("classify.local_bda.LocalBDA", _STORED, {"metric": "fixed"}),
     "LocalNearestMeans": Estimator("classify.hulls.LocalNearestMeans", _STORED),
     "HKNN": Estimator("classify.hulls.HKNN", _STORED),
-    "DANN": Estimator("classify.votes.DANN", _STORED),
+    "DANN": Estimator("classify.votes.DANN", _STORED, {"metric_neighbors": "published"}),
     "SVMKNN": Estimator("classify.votes.SVMKNN", _STORED),
     "MinimumRiskKNN": Estimator("classify.votes.MinimumRiskKNN", _STORED),
     "ImageMixture": Estimator(
@@ -180,7 +186,8 @@ KINDS: dict[str, Kind] = {
         "vision.ultrasound.SpeckleMixture", _fitted("mixture dynamic_range labels log_likelihood?")
     ),
     "ShapeIndex": Estimator(
-        "vision.shape_index.ShapeIndex", _fitted("outlines") | {"tree": "_tree"}
+        "vision.shape_index.ShapeIndex",
+        _fitted("outlines neighbors? neighbor_divergences?") | {"tree": "_tree"},
     ),
     "Tree": Kind("vision.shape_index.Tree", _public("centres children members")),
     "Schema": Kind("data.schema.Schema", _public("fields library")),
@@ -220,6 +227,8 @@ KINDS: dict[str, Kind] = {
     "Probit": Kind("numeric.scales.Probit", _public("low high")),
     "Power": Kind("numeric.scales.Power", _public("exponent origin unit")),
     "Tails": Kind("tables.tails.Tails", _public("mixtures surprises beyond worded")),
+    "Rarity": Kind("tables.rarity.Rarity", _public("views mixtures known beyond")),
+    "View": Kind("tables.rarity.View", _public("columns centres units is_compressed")),
     "Candidate": Kind(
         "tables.candidates.Candidate",
         _public("n_components covariance log_likelihood n_parameters bic icl sound")
@@ -228,7 +237,15 @@ KINDS: dict[str, Kind] = {
     "Scaler": Kind(
         "classify.scaling.Scaler",
         {"kind": "_kind", "exact": "_exact", "log_jacobian": "log_jacobian", "kept?": "_kept"}
-        | {"middle?": "_middle", "extent?": "_extent", "reach?": "_reach", "factor?": "_factor"},
+        | {"middle?": "_middle", "extent?": "_extent", "reach?": "_reach", "factor?": "_factor"}
+        | _public("encoding?"),
+    ),
+    "Encoding": Kind(
+        "classify.encoding.Encoding",
+        _public("columns categories incomplete means units correlations"),
+    ),
+    "TableDensities": Kind(
+        "classify.automatic.TableDensities", _public("schema layout models prior")
     ),
     "Spectrum": Kind("classify.spectrum.Spectrum", _public("values vectors")),
     "Pooled": Kind(

@@ -9,10 +9,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from dualflat.catalogue.lookup import as_loss, member_loss
 from dualflat.families import Distribution, Family, Independent, Product, registry
 from dualflat.geometry.generator import Conjugate, Generator
 from dualflat.geometry.losses import Divergence
-from dualflat.geometry.named_losses import as_loss
 from dualflat.geometry.registry import GENERATORS
 from dualflat.geometry.simplex import OnSimplex
 from dualflat.io.archive import Unavailable
@@ -70,6 +70,16 @@ def _generator(name: str, arguments: dict[str, Any]) -> Generator:
     return arguments["primal"].conjugate if name == "conjugate" else _GENERATORS[name](**arguments)
 
 
+def _loss_fields(loss: Divergence) -> dict[str, Any]:
+    """Arrays have their number of axes, and Distributions a typical member."""
+    points = "ndim" if loss.members is None else "typical"
+    return dict(zip(("kind", "side", "options", points), loss.recipe[1], strict=True))
+
+
+def _loss(**fields: Any) -> Divergence:
+    return member_loss(**fields) if "typical" in fields else as_loss(**fields)
+
+
 def _random_fields(rng: np.random.Generator | np.random.RandomState) -> dict[str, Any]:
     if isinstance(rng, np.random.RandomState):
         return {"state": rng.get_state(legacy=False), "legacy": True}
@@ -105,11 +115,7 @@ VALUES: dict[str, tuple[Any, Callable[[Any], dict[str, Any]], Callable[..., Any]
     "Distribution": (Distribution, Distribution.stored, Distribution.restored),
     "Family": (Family, _family_fields, _family),
     "Generator": (Generator, _generator_fields, _generator),
-    "Loss": (
-        Divergence,
-        lambda loss: dict(zip(("kind", "side", "options", "ndim"), loss.recipe[1], strict=True)),
-        as_loss,
-    ),
+    "Loss": (Divergence, _loss_fields, _loss),
     "Index": (Index, lambda x: {"loss": x.loss, "stored": x.stored, "tree": x.has_tree}, Index),
     "Interval": (Domain, _named("low", "high", "whole"), functools.partial(Domain, "")),
     "Sparse": (sparse.csr_array, _named("data", "indices", "indptr", "shape"), _sparse),
