@@ -7,6 +7,8 @@ GROUPS = "iteration", "whole", "quality", "tables", "families", "kmeans", "searc
 GROUPS += (
     "covariances",
     "classifiers",
+    "mixed",
+    "outliers",
     "published",
     "automatic",
     "groups",
@@ -20,6 +22,7 @@ GROUPS += (
     "threads",
     "interfaces",
     "growth",
+    "deploying",
 )
 ON_REQUEST = ("gpu",)
 

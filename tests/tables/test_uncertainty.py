@@ -79,15 +79,16 @@ def gapped(rng):
 @pytest.mark.filterwarnings("ignore:the search reached")
 @pytest.mark.parametrize("draw", [embeddings, digits, gapped])
 @pytest.mark.filterwarnings("ignore::dualflat.DataWarning")  # of rare shades in the digits
-def test_one_per_cent_of_fresh_rows_is_flagged(draw, rng):
+@pytest.mark.parametrize("k", [2, "auto"])
+def test_one_per_cent_of_fresh_rows_is_flagged(draw, k, rng):
     known, fresh = draw(rng)
-    detector = df.MixtureOutlierDetector(0.01, n_components=2).fit(known)
+    detector = df.MixtureOutlierDetector(0.01, n_components=k).fit(known)
     assert 0.005 <= (detector.predict(fresh) == -1).mean() <= 0.02
 
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [df.MixtureOutlierDetector(0.1, n_components=1)],
+    [df.MixtureOutlierDetector(0.1, n_components=1), df.MixtureOutlierDetector(0.1)],
     expected_failed_checks=lambda _: (
         dict.fromkeys(
             ["check_outliers_train", "check_outliers_fit_predict"], "the share is of new rows"
@@ -103,7 +104,7 @@ def test_a_wild_rating_is_an_outlier(rng):
     X = np.column_stack([rng.normal(size=400), rng.integers(1, 6, 400)])
     X[0, 1] = 55
     with pytest.warns(df.DataWarning, match="column 1 has 1 cell.* such as 55"):
-        detector = df.MixtureOutlierDetector().fit(X)
+        detector = df.MixtureOutlierDetector(method="single").fit(X)
     with pytest.warns(df.DataWarning, match="column 1 has 3 cell"):
         assert detector.predict([X[0], [0, 500], [0, -3], [0, 3]]).tolist() == [-1, -1, -1, 1]
 
@@ -136,3 +137,9 @@ def test_a_small_group_has_a_steady_error(rng):
 def test_three_rows():
     X = np.array([[0.1, 10.8], [5.9, 13.8], [0.6, 10.1]])
     assert df.MixtureModel("auto", "auto", random_state=0).fit(X).summary().size == 3
+
+
+def test_standard_errors_survive_swapped_labels(rng):
+    items = rng.binomial(2, np.where(rng.random(300) < 0.4, 0.8, 0.2)[:, None], (300, 3))
+    summary = df.MixtureModel(2, "categorical", random_state=0).fit(items).summary(20)
+    assert summary.profile[0].stderr.max() < 2 * np.sqrt(0.25 / 120)  # a share of the smaller class

@@ -46,9 +46,10 @@ def predict(
         raise ValueError(
             f"--fill needs a fitted mixture, and {path} holds a {type(model).__name__}"
         )
-    if with_all and hasattr(model, "cluster_centers_"):
+    if with_all and (hasattr(model, "cluster_centers_") or hasattr(model, "offset_")):
+        held = "an outlier detector" if hasattr(model, "offset_") else "k-means"
         raise ValueError(
-            f"--probabilities needs a mixture or a classifier, and {path} holds k-means"
+            f"--probabilities needs a mixture or a classifier, and {path} holds {held}"
         )
     if device is not None:
         if not hasattr(model, "device"):
@@ -165,6 +166,9 @@ def _answers(model: Any, X: Any, beside: dict[str, Table], with_all: bool) -> di
         labels = model.predict(X)
         own = np.asarray(model.transform(X))[np.arange(len(labels)), labels]
         return {"cluster": labels, "divergence": own}
+    if hasattr(model, "offset_"):
+        logs = model.score_samples(X)
+        return {"outlier": logs < model.offset_, "tail_probability": np.exp(logs)}
     if isinstance(model, Mixture):
         shares, densities = model.posterior(X), model.logpdf(X)
     elif hasattr(model, "classes_"):

@@ -1,6 +1,5 @@
 """The least likely rows of a table, for the report."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +7,8 @@ import numpy as np
 from dualflat.cli.chosen import Chosen
 from dualflat.data.schema import Values
 from dualflat.estimators.mixture_model import MixtureModel
-from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import row_number
+from dualflat.tables.blame import surprise_by_column
 
 _UNUSUAL, _WIDEST = 10, 40  # rows and columns
 
@@ -60,11 +59,8 @@ def _cells(chosen: Chosen, names: list[str], positions: list[int]) -> list[dict[
 
 
 def _culprits(model: MixtureModel, X: Values, names: list[str]) -> list[str | None]:
-    def without(name: str) -> Array:
-        arrays = [X[own] * (np.nan if own == name else 1) for own in X.columns]
-        return model.tail_probability(replace(X, arrays=arrays))
-
     try:
-        return [names[i] for i in np.argmax([without(name) for name in names], axis=0)]
+        blame = surprise_by_column(lambda own: -np.log(model.tail_probability(own)), X, names)
+        return [names[i] for i in blame.argmax(axis=1)]
     except ValueError:  # the family takes no gaps
         return [None] * len(X)

@@ -25,11 +25,19 @@ class Schema:
 
     `schema["price"]` is one column's `Field`. A model of a plain array has none.
 
-    Attributes
+    Parameters
     ----------
     fields : tuple of Field
     library : narwhals.Implementation
         That of the training frame, which for a file is PyArrow; None for an array.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dualflat import GaussianMixture
+    >>> table = pd.DataFrame({"price": ["$1.50", "$2.25", "$4.00"]})
+    >>> GaussianMixture(1).fit(table).schema_["price"].unit
+    '$'
     """
 
     fields: tuple[Field, ...] = ()

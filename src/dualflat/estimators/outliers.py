@@ -1,5 +1,6 @@
 """Outliers as the rows that a mixture finds rare."""
 
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, Self
 
@@ -7,36 +8,69 @@ import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from dualflat.engine.sources.source import Shape
+from dualflat.data.schema import Values
+from dualflat.engine.rows import Rows
+from dualflat.engine.sources import reading
+from dualflat.engine.sources.source import Shape, Source
+from dualflat.engine.threads import parallel
 from dualflat.estimators import shell
 from dualflat.estimators.mixture_model import MixtureModel
-from dualflat.estimators.sources import by_chunk
+from dualflat.estimators.sources import by_chunk, to_fit
 from dualflat.families import Family
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Array, Seed
+from dualflat.numeric.arrays import Array, Seed, as_rng
+from dualflat.tables.blame import surprise_by_column
+from dualflat.tables.inference import wanted_for
+from dualflat.tables.rarity import Rarity, telling_columns
+from dualflat.tables.survey import sample_of
 
 
 class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
-    """Flags the rows whose `MixtureModel.tail_probability` is below `contamination`.
+    """Flags the rows of a table that would be rare among new, ordinary rows.
 
-    That is the share of new, ordinary rows that it flags. Of the rows that it was fitted to it may
-    flag fewer, as a model finds its own rows likelier. Other parameters are `MixtureModel`'s.
+    The table may have text and missing values, and its training rows may hold outliers themselves.
+
+    Parameters
+    ----------
+    contamination : float
+        The share of new, ordinary rows that it flags. Of the rows that it was fitted to it may flag
+        fewer, as a model finds its own rows likelier.
+    method : {"auto", "average", "single"}
+        "average" takes the mean log-density under 16 mixtures of Student's t. "single" takes the
+        `tail_probability` of one `MixtureModel`. "auto" is the first, unless one of the next three
+        arguments describes a model.
+    n_components, family, column_families
+        Those of the single `MixtureModel`.
+    missing_values, weight_type, random_state, n_jobs, device
+        As for `MixtureModel`.
 
     Attributes
     ----------
-    model_ : MixtureModel
-    weights_, log_likelihood_, n_parameters_
-        Those of `model_`.
     offset_ : float
         The logarithm of `contamination`.
+    model_ : MixtureModel
+        Only under "single", as are its `weights_`, `log_likelihood_` and `n_parameters_`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import MixtureOutlierDetector
+    >>> detector = MixtureOutlierDetector().fit(load_iris().data)
+    >>> rows = [[5.0, 3.4, 1.5, 0.2], [5.0, 3.4, 1.5, 2.0]]
+    >>> detector.predict(rows)
+    array([ 1, -1])
+    >>> detector.explain(rows)[1].argmax()  # the petal is too wide for its length
+    np.int64(3)
     """
 
+    _rarity: Rarity | None = None
     device: Any = None
 
     def __init__(
         self,
         contamination: float = 0.01,
         *,
+        method: str = "auto",
         n_components: int | str = "auto",
         family: Family | str = "auto",
         column_families: dict[Any, Any] | None = None,
@@ -47,6 +81,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         device: Any = None,
     ) -> None:
         self.contamination = contamination
+        self.method = method
         self.n_components = n_components
         self.family = family
         self.column_families = column_families
@@ -57,14 +92,38 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the mixture to ordinary rows, and rank held-out ones. `y` is ignored."""
+        """Learn what is ordinary, and rank held-out rows. `y` is ignored."""
         settings = self.get_params(deep=False)
-        share = settings.pop("contamination")
+        share, method = settings.pop("contamination"), settings.pop("method")
         checks.check_number(share, "contamination", 0, exclusive=True, below=1)
-        self.model_ = MixtureModel(**settings).fit(X, sample_weight=sample_weight).calibrate()
+        checks.check_choice(method, "method", ("auto", "average", "single"))
+        has_model = not (self.n_components == self.family == "auto") or self.column_families
+        if method == "average" and has_model:
+            raise ValueError("method='average' takes no n_components, family or column_families")
+        if method == "single" or has_model:
+            self.model_ = MixtureModel(**settings).fit(X, sample_weight=sample_weight).calibrate()
+            self._rarity = None
+            shell.record_columns(self, self.model_.schema_, self.model_.n_features_in_)
+        else:
+            self._average(X, sample_weight)
         self.offset_ = float(np.log(share))
-        shell.record_columns(self, self.model_.schema_, self.model_.n_features_in_)
         return self
+
+    def _average(self, X: Any, sample_weight: Any) -> None:
+        shell.check_n_jobs(self.n_jobs)
+        checks.check_choice(self.weight_type, "weight_type", ("auto", "frequency", "sampling"))
+        with parallel(self.n_jobs):
+            X, weights, device = to_fit(self, X, sample_weight, False, False)
+            wanted = wanted_for({}, self.missing_values, self.weight_type)
+            _, X, weights, _ = reading.read_observations(X, weights, wanted)
+            values, weights = sample_of(X) if isinstance(X, Source) else (X, weights)
+            rows = Rows(np.empty((len(values), 0)), checks.as_weights(weights, len(values)))
+            schema = telling_columns(values, rows.weights)
+            values = values.select(field.name for field in schema.used)
+            rng = as_rng(self.random_state)
+            self._rarity = Rarity.of(values, rows.sized(self.weight_type), rng, device)
+        self.__dict__.pop("model_", None)
+        shell.record_columns(self, schema, len(schema.fields), replace(values, schema=schema))
 
     @by_chunk(lambda _: Shape())
     def score_samples(self, X: Any) -> Array:
@@ -72,7 +131,30 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         check_is_fitted(self)
         if isinstance(X, np.ndarray) and X.ndim == 2:
             shell.check_columns(self, X, self.n_features_in_)
-        return np.log(self.model_.tail_probability(X))
+        if self._rarity is None:
+            return np.log(self.model_.tail_probability(X))
+        with parallel(self.n_jobs):
+            return np.log(self._rarity.tail_probabilities(self._values(X)))
+
+    @by_chunk(lambda self: Shape((self.n_features_in_,)))
+    def explain(self, X: Any) -> Array:
+        """How much each column adds to each row's surprise, in nats.
+
+        It is the fall in surprise when that one value is taken as missing, so it is near 0 for a
+        value that suits the rest of its row. Each column takes about as long as `score_samples`.
+
+        Returns
+        -------
+        array of shape (rows, n_features_in_)
+        """
+        check_is_fitted(self)
+        values = self._values(X)
+        surprise = self._rarity.surprises if self._rarity else lambda x: -self.score_samples(x)
+        found = np.zeros((len(values), self.n_features_in_))
+        with parallel(self.n_jobs):
+            is_read = [field.is_read for field in self.schema_.fields] or slice(None)
+            found[:, is_read] = surprise_by_column(surprise, values, values.columns)
+        return found
 
     @by_chunk(lambda _: Shape())
     def decision_function(self, X: Any) -> Array:
@@ -87,6 +169,9 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
     weights_ = property(attrgetter("model_.weights_"))
     log_likelihood_ = property(attrgetter("model_.log_likelihood_"))
     n_parameters_ = property(attrgetter("model_.n_parameters_"))
+
+    def _values(self, X: Any) -> Values:
+        return X if isinstance(X, Values) else shell.read(self, X).values
 
     def _takes_matrices(self) -> bool:
         return MixtureModel(family=self.family)._takes_matrices()

@@ -38,6 +38,8 @@ _UNITS = {"age", "year", "g", "gram", "grams", "kg", "mm", "cm", "weight", "mass
 
 _CORRELATED: dict[Any, str] = {Normal(): "gaussian", LogNormal(): "log_gaussian"}  # under a hurdle
 
+_SYNONYMS: dict[Any, str] = {"normal": "gaussian", "log_normal": "log_gaussian"}
+
 
 class Choice(NamedTuple):
     """What suits a column by itself."""
@@ -80,6 +82,7 @@ def infer(field: Field, values: Values, rows: Rows, given: Any, n_numbers: int) 
     if not (kept := ~np.isnan(x) & (weights > 0)).all():
         x, weights = x[kept], weights[kept]
     column = Column(field.name, None, "")
+    given = _SYNONYMS.get(given, given)
     if hurdle := _CORRELATED.get(getattr(given, "family", None)):
         column, given = replace(column, piles=(0.0,), is_hurdle=True), hurdle
         x, weights = x[x != 0], weights[x != 0]

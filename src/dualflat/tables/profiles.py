@@ -81,7 +81,8 @@ class Profiler:
     def profile(self, sample: Rows, sums: list[Array] | None = None) -> Profile:
         """`sums` are those of all the rows, if the sample is not all."""
         if not self.needs_rows:
-            return Profile(self.groups.weights, _own_means(self.groups.mixture))
+            order = np.argsort(self.groups.groups)  # a resample may number them otherwise
+            return Profile(self.groups.weights, [x[order] for x in _own_means(self.groups.mixture)])
         shares, levels = self._shares(sample), level_shares(self.groups.mixture)
         counts, *each = sums or self._sums(sample, shares)
         gaps = np.zeros((len(each), len(counts), 2))  # as `sums` are, for the imputed values
