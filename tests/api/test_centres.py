@@ -33,19 +33,21 @@ def test_medians_that_are_known():
     assert geometric_median(start)[0] > 0.5
 
 
-@pytest.mark.parametrize(("name", "side"), [("kl", "left"), ("jeffreys", "right")])
-def test_medians_under_other_divergences(name, side, rng):
-    x = rng.uniform(1, 3, (7, 2))
-    for as_points in np.asarray, lambda z: families.Normal().at(mean=z[..., 0], sd=z[..., 1]):
-        points = as_points(x)
+def as_normals(z):
+    return families.Normal().at(mean=z[..., 0], sd=z[..., 1])
 
-        def total(c, points=points):
-            return np.sqrt(divergence(c, points, name)).sum()
 
-        best = optimize.minimize(
-            lambda z, make=as_points: total(make(z)), [2, 2], bounds=[(1, 4)] * 2
-        )
-        assert total(geometric_median(points, name, side)) <= best.fun * (1 + 1e-9)
+@pytest.mark.parametrize(
+    ("name", "make"), [("kl", np.asarray), ("kl", as_normals), ("bhattacharyya", as_normals)]
+)
+def test_medians_under_other_divergences(name, make):
+    points = make(np.array([[1, 1], [3, 1.2], [1.5, 3], [3.5, 2.5]]))
+
+    def total(c):
+        return np.sqrt(divergence(c, points, name)).sum()
+
+    best = optimize.minimize(lambda z: total(make(z)), [2, 2], bounds=[(1, 4)] * 2)
+    assert total(geometric_median(points, name, "left")) <= best.fun * (1 + 1e-9)
 
 
 def test_seeds_are_drawn_in_proportion_to_weight_and_divergence():

@@ -10,6 +10,7 @@ from dualflat.comparison import member_losses
 from dualflat.comparison.centroids import Centre
 from dualflat.comparison.divergences import Compute
 from dualflat.comparison.member_rows import MemberRows, as_batch
+from dualflat.comparison.pairs import Matched
 from dualflat.families import Distribution
 from dualflat.geometry import divergences as arrays
 from dualflat.geometry.divergences import Measure
@@ -109,7 +110,7 @@ def member_loss(
     kind = "kl" if kind == "auto" else kind
     own, given, rows = declared(kind), _as_options(options), MemberRows(typical)
     slot, compute = _slot(own, side), between_distributions(kind, given)
-    compute(members.Matched(typical, typical))  # which checks the options
+    compute(Matched(typical, typical))  # which checks the options
     if "symmetric" in given:
         raise ValueError("pass side='symmetric', and not symmetric=True in divergence_params")
     if own.as_kl:

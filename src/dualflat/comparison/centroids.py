@@ -6,6 +6,7 @@ the mean of η, the left one the mean of θ, and the others come from the same c
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -40,7 +41,7 @@ def jeffreys(side: str) -> Centre:
 
 
 def jensen(side: str, alpha: float = 0.5) -> Centre:
-    return partial(centroids, how=_power_of_centre(side, alpha))
+    return Iterated(_power_of_centre(side, alpha), is_alpha=False)
 
 
 def bhattacharyya(side: str) -> Centre:
@@ -48,7 +49,7 @@ def bhattacharyya(side: str) -> Centre:
 
 
 def alpha_divergence(side: str, alpha: float = 0.5) -> Centre:
-    return partial(_alpha, share=_power_of_centre(side, alpha))
+    return Iterated(_power_of_centre(side, alpha), is_alpha=True)
 
 
 def squared_hellinger(side: str) -> Centre:
@@ -138,23 +139,36 @@ def _skew_jensen(
     return Distribution.at_expectation(family, eta)
 
 
-def _alpha(p: Distribution, groups: Groups, share: float) -> Distribution:
-    """An alpha divergence is 1 − e^(−J) to scale, so its centroid takes the skew Jensen one's steps
-    under weights that are multiplied by e^(−J)."""
-    found, labels = [centroids(p, groups, share)], groups.labels
+@dataclass(frozen=True)
+class Iterated:
+    """The centroid under the skew Jensen divergence J, in which it has the power `share`; or under
+    an alpha divergence, which is 1 − e^(−J) to scale, and so multiplies the weights by e^(−J)."""
 
-    def step(_: Array) -> Array:
-        own, least = found[0][labels], np.full(groups.k, np.inf)
-        losses = skew_jensen(own, p, share)
-        if groups.weights is not None:
-            losses = np.where(groups.weights > 0, losses, np.inf)
-        np.minimum.at(least, labels, losses)
-        drawn = _reweighted(groups, np.exp(least[labels] - losses))
-        found[0] = centroids(_geometric_means(own, p, share), drawn, "right")
-        return 1 + np.exp(-losses)[None] + (drawn.weights / drawn.totals()[labels])[None]
+    share: float
+    is_alpha: bool
 
-    of_arrays.fixed_point(step, np.ones((1, len(p))), 1e-12)
-    return found[0]
+    def __call__(self, p: Distribution, groups: Groups) -> Distribution:
+        found = [centroids(p, groups, self.share)]
+
+        def step(_: Array) -> Array:
+            found[0], losses = self.step(p, groups, found[0])
+            return 1 + np.log1p(np.minimum(losses, 1e300))[None]
+
+        if self.is_alpha:
+            of_arrays.fixed_point(step, np.zeros((1, len(p))), 1e-12)
+        return found[0]
+
+    def step(
+        self, p: Distribution, groups: Groups, centres: Distribution
+    ) -> tuple[Distribution, Array]:
+        """Better centres, and each member's J from its old one."""
+        own, least = centres[groups.labels], np.full(groups.k, np.inf)
+        losses = skew_jensen(own, p, self.share)
+        if self.is_alpha:
+            counted = losses if groups.weights is None else np.where(groups.weights, losses, np.inf)
+            np.minimum.at(least, groups.labels, counted)
+            groups = _reweighted(groups, np.exp(least[groups.labels] - counted))
+        return centroids(_geometric_means(own, p, self.share), groups, "right"), losses
 
 
 def _geometric_means(c: Distribution, p: Distribution, share: float) -> Distribution:

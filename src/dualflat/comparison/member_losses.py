@@ -35,13 +35,19 @@ class MemberLoss(Divergence):
         self.has_centroid = centre is not None
 
     def between(self, x: Array, c: Array) -> Array:
-        return divergences.between(*map(self.members.members, (x, c)), self._compute)
+        return divergences.between(self.members.members(x), self.members.members(c), self._compute)
 
     def table(self, x: Matrix, c: Matrix) -> Array:
-        return divergences.table(*map(self.members.members, (x, c)), self._compute)
+        return divergences.table(self.members.members(x), self.members.members(c), self._compute)
 
     def typical(self, points: Array) -> Array:
         return self.members.mean(points)
+
+    def improved(self, rows: Rows, groups: Groups, centres: Array) -> Array:
+        if not isinstance(self._centre, centroids.Iterated):
+            return self.centroids(rows, groups)
+        p, start = self.members.members(rows.table), self.members.members(centres)
+        return self.members.flat(self._centre.step(p, groups, start)[0])
 
     def centroids(
         self, rows: Rows, groups: Groups, start: Array | None = None, tol: float = 0

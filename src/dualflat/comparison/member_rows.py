@@ -145,7 +145,7 @@ class MemberRows:
 
     def admits(self, rows: Array) -> Array:
         """Whether each row of a table holds valid parameters."""
-        valid = np.isfinite(rows).all(axis=1)
+        valid = np.asarray(np.isfinite(rows).all(axis=1))
         for place, kind in enumerate(self.family.parameters.values()):
             if valid.any():
                 valid[valid] = kind.domain.admits(

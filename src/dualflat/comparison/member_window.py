@@ -119,7 +119,8 @@ class MemberWindow(Window):
     def _outline(self) -> Array:
         """Points round the bounds. Some are level with sites, where chords should cut least."""
         some = self.sites[even_positions(len(self.sites), min(len(self.sites), _STEPS))]
-        stops = np.vstack([np.linspace(*self.bounds, _STEPS + 1), some.clip(*self.bounds)])
+        low, high = self.bounds
+        stops = np.vstack([np.linspace(low, high, _STEPS + 1), some.clip(low, high)])
         sides = [np.where(np.arange(2) == c, end, stops) for c in (0, 1) for end in self.bounds]
         return np.vstack(sides)
 

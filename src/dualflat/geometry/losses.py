@@ -101,6 +101,10 @@ class Divergence(Loss):
         """Each group's centroid. One that is found by iteration is so from `start`, to `tol`."""
         return self.from_means(groups.means(self.features(rows)))
 
+    def improved(self, rows: Rows, groups: Groups, centres: Array) -> Array:
+        """Centres that are no worse than these, if those cost less than the centroids."""
+        return self.centroids(rows, groups, centres)
+
     def checked_centroids(self, rows: Rows, groups: Groups) -> Array:
         """`centroids`, for rows that may be on an edge."""
         with np.errstate(all="ignore"):

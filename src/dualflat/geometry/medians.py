@@ -26,29 +26,30 @@ def median(loss: Divergence, rows: Rows) -> Array:
     def distances(centre: Array) -> Array:
         return np.sqrt(loss.table(rows.table, centre)[:, 0])
 
-    def pulled(centre: Array, gaps: Array, softening: float) -> Array:
-        pulls = weights * softening / np.hypot(gaps, softening)
-        return loss.centroids(rows, Groups.single(len(rows), pulls / pulls.max()), centre)
+    def pulls(gaps: Array, softening: float) -> Groups:
+        shares = weights * softening / np.hypot(gaps, softening)
+        return Groups.single(len(rows), shares / shares.max())
 
     def is_median(row: Array, bound: float) -> bool:
         """Whether it is no worse than the bound, and holds a centre that is put on it."""
         if not weights @ (gaps := distances(row)) <= bound * (1 + 1e-12):
             return False
         nudge = _NUDGE * _typical(gaps)
-        return bool(loss.between(row, pulled(row, gaps, nudge))[0] <= (nudge * (1 + _NUDGE)) ** 2)
+        moved = loss.between(row, loss.centroids(rows, pulls(gaps, nudge), row))[0]
+        return bool(moved <= (nudge * (1 + _NUDGE)) ** 2)
 
     centre = loss.checked_centroids(rows, Groups.single(len(rows), rows.weights))
     least, idle = np.inf, 0
     for step in range(_MOST_STEPS):
         gaps = distances(centre)
-        total, nearest = float(weights @ gaps), rows.block(gaps.argmin(keepdims=True))
+        total, nearest = float(weights @ gaps), rows.block(gaps.argmin(0, keepdims=True))
         least, idle = min(least, total), 0 if total < least else idle + 1
         is_last = idle > _PATIENCE
         if not total or ((step % 4 == 0 or is_last) and is_median(nearest, total)):
             return nearest
         if is_last:
             return centre
-        centre = pulled(centre, gaps, _typical(gaps) * 0.25 ** min(step, 25))
+        centre = loss.improved(rows, pulls(gaps, _typical(gaps) * 0.25 ** min(step, 25)), centre)
     warn(f"the median was still moving after {_MOST_STEPS:,} steps", ConvergenceWarning)
     return centre
 

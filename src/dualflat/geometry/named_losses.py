@@ -161,9 +161,3 @@ def _renyi_of_alpha(alpha: float, value: Array) -> Array:
 
 def _alpha_of_renyi(alpha: float, value: float) -> float:
     return float(np.expm1((alpha - 1) * value) / (alpha * (alpha - 1)))
-
-
-def __getattr__(name: str) -> Any:  # INTERIM
-    if name not in ("as_loss", "with_centroid"):
-        raise AttributeError(name)
-    return getattr(__import__("dualflat.catalogue.lookup", fromlist=["_"]), name)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualflat.comparison import divergences as of_members
+from dualflat.comparison.pairs import Matched
 from dualflat.families import Distribution
 from dualflat.geometry.f_divergence import f_terms
 from dualflat.mixtures import operands
@@ -133,7 +134,7 @@ def alpha_divergence(m: Mixture, other: Mixture, sampling: Sampling, alpha: floa
     if alpha in (0, 1):
         return (kl if alpha else reverse_kl)(m, other, sampling)
     if len(m) == len(other) == 1 and m.family.is_exponential:
-        pair = of_members.Matched(m.components, other.components)
+        pair = Matched(m.components, other.components)
         return float(of_members.alpha_divergence(pair, alpha)[0])
     return f_divergence(m, other, sampling, partial(_alpha_generator, alpha))
 

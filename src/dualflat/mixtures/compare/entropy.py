@@ -1,5 +1,6 @@
 """The entropy of a mixture, and its cross-entropy against another."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -118,7 +119,7 @@ def mixture_cross_entropy(
     if len(other) == 1 and m.family.is_exponential:
         return _certain(parts.cross_entropy_bounds()[1])  # which is then the value
     # One generator serves both, so that their errors are independent.
-    settings = vars(sampling) | {"tol": tol / 2**0.5, "random_state": as_rng(random_state)}
+    settings = vars(replace(sampling, tol=tol / 2**0.5, random_state=as_rng(random_state)))
     own, kl = mixture_entropy(m, **settings), mixture_kl(m, other, **settings)
     lower, upper = parts.cross_entropy_bounds()
     found = Estimate(own.value + kl.value, float(np.hypot(own.stderr, kl.stderr)))
