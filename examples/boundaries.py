@@ -30,7 +30,7 @@ def spirals(n: int, rng: np.random.Generator) -> np.ndarray:
 
 def draw(model, X: np.ndarray, y: np.ndarray, ax: plt.Axes) -> None:
     """The surer the classifier is, the deeper the colour."""
-    axis = np.linspace(-LIMIT, LIMIT, 120)
+    axis = np.linspace(-LIMIT, LIMIT, 70)
     grid = np.dstack(np.meshgrid(axis, axis))
     shares = model.predict_proba(grid.reshape(-1, 2)).reshape(*grid.shape[:2], -1)
     ordered = np.sort(shares)
@@ -48,11 +48,11 @@ def main(output: Path) -> None:
     figure, axes = plt.subplots(2, 2, figsize=(10, 10.4), layout="constrained")
     for row, (make, n) in zip(axes, [(gaussians, 10), (spirals, 60)], strict=True):
         rng = np.random.default_rng(0)
-        X, new = (make(size, rng).reshape(-1, 2) for size in (n, 500))
+        X, new = (make(size, rng).reshape(-1, 2) for size in (n, 300))
         y = np.repeat(np.arange(3), n)
         for ax, model in zip(row, [BayesianQDA(), LocalBDA()], strict=True):
             draw(model.fit(X, y), X, y, ax)
-            error = 1 - model.score(new, np.repeat(np.arange(3), 500))
+            error = 1 - model.score(new, np.repeat(np.arange(3), 300))
             ax.set_title(f"{type(model).__name__}: {error:.0%} of new points wrong")
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=80)

@@ -11,7 +11,7 @@ from dualflat import Mixture, MixtureModel, plot
 
 
 def main(output: Path) -> None:
-    X, rng = make_moons(1500, noise=0.08, random_state=0)[0], np.random.default_rng(0)
+    X, rng = make_moons(800, noise=0.08, random_state=0)[0], np.random.default_rng(0)
     kde = Mixture.from_kde(X, bandwidth=0.09)
     small, tree = kde.simplify(max_kl=0.05), kde.hierarchy()
     figure, axes = plt.subplots(2, 4, figsize=(18, 8), layout="constrained")
@@ -20,7 +20,8 @@ def main(output: Path) -> None:
     plot.ellipses(small, plot.points(X, axes[0, 1], color="0.7"))
     axes[0, 1].set_title(f"{len(small)} Gaussians, within 0.05 nats")
     plot.dendrogram(tree, axes[0, 2]).set(title="The last merges", ylabel="total cost, nats")
-    plot.errors(tree, ax=plot.errors(kde, ax=axes[0, 3])).set_title("The price of fewer components")
+    for source in kde, tree:
+        plot.errors(source, [1, 3, 6, 12, 24], axes[0, 3]).set_title("The price of simplifying")
     axes[0, 3].legend(loc="lower left")
 
     plot.density(small, X, axes[1, 0], columns=[1]).set_title(f"A marginal of the {len(small)}")

@@ -51,7 +51,7 @@ def main(output: Path, source: Path | None = None) -> None:
     figure = plt.figure(figsize=(17, 5), layout="constrained")
     halves = figure.subfigures(1, 2, wspace=0.06, width_ratios=[9, 10])
     for half, ranking in zip(halves, ["divergence", "diffusion"], strict=True):
-        found = index.set_params(ranking=ranking).search(k=1 + MATCHES).indices
+        found = index.set_params(ranking=ranking).search(k=1 + MATCHES, share=1).indices
         wrong = np.mean(kinds[found[:, 1:]] != kinds[:, None])
         note = f" ({wrong:.1%} wrong over all {len(shapes)} queries)" if source is None else ""
         half.suptitle(f"A query, and the next {MATCHES} by {ranking}{note}")

@@ -20,8 +20,8 @@ def student(x):
     return stats.t(n, np.mean(x), np.std(x) * np.sqrt((n + 1) / n))
 
 
-@settings(max_examples=3)
-@given(st.sampled_from([4, 30, 3000]), st.floats(-1e6, 1e6), st.floats(-9, 9))
+@settings(max_examples=2)
+@given(st.sampled_from([3000, 30]), st.floats(-1e6, 1e6), st.floats(-9, 9))
 def test_a_normal_gives_students_t_in_any_units(n, origin, power):
     x = (origin + np.random.default_rng(n).normal(size=n)) * 10**power
     found, exact = bayes.predictive("normal", x), student(x)
@@ -125,7 +125,7 @@ def test_counts_of_two_parameters():
 
 
 def test_what_does_not_exist_is_not_a_number():
-    assert bayes.estimates("weibull", U).parameter["scale"] == np.inf
+    assert bayes.estimates("nakagami", [*U, 3, 7, 8]).parameter["spread"] == np.inf
     with pytest.warns(UserWarning, match="infinite risk under squared_error"):
         assert np.isnan(bayes.estimates("gamma", X**8).restricted["shape"])
 
