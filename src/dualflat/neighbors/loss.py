@@ -68,7 +68,8 @@ class Loss(ABC):
 
     def finite(self, x: Array, c: Array) -> Array:
         """What is left of the loss without that mass. If the loss is affine, so is this."""
-        return self.between(x, np.where(self._barred(x, c), x, c))
+        has_edges = self.centre_edges or self.point_edges
+        return self.between(x, np.where(self._barred(x, c), x, c) if has_edges else c)
 
     def _barred(self, x: Array, c: Array) -> Array:
         return on_edge(c, self.centre_edges) | on_edge(x, self.point_edges)
