@@ -12,8 +12,9 @@ from benchmarks.harness import header, row
 LOCAL = {
     "local nearest means": (df.LocalNearestMeans, {}, "3.3 / 3.2", "4.3 / 3.9"),
     "Local BDA": (df.LocalBDA, {"prior": "diagonal"}, "2.6 / 1.7", "3.1 / 3.1"),
+    "Local BDA, pooled": (df.LocalBDA, {"prior": "pooled_diagonal"}, "2.6 / 1.7", "3.1 / 3.1"),
     "kNN": (df.MinimumRiskKNN, {"alpha": 0}, "3.5 / 3.5", "8.7 / 6.9"),
-    "DANN": (df.DANN, {}, "4.0 / 4.3", "8.6 / 8.4"),
+    "DANN": (df.DANN, {"metric_neighbors": "published"}, "4.0 / 4.3", "8.6 / 8.4"),
     "SVM-kNN": (df.SVMKNN, {}, "2.6 / 2.7", "3.7 / 3.1"),
 }
 GLOBAL = {

@@ -75,17 +75,3 @@ def as_numbers(X, queries):
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
     return encoder.fit_transform(X), encoder.transform(queries)
-
-
-def forest(X, queries, is_clean):
-    from sklearn.ensemble import IsolationForest
-
-    return -IsolationForest(random_state=0).fit(X).score_samples(queries)
-
-
-def neighbours(X, queries, is_clean):
-    """The mean distance to five others."""
-    from sklearn.neighbors import NearestNeighbors
-
-    search = NearestNeighbors(n_neighbors=5, n_jobs=-1).fit(X)
-    return search.kneighbors(queries if is_clean else None)[0].mean(axis=1)

@@ -16,7 +16,36 @@ from dualflat.numeric.arrays import Array
 class LocalNearestMeans(LazyClassifier):
     """By the distance r to the mean of each class's nearest rows (Mitani and Hamamoto, 2000).
 
-    A class's likelihood is taken as 1/r². The parameters are those of `LocalBDA`.
+    A class's likelihood is taken as 1/r².
+
+    Parameters
+    ----------
+    n_neighbors : "auto", "cv", int or list of int
+        "auto" averages over the sizes 2, 4, 8, …, and "cv" picks one of them by cross-validation.
+    average : {"auto", "posteriors", "likelihoods", "weighted"}
+        How sizes are combined. "weighted" is by how they do on held-out rows.
+    scaling : {"auto", "range", "standard", None}
+        "auto" gives every column the same range.
+    class_prior : {"uniform", "frequency"}, array or dict, optional
+        The classes' probabilities among new rows, if they differ from those in training.
+    cost : array of shape (classes, classes), optional
+        cost[g, h] is that of answering g when the truth is h.
+    n_jobs : int, optional
+        The most threads to use. By default, all cores.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import LocalNearestMeans
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = LocalNearestMeans().fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.96
     """
 
     def __init__(
@@ -41,10 +70,40 @@ class LocalNearestMeans(LazyClassifier):
 
 
 class HKNN(LazyClassifier):
-    """By the distance r to the hyperplane through each class's nearest rows, where going along it
-    costs `penalty` (Vincent and Bengio, 2001).
+    """By the distance r to the hyperplane through each class's nearest rows.
 
-    A class's likelihood is taken as 1/r². The other parameters are those of `LocalBDA`.
+    A class's likelihood is taken as 1/r² (Vincent and Bengio, 2001).
+
+    Parameters
+    ----------
+    n_neighbors : "auto", "cv", int or list of int
+        "auto" averages over the sizes 2, 4, 8, …, and "cv" picks one of them by cross-validation.
+    penalty : float
+        The cost of going along the hyperplane, away from those rows.
+    average : {"auto", "posteriors", "likelihoods", "weighted"}
+        How sizes are combined. "weighted" is by how they do on held-out rows.
+    scaling : {"auto", "range", "standard", None}
+        "auto" gives every column the same range.
+    class_prior : {"uniform", "frequency"}, array or dict, optional
+        The classes' probabilities among new rows, if they differ from those in training.
+    cost : array of shape (classes, classes), optional
+        cost[g, h] is that of answering g when the truth is h.
+    n_jobs : int, optional
+        The most threads to use. By default, all cores.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import HKNN
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = HKNN().fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.96
     """
 
     def __init__(

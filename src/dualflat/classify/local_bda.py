@@ -27,21 +27,50 @@ from dualflat.numeric.arrays import Array
 class LocalBDA(LazyClassifier):
     """Scores each class by the Bayesian predictive density of its nearest rows.
 
+    By default it learns which columns matter, and weighs many such models by held-out rows.
+
     Parameters
     ----------
     n_neighbors : "auto", "cv", int or list of int
         Of each class. "auto" averages over sizes, and "cv" picks one by cross-validation.
-    prior : {"auto", "identity", "trace", "diagonal"} or float
-        The inverse Wishart prior's matrix B. The last three names are the published settings, and
-        a number b means bI. "auto" combines two of those, two metrics and a linear discriminant.
+    metric : {"auto", "learnt", "fixed"}
+        "learnt" adds members whose columns are scaled by their importance, and the boosted trees
+        and additive model that find it. "fixed" is quicker. "auto" is "learnt", unless `prior`,
+        `average` or n_neighbors="cv" asks for one particular rule.
+    prior : {"auto", "identity", "trace", "diagonal", "pooled_diagonal"} or float
+        The inverse Wishart prior's matrix B. "identity", "trace" and "diagonal" are the published
+        settings, and "pooled_diagonal" averages the last one's variances over the classes. A number
+        b means bI. "auto" combines two of those, two metrics and a linear discriminant.
+    q : float, optional
+        The degrees of freedom of a `prior` other than "auto". By default, the columns plus 3.
     average : {"auto", "weighted", "posteriors", "likelihoods"}
         "auto" is "weighted", by cross-validation, for the default prior, and else "posteriors".
     scaling : {"auto", "range", "standard", None}
-        "auto" is "standard" for a published prior, and else "range".
+        "auto" is "standard" for a named prior, and else "range".
     class_prior : {"uniform", "frequency"}, array or dict, optional
+        The classes' probabilities among new rows, if they differ from those in training.
     cost : array of shape (classes, classes), optional
         cost[g, h] is that of answering g when the truth is h.
     n_jobs : int, optional
+        The most threads to use. By default, all cores.
+
+    Attributes
+    ----------
+    feature_importances_ : array of shape (n_features_in_,)
+        Under a learnt metric, each column's share of the boosted trees' gain.
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import LocalBDA
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = LocalBDA().fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.97
+    >>> sorted(model.feature_importances_.argsort()[-2:].tolist())  # the petals
+    [2, 3]
     """
 
     def __init__(

@@ -40,17 +40,25 @@ _MOST_COMPONENTS = 10
 class MixtureClassifier(Classifier):
     """Scores each class by a mixture of any family.
 
-    Parameters that are not listed are those of `BayesianQDA`.
-
     Parameters
     ----------
     n_components : "auto" or int
         For each class, or fewer if it has few rows. "auto" adds them while BIC falls, up to 10.
     family : Family or str
+        "auto" gives each column a family, as `MixtureModel` does, and the same one in every class.
+    covariance_forms : list of str or "mclust", optional
+        The forms among which each class chooses, as in `MixtureModel`.
     predictive : "auto" or bool
         Whether each full Gaussian gives way to its Bayesian predictive density, which stays sound
         on few rows. "auto" does so for "gaussian".
     random_state : int, optional
+        The seed of the starts.
+    class_prior : {"uniform", "frequency"}, array or dict, optional
+        The classes' probabilities among new rows, if they differ from those in training.
+    cost : array of shape (classes, classes), optional
+        cost[g, h] is that of answering g when the truth is h.
+    n_jobs : int, optional
+        The most threads to use. By default, all cores.
 
     Attributes
     ----------
@@ -60,6 +68,17 @@ class MixtureClassifier(Classifier):
         Each class's mixing weights.
     log_likelihood_, n_parameters_
         The totals of those mixtures, for the training rows given their classes.
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import MixtureClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = MixtureClassifier(1, "gamma").fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.96
     """
 
     log_likelihood_ = np.nan  # until it is fitted, and in a file that lacks it

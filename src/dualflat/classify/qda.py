@@ -57,7 +57,7 @@ _PRIORS: dict[str, Callable[[int, float], list[Prior]]] = {
 class BayesianQDA(Classifier):
     """Scores each class by its Gaussian's posterior predictive density, which is Student's t.
 
-    It fits any number of rows and columns, collinear or constant ones too.
+    It fits any number of rows and columns, collinear or constant ones too, and stores no rows.
 
     Parameters
     ----------
@@ -70,16 +70,29 @@ class BayesianQDA(Classifier):
     estimate : {"distribution", "parameter"}
         The posterior is over distributions, in the Fisher measure, or over parameters (Geisser).
     scaling : {"standard", "range", None}
+        Whether the columns get the same variance, the same range, or are left as they are.
     class_prior : {"uniform", "frequency"}, array or dict, optional
         By default (rows of the class + 1) / (rows + classes).
     cost : array of shape (classes, classes), optional
         cost[g, h] is that of answering g when the truth is h.
     n_jobs : int, optional
+        The most threads to use. By default, all cores.
 
     Attributes
     ----------
     prior_ : tuple
         The `matrix`, `scale` and `q` in use.
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import BayesianQDA
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = BayesianQDA().fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.97
     """
 
     def __init__(

@@ -21,16 +21,34 @@ _POOLINGS, _SHRINKAGES = (1, 0.65, 0.354, 0.125, 0), (0.5, 0.25, 0.75, 1, 0)  # 
 class RDA(Classifier):
     """Gaussian classes, whose covariances are drawn towards the pooled one and towards a sphere.
 
-    Parameters that are not listed are those of `BayesianQDA`.
-
     Parameters
     ----------
     pooling, shrinkage : "cv" or float from 0 to 1
         Friedman's λ and γ: (0, 0) is QDA and (1, 0) LDA. "cv" cross-validates five values.
+    scaling : {"standard", "range", None}
+        Whether the columns get the same variance, the same range, or are left as they are.
+    class_prior : {"uniform", "frequency"}, array or dict, optional
+        The classes' probabilities among new rows, if they differ from those in training.
+    cost : array of shape (classes, classes), optional
+        cost[g, h] is that of answering g when the truth is h.
+    n_jobs : int, optional
+        The most threads to use. By default, all cores.
 
     Attributes
     ----------
     pooling_, shrinkage_ : float
+        The values in use.
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import RDA
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = RDA().fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.96
     """
 
     def __init__(

@@ -27,17 +27,43 @@ class MinimumRiskKNN(LazyClassifier):
 
     A class with a share W of the weight has probability (kW + alpha) / (k + alpha · classes).
 
-    Parameters that are not listed are those of `LocalBDA`.
-
     Parameters
     ----------
+    n_neighbors : "auto", "cv", int or list of int
+        "auto" averages over the sizes 2, 4, 8, …, and "cv" picks one of them by cross-validation.
     weights : {"uniform", "tricube", "lime"}
-        LIME's weights rebuild the query from its neighbours, with `entropy` as the reward for
-        keeping them even.
+        LIME's weights rebuild the query from its neighbours.
     alpha : float
         0 gives plain k-NN.
+    entropy : float
+        LIME's reward for keeping the weights even.
     divergence, side, divergence_params
-        As for `BregmanNeighbors`. Only the default divergence scales the columns.
+        As for `BregmanNeighbors`. Only the default divergence scales the columns, and takes missing
+        values.
+    average : {"auto", "posteriors", "likelihoods", "weighted"}
+        How sizes are combined. "weighted" is by how they do on held-out rows.
+    scaling : {"auto", "range", "standard", None}
+        "auto" gives every column the same range.
+    class_prior : {"uniform", "frequency"}, array or dict, optional
+        The classes' probabilities among new rows, if they differ from those in training.
+    cost : array of shape (classes, classes), optional
+        cost[g, h] is that of answering g when the truth is h.
+    n_jobs : int, optional
+        The most threads to use. By default, all cores.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import MinimumRiskKNN
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = MinimumRiskKNN(5).fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.96
     """
 
     per_class = False
@@ -103,9 +129,42 @@ class MinimumRiskKNN(LazyClassifier):
 class DANN(LazyClassifier):
     """k-NN in a metric that is fitted to each query (Hastie and Tibshirani, 1996).
 
-    The metric is W⁻¹BW⁻¹ + εW⁻¹, for the covariances within and between classes of the nearest
-    fifth of the rows, or 50. W is shrunk towards its diagonal, and past 100 columns is that alone.
-    The other parameters are those of `LocalBDA`.
+    The metric is W⁻¹BW⁻¹ + εW⁻¹, for the covariances within and between classes of the rows near
+    the query. W is shrunk towards its diagonal, and past 100 columns is that alone.
+
+    Parameters
+    ----------
+    n_neighbors : "auto", "cv", int or list of int
+        "auto" averages over the sizes 2, 4, 8, …, and "cv" picks one of them by cross-validation.
+    epsilon : float
+        The ε of the metric.
+    metric_neighbors : "auto", "published" or int
+        The rows that the metric is fitted to. "published" is a fifth of all, from 50 to 5,000, so
+        each query costs more as the table grows. "auto" stops at 200, or at 4 for each column.
+    average : {"auto", "posteriors", "likelihoods", "weighted"}
+        How sizes are combined. "weighted" is by how they do on held-out rows.
+    scaling : {"auto", "range", "standard", None}
+        "auto" gives every column the same range.
+    class_prior : {"uniform", "frequency"}, array or dict, optional
+        The classes' probabilities among new rows, if they differ from those in training.
+    cost : array of shape (classes, classes), optional
+        cost[g, h] is that of answering g when the truth is h.
+    n_jobs : int, optional
+        The most threads to use. By default, all cores.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import DANN
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = DANN().fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.97
     """
 
     per_class = False
@@ -146,7 +205,38 @@ class DANN(LazyClassifier):
 class SVMKNN(LazyClassifier):
     """A linear SVM on each query's nearest rows, unless they agree (Zhang and others, 2006).
 
-    The SVM's answer has the votes of all k rows. The other parameters are those of `LocalBDA`.
+    The SVM's answer has the votes of all k rows.
+
+    Parameters
+    ----------
+    n_neighbors : "auto", "cv", int or list of int
+        "auto" averages over the sizes 2, 4, 8, …, and "cv" picks one of them by cross-validation.
+    C : float
+        The SVM's cost of a row inside its margin.
+    average : {"auto", "posteriors", "likelihoods", "weighted"}
+        How sizes are combined. "weighted" is by how they do on held-out rows.
+    scaling : {"auto", "range", "standard", None}
+        "auto" gives every column the same range.
+    class_prior : {"uniform", "frequency"}, array or dict, optional
+        The classes' probabilities among new rows, if they differ from those in training.
+    cost : array of shape (classes, classes), optional
+        cost[g, h] is that of answering g when the truth is h.
+    n_jobs : int, optional
+        The most threads to use. By default, all cores.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualflat import SVMKNN
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = SVMKNN().fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.95
     """
 
     per_class = False
