@@ -16,6 +16,7 @@ from dualflat.tables.columns import PILES, Column
 from dualflat.tables.groups import FittedModel
 from dualflat.tables.identification import why_unidentified
 from dualflat.tables.informed_errors import informed_errors
+from dualflat.tables.plurals import counted
 from dualflat.tables.profiles import Profile, Profiler, Spread
 from dualflat.tables.resampling import RetainedSample
 from dualflat.tables.size_table import SizeTable, described_shape
@@ -47,7 +48,7 @@ class Summary:
     @property
     def title(self) -> str:
         errors = f"; ± is a standard error from {self.errors_from}" if self.errors_from else ""
-        return f"{len(self.stability)} group(s) in {self.size:,.0f} rows{errors}"
+        return f"{counted(len(self.stability), 'group')} in {self.size:,.0f} rows{errors}"
 
     @property
     def counts(self) -> Array:
@@ -155,7 +156,7 @@ def _notes(summary: Summary, profiler: Profiler, retained: RetainedSample) -> It
     if groups.component_groups is not None:
         yield (
             f"Some components overlap, or differ only in piles or missing values, so they make "
-            f"{k} group(s): they are in groups {groups.groups.tolist()}"
+            f"{counted(k, 'group')}: they are in groups {groups.groups.tolist()}"
         )
     for p in block_members(groups.mixture.components):
         if isinstance(p.family, StudentT):
@@ -175,11 +176,11 @@ def _notes(summary: Summary, profiler: Profiler, retained: RetainedSample) -> It
         )
         yield f"There is no bootstrap test of fewer components, as it takes no {why}"
     if shaky := np.flatnonzero(summary.stability < STABLE).tolist():
-        yield f"Group(s) {shaky} change much when the rows are resampled"
+        yield f"These groups change much when the rows are resampled: {shaky}"
     if summary.background * summary.size > 0.5:
         yield (
-            f"About {summary.background * summary.size:,.0f} row(s) are outliers. They do not "
-            f"shape the groups, but count in the profile of the nearest"
+            f"Outliers make up about {counted(round(summary.background * summary.size), 'row')}. "
+            f"They do not shape the groups, but count in the profile of the nearest"
         )
     if rows.weights is not None:
         taken, other = "frequencies; if they are not", "sampling"
