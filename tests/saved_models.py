@@ -58,6 +58,10 @@ MAKERS = {
         df.Intervals(X, np.where(X > 9, np.inf, X))
     ),
     "outliers": lambda: df.MixtureOutlierDetector(0.1, n_components=1).fit(X),
+    "averaged": lambda: df.MixtureOutlierDetector(0.1).fit(MIXED),
+    "learnt": lambda: df.LocalBDA().fit(MIXED, _t % 4 > 1, 1 + _t % 5),
+    "encoded": lambda: df.BayesianQDA("diagonal").fit(MIXED, _t % 4 > 1),
+    "by_column": lambda: df.MixtureClassifier(1, "auto").fit(MIXED, _t % 4 > 1),
     "kmeans": lambda: df.BregmanKMeans(3, geometry.Beta(1.5), random_state=0).fit(X),
     "neighbors": lambda: df.BregmanNeighbors(3, "kl").fit(X),
     "image": lambda: df.vision.ImageMixture(2).fit(X.reshape(6, 10, 3) / 12),

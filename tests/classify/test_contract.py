@@ -22,7 +22,7 @@ LAZY = [
 DEFAULTS = [*LAZY, df.BayesianQDA(), df.RDA(), df.MixtureClassifier()]
 LAZY_VARIANTS = [
     *(df.LocalBDA(prior=prior) for prior in ("identity", "trace", "diagonal", 4.0)),
-    df.LocalBDA(prior="pooled_diagonal", q=5),
+    df.LocalBDA(prior="pooled_diagonal"),
     df.LocalBDA(metric="fixed"),
     df.LocalBDA("cv"),
     df.LocalBDA(5, average="posteriors"),

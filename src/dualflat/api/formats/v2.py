@@ -8,6 +8,8 @@ import numpy as np
 from dualflat.api.formats import v3
 from dualflat.numeric.scales import Logarithm
 
+_LATER = "Encoding", "Logarithm", "Power", "Probit", "Rarity", "TableDensities", "View"  # kinds
+
 
 def _scales(logged: Any) -> tuple[Logarithm | None, ...]:
     return tuple(Logarithm() if own else None for own in logged) if np.any(logged) else ()
@@ -28,11 +30,7 @@ def _rounding(*, steps: Any, logged: Any) -> Any:
 
 
 READERS: dict[str, Callable[..., Any]] = {
-    **{
-        kind: read
-        for kind, read in v3.READERS.items()
-        if kind not in ("Logarithm", "Power", "Probit")
-    },
+    **{kind: read for kind, read in v3.READERS.items() if kind not in _LATER},
     "Column": _column,
     "Groups": _groups,
     "Rounding": _rounding,
