@@ -9,7 +9,7 @@ WHEELS = $(or $(PIP_FIND_LINKS),$(shell $(BIN)/pip config get global.find-links 
 install = $(BIN)/uv pip install -q --python $(VENV) $(WHEELS:%=--find-links %) $(1) \
 	|| $(BIN)/pip install -q --no-compile $(1)
 
-.PHONY: demo test checks pytest bench gpu kernels docs outputs catalogue pictures release-check clean
+.PHONY: demo test checks pytest bench gpu kernels docs outputs catalogue pictures figures release-check clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/wine.py build/wine.csv
@@ -45,7 +45,7 @@ docs: $(VENV)/.docs
 outputs: $(VENV)/.dev
 	$(BIN)/python scripts/outputs.py $(CASES)
 
-catalogue pictures: $(VENV)/.installed
+catalogue pictures figures: $(VENV)/.installed
 	$(BIN)/python scripts/$@.py
 
 release-check: $(VENV)/.installed

@@ -15,6 +15,7 @@ from dualflat.tables.candidates import CLOSE, Candidate
 from dualflat.tables.cells import as_p_value
 from dualflat.tables.groups import FittedModel
 from dualflat.tables.identification import why_unidentified
+from dualflat.tables.plurals import counted
 from dualflat.tables.resampling import RetainedSample
 from dualflat.tables.selection import SizeFit
 
@@ -88,9 +89,10 @@ class SizeTable:
         ):
             yield "The search ended here, since the last few components had added no group"
         if self.rival is not None:
+            groups = counted(self.rival.candidate.n_groups or 0, "group")
             yield (
-                f"It is a close call: {self.rival.candidate.n_groups} group(s) fit nearly as well, "
-                f"as their {_CRITERIA[self.criterion]} is worse by only {self.rival.gap:.1f}"
+                f"It is a close call: {groups} would fit nearly as well, "
+                f"as the {_CRITERIA[self.criterion]} is worse by only {self.rival.gap:.1f}"
             )
 
     def tables(self) -> dict[str, list[list[str]]]:
@@ -99,8 +101,8 @@ class SizeTable:
         if self.candidates:
             found[f"Each size's best fit; the lowest {self.criterion_name} wins"] = self.rows()
         if self.rival is not None:
-            title = f"Where the rows would go with {self.rival.candidate.n_groups} group(s)"
-            found[title] = self.rival_rows()
+            groups = counted(self.rival.candidate.n_groups or 0, "group")
+            found[f"Where the rows would go with {groups}"] = self.rival_rows()
         return found
 
     @property
@@ -152,6 +154,6 @@ class SizeTable:
 def described_shape(mixture: Mixture) -> str:
     first = block_members(mixture.components)[0].family
     if not isinstance(first, Gaussian | StudentT):
-        return f"{len(mixture)} component(s)"
+        return counted(len(mixture), "component")
     kind = "Gaussian" if isinstance(first, Gaussian) else "Student's t"
-    return f"{len(mixture)} {kind} component(s), with {first.covariance} covariances"
+    return f"{counted(len(mixture), f'{kind} component')}, with {first.covariance} covariances"
