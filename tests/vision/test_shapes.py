@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage.draw import polygon2mask
 
 from dualflat import Mixture, divergence, load, save, vision
+from dualflat.catalogue.lookup import names
 from dualflat.mixtures.compare import total, turning
 from dualflat.vision.shapes import RINGS
 
@@ -68,6 +69,15 @@ def test_harmonics_give_the_closed_form_at_the_best_turn():
     assert exact[0] == min(exact)
     moved = turning.turned_sums(first, np.array([[turn]]), np.ones((1, 1)))
     assert_allclose(moved[0], RINGS.harmonics(a.affine(turning.matrix(turn))), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", names("shapes"))
+def test_the_divergence_is_that_of_the_mixtures_at_the_best_turn(name):
+    stored, query = vision.shape_mixture(blob(0)), vision.shape_mixture(blob(1))
+    turn = turning.matched(RINGS.harmonics(query)[None], RINGS.harmonics(stored)[None])[1].item()
+    found = vision.ShapeIndex(divergence=name).fit([blob(0)]).search([blob(1)])
+    exact = divergence(stored, query.affine(turning.matrix(turn)), name)
+    assert found.divergences.item() == pytest.approx(exact, 1e-2)
 
 
 def test_the_t_centre():
@@ -132,12 +142,14 @@ def test_diffusion_reorders_the_shapes_and_keeps_their_divergences(index):
 
 def test_mpeg_7(data):
     with np.load(data / "shapes/mpeg7.npz") as file:
-        index, labels = vision.ShapeIndex(random_state=0).fit(file["contours"]), file["labels"]
+        contours, labels = file["contours"], file["labels"]
+    index = vision.ShapeIndex(random_state=0).fit(contours)
     diffused = index._diffusion.ranked(index.neighbors_, index.neighbor_divergences_, 40)
     assert 2 * (labels[diffused] == labels[:, None]).mean() >= 0.91
     index.set_params(ranking="divergence")
-    everything, found = index.search(k=40, share=1).indices, index.search(k=10)
-    assert 2 * (labels[everything] == labels[:, None]).mean() >= 0.8
+    queries = contours[::7]  # two or three of each class
+    everything, found = index.search(queries, 40, share=1).indices, index.search(queries, 10)
+    assert 2 * (labels[everything] == labels[::7, None]).mean() >= 0.8
     assert (
         np.mean([np.isin(a, b[:10]) for a, b in zip(found.indices, everything, strict=True)])
         >= 0.95

@@ -38,6 +38,8 @@ class Declared:
         Compares a pair of batches.
     mixtures
         Makes tables between mixtures.
+    shapes
+        Ranks the mixtures of a `ShapeIndex`, from the logs of ∫m², ∫m·m′ and ∫m′².
     loss
         From a side, makes the loss that arrays are searched and clustered under.
     centroid_sides
@@ -54,6 +56,7 @@ class Declared:
     arrays: Callable[..., Measure] | None = None
     distributions: Callable[..., Array] | None = None
     mixtures: ByPairs | ByOverlaps | None = None
+    shapes: Callable[..., Array] | None = None
     loss: Callable[..., Divergence | losses.Rising] | None = None
     centroid_sides: tuple[str, ...] = ()
     centre: Callable[..., centres.Centre] | None = None
@@ -219,9 +222,12 @@ DIVERGENCES = _OF_GENERATORS | {
         is_symmetric=True,
         distributions=members.cauchy_schwarz,
         mixtures=ByOverlaps(overlap.cauchy_schwarz),
+        shapes=overlap.cauchy_schwarz,
     ),
     "total_square_loss": Declared(
-        options=("weighted",), mixtures=ByOverlaps(overlap.total_square_loss, can_weigh=True)
+        options=("weighted",),
+        mixtures=ByOverlaps(overlap.total_square_loss, can_weigh=True),
+        shapes=overlap.total_square_loss,
     ),
     "jensen_renyi": Declared(is_symmetric=True, mixtures=ByOverlaps(overlap.jensen_renyi)),
     # Angles and lengths

@@ -1,6 +1,6 @@
 """From a divergence's name, or a generator, and its options to the code for one use of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -77,6 +77,13 @@ def between_mixtures(
     if options.pop("symmetric", False):
         return between_mixtures(ps, qs, kind, options) + between_mixtures(qs, ps, kind, options).T
     return own.mixtures.table(ps, qs, str(kind), options, first is second and own.is_symmetric)
+
+
+def between_shapes(name: str) -> Callable[..., Array]:
+    checks.check_choice(name, "divergence", names("shapes"))
+    formula = DIVERGENCES[name].shapes
+    assert formula is not None
+    return formula
 
 
 def loss_for(points: Any, kind: Kind, side: str, options: dict[str, Any] | None) -> Divergence:

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from dualflat.catalogue.lookup import between_shapes
 from dualflat.engine.threads import gather, parallel
-from dualflat.mixtures.compare import overlap, total, turning
+from dualflat.mixtures.compare import total, turning
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.vision.diffusion import NEIGHBORS, Diffusion
@@ -23,10 +24,6 @@ _SHORTLIST = 200  # candidates for a stored shape's neighbours
 _ROWS_AT_ONCE = 128
 _PAIRS_AT_ONCE = 1 << 22
 _RANKINGS = "diffusion", "divergence"
-_DIVERGENCES: dict[str, Any] = {
-    "cauchy_schwarz": overlap.cauchy_schwarz,
-    "total_square_loss": overlap.total_square_loss,
-}
 
 
 class Tree(NamedTuple):
@@ -107,7 +104,7 @@ class ShapeIndex(BaseEstimator):
 
     def fit(self, shapes: Sequence[Any]) -> Self:
         """Store a list of shapes, grow the search tree, and for diffusion find their neighbours."""
-        checks.check_choice(self.divergence, "divergence", _DIVERGENCES)
+        between_shapes(self.divergence)  # which checks the name
         checks.check_choice(self.ranking, "ranking", _RANKINGS)
         self.outlines_ = self._outlines(shapes)
         for stale in "_harmonics", "_diffusion", "neighbors_", "neighbor_divergences_":
@@ -221,7 +218,7 @@ class ShapeIndex(BaseEstimator):
     def _table(self, queries: Array, stored: Array) -> Array:
         cross = np.log(turning.matched(queries, stored).overlap.clip(1e-300))
         own, other = np.log(turning.squares(stored)), np.log(turning.squares(queries))[:, None]
-        return _DIVERGENCES[self.divergence](own, cross, other)
+        return between_shapes(self.divergence)(own, cross, other)
 
     def _descend(self, query: Array, k: int, budget: int) -> tuple[Array, Array, int]:
         """Best first: into the nearest few centres that have not been opened, again and again."""
