@@ -14,6 +14,14 @@ def uniform(a):
     return stats.uniform(0, a)
 
 
+def mean_width(x, **options):
+    """The parameter's estimate, under the loss whose restricted estimate is quickly given up."""
+    with pytest.warns(UserWarning, match="infinite risk"):
+        found = bayes.estimates(uniform, x, POSITIVE, loss="relative_entropy", **options)
+    assert np.isnan(found.restricted)
+    return found.parameter
+
+
 @pytest.mark.parametrize(
     ("measure", "mean", "member", "densities"),
     [
@@ -42,9 +50,7 @@ def test_the_uniform_family(measure, mean, member, densities):
     ],
 )
 def test_priors_on_the_uniform(prior, mean):
-    assert bayes.estimates(
-        uniform, U, POSITIVE, prior=prior, measure="lebesgue"
-    ).parameter == pytest.approx(mean)
+    assert mean_width(U, prior=prior, measure="lebesgue") == pytest.approx(mean)
 
 
 @pytest.mark.parametrize("family", [lambda p: f.Bernoulli().at(p=p), stats.bernoulli])
@@ -78,17 +84,11 @@ def test_in_the_fisher_measure_the_parameter_alone_depends_on_its_form():
 
 
 def test_too_few_observations():
-    assert (
-        bayes.uniform_estimates([3]).parameter
-        == bayes.estimates(uniform, [3], POSITIVE).parameter
-        == np.inf
-    )
+    assert bayes.uniform_estimates([3]).parameter == mean_width([3]) == np.inf
     with pytest.raises(ValueError, match="no finite mass"):
         bayes.estimates(uniform, [3], POSITIVE, measure="lebesgue")
     with pytest.raises(ValueError, match="likelihood above 0"):
         bayes.estimates(uniform, [-3], POSITIVE)
-    with pytest.warns(UserWarning, match="infinite risk"):
-        assert np.isnan(bayes.estimates(uniform, U, POSITIVE, loss="relative_entropy").restricted)
 
 
 def test_check_values_of_the_predictives():

@@ -134,6 +134,7 @@ def test_what_does_not_exist_is_not_a_number():
     ("family", "x", "options", "message"),
     [
         ("normal", [1, 1, 1], {}, "no finite mass"),
+        ("gamma", [2], {}, "no smooth peak. It may have no finite mass"),
         (
             stats.cauchy,
             [-10, -10.1, -9.9, 10, 10.1, 9.9],

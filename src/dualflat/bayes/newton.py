@@ -43,5 +43,7 @@ def highest(function: Callable[[Array], Array], start: Peak, h: float = 0.25) ->
         point = trials[best]
         is_still = _LENGTHS[best] * np.abs(step).max() < h / 10
         if is_still and (np.abs(curvatures - 1) < 0.5).all():
-            return Peak(point, axes)
+            # A ridge that rises for ever grows so narrow that rounding makes false peaks on it.
+            rounding = np.spacing(np.abs(point)) @ np.abs(np.linalg.inv(axes))
+            return Peak(point, axes) if rounding.max() < h / 10 else None
     return None
