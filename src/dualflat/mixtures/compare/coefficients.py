@@ -29,7 +29,7 @@ def skew_jensen(m: Mixture, other: Mixture, alpha: float, sampling: Sampling) ->
     if len(m) == len(other) == 1 and m.family.is_exponential:
         return float(pairs.skew_jensen(m.components, other.components, alpha)[0])
     terms = partial(_shortfall, alpha)
-    found = integrals.f_integral(terms, m, other, sampling, lambda gap: max(1 - gap, _LITTLE))
+    found = integrals.f_integral(terms, m, other, sampling, _unless_little)
     if found.value > 1 - _LITTLE:
         if (bridged := _over_bridge(m, other, alpha, sampling)) is not None:
             return bridged
@@ -55,6 +55,11 @@ def chernoff(m: Mixture, other: Mixture, sampling: Sampling) -> tuple[float, flo
         options={"xatol": sampling.tol**0.5 / 5 if is_sampled else 1e-8},
     )
     return max((float(-found.fun), float(found.x)), (middle, 0.5))
+
+
+def _unless_little(gap: float) -> float:
+    """The unit of `tol` is the overlap. A little one is measured again, so needs no more draws."""
+    return 1 - gap if gap <= 1 - _LITTLE else np.inf
 
 
 def _shortfall(alpha: float, a: Array, b: Array) -> Array:
