@@ -176,3 +176,8 @@ def test_information_splits_into_within_and_between(side, rng):
         assert parts.total == pytest.approx(whole)
         assert 0 < parts.between < parts.within
     assert bregman_information(1e9 + np.array([-1, 0, 1]), "squared_euclidean").total == 2 / 3
+
+
+def test_the_information_of_distributions_refuses_an_option_that_kl_lacks():
+    with pytest.raises(ValueError, match="beta"):
+        bregman_information(families.Normal().at(mean=[0, 1], sd=1), beta=3)

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from dualflat.api.divergence import as_member
 from dualflat.catalogue import lookup
 from dualflat.cluster.points import Points
-from dualflat.comparison.centroids import centroids
 from dualflat.comparison.member_rows import as_batch
 from dualflat.engine.groups import Groups
 from dualflat.engine.rows import Rows
@@ -140,8 +139,9 @@ def bregman_information(
         def kl(p: Distribution, c: Distribution) -> Array:
             return p.family.kl(p, c) if side == "right" else p.family.kl(c, p)
 
-        centres = centroids(members, groups, side)
-        whole = centroids(centres, Groups.single(groups.k, groups.totals()), side)
+        centre = lookup.centre_of_members(divergence, side, options)
+        centres = centre(members, groups)
+        whole = centre(centres, Groups.single(groups.k, groups.totals()))
         inner, outer = kl(members, centres[groups.labels]), kl(centres, whole)
     else:
         loss, rows = read_points(points, divergence, side, options, weights)
