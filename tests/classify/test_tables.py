@@ -140,6 +140,39 @@ def test_two_columns_that_matter_only_together_are_found_among_many(rng):
     assert np.abs(model.predict_proba(X[600:])[:, 1] - chances[600:]).mean() < 0.09
 
 
+@pytest.mark.parametrize("is_counted", [False, True])
+def test_cells_of_categories_get_their_own_chances(is_counted, rng):
+    cells, chances = rng.integers(4, size=(1200, 3)), rng.beta(0.7, 0.7, (4, 4, 4))
+    X = pd.DataFrame(np.array(list("abcd"))[cells], columns=list("uvw"))
+    truth = chances[tuple(cells.T)]
+    table = X.assign(y=rng.random(1200) < truth, count=1)
+    table = table.groupby([*"uvwy"], as_index=False).sum() if is_counted else table
+    model = df.LocalBDA().fit(table[X.columns], table.y, table["count"] if is_counted else None)
+    assert np.abs(model.predict_proba(X[:200])[:, 1] - truth[:200]).mean() < 0.12
+
+
+@pytest.mark.parametrize("model", [df.MinimumRiskKNN(), df.DANN()], ids=repr)
+def test_equal_rows_vote_in_proportion_however_the_table_is_sorted(model):
+    counts = [20, 180, 300, 100]
+    X, y = np.repeat([[0.0], [0], [1], [1]], counts, axis=0), np.repeat([0, 1, 0, 1], counts)
+    for order in slice(None), slice(None, None, -1):
+        found = model.set_params(n_neighbors=20).fit(X[order], y[order]).predict_proba([[0], [1]])
+        assert_allclose(found[:, 1], [0.9, 0.25], atol=0.06)
+
+
+def test_a_typo_is_not_imputed_into_its_column(rng):
+    X = rng.normal(size=(600, 3))
+    y = X[:, 0] > 0
+    X[1:90, 0], X[0, 0] = np.nan, 1e6
+    assert df.HKNN().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
+
+
+def test_a_file_has_the_settings_of_the_fit(rng, tmp_path):
+    X, y = rng.normal(size=(40, 2)), np.arange(40) % 2
+    df.save(model := df.HKNN().fit(X, y).set_params(penalty=9.0), tmp_path / "model")
+    assert_array_equal(df.load(tmp_path / "model").predict_proba(X), model.predict_proba(X))
+
+
 def test_labels_that_are_noise_get_their_frequency(rng):
     X, y = rng.normal(size=(700, 8)), rng.random(700) < 0.2
     found = df.LocalBDA().fit(X[:400], y[:400]).predict_proba(X[400:])[:, 1]

@@ -60,3 +60,13 @@ def test_estimators_that_are_made_of_mixtures(rng):
     echoes = rng.rayleigh(np.where(np.arange(40) < 20, 1, 5), (40, 40))
     speckle = df.vision.SpeckleMixture(2).fit(echoes)
     assert speckle.log_likelihood_ == pytest.approx(speckle.mixture_.logpdf(echoes.ravel()).sum())
+
+
+def test_sorting_keeps_an_earlier_edit_and_the_count_of_parameters(rng):
+    X = rng.normal(size=(90, 3)) + 5 * (np.arange(90) % 3)[:, None]
+    model = df.GaussianMixture(3, covariance_type="pooled", n_init=1, random_state=0).fit(X)
+    count, model.covariances_ = model.n_parameters_, model.covariances_ * 4
+    before = model.score(X)
+    for name in "weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_":
+        setattr(model, name, getattr(model, name)[::-1])
+    assert (model.score(X), model.n_parameters_) == (pytest.approx(before), count)

@@ -49,6 +49,8 @@ MODELS = {
     **{name: (df.MixtureModel(2, name, **QUICK), POSITIVE) for name in ("gamma", "student_t")},
     **{name: (df.MixtureModel(2, name, **QUICK), COUNTS) for name in ("poisson", "categorical")},
     "automatic": (df.MixtureModel(2, "auto", **QUICK), TABLE),
+    "outliers": (df.MixtureOutlierDetector(n_jobs=2), POSITIVE),
+    "classifier": (df.MixtureClassifier(1), POSITIVE),
     "k-means": (df.BregmanKMeans(3), POSITIVE),
     "k-means under KL": (df.BregmanKMeans(60, "kl"), POSITIVE),
 }
@@ -58,7 +60,7 @@ QUESTIONS = "predict", "predict_proba", "score_samples", "transform"
 @pytest.mark.parametrize("name", MODELS)
 def test_a_loaded_model_answers_with_no_compiling(name, forget_kernels, tmp_path):
     model, X = MODELS[name]
-    df.save(model.set_params(random_state=0).fit(X), tmp_path / "model")
+    df.save(model.set_params(random_state=0).fit(X, GROUP), tmp_path / "model")
     rows = X[:60].copy()
     if "k-means" not in name:
         (rows.iloc if X is TABLE else rows)[[0, 1, 1], [0]] = np.nan

@@ -62,3 +62,33 @@ def test_files_weights_and_bounds(rng, tmp_path):
 def test_a_model_cannot_be_described_for_the_average():
     with pytest.raises(ValueError, match="takes no n_components"):
         df.MixtureOutlierDetector(method="average", n_components=2).fit(np.eye(9))
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_components": 4, "family": "gaussian"}])
+def test_copies_of_rows_do_not_make_new_rows_look_rare(settings, rng):
+    X, fresh = rng.normal(size=(200, 6)), rng.normal(size=(2000, 6))
+    detector = df.MixtureOutlierDetector(0.05, **settings).fit(X.repeat(5, axis=0))
+    assert 0.015 < (detector.predict(fresh) == -1).mean() < 0.1
+
+
+def test_a_rare_cell_of_a_table_of_counts_is_flagged():
+    cells = pd.DataFrame({"job": ["nurse", "pilot"] * 2, "place": ["ward", "sky", "sky", "ward"]})
+    detector = df.MixtureOutlierDetector(weight_type="frequency")
+    detector.fit(cells[:3], sample_weight=[600, 400, 3])
+    assert detector.predict(cells).tolist() == [1, 1, -1, -1]
+
+
+def test_a_typo_does_not_blind_its_column(rng):
+    X = rng.normal(size=(60, 3))
+    X[0, 0] = 1e6
+    detector = df.MixtureOutlierDetector().fit(X)
+    assert detector.predict([X[0], [7, 0, 0], [1, 0, 0]]).tolist() == [-1, -1, 1]
+
+
+def test_no_component_sits_on_one_heavy_row(rng):
+    X, weights = rng.normal(size=(300, 2)), np.ones(300)
+    X[0], weights[0] = (9.1, -8.3), 20.5
+    rarity = df.MixtureOutlierDetector().fit(X, sample_weight=weights)._rarity
+    means = np.vstack([mixture.components.mean() for mixture in rarity.mixtures[0]])
+    view = rarity.views[0]
+    assert np.abs(means * view.units + view.centres - X[0]).max(axis=1).min() > 1e-3

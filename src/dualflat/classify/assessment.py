@@ -60,7 +60,7 @@ def shuffled_losses(
     return found[:, 1:] - found[:, :1]
 
 
-def clear_rises(rises: Array) -> Array:
-    """Each column's mean of `shuffled_losses`, or 0 where chance could explain it."""
+def clear_rises(rises: Array, n_columns: int) -> Array:
+    """The means of `shuffled_losses`, or 0 where chance among `n_columns` could explain one."""
     means, errors = rises.mean(axis=0), rises.std(axis=0) / np.sqrt(len(rises))
-    return np.where(means > errors * stats.norm.isf(_LEVEL / rises.shape[1]), means, 0)
+    return np.where(means > errors * stats.norm.isf(_LEVEL / n_columns), means, 0)

@@ -17,14 +17,16 @@ from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
 from dualflat.engine.threads import gather, parallel
 from dualflat.estimators import shell
-from dualflat.numeric import checks, domains
+from dualflat.numeric import checks, domains, interpreted
 from dualflat.numeric.arrays import Array, Matrix
 
 LEAST = 1e-16  # the least probability of a class that has rows
 
 
 class Model(Protocol):
-    block: int  # how many queries it best takes at once
+    @property
+    def block(self) -> int:
+        """How many queries it best takes at once."""
 
     def log_posteriors(self, x: Array, log_prior: Array | None) -> Array:
         """(queries, classes), up to a term of each query. None asks for the model's own prior."""
@@ -80,7 +82,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
                 result[span, present] = np.maximum(shares, LEAST).T
 
             size = min(model.block, max(64, len(rows) // 2 + 1))
-            gather(work, [slice(start, start + size) for start in range(0, len(rows), size)])
+            with interpreted.allowed_for(rows.table):
+                gather(work, [slice(start, start + size) for start in range(0, len(rows), size)])
         return result
 
     def predict_log_proba(self, X: Any) -> Array:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from dualflat.classify.examples import Examples
+from dualflat.engine.extremes import without_typos
 from dualflat.engine.missing import conditional_moments
 from dualflat.engine.rows import Rows
 from dualflat.numeric import linalg
@@ -15,6 +16,7 @@ from dualflat.numeric.arrays import Array
 _MOST_INDICATORS = 32  # of one column. Rarer categories are what is left when all are 0
 _SAMPLE = 2000  # rows from which the columns' correlations are learnt
 _WIDEST = 1000  # columns. Past this their matrix is too large to keep, and means are imputed
+_FARTHEST = 10  # deviations that a value counts for, in imputing the rest of its row
 _REFITS = 2  # of the correlations, each to the rows as the last ones completed them
 
 
@@ -39,9 +41,12 @@ class Encoding:
             columns, categories = columns.repeat(list(map(len, codes))), np.concatenate(codes)
         incomplete = np.flatnonzero(np.isnan(np.ones(len(x)) @ x))
         sample = expanded(x[Rows(x).spread(_SAMPLE)], columns, categories)
+        sample = without_typos(sample)  # or one would be imputed all down its column
         means = sample.mean(axis=0)
         if len(gaps := np.flatnonzero(np.isnan(means))):
-            shown = np.ma.masked_invalid(expanded(x, columns[gaps], categories[gaps]))
+            shown = np.ma.masked_invalid(
+                without_typos(expanded(x, columns[gaps], categories[gaps]))
+            )
             means[gaps] = shown.mean(axis=0).filled(0)
         found = cls(columns, categories, incomplete, means, np.ones(len(means)), None)
         for _ in range((1 + _REFITS * bool(len(gaps))) * (len(means) <= _WIDEST)):
@@ -62,7 +67,7 @@ class Encoding:
             return z
         z, own, expected = z.copy(), z[rows], self.means
         if self.correlations is not None:
-            standard = ((own - self.means) / self.units).clip(-1e6, 1e6)
+            standard = ((own - self.means) / self.units).clip(-_FARTHEST, _FARTHEST)
             standard = conditional_moments(standard, np.zeros(len(expected)), self._precision)[0]
             expected = self.means + self.units * standard
         z[rows] = np.where(np.isnan(own), expected, own)

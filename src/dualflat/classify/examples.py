@@ -3,10 +3,14 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from dualflat.data.schema import Schema
 from dualflat.engine.rows import Rows
 from dualflat.numeric.arrays import Array, Matrix
+from dualflat.tables.weighting import are_survey_weights
+
+_MOST_WRITTEN = 20_000  # rows that a table of counts becomes. Past that each stands for several
 
 
 class Examples(NamedTuple):
@@ -22,7 +26,18 @@ class Examples(NamedTuple):
             kept = np.flatnonzero(weights)
             x, codes = x[kept], np.unique(codes[kept], return_inverse=True)[1]
             weights = Rows(x, weights[kept]).frequencies()
-        return cls(x, codes, weights, schema)
+        return cls(x, codes, weights, schema)._written_out()
+
+    def _written_out(self) -> Self:
+        """A table of counts with a row for each observation, as neighbourhoods and folds need."""
+        counts = self.weights
+        if counts is None or sparse.issparse(self.x) or (counts != counts.round()).any():
+            return self
+        if are_survey_weights(self.x, counts):
+            return self
+        copies = np.ceil(counts * min(1, _MOST_WRITTEN / counts.sum())).astype(np.intp)
+        rows = self._replace(weights=counts / copies).take(np.arange(len(copies)).repeat(copies))
+        return rows._replace(weights=None) if (copies == counts).all() else rows
 
     @property
     def counts(self) -> Array:
@@ -38,6 +53,12 @@ class Examples(NamedTuple):
         """Each column's number of categories, or 0 for numbers."""
         found = [len(field.levels) * (field.kind == "category") for field in self.schema.used]
         return np.array(found or np.zeros(self.x.shape[1]), dtype=np.intp)
+
+    def as_sampled(self) -> Self:
+        """With a mean weight of 1 if the weights, though whole, cannot be counts of these rows."""
+        if sparse.issparse(self.x) or not are_survey_weights(self.x, self.weights):
+            return self
+        return self._replace(weights=self.row_weights / self.row_weights.mean())
 
     def take(self, rows: Array) -> Self:
         weights = None if self.weights is None else self.weights[rows]

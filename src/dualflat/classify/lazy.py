@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 
 from dualflat.classify import validation
 from dualflat.classify.base import (
@@ -18,9 +17,16 @@ from dualflat.classify.base import (
     encoded,
     log_frequencies,
 )
+from dualflat.classify.combined import (
+    Averaged,
+    Weighted,
+    mean_posterior,
+    total_likelihood,
+    with_prior,
+)
 from dualflat.classify.examples import Examples
 from dualflat.classify.neighbourhoods import reweighted
-from dualflat.classify.pooling import LEAST_HELD_OUT, Pool, mean_posterior
+from dualflat.classify.pooling import LEAST_HELD_OUT, Pool
 from dualflat.classify.scaling import SCALINGS, Scaler
 from dualflat.classify.validation import Scorer
 from dualflat.classify.widening import widened
@@ -112,7 +118,15 @@ class LazyClassifier(Classifier, ABC):
             )
 
     def _keep(self, given: Labelled) -> None:
-        self._stored = [_copied(given)]
+        self._stored, self._trained_with = [_copied(given)], self.get_params(deep=False)
+
+    def _to_save(self) -> dict[str, Any]:
+        """A loaded model trains itself again, so it needs the settings that this one did."""
+        settings = super()._to_save()
+        if hasattr(self, "_model"):
+            later = {name: settings[name] for name in ("class_prior", "cost", "n_jobs")}
+            settings = self._trained_with | later
+        return settings
 
     def _current_model(self) -> Model:
         if not hasattr(self, "_model"):
@@ -120,6 +134,7 @@ class LazyClassifier(Classifier, ABC):
             rows, _, codes, weights = whole = _joined(self._stored, self.classes_)
             examples = Examples.of(self.schema_, rows, codes, weights)
             self._model, self._stored = self._train(examples), [tuple(whole)]
+            self._trained_with = self.get_params(deep=False)
         return self._model
 
     def _sizes(self, examples: Examples) -> Array:
@@ -136,69 +151,38 @@ class LazyClassifier(Classifier, ABC):
         examples = examples._replace(x=as_dense(examples.x))
         scaler = Scaler(examples, self._scaling(), exact=True)
         examples, counts = examples.at(scaler(examples.x)), examples.counts
-        sizes, average, pool = self._sizes(examples), self._average(), None
+        sizes, average = self._sizes(examples), self._average()
 
         def try_out(sizes: Array) -> validation.HeldOut:
             return validation.held_out(partial(self._weighted_scorer, sizes=sizes), examples)
 
-        implied = np.zeros(len(counts)) if self.per_class else np.log(counts / counts.sum())
         if isinstance(self.n_neighbors, str) and self.n_neighbors == "cv":
             held = try_out(sizes)
             if len(held.truth):
                 repeats = held.scores[..., : held.scores.shape[2] // len(sizes) * len(sizes)]
                 by_size = repeats.reshape(*repeats.shape[:2], -1, len(sizes)).swapaxes(2, 3)
                 sizes = sizes[[held._replace(scores=mean_posterior(by_size)).best_member()]]
+        scorer = self._weighted_scorer(examples, sizes)
         if average == "weighted" and len((held := try_out(sizes)).truth) >= LEAST_HELD_OUT:
-            held = held._replace(scores=held.scores - implied[:, None])
+            implied = 0 if self.per_class else np.log(counts / counts.sum())[:, None]
+            held = held._replace(scores=held.scores - implied)
             pool = Pool(held, self._shares(held.scores.shape[2]), log_frequencies(counts))
-        # Neighbourhoods already reflect how many rows a class has, but not how heavy those are.
-        heaviness = np.log(counts / np.bincount(examples.codes))
-        block = int(np.clip(20_000 // len(counts), 16, 512))
-        return _Combined(
-            scaler,
-            self._weighted_scorer(examples, sizes),
-            sizes,
-            implied,
-            heaviness,
-            counts,
-            average,
-            pool,
-            block,
-        )
+            return Weighted(sizes, counts, partial(_likelihoods, scaler, scorer, implied), pool)
+        if self.per_class:  # neighbourhoods reflect how many rows a class has, but not how heavy
+            scorer = partial(with_prior, scorer, np.log(counts / np.bincount(examples.codes)))
+        mean = total_likelihood if average == "likelihoods" else mean_posterior
+        return Averaged(sizes, counts, partial(_scaled, scaler, scorer), mean)
 
 
-class _Combined:
-    def __init__(
-        self,
-        scaler: Callable[[Array], Array],
-        scorer: Callable[..., Array],
-        sizes: Array,
-        implied: Array,
-        heaviness: Array,
-        counts: Array,
-        average: str,
-        pool: Pool | None,
-        block: int,
-    ) -> None:
-        """`implied` is the log-prior that the members' scores already hold."""
-        self._heaviness = heaviness
-        self._scaler, self._scorer, self._implied, self._counts = scaler, scorer, implied, counts
-        self._average, self._pool, self.sizes, self.block = average, pool, sizes, block
+def _likelihoods(scaler: Scaler, scorer: Scorer, implied: Any, x: Array) -> Array:
+    """`implied` is the log-prior that votes already hold."""
+    return scorer(scaler(x)) - implied
 
-    def log_posteriors(self, x: Array, log_prior: Array | None) -> Array:
-        z = self._scaler(x)
-        if self._pool is not None:
-            tilt = 0 if log_prior is None else log_prior - np.log(self._counts)
-            return self._pool(self._scorer(z) - self._implied[:, None]) + tilt
-        if self._implied.any():  # votes, which a prior changes before they are smoothed
-            scores = self._scorer(z, log_prior)
-        else:
-            scores = (
-                self._scorer(z) + (self._heaviness if log_prior is None else log_prior)[:, None]
-            )
-        if self._average == "likelihoods":
-            return special.logsumexp(scores, axis=2)
-        return mean_posterior(scores)
+
+def _scaled(
+    scaler: Scaler, scorer: Callable[..., Array], x: Array, log_prior: Array | None
+) -> Array:
+    return scorer(scaler(x), log_prior)
 
 
 def _copied(given: Labelled) -> tuple[Any, ...]:

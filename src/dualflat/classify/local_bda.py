@@ -10,7 +10,7 @@ from dualflat.bayes import student
 from dualflat.classify.base import Model, as_dense
 from dualflat.classify.examples import Examples
 from dualflat.classify.lazy import LazyClassifier
-from dualflat.classify.learnt import Learnt
+from dualflat.classify.learnt import learnt
 from dualflat.classify.local_densities import (
     LOCAL_PRIORS,
     FixedMembers,
@@ -73,6 +73,8 @@ class LocalBDA(LazyClassifier):
     [2, 3]
     """
 
+    _importances: Array | None
+
     def __init__(
         self,
         n_neighbors: Any = "auto",
@@ -100,10 +102,11 @@ class LocalBDA(LazyClassifier):
     def feature_importances_(self) -> Array:
         """Each column's share of what the learnt metric gains. They sum to 1."""
         check_is_fitted(self)
-        if not isinstance(model := self._current_model(), Learnt):
+        self._current_model()
+        if self._importances is None:
             raise AttributeError("feature_importances_ needs a learnt metric")
         found = np.zeros(self.n_features_in_)
-        found[[field.is_read for field in self.schema_.fields] or slice(None)] = model.importances
+        found[[field.is_read for field in self.schema_.fields] or slice(None)] = self._importances
         return found
 
     def _check_settings(self) -> None:
@@ -151,9 +154,11 @@ class LocalBDA(LazyClassifier):
 
     def _train(self, examples: Examples) -> Model:
         if self.metric == "fixed" or not self._can_learn():
+            self._importances = None
             return super()._train(examples)
         examples = examples._replace(x=as_dense(examples.x))
-        return Learnt(examples, self._scaling(), self._sizes(examples))
+        model, self._importances = learnt(examples, self._scaling(), self._sizes(examples))
+        return model
 
     def _can_learn(self) -> bool:
         is_chosen = isinstance(self.n_neighbors, str) and self.n_neighbors == "cv"

@@ -46,6 +46,7 @@ class MixtureClassifier(Classifier):
         For each class, or fewer if it has few rows. "auto" adds them while BIC falls, up to 10.
     family : Family or str
         "auto" gives each column a family, as `MixtureModel` does, and the same one in every class.
+        For a table with text columns, "gaussian" does so too.
     covariance_forms : list of str or "mclust", optional
         The forms among which each class chooses, as in `MixtureModel`.
     predictive : "auto" or bool
@@ -134,13 +135,17 @@ class MixtureClassifier(Classifier):
         checks.check_number(self.n_components, "n_components", 1, whole=True, auto=True)
         checks.check_choice(self.predictive, "predictive", ("auto", True, False))
         is_full = self.family != "auto" and as_family(self.family) == Gaussian()
-        is_full = is_full and self.covariance_forms is None
+        # Indicators of categories are far from Gaussian, so each column then gets its own family.
+        is_automatic = self.family == "auto" or (is_full and examples.levels.any())
+        is_full = is_full and self.covariance_forms is None and not is_automatic
         if self.predictive is True and not is_full:
             raise ValueError(
-                f"predictive=True needs family='gaussian', not {self.family!r}, and no "
-                f"covariance_forms"
+                f"predictive=True needs family='gaussian', not {self.family!r}; no "
+                f"covariance_forms; and no text columns"
             )
-        if self.family == "auto":
+        if self.n_components == "auto":  # BIC needs a true sample size
+            examples = examples.as_sampled()
+        if is_automatic:
             return self._train_automatically(examples)
         return self._train_family(examples, is_full and bool(self.predictive))
 
@@ -156,12 +161,12 @@ class MixtureClassifier(Classifier):
 
     def _train_family(self, examples: Examples, predictive: bool) -> Model:
         family, rng, scaler = as_family(self.family), as_rng(self.random_state), None
+        if examples.levels.any() and not isinstance(family.factor, Categorical):
+            name = examples.schema.used[examples.levels.argmax()].name
+            raise ValueError(f"{name!r} is text, which {family!r} cannot take; use family='auto'")
         if self._is_scaled():
             scaler = Scaler(examples := examples._replace(x=as_dense(examples.x)), "standard")
             examples = examples.at(scaler(examples.x))
-        elif examples.levels.any() and not isinstance(family.factor, Categorical):
-            name = examples.schema.used[examples.levels.argmax()].name
-            raise ValueError(f"{name!r} is text, which {family!r} cannot take; use family='auto'")
         family, rows = family_and_rows(family, as_rows(family, examples.x), None, "X", None)
         examples = examples.at(rows.exact.table)
         parts = [examples.take(examples.codes == code) for code in range(len(examples.counts))]

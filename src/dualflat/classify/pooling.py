@@ -59,8 +59,3 @@ class Pool:
         lags, bent = scores.max(axis=1, keepdims=True) - scores, slice(len(self._units))
         lags[..., bent] = _BEND * np.log1p(lags[..., bent] / (_BEND * self._units))
         return -lags
-
-
-def mean_posterior(scores: Array) -> Array:
-    """Its log, over the last axis; the classes are the second."""
-    return np.log(special.softmax(scores, axis=1).mean(axis=-1) + 1e-300)

@@ -7,7 +7,7 @@ import numpy as np
 from dualflat.classify.encoding import Encoding
 from dualflat.classify.examples import Examples
 from dualflat.data.ranges import blurred_outwards
-from dualflat.engine.extremes import column_extremes, without_extremes
+from dualflat.engine.extremes import column_extremes, without_typos
 from dualflat.engine.threads import fold, gather
 from dualflat.numeric.arrays import Array
 
@@ -33,7 +33,7 @@ class Scaler:
         x, weights = self.encoding(examples.x), examples.row_weights
         low, high = column_extremes(x)
         reach = np.full(x.shape[1], 1e12)
-        if exact and (usual := without_extremes(x, 10)) is not x:
+        if exact and (usual := without_typos(x)) is not x:
             raw, (low, high) = high - low, column_extremes(x := usual)
             reach[high - low < raw] = 1
         self._kept = np.flatnonzero(high - low > 1e-14 * np.abs(high))

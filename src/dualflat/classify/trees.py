@@ -8,7 +8,7 @@ import numpy as np
 from dualflat.classify.base import log_frequencies
 from dualflat.classify.encoding import commonest
 from dualflat.classify.examples import Examples
-from dualflat.engine.kernels.trees import BINS, add_leaves, add_tree
+from dualflat.engine.kernels.boosting import BINS, add_leaves, add_tree
 from dualflat.engine.rows import Rows
 from dualflat.numeric.arrays import Array
 
@@ -30,7 +30,7 @@ class Trees:
         self._cuts = [_cuts(sample[:, c], levels[c]) for c in range(d)]
         self._levels, self._start = levels, log_frequencies(counts)
         kinds = np.array([len(cuts) + 2 for cuts in self._cuts]) * np.where(levels, -1, 1)
-        n_leaves = min(_MOST_LEAVES, 2 ** max(2, n.bit_length() - 3))  # with four rows or more
+        n_leaves = min(_MOST_LEAVES, 2 ** max(2, n.bit_length() - 3))  # of 4 rows
         self._columns, self._masks = np.zeros((2, STAGES[-1], n_leaves), np.int64)
         self._leaves = np.zeros((STAGES[-1], len(counts), n_leaves))
         gains = np.zeros((STAGES[-1], d))

@@ -7,12 +7,14 @@ import numpy as np
 from scipy import special
 
 from dualflat.classify.examples import Examples
+from dualflat.engine.sampling import distinct_rows
 from dualflat.engine.threads import gather
 from dualflat.numeric.arrays import Array
 
 Scorer = Callable[[Array], Array]  # from queries to (queries, classes, members) log-scores
 
 _FOLDS, ENOUGH = 10, 600  # held-out rows
+_MIXED = 0.1  # of repeated rows. Fewer conflicts may be slips in labelling copies
 
 
 def stratified_folds(
@@ -20,20 +22,34 @@ def stratified_folds(
 ) -> Array:
     """Each row's fold. Classes are dealt out in turn, and with no `rng` in the order of their rows.
 
-    Copies of a row share a fold, unless copies are the rule.
+    Copies of a row share a fold, unless rows are equal by chance, as new ones will be too.
     """
-    n = len(x)
-    x = np.nan_to_num(x, nan=np.pi)
-    keys = np.einsum("ia,a->i", x, np.sin(np.arange(1.0, 1 + x.shape[1]))) + 1j * codes
-    first, copies = np.unique(keys, return_index=True, return_inverse=True)[1:]
-    if len(first) < min(n / 5, 50):
-        first = copies = np.arange(n)
-    folds, order = (
-        np.empty(len(first), dtype=np.intp),
-        first if rng is None else rng.random(len(first)),
-    )
+    cells = distinct_rows(x)[1]
+    first, copies = np.unique(cells + 1j * codes, return_index=True, return_inverse=True)[1:]
+    if len(first) < min(len(x) / 5, 50) or _are_equal_by_chance(cells, codes):
+        first = copies = np.arange(len(x))
+    folds = np.empty(len(first), dtype=np.intp)
+    order = first if rng is None else rng.random(len(first))
     folds[np.lexsort([order, codes[first]])] = np.arange(len(first)) % count
     return folds[copies]
+
+
+def _are_equal_by_chance(cells: Array, codes: Array) -> bool:
+    """Whether equal rows often differ in their labels, as copies of one observation do not."""
+    sizes, some_label = np.bincount(cells), np.empty(cells.max() + 1, codes.dtype)
+    some_label[cells] = codes
+    is_mixed = np.bincount(cells, codes != some_label[cells]) > 0
+    return bool(sizes[is_mixed].sum() > _MIXED * sizes[sizes > 1].sum())
+
+
+def _folds_of(examples: Examples, count: int) -> Array:
+    x, codes = examples.x, examples.codes
+    if examples.weights is not None:
+        cells = distinct_rows(x)[1]
+        # With a row for each cell and class, one held out would leave its cell to the others.
+        if len(np.unique(cells + 1j * codes)) == len(x) and _are_equal_by_chance(cells, codes):
+            return cells % count
+    return stratified_folds(x, codes, count)
 
 
 class HeldOut(NamedTuple):
@@ -69,15 +85,15 @@ def held_out(
 
     A class that is all in one fold is never held out, so there may be no scores at all.
     """
-    x, codes = examples.x, examples.codes
-    n, count = len(x), max(least_folds, len(x) // enough)
-    folds = stratified_folds(x, codes, count)
+    codes = examples.codes
+    n, count = len(codes), max(least_folds, len(codes) // enough)
+    folds = _folds_of(examples, count)
     spread = np.bincount(np.unique(codes * np.int64(count) + folds) // count)
     folds[spread[codes] == 1] = count
     used = [f for f in range(min(count, -(-enough * count // n))) if (folds == f).any()]
 
     def work(fold: int) -> Array:
-        scorer, queries = train(examples.take(folds != fold)), x[folds == fold]
+        scorer, queries = train(examples.take(folds != fold)), examples.x[folds == fold]
         return np.concatenate(gather(scorer, np.array_split(queries, 1 + len(queries) // 320)))
 
     if not used:

@@ -11,6 +11,7 @@ from dualflat.classify.lazy import LazyClassifier
 from dualflat.classify.validation import Scorer
 from dualflat.classify.weights import lime, tricube
 from dualflat.engine.kernels.margins import answers_at_origin
+from dualflat.engine.sampling import distinct_rows
 from dualflat.estimators.neighbors import BregmanNeighbors
 from dualflat.geometry.generator import Generator
 from dualflat.geometry.loss_rows import as_rows
@@ -272,11 +273,11 @@ class SVMKNN(LazyClassifier):
 
 class _Vote(ABC):
     def __init__(self, search: BregmanNeighbors, examples: Examples, sizes: Array) -> None:
-        # Ties go to the earlier row, so the classes take turns, in proportion to their rows.
+        # Ties go to the earlier row, so the classes take turns, in proportion to their rows: among
+        # the copies of a row, and then over the whole table.
         z, codes = examples.x, examples.codes
-        counts, by_label = np.bincount(codes), np.argsort(codes, kind="stable")
-        turns = np.concatenate([(np.arange(count) + 0.5) / count for count in counts])
-        order = by_label[turns.argsort(kind="stable")]
+        copies = distinct_rows(z)[1] * (codes.max() + 1) + codes
+        order = np.lexsort([codes, _turns(codes), _turns(copies)])
         self._z, self._codes = z[order], codes[order]
         self._weights, self._counts = examples.row_weights[order], examples.counts
         self._search = search.fit(self._z)
@@ -312,6 +313,15 @@ class _Vote(ABC):
         """(queries, classes, neighbours): each one's weight, under its class."""
         is_own = self._codes[near][:, None] == np.arange(self._n_classes)[:, None]
         return is_own * self._weights[near][:, None]
+
+
+def _turns(groups: Array) -> Array:
+    """How far through its group each row comes, from 0 to 1."""
+    order, turns = np.argsort(groups, kind="stable"), np.empty(len(groups))
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+    sizes = np.diff(starts, append=len(groups))
+    turns[order] = (np.arange(len(groups)) - starts.repeat(sizes) + 0.5) / sizes.repeat(sizes)
+    return turns
 
 
 class _Weighted(_Vote):

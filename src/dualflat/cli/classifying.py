@@ -126,6 +126,12 @@ def cross_validate(
     lesson: Lesson, folds: int, seed: int, output: Path | None, verbatim: bool, as_json: bool
 ) -> None:
     known = lesson.codes >= 0
+    counts = zip(lesson.label.levels, np.bincount(lesson.codes[known]), strict=False)
+    if rare := [repr(name) for name, count in counts if count < folds]:
+        messages.notify(
+            f"{', '.join(rare[:5])}: too few rows for {folds} folds. Each class counts equally in "
+            f"balanced accuracy and AUC, so these make them unsteady"
+        )
     with messages.working("cross-validating"):
         shares, columns = _held_out(lesson, folds, np.random.default_rng(seed))
     found, classes = Assessment.of(shares[known], lesson.codes[known]), lesson.label.levels
@@ -154,7 +160,7 @@ def _held_out(
         if len(own := np.flatnonzero(is_asked & (places == fold))):
             donors = x[rng.integers(len(x), size=len(own))]
             rises.append(shuffled_losses(predict, x[own], codes[own], donors, tried))
-    means = clear_rises(np.concatenate(rises))
+    means = clear_rises(np.concatenate(rises), x.shape[1])
     order = np.argsort(-means)[: np.count_nonzero(means)]
     return shares, {lesson.schema.used[tried[c]].name: means[c] for c in order}
 

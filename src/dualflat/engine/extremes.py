@@ -6,6 +6,7 @@ from dualflat.engine.sampling import even_positions
 from dualflat.engine.threads import gather
 from dualflat.numeric.arrays import Array
 
+_TYPO = 10
 _SORTED = 50_000  # rows that tell the range of all
 _GLANCED, _LARGE = 500, 1 << 19  # rows that clear most columns, in a table of so many entries
 
@@ -31,6 +32,14 @@ def without_extremes(x: Array, beyond: float = 0.5) -> Array:
         x = x.copy()
         x[:, which] = own
     return x
+
+
+def without_typos(x: Array) -> Array:
+    """The same for values that are ten ranges out, in a table that may have missing ones."""
+    if not (is_missing := np.isnan(x)).any():
+        return without_extremes(x, _TYPO)
+    middles = np.ma.median(np.ma.masked_invalid(x), axis=0).filled(0)
+    return np.where(is_missing, x, without_extremes(np.where(is_missing, middles, x), _TYPO))
 
 
 def column_extremes(x: Array) -> tuple[Array, Array]:

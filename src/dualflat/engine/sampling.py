@@ -69,3 +69,15 @@ def _by_blocks(weights: Array, shares: Array) -> Array:
 
     gather(work, np.unique(own).tolist())
     return positions
+
+
+def distinct_rows(x: Array) -> tuple[Array, Array]:
+    """The first of each set of equal rows, and each row's set, numbered as they come.
+
+    Missing values count as equal. Rows are compared by a 64-bit hash, which is quick to sort.
+    """
+    bits = np.where(np.isnan(x), np.inf, np.add(x, 0.0, dtype=float)).view(np.uint64)  # no −0
+    bits ^= bits >> np.uint64(32)
+    factors = np.random.default_rng(0).integers(1 << 63, size=x.shape[1], dtype=np.uint64) * 2 + 1
+    _, first, sets = np.unique(bits @ factors, return_index=True, return_inverse=True)
+    return np.sort(first), first.argsort().argsort()[sets]

@@ -8,13 +8,15 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import takewhile
 from typing import Any, Self, TypeVar
 
 import joblib
 import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, for the controller to find)
 from threadpoolctl import ThreadpoolController
+
+from dualflat.numeric import interpreted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -143,6 +145,7 @@ class _Team:
         self._failures: list[BaseException] = []
         self._assistants: list[Future[None]] = []
         self._outer = _caller.threads, _caller.failures
+        self._mode = interpreted.allowed if interpreted.caller.is_allowed else nullcontext
 
     def __enter__(self) -> Self:
         threads = min(_caller.threads or 1, len(self._items))
@@ -185,7 +188,7 @@ class _Team:
     def _assist(self) -> None:
         try:
             _caller.threads, _caller.failures = 1, self._failures
-            with _blas()[2].limit(limits=1):
+            with _blas()[2].limit(limits=1), self._mode():
                 for ticket in self.tickets():
                     self.hand_in(ticket, self._work(self._items[ticket]))
         except BaseException as failure:

@@ -42,4 +42,7 @@ class MixtureAttributes:
 
     def _of_the_fit(self) -> dict[str, Any]:
         mixture, found = vars(self).get("_fitted", (None, {}))
-        return found if self.mixture_ is mixture or self.mixture_ == mixture else {}
+        if (own := self.mixture_) is mixture or own == mixture:
+            return found
+        is_alike = mixture is not None and (own.family, len(own)) == (mixture.family, len(mixture))
+        return {"n_parameters": found.get("n_parameters")} if is_alike else {}

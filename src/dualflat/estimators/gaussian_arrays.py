@@ -13,8 +13,8 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.domains import NON_NEGATIVE, REAL
 
-# Each of these settles the covariances. If several have changed, the last prevails, since it is
-# the one by which scikit-learn scores.
+# Each of these settles the covariances. If several have changed, the one that was edited before
+# prevails, as the others are stale. Failing that the last does, by which scikit-learn scores.
 _SPREADS = "precisions_", "covariances_", "precisions_cholesky_"
 
 
@@ -46,6 +46,7 @@ class GaussianArrays:
         self._original = self._mixture = mixture
         self._form = "" if mixture is None else _form_of(mixture)
         self._arrays: dict[str, Array] = {}
+        self._edited = _SPREADS[-1]  # the array that last settled the covariances
         self._in_mixture: dict[str, bytes] = {}  # what each array held when it was last looked at
 
     @property
@@ -87,7 +88,7 @@ class GaussianArrays:
     def _assembled(self, changed: list[str]) -> Mixture:
         parts = {} if self._mixture is None else parts_of(self._mixture)
         sources = {part: f"{part}_" for part in parts}
-        for name in "weights_", "means_", *_SPREADS:
+        for name in "weights_", "means_", *sorted(_SPREADS, key=self._edited.__eq__):
             if name in changed:
                 part = "covariances" if name in _SPREADS else name[:-1]
                 parts[part], sources[part] = _part(name, self._arrays[name], self._form), name
@@ -99,6 +100,8 @@ class GaussianArrays:
         if len(set(sizes.values())) > 1:
             found = ", ".join(f"{name} has {size}" for name, size in sizes.items())
             raise ValueError(f"the fitted attributes disagree on the number of components: {found}")
+        if not set(changed).isdisjoint(_SPREADS):
+            self._edited = sources["covariances"]
         return assemble(self._form, **parts)
 
     def _derived(self, name: str) -> Array:

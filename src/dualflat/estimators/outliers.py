@@ -121,7 +121,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
             schema = telling_columns(values, rows.weights)
             values = values.select(field.name for field in schema.used)
             rng = as_rng(self.random_state)
-            self._rarity = Rarity.of(values, rows.sized(self.weight_type), rng, device)
+            self._rarity = Rarity.of(values, rows, rows.counts_rows(self.weight_type), rng, device)
         self.__dict__.pop("model_", None)
         shell.record_columns(self, schema, len(schema.fields), replace(values, schema=schema))
 

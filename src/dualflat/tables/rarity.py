@@ -5,6 +5,7 @@ each value that repeats. These fits are made to do neither.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from dualflat.data.learning import nothing_usable
 from dualflat.data.schema import Schema, Values
 from dualflat.emissions.observations import as_rows
 from dualflat.engine.backend import Device
+from dualflat.engine.extremes import without_typos
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.families import StudentT
@@ -28,6 +30,7 @@ from dualflat.numeric.arrays import Array
 from dualflat.tables.columns import Column, check_size
 from dualflat.tables.features import plain_columns, spread_out
 from dualflat.tables.groups import ModelSpec
+from dualflat.tables.weighting import held_shares, observations_in
 
 _FOLDS, _ROUNDS = 4, 2  # so that each row is held out of two fits on each scale
 _ROWS = 8000  # that are fitted and ranked
@@ -38,6 +41,7 @@ _DEGREES = 20.0  # of the t, whose tails keep one far value from outweighing all
 _RESOLUTION = 0.2  # of a deviation. No component is narrower than half of this
 _RANDOM_START = 100  # a number of a start, past those whose seeds are chosen greedily
 _POWER = 3  # of the weights, which leaves a small component of outliers almost none
+_DRAW = 0.3  # nats. A Gaussian draw adds a half, but the floor makes components wider than rows
 _GRID = 1 / 256  # to which held-out scores are rounded, as exact ones could be solved for values
 
 
@@ -54,7 +58,7 @@ class View:
     @classmethod
     def both(cls, values: Values, weights: Array) -> tuple[Self, Self]:
         columns = plain_columns(values)
-        x = _spread_out(columns, values)
+        x = without_typos(_spread_out(columns, values))
         is_number = np.concatenate([[not c.levels] * max(1, len(c.levels)) for c in columns])
 
         def mean(of: Array) -> Array:
@@ -71,7 +75,10 @@ class View:
         )
 
     def __call__(self, values: Values) -> Array:
-        z = (_spread_out(self.columns, values) - self.centres) / self.units
+        return self.scaled(_spread_out(self.columns, values))
+
+    def scaled(self, x: Array) -> Array:
+        z = (x - self.centres) / self.units
         return np.arcsinh(z) if self.is_compressed else z.clip(-1e50, 1e50)
 
 
@@ -84,26 +91,37 @@ class Rarity:
 
     @classmethod
     def of(
-        cls, values: Values, rows: Rows, rng: np.random.Generator, device: Device | None
+        cls,
+        values: Values,
+        rows: Rows,
+        is_counted: bool,
+        rng: np.random.Generator,
+        device: Device | None,
     ) -> Self:
-        """`rows` has the weights, and how many observations they stand for."""
+        """`rows` has the weights, and `is_counted` says whether those are frequencies."""
         kept = rows.spread(_ROWS)
-        values, weights = values.take(kept), rows.frequencies()[kept]
-        if len(kept) < 2:
+        values, weights = values.take(kept), rows.block_weights()[kept]
+        copies, counts = observations_in(Rows(np.asarray(values, float), weights), is_counted)
+        if counts.sum() < 2:
             raise ValueError("outliers need a fit to two rows or more, and X has 1 sample")
-        views, n_folds = View.both(values, weights), min(_FOLDS, len(kept))
-        tables = [view(values) for view in views]
+        width = sum(max(1, len(field.levels)) for field in values.schema.used)
+        checks.check_memory(8 * len(kept) * width, "X with indicators", "use fewer columns")
+        views = View.both(values, weights)
+        tables = [view.scaled(without_typos(_spread_out(view.columns, values))) for view in views]
         jobs = [
-            (z, folds == fold, rng.spawn(1)[0])
+            (z, held, rng.spawn(1)[0])
             for z in tables
-            for folds in (rng.permutation(len(z)) % n_folds for _ in range(_ROUNDS))
-            for fold in range(n_folds)
+            for _ in range(_ROUNDS)
+            for held in held_shares(copies, counts, _FOLDS, rng)
         ]
 
         def work(job: tuple[Array, Array, np.random.Generator]) -> tuple[Mixture, Array]:
-            (z, is_held, own), scores = job, np.zeros(len(kept))
-            mixture = _fitted(z[~is_held], weights[~is_held], own, device)
-            scores[is_held] = _surprises(mixture, z[is_held]) / (_ROUNDS * len(views))
+            (z, held, own), scores = job, np.zeros(len(kept))
+            rest = 1.0 - held if held.min() < 1 else np.ones(len(held))
+            used, asked = rest > 0, held > 0
+            mixture = _fitted(z[used], (weights * rest)[used], (counts * rest)[used], own, device)
+            if asked.any():
+                scores[asked] = held[asked] * _surprises(mixture, z[asked]) / (_ROUNDS * len(views))
             return mixture, scores
 
         fits, scores = zip(*gather(work, jobs), strict=True)
@@ -114,14 +132,16 @@ class Rarity:
             views,
             [list(fits[start : start + each]) for start in range(0, len(fits), each)],
             np.ceil(known[order] / _GRID) * _GRID,
-            np.append(weights[order][::-1].cumsum()[::-1], 0) / weights.mean(),
+            np.append(weights[order][::-1].cumsum()[::-1], 0) * (counts.sum() / weights.sum()),
         )
 
     def surprises(self, values: Values) -> Array:
         """The mean of −log density. A missing value counts as an ordinary one would."""
-        tables = [view(values) for view in self.views]
-        jobs = [(own, z) for z, fits in zip(tables, self.mixtures, strict=True) for own in fits]
-        return np.sum(gather(lambda job: _surprises(*job), jobs), axis=0) / len(jobs)
+        jobs, missing = [], np.zeros(len(values))
+        for view, fits in zip(self.views, self.mixtures, strict=True):
+            rows, missing = _completed(fits[0], view(values))
+            jobs += [partial(scorer(own).log_densities, rows) for own in fits]
+        return missing - np.mean(gather(lambda job: job(), jobs), axis=0)
 
     def tail_probabilities(self, values: Values) -> Array:
         """The share of held-out rows that are as unusual as each row."""
@@ -157,28 +177,45 @@ def _spread_out(columns: list[Column], values: Values) -> Array:
     return np.hstack(parts)
 
 
-def _fitted(z: Array, weights: Array, rng: np.random.Generator, device: Device | None) -> Mixture:
-    """The M-step from a random partition. Steps of EM would only make the fits more alike."""
-    n, d = z.shape
-    checks.check_memory(n * d, "X with its categories as indicators", "use fewer columns")
+def _fitted(
+    z: Array, weights: Array, counts: Array, rng: np.random.Generator, device: Device | None
+) -> Mixture:
+    """The M-step from a random partition. Steps of EM would only make the fits more alike.
+
+    `counts` has the observations that each row stands for.
+    """
+    n, d = counts.sum(), z.shape[1]
     family = StudentT("pooled" if d * d <= 8 * _ENTRIES else "diag", df=_DEGREES)
-    k = max(1, min(n // _ROWS_EACH, _MOST_COMPONENTS, _ENTRIES // (d * d)))
+    k = max(1, min(int(n // _ROWS_EACH), len(z), _MOST_COMPONENTS, _ENTRIES // (d * d)))
     z[0, np.isnan(z).all(axis=0)] = 0  # a column that only the held-out rows show
-    rows = as_rows(family, z)
-    rows = Rows(rows.table, weights / weights.mean(), rows.actual, n).on(device)
+    rows, weights = as_rows(family, z), weights * (n / weights.sum())
+    rows = Rows(rows.table, weights, rows.actual, n).on(device)
     em = ModelSpec(family, rounding=Rounding(np.full(d, _RESOLUTION))).em_step(rows, k)
-    fit = plain(Seeder(em).start(_RANDOM_START, rng))
-    kept = np.flatnonzero(fit.weights >= min(_LEAST_ROWS / n, fit.weights.max()))
+    labels = Seeder(em).partition(slice(None), weights, k, _RANDOM_START, rng)
+    fit = plain(em.maximise(em.summarise_labels(labels)))
+    # The effective size, by which a component that one heavy row makes up counts as that row.
+    squares = np.bincount(labels, weights**2 / counts, k)
+    sizes = np.bincount(labels, weights, k) ** 2 / np.maximum(squares, 1e-300)
+    kept = np.flatnonzero(sizes >= min(_LEAST_ROWS, sizes.max()))
     shares = fit.weights[kept] ** _POWER
     return Mixture(shares / shares.sum(), fit.components[kept])
 
 
 def _surprises(mixture: Mixture, z: Array) -> Array:
-    """A missing value is imputed, and adds the half that a Gaussian draw about that would."""
-    own = scorer(mixture)
-    if not (gaps := np.isnan(z).sum(axis=1)).any():
-        return -own.log_densities(Rows(z))
-    return gaps / 2 - own.log_densities(Rows(impute(mixture, own.table_rows(z))))
+    rows, missing = _completed(mixture, z)
+    return missing - scorer(mixture).log_densities(rows)
+
+
+def _completed(mixture: Mixture, z: Array) -> tuple[Rows, Array]:
+    """The rows with each missing value's mean in their likeliest component, and what a draw about
+    that adds to a surprise. A mean over the components would lie between them, and look rare."""
+    counts, own = np.isnan(z).sum(axis=1), scorer(mixture)
+    if len(incomplete := np.flatnonzero(counts)):
+        z, labels = z.copy(), own.labels(own.table_rows(z[incomplete]))
+        for j in np.unique(labels):
+            rows = incomplete[labels == j]
+            z[rows] = impute(Mixture([1], mixture.components[j]), own.table_rows(z[rows]))
+    return Rows(z), counts * _DRAW
 
 
 def _stretched(scores: Array, typical: float, z: Array) -> Array:

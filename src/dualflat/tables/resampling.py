@@ -17,6 +17,7 @@ from dualflat.fitting.starts import Seeder
 from dualflat.mixtures.mixture import Mixture
 from dualflat.numeric.arrays import Array
 from dualflat.tables.groups import FittedModel
+from dualflat.tables.weighting import held_shares, observations_in
 
 _ROWS, _ENTRIES = 10_000, 1 << 21  # the most that are kept
 _ENOUGH_TIES = 5  # simulated gains above the real one, after which the test has failed
@@ -91,11 +92,7 @@ class RetainedSample:
         """Fits that have each not seen some of the rows, and those rows."""
         rows, em = self.rows, groups.model.em_step(self.rows, len(groups.mixture))
         weights = rows.block_weights()
-        if self.is_counted and weights.max() > 1:
-            parts = rng.multinomial(weights.astype(np.int64), np.full(count, 1 / count)).T * 1.0
-        else:
-            parts = weights * (rng.permutation(len(rows)) % count == np.arange(count)[:, None])
-        for held in parts:
+        for held in weights * held_shares(*observations_in(rows, self.is_counted), count, rng):
             if held.any() and (weights - held).any():
                 run = Run(_reweighted(em, weights - held), groups.start, accelerated_em)
                 run.advance(*effort.HELD_OUT)

@@ -5,6 +5,7 @@ from scipy import spatial
 
 from dualflat.data.words import RATING
 from dualflat.engine.rows import Rows
+from dualflat.engine.sampling import distinct_rows
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import DataWarning, Message, Setting
 from dualflat.numeric.warnings import warn
@@ -40,6 +41,28 @@ def are_survey_weights(table: Array, weights: Array | None) -> bool:
     asked = grid[Rows(grid).spread(_ASKED)]
     gaps = spatial.cKDTree(grid).query(asked, 2, p=np.inf, distance_upper_bound=1.1)[0][:, 1]
     return bool(np.isfinite(gaps).mean() < _FILLED)
+
+
+def observations_in(rows: Rows, is_counted: bool) -> tuple[Array, Array]:
+    """For each row, its set of copies, and how many independent observations it stands for.
+
+    Rows of categories or bins are equal by chance, and each is a set of its own. Equal rows of
+    unbinned measurements are one observation, however often it is repeated or counted.
+    """
+    counts = rows.block_weights() if is_counted else np.ones(len(rows))
+    if not rows.is_sparse:
+        first, copies = distinct_rows(table := rows.exact.block())
+        if are_survey_weights(table[first], totals := np.bincount(copies, counts)):
+            return copies, counts / totals[copies]
+    return np.arange(len(rows)), counts
+
+
+def held_shares(copies: Array, counts: Array, n_folds: int, rng: np.random.Generator) -> Array:
+    """(folds, rows): the share of each row that each fold holds out, from `observations_in`."""
+    if counts.max() > 1:
+        parts = rng.multinomial(counts.astype(np.int64), np.full(n_folds, 1 / n_folds)).T
+        return parts / np.maximum(parts.sum(axis=0), 1)
+    return rng.permutation(copies.max() + 1)[copies] % n_folds == np.arange(n_folds)[:, None]
 
 
 def tell_of_survey_weights(rows: Rows) -> None:
