@@ -8,18 +8,18 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import ConvexHull
 
 from dualflat.comparison.centroids import centroids
 from dualflat.comparison.member_rows import MemberRows
 from dualflat.engine.groups import Groups
 from dualflat.engine.sampling import even_positions
+from dualflat.geometry.outlines import cut_cells
 from dualflat.geometry.power_diagram import Halfspaces, PowerDiagram
 from dualflat.geometry.spaces import OTHER_SIDE
 from dualflat.geometry.windows import Window
 from dualflat.numeric.arrays import Array
 
-_STEPS = 128  # along each side of the bounds
+_SAMPLE = 128  # sites on which rounding is measured
 _ROUNDING = 4e-15  # what a corner of a cell may be off by, as a share of its coordinates
 _MARGINS = {"left": 1e-7, "right": 1e-12}  # in η, a true vertex may be very near the edge
 _MOST_BLUR = 0.01  # the KL by which that may move a site
@@ -55,16 +55,13 @@ class MemberWindow(Window):
         """Inside by more than rounding: normals of one variance have a left vertex on the edge."""
         return ~np.isnan(self.points(shifts * (1 + _MARGINS[self._side]))[:, 0])
 
-    def regions(self) -> tuple[Halfspaces, Halfspaces]:
-        """The convex hull of the bounds, which a convex domain holds too."""
+    def cells(self, diagram: PowerDiagram) -> list[Array]:
         if not self.slopes.shape[1] == self.sites.shape[1] <= 2:
             raise self._too_many("cells")
-        u = self._shifts(self.bounds if self.sites.shape[1] == 1 else self._outline())
-        box = Halfspaces.box(u.min(axis=0), u.max(axis=0))
-        if u.shape[1] == 1:
-            return box, box
-        planes = ConvexHull(u / (scale := np.ptp(u, axis=0))).equations
-        return box, Halfspaces(planes[:, :2] / scale, -planes[:, 2])
+        if self.sites.shape[1] == 2:
+            return self._polygons(*cut_cells(diagram, self.bounds, self._shifts))
+        ends = np.sort(self._shifts(self.bounds), axis=0)
+        return [self.points(u) for u in diagram.polytopes(Halfspaces.box(*ends))]
 
     def neighbors(self, diagram: PowerDiagram, locate: Callable[[Array], Array]) -> Array:
         """In the plane, a wall with no corner in the domain misses it or crosses all of it. So any
@@ -103,7 +100,7 @@ class MemberWindow(Window):
     def _rounding_noise(self) -> Array:
         """η holds a variance only as a part of a mean square, which may swamp it."""
         rows, side = self._rows, "right"
-        some = self.sites[even_positions(len(self.sites), min(len(self.sites), _STEPS))]
+        some = self.sites[even_positions(len(self.sites), min(len(self.sites), _SAMPLE))]
         exact = rows.coordinates(some, side)
         both = np.stack([rows.at(exact, side), rows.at(exact * (1 + _ROUNDING), side)])
         if np.isnan(both).any() or rows.family.kl(*rows.members(both)).max() > _MOST_BLUR:
@@ -115,14 +112,6 @@ class MemberWindow(Window):
 
     def _shifts(self, x: Array) -> Array:
         return self._rows.coordinates(x, self._side) - self._start
-
-    def _outline(self) -> Array:
-        """Points round the bounds. Some are level with sites, where chords should cut least."""
-        some = self.sites[even_positions(len(self.sites), min(len(self.sites), _STEPS))]
-        low, high = self.bounds
-        stops = np.vstack([np.linspace(low, high, _STEPS + 1), some.clip(low, high)])
-        sides = [np.where(np.arange(2) == c, end, stops) for c in (0, 1) for end in self.bounds]
-        return np.vstack(sides)
 
     def _too_many(self, what: str) -> ValueError:
         return ValueError(

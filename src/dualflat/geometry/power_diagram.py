@@ -1,6 +1,7 @@
 """Power diagrams: cell i is where b_i − ⟨a_i, u⟩ is least, dual to the lower hull of (a, b)."""
 
 import itertools
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ class PowerDiagram:
         # The others have no corner inside, but may cross the region. One linear program, with a
         # block for each, finds how deep inside it each wall can go.
         (i, j), d = self.pairs[~sure].T, len(unit)
-        rivals = self._adjacency()[i].tocoo()
+        rivals = self._adjacency[i].tocoo()
         which = np.append(rivals.row, np.arange(len(i)))
         walls = self.walls(np.append(i[rivals.row], j), np.append(rivals.col, i))
         blocks = np.append(which, np.arange(len(i)).repeat(len(region.levels)))
@@ -115,7 +116,7 @@ class PowerDiagram:
 
     def polygons(self, box: Halfspaces, region: Halfspaces) -> tuple[Array, Array]:
         """The planar cells within a box and a region: their corners, and where each starts."""
-        rivals, n = self._adjacency(), len(self._b)
+        rivals, n = self._adjacency, len(self._b)
         walls = self.walls(np.arange(n).repeat(np.diff(rivals.indptr)), rivals.indices)
         shared = np.column_stack(box & region)
         corners = np.empty((rivals.nnz + n * len(shared), 2))
@@ -126,7 +127,7 @@ class PowerDiagram:
 
     def polytopes(self, region: Halfspaces) -> list[Array]:
         """The corners of each cell within a bounded region, in any dimension."""
-        rivals = self._adjacency().tolil().rows
+        rivals = self._adjacency.tolil().rows
         return [
             _corners(region & self.walls(np.full(len(others), i), np.array(others, dtype=np.intp)))
             if self.has_cell[i]
@@ -138,6 +139,28 @@ class PowerDiagram:
         """Where site i beats site j."""
         return Halfspaces(self._a[j] - self._a[i], self._b[j] - self._b[i])
 
+    def walls_of(self, i: int) -> Halfspaces:
+        """Those of one cell."""
+        start, stop = self._adjacency.indptr[i : i + 2]
+        return self.walls(np.full(stop - start, i), self._adjacency.indices[start:stop])
+
+    def owners(self, u: Array, start: Array) -> Array:
+        """The cell of each point, by a walk from a first guess. Rounding alone crosses no wall."""
+        owners, todo = start.copy(), np.arange(len(u))
+        while len(todo):
+            rivals = self._adjacency[owners[todo]].tocoo()
+            point, j = todo[rivals.row], rivals.col
+            normals, levels = self.walls(owners[point], j)
+            terms = normals * u[point]
+            gains = terms.sum(axis=1) - levels
+            sizes = np.abs(terms).sum(axis=1) + self._b[owners[point]] + self._b[j]
+            better = np.flatnonzero(gains > 1e-14 * sizes)
+            better = better[np.argsort(-gains[better])]
+            todo, best = np.unique(point[better], return_index=True)
+            owners[todo] = j[better[best]]
+        return owners
+
+    @cached_property
     def _adjacency(self) -> sparse.csr_array:
         ends = np.vstack([self.pairs, self.pairs[:, ::-1]]).T
         return sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), (len(self._b),) * 2)

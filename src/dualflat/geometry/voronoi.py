@@ -85,9 +85,12 @@ class Voronoi:
             raise ValueError(f"weights must be {n} finite numbers, not {self.weights.shape}")
 
         self._loss = space.loss(side)
-        heights = self._loss.between(window.origin, window.sites)
+        # Rounding may vary along an array, so each copy of a site takes the first one's numbers.
+        _, firsts, same = np.unique(window.sites, True, True, axis=0)
+        first = firsts[same]
+        heights = self._loss.between(window.origin, window.sites)[first]
         heights = heights + (self.weights.max() - self.weights)
-        self._diagram = PowerDiagram(window.slopes, heights, window.sizes)
+        self._diagram = PowerDiagram(window.slopes[first], heights, window.sizes)
         self.simplices = self._diagram.simplices
         lost = self._diagram.n_distinct - int(self._diagram.has_cell.sum())
         if lost and weights is None:

@@ -39,20 +39,17 @@ class Window(ABC):
         """Whether each shift is inside the domain."""
 
     @abstractmethod
-    def regions(self) -> tuple[Halfspaces, Halfspaces]:
-        """A box of shifts, and a region within the domain, which together hold `bounds`."""
-
-    @abstractmethod
     def neighbors(self, diagram: PowerDiagram, locate: Callable[[Array], Array]) -> Array:
         """The pairs whose wall meets the domain. `locate` finds the cells of points."""
 
+    @abstractmethod
     def cells(self, diagram: PowerDiagram) -> list[Array]:
-        box, region = self.regions()
-        if self.slopes.shape[1] != 2:
-            return [self.points(u) for u in diagram.polytopes(box & region)]
-        u, starts = diagram.polygons(box, region)
+        """The corners of each cell, within the domain and `bounds`."""
+
+    def _polygons(self, u: Array, starts: Array, is_flat: Array) -> list[Array]:
+        """Planar cells as points. `is_flat` marks the corners whose next side is straight in u."""
         if not self.is_straight:
-            u, starts = self._subdivided(u, starts)
+            u, starts = self._subdivided(u, starts, np.flatnonzero(is_flat))
         x = self.points(u)
         return [x[start:stop] for start, stop in itertools.pairwise(starts.tolist())]
 
@@ -79,13 +76,13 @@ class Window(ABC):
         gaps = np.minimum(x - low, high - x)
         return np.where(gaps > 1e-300, gaps, np.inf)
 
-    def _subdivided(self, u: Array, starts: Array) -> tuple[Array, Array]:
+    def _subdivided(self, u: Array, starts: Array, todo: Array) -> tuple[Array, Array]:
         """Cut sides until each is straight in x, to a small share of a typical cell's width and of
         its distance from the domain's edge, near which cells are small."""
         cell, x = np.arange(len(starts) - 1).repeat(np.diff(starts)), self.points(u)
         tolerance = np.ptp(self.bounds, axis=0) * 2e-3 / max(10, len(starts) ** 0.5)
-        todo, nearest = np.arange(len(u)), self._clearance(self.sites).min(axis=0)
-        for _ in range(60):
+        nearest = self._clearance(self.sites).min(axis=0)
+        for _ in range(60 if len(todo) else 0):
             following = np.where(todo + 1 == starts[cell[todo] + 1], starts[cell[todo]], todo + 1)
             # Not the middle, at which an S-shaped side crosses its chord.
             extra = 0.55 * u[todo] + 0.45 * u[following]
@@ -141,7 +138,15 @@ class ArrayWindow(Window):
     def holds(self, shifts: Array) -> Array:
         return self._domain().hold(shifts)
 
-    def regions(self) -> tuple[Halfspaces, Halfspaces]:
+    def cells(self, diagram: PowerDiagram) -> list[Array]:
+        box, region = self._regions()
+        if self.slopes.shape[1] != 2:
+            return [self.points(u) for u in diagram.polytopes(box & region)]
+        u, starts = diagram.polygons(box, region)
+        return self._polygons(u, starts, np.ones(len(u), dtype=bool))
+
+    def _regions(self) -> tuple[Halfspaces, Halfspaces]:
+        """A box of shifts, and a region within the domain, which together hold `bounds`."""
         low, high = self.bounds
         if not self.is_straight:  # where the gradient is finite
             inset = np.minimum(1e-9 * (high - low), 1e-3 * self._clearance(self.sites).min(axis=0))
