@@ -154,3 +154,17 @@ def test_what_does_not_exist_is_not_a_number():
 def test_refusals(family, x, options, message):
     with pytest.raises(ValueError, match=message):
         bayes.estimates(family, x, **options)
+
+
+def test_angles_may_lie_in_any_turn():
+    x = np.array([-0.3, 0.2, 0.5, -0.1, 0.05, -0.4])
+    near, far = (bayes.estimates("von_mises", x + s, measure="lebesgue").restricted for s in (0, 5))
+    assert far["angle"] == pytest.approx(near["angle"] + 5 - 2 * np.pi)
+    assert far["concentration"] == pytest.approx(near["concentration"], rel=1e-5)
+
+
+@pytest.mark.parametrize(("family", "interval"), [("gamma", None), (stats.gamma, (0, np.inf))])
+def test_arc_length_is_refused_near_densities_outside_l2(family, interval):
+    given = family if interval is None else lambda shape: family(shape)
+    with pytest.raises(ValueError, match="'arc_length' is infinite"):
+        bayes.estimates(given, X[:8] / 8, interval, measure="arc_length")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from dualflat.comparison import divergences
-from dualflat.families import Distribution, Family, probability
+from dualflat.families import Distribution, Family, VonMises, probability
 from dualflat.numeric.arrays import Array
 
 _LEVELS = np.arange(-7, 7, 0.04) + 0.02  # normal scores of the quantiles that stand for a density
@@ -31,7 +31,7 @@ class _Ours:
     def __init__(self, p: Distribution) -> None:
         self._p = p
         self.is_discrete = p.family.support.whole
-        self.interval = p.family.interval
+        self.interval, self.is_periodic = p.family.interval, isinstance(p.family, VonMises)
 
     def logs(self, x: Array) -> Array:
         """(x, members)"""
@@ -64,6 +64,11 @@ class _Ours:
             self._p, other._p, divergences.jeffreys if measure == "fisher" else divergences.l2
         )
 
+    def is_square_integrable(self) -> Array:
+        if self.is_discrete:
+            return np.ones(len(self._p), dtype=bool)
+        return self._p.family.log_power_integral(self._p, 2) != np.inf
+
     def risk(self, shares: Array, answer: Self, loss: str) -> float:
         """The mean loss of answering one member, but for a term that is the same for all."""
         formula = divergences.l2 if loss == "squared_error" else divergences.kl
@@ -88,6 +93,7 @@ class _Theirs:
 
     def __init__(self, frozen: Any) -> None:
         self._frozen, self.is_discrete = frozen, hasattr(frozen.dist, "logpmf")
+        self.is_periodic = frozen.dist.name == "vonmises"
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -109,6 +115,11 @@ class _Theirs:
 
     def squared_step(self, other: Self, measure: str) -> Array:
         return _summed_step(self, other, measure)
+
+    def is_square_integrable(self) -> Array:
+        """∫ p² is the mean of p over the quantiles, so p must grow slower than 1 / tail."""
+        far, near = self.logs(self._frozen.ppf([[1e-8], [1e-7]]))
+        return ~(np.isfinite(far) & (far - near >= np.log(10))) | self.is_discrete
 
     def risk(self, shares: Array, answer: Self, loss: str) -> float:
         if loss == "squared_error" and not self.is_discrete:

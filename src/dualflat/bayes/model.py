@@ -19,6 +19,12 @@ from dualflat.numeric.arrays import Array
 MEASURES = "lebesgue", "fisher", "arc_length"
 NO_LIKELIHOOD = "no parameter in the interval gives x a likelihood above 0"
 NO_FINITE_MASS = "this posterior has no finite mass; give more observations, or a prior"
+NO_ARC_LENGTH = (
+    "measure='arc_length' is infinite here, because some members that x allows have no finite "
+    "∫ p², such as a gamma of shape ½ or less. Narrow interval to stay clear of them, or use "
+    "another measure"
+)
+DEPTH = 30  # nats below the likeliest parameters, past which others count for nothing
 _MOST_PARAMETERS = 4  # a lattice has about 15 times the nodes for each one more
 
 
@@ -76,6 +82,14 @@ class Model:
         if callable(self.measure):
             logs += np.log(self.measure(*thetas.T))
         return logs
+
+    def check_arc_length(self, u: Array) -> None:
+        """Refuse if any of these points that is not negligible has a density outside L²."""
+        if self.measure == "arc_length":
+            logs = self.within_reach(self.log_joint, u)
+            near = u[logs > logs.max() - DEPTH]
+            if len(near) and not self.members(near).is_square_integrable().all():
+                raise ValueError(NO_ARC_LENGTH)
 
     def reported(self, theta: ArrayLike) -> Any:
         """Parameters in the form that suits how the family was given."""

@@ -24,6 +24,7 @@ class LinePosterior:
         with np.errstate(all="ignore"):
             cuts = integration.cuts_of(lambda u: self._log_density(u, False), 80)
             self._cuts = cuts.clip(-reach, reach)
+            model.check_arc_length(self._cuts[:, None])
             logs = self._log_density(self._cuts)
         self._level = logs.max()
         if not np.isfinite(self._level):

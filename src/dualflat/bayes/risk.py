@@ -68,6 +68,10 @@ def _rule(model: Model, members: Members) -> tuple[Array, Array]:
         middle = np.floor(np.average(values, weights=counts))
         spans = np.minimum([middle - low, high - middle - 1], 1e4 * (np.ptp(values) + middle + 1))
         return _counts_about(middle, *spans)
+    if members.is_periodic:  # any turn will do, so it is cut where the observations are not
+        centre = np.angle(counts @ np.exp(1j * values))
+        low, high = centre - np.pi, centre + np.pi
+        values = low + (values - low) % (2 * np.pi)
     line = integration.to_line(values, low, high)
     line, counts = line[np.isfinite(line)], counts[np.isfinite(line)]
     first, middle, last = np.quantile(
@@ -77,7 +81,7 @@ def _rule(model: Model, members: Members) -> tuple[Array, Array]:
     x, log_slopes = integration.from_line(middle + spread * np.sinh(_STEPS), low, high)
     widths = np.exp(log_slopes) * spread * np.cosh(_STEPS) * (_STEPS[1] - _STEPS[0])
     inside = (x > low) & (x < high) & (np.abs(np.log(widths)) < 1.5 * np.log(_FAR))
-    if (atom := values[values == low]).size:  # the zeros of a hurdle
+    if (atom := values[values == low]).size and not members.is_periodic:  # the zeros of a hurdle
         return np.append(x[inside], atom), np.append(widths[inside], 1)
     return x[inside], widths[inside]
 

@@ -7,13 +7,14 @@ exponentially as it does so.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from dualflat.bayes.members import Members, members_of
 from dualflat.bayes.metric import log_volumes
-from dualflat.bayes.model import NO_FINITE_MASS, NO_LIKELIHOOD, Model
+from dualflat.bayes.model import DEPTH, NO_FINITE_MASS, NO_LIKELIHOOD, Model
 from dualflat.bayes.newton import Peak, highest
 from dualflat.bayes.risk import least_risk
 from dualflat.families import integration
@@ -21,7 +22,6 @@ from dualflat.numeric.arrays import Array
 
 _FIRST_SPACING = 0.5  # in standard deviations, at the mode
 _STRETCH = 3.0  # standard deviations, beyond which the spacing grows in proportion
-_DEPTH = 30  # nats below the heaviest node, past which the lattice stops growing
 _TOLERANCE = 1e-3  # for every other node; all of them together err by about its square
 _MOST_NODES = {2: 30_000, 3: 300_000, 4: 600_000}
 _NODES_AT_ONCE = 4096
@@ -36,7 +36,10 @@ class LatticePosterior:
     def __init__(self, model: Model) -> None:
         self.model = model
         with np.errstate(all="ignore"):
-            if (peak := highest(self._log_density, self._start())) is None:
+            start = self._start()
+            if model.measure == "arc_length":
+                self._check_arc_length(start)
+            if (peak := highest(self._log_density, start)) is None:
                 raise ValueError(f"this posterior has no smooth peak. {_CAUSES}")
             self._peak = peak
             u, logs = self._refined()
@@ -94,6 +97,15 @@ class LatticePosterior:
             raise ValueError(f"{NO_LIKELIHOOD}, of those that were tried; narrow the interval")
         return Peak(point, np.diag(widths))
 
+    def _check_arc_length(self, start: Peak) -> None:
+        """The volume grows without bound towards a member outside L², which no lattice resolves.
+        So one is looked for first, on a grid round the peak that the measure has no part in."""
+        model, p = self.model, len(start.point)
+        point, axes = highest(partial(model.within_reach, model.log_joint), start) or start
+        steps = _STRETCH * np.sinh(np.linspace(-2, 2, 1 + 2 * int(5000 ** (1 / p) / 2)))
+        grid = np.stack(np.meshgrid(*[steps] * p), axis=-1).reshape(-1, p)
+        model.check_arc_length(point + grid @ axes)
+
     def _refined(self) -> tuple[Array, Array]:
         spacing = _FIRST_SPACING
         while True:
@@ -116,7 +128,7 @@ class LatticePosterior:
         tried = tried.reshape(-1, len(point))
         logs = self._log_density(tried)
         cells = np.arcsinh((tried - point) @ np.linalg.inv(axes) / _STRETCH) * _STRETCH / spacing
-        for i in np.flatnonzero(logs > self._log_density(point[None])[0] - _DEPTH / 3):
+        for i in np.flatnonzero(logs > self._log_density(point[None])[0] - DEPTH / 3):
             around = u[np.abs(places - cells[i]).max(axis=1) <= 1]
             if self._log_density(around).max(initial=-np.inf) < logs[i] - 1:
                 raise ValueError("this posterior has separate peaks; narrow interval to one")
@@ -132,7 +144,7 @@ class LatticePosterior:
             u = self._peak.point + _STRETCH * np.sinh(t) @ self._peak.axes
             logs = self._log_density(u) + np.log(np.cosh(t)).sum(axis=1)
             top = max(top, logs.max())
-            is_heavy = logs > top - _DEPTH
+            is_heavy = logs > top - DEPTH
             layers.append((places[is_heavy], u[is_heavy], logs[is_heavy]))
             is_far = (np.abs(u) > 0.7 * self.model.reaches).any(axis=1)
             lost = np.logaddexp(lost, np.logaddexp.reduce(logs[is_far]))
@@ -146,7 +158,7 @@ class LatticePosterior:
         places, u, logs = map(np.concatenate, zip(*layers, strict=True))
         if not lost < special.logsumexp(logs) + np.log(_TOLERANCE):
             raise ValueError(NO_FINITE_MASS)
-        is_heavy = logs > top - _DEPTH
+        is_heavy = logs > top - DEPTH
         return places[is_heavy], u[is_heavy], logs[is_heavy]
 
 
