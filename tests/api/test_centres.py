@@ -71,3 +71,10 @@ def test_seeds_are_rows_that_kmeans_can_start_from():
     assert_array_equal(kmeans_plusplus(words, 3, "kl", random_state=0)[0].sum(axis=0), 1)
     with pytest.raises(ValueError, match="n_clusters=13"):
         kmeans_plusplus(words, 13)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_median_just_beside_a_point():
+    # The Fermat point sees each side of the triangle at 120 degrees.
+    top = 3**-0.5 + 1e-4
+    assert_allclose(geometric_median([[0, 0], [1, top], [-1, top]]), [0, 1e-4], atol=1e-6)

@@ -11,6 +11,7 @@ from dualflat.numeric.warnings import warn
 
 _MOST_STEPS = 5000
 _PATIENCE = 15  # steps that the centre goes on closing in after its flat objective has settled
+_SOFT_STEPS = 25  # over which the softening dies away
 _NUDGE = 1e-6  # of a typical distance: small enough to be linear, and large enough to resolve
 
 
@@ -38,6 +39,21 @@ def median(loss: Divergence, rows: Rows) -> Array:
         moved = loss.between(row, loss.centroids(rows, pulls(gaps, nudge), row))[0]
         return bool(moved <= (nudge * (1 + _NUDGE)) ** 2)
 
+    def hurried(centre: Array, before: Array, softening: float) -> Array:
+        """Beside a row, each step changes the distances by nearly the same tiny factors. So they
+        are raised to higher and higher powers, for as long as that helps."""
+        gaps = distances(centre)
+        logs, least = np.log(np.hypot(gaps, softening)), weights @ gaps
+        change = logs - np.log(np.hypot(before, softening))
+        for power in 2.0 ** np.arange(2, 30):
+            if not power * np.abs(change).max() < 3:
+                break
+            tried = loss.improved(rows, pulls(np.exp(logs + power * change), softening), centre)
+            if not (total := weights @ distances(tried)) < least:
+                break
+            centre, least = tried, total
+        return centre
+
     centre = loss.checked_centroids(rows, Groups.single(len(rows), rows.weights))
     least, idle = np.inf, 0
     for step in range(_MOST_STEPS):
@@ -49,7 +65,10 @@ def median(loss: Divergence, rows: Rows) -> Array:
             return nearest
         if is_last:
             return centre
-        centre = loss.improved(rows, pulls(gaps, _typical(gaps) * 0.25 ** min(step, 25)), centre)
+        softening = _typical(gaps) * 0.25 ** min(step, _SOFT_STEPS)
+        centre = loss.improved(rows, pulls(gaps, softening), centre)
+        if step > _SOFT_STEPS and step % 4 == 0:
+            centre = hurried(centre, gaps, softening)
     warn(f"the median was still moving after {_MOST_STEPS:,} steps", ConvergenceWarning)
     return centre
 
