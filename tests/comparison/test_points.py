@@ -16,7 +16,9 @@ from dualflat import (
     BregmanNeighbors,
     Distribution,
     Mixture,
+    bayes_error_bounds,
     centroid,
+    chernoff,
     divergence,
     load,
     pairwise,
@@ -348,3 +350,22 @@ WIDE = f.Gaussian().at(mean=np.eye(3, 2), cov=np.eye(2))
 def test_what_cannot_work_is_refused_by_name(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_simplex_is_only_for_probability_vectors():
+    with pytest.raises(ValueError, match="simplex=True is for probability vectors"):
+        smallest_ball(NORMAL.at(mean=[0, 1], sd=1), simplex=True)
+    (name,) = f.Categorical().parameters
+    assert Ball(f.Categorical().at(**{name: [0.2, 0.8]}), 1, simplex=True).radius == 1
+
+
+def test_a_list_of_hypotheses_is_their_batch():
+    p, q = [NORMAL.at(mean=mean, sd=1) for mean in (2, 4)], NORMAL.at(mean=0, sd=1)
+    assert_allclose(chernoff(p, q).information, [4 / 8, 16 / 8])
+    assert_allclose(bayes_error_bounds(p, q).upper, np.exp([-4 / 8, -16 / 8]) / 2)
+
+
+def test_l2_is_doubled_on_the_symmetric_side():
+    search = BregmanNeighbors(1, "l2", side="symmetric").fit(NORMAL.at(mean=[0, 9], sd=1))
+    found = search.kneighbors(NORMAL.at(mean=[2], sd=1))[0]
+    assert_allclose(found, 2 * (1 - np.exp(-1)) / np.pi**0.5)

@@ -1,6 +1,6 @@
 """Each named divergence, declared once with the code for everything that it supports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from dualflat.comparison import centroids as centres
@@ -30,6 +30,8 @@ class Declared:
         Those that define it. With "generator" among them, its functions of arrays get a Generator.
     is_symmetric
         Whether D(p : q) = D(q : p), whatever the options are.
+    keeps_sides
+        Whether side="symmetric" doubles it even so, as it does a squared Euclidean distance.
     usual_side
         The slot that a centre holds if the user does not say.
     arrays
@@ -48,10 +50,14 @@ class Declared:
         From a side, makes the function that finds centroids of distributions.
     as_kl
         If it is KL between distributions, the side of KL that each of its own sides stands for.
+    merging
+        For each side, the kind of centre that replaces a group of a mixture's components: a side of
+        KL, the centre's power in a skew Jensen divergence, or "model" for Fisher-Rao's.
     """
 
     options: tuple[str, ...] = ()
     is_symmetric: bool = False
+    keeps_sides: bool = False
     usual_side: str = "right"
     arrays: Callable[..., Measure] | None = None
     distributions: Callable[..., Array] | None = None
@@ -61,6 +67,7 @@ class Declared:
     centroid_sides: tuple[str, ...] = ()
     centre: Callable[..., centres.Centre] | None = None
     as_kl: dict[str, str] | None = None
+    merging: Mapping[str, str | float] | None = None
 
 
 BREGMAN = Declared(
@@ -79,6 +86,7 @@ DIVERGENCES = _OF_GENERATORS | {
         mixtures=ByPairs(mixtures.kl),
         centre=centres.kl,
         as_kl={"right": "right", "left": "left", "symmetric": "symmetric"},
+        merging={side: side for side in ALL_SIDES},
     ),
     "reverse_kl": Declared(
         arrays=arrays.reverse_kl,
@@ -99,6 +107,7 @@ DIVERGENCES = _OF_GENERATORS | {
         centroid_sides=ALL_SIDES,
         centre=centres.jeffreys,
         as_kl=dict.fromkeys(ALL_SIDES, "symmetric"),
+        merging=dict.fromkeys(ALL_SIDES, "symmetric"),
     ),
     "cross_entropy": Declared(
         distributions=members.cross_entropy, mixtures=ByPairs(entropy.cross_entropy)
@@ -172,6 +181,7 @@ DIVERGENCES = _OF_GENERATORS | {
         mixtures=ByPairs(mixtures.bhattacharyya),
         loss=losses.bhattacharyya,
         centre=centres.bhattacharyya,
+        merging=dict.fromkeys(ALL_SIDES, 0.5),
     ),
     "chernoff": Declared(
         is_symmetric=True,
@@ -212,6 +222,7 @@ DIVERGENCES = _OF_GENERATORS | {
     # Made from ∫ pq
     "l2": Declared(
         is_symmetric=True,
+        keeps_sides=True,
         arrays=arrays.l2,
         distributions=members.l2,
         mixtures=ByOverlaps(overlap.l2),
@@ -235,6 +246,9 @@ DIVERGENCES = _OF_GENERATORS | {
         is_symmetric=True, arrays=arrays.cosine, loss=losses.cosine, centroid_sides=ALL_SIDES
     ),
     "fisher_rao": Declared(
-        is_symmetric=True, distributions=members.fisher_rao, loss=losses.fisher_rao
+        is_symmetric=True,
+        distributions=members.fisher_rao,
+        loss=losses.fisher_rao,
+        merging=dict.fromkeys(ALL_SIDES, "model"),
     ),
 }

@@ -123,7 +123,8 @@ def member_loss(
     if own.as_kl:
         loss = member_losses.kl_loss(rows, own.as_kl[slot])
     else:
-        compute = compute if own.is_symmetric else members.on_side(compute, slot)
+        if own.keeps_sides or not own.is_symmetric:
+            compute = members.on_side(compute, slot)
         loss = member_losses.MemberLoss(rows, compute, _centre_if_any(kind, side, given))
     loss.name, loss.recipe = str(kind), (member_loss, (kind, side, given, typical))
     return loss
@@ -138,6 +139,14 @@ def centre_of_members(kind: Kind, side: str, options: dict[str, Any]) -> Centre:
             f"{', '.join(map(repr, names('centre')))}, not {kind!r}"
         )
     return checks.call_with(own.centre, str(kind), options, _slot(own, side))
+
+
+def merging(name: str, side: str) -> str | float:
+    """The kind of centre that replaces a group of a mixture's components."""
+    checks.check_choice(name, "divergence", names("merging"))
+    own = DIVERGENCES[name]
+    assert own.merging is not None
+    return own.merging[_slot(own, side)]
 
 
 def with_centroid(loss: Divergence, side: str) -> Divergence:

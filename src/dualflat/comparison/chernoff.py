@@ -29,7 +29,7 @@ class ErrorExponent(NamedTuple):
 
 def between_members(p: Distribution, q: Distribution) -> Chernoff:
     """The Chernoff information, max over α in [0, 1] of −log ∫ p^α q^(1−α), and that α."""
-    value, alpha = _maximum(*pairs.alike(p, q), tilt=0)
+    value, alpha = _maximum(*_hypotheses(p, q), tilt=0)
     return Chernoff(value[()], alpha[()])
 
 
@@ -62,7 +62,7 @@ def bayes_error_bounds(p: Distribution, q: Distribution, n: int = 1, prior: floa
     """
     checks.check_number(n, "n", 1, whole=True)
     checks.check_number(prior, "prior", 0, exclusive=True, below=1)
-    p, q = pairs.alike(p, q)
+    p, q = _hypotheses(p, q)
     best = _maximum(p, q, tilt=np.log(prior / (1 - prior)) / n)[0]
     overlap = 4 * prior * (1 - prior) * np.exp(-2 * n * pairs.skew_jensen(p, q, 0.5))
     upper = np.minimum((1 - prior) * np.exp(-n * best), min(prior, 1 - prior))
@@ -110,6 +110,11 @@ def error_exponent(hypotheses: Any) -> ErrorExponent:
             at = values.argmin()
             best = min(best, ErrorExponent(float(values[at]), (int(i[at]), int(j[at]))))
     return best
+
+
+def _hypotheses(p: Distribution, q: Distribution) -> tuple[Distribution, Distribution]:
+    """A list of members stands for their batch."""
+    return pairs.alike(as_members(p, "p"), as_members(q, "q"))
 
 
 def _maximum(p: Distribution, q: Distribution, tilt: float) -> tuple[Array, Array]:

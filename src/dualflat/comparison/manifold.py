@@ -13,6 +13,7 @@ from dualflat.comparison.member_rows import MemberRows, as_batch, as_members
 from dualflat.comparison.member_window import MemberWindow
 from dualflat.engine.groups import Groups
 from dualflat.families import Distribution, information
+from dualflat.families.simplex import Simplex
 from dualflat.geometry.losses import Divergence
 from dualflat.geometry.spaces import TRACE, Rays, Space
 from dualflat.geometry.windows import MOST_DIMENSIONS, ArrayWindow, Window
@@ -29,6 +30,7 @@ class Manifold(Space):
         p = as_members(points, "the points")
         member_losses.check_exponential(p.family, "balls, bisectors or diagrams")
         super().__init__(LogNormalizer(p.family))
+        self.is_simplex = isinstance(p.family, Simplex)
         self._rows = MemberRows.of(as_batch(p if p.shape else p[None], "the points"))
         self._dimension = self._rows.typical.expectation.size
 

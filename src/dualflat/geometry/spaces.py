@@ -31,6 +31,7 @@ class Space:
 
     def __init__(self, generator: Generator) -> None:
         self.generator, self.ndim = generator, generator.ndim
+        self.is_simplex = isinstance(generator, OnSimplex)
 
     def points(
         self,
@@ -139,4 +140,8 @@ def space_of(points: Any, generator: Generator | str, options: dict[str, Any], n
     if not hasattr(first, "_space"):
         raise TypeError(f"{name} must be arrays or Distributions, not a {type(first).__name__}")
     space: Space = first._space(points)
+    if isinstance(g, OnSimplex) and not space.is_simplex:
+        raise ValueError(
+            f"simplex=True is for probability vectors, not for members of {first.family!r}"
+        )
     return space

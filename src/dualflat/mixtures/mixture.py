@@ -484,9 +484,9 @@ class Mixture:
         >>> print(m.hierarchy().labels(2))
         [0 0 1]
         """
-        from dualflat.mixtures.reduce.hierarchy import Hierarchy
+        from dualflat.simplification.simplify import hierarchy
 
-        return Hierarchy(self, linkage, divergence, side)
+        return hierarchy(self, linkage, divergence, side)
 
     def __len__(self) -> int:
         return len(self._weights)

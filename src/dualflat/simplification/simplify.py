@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from dualflat.catalogue import lookup
 from dualflat.emissions.dispatch import emission_for
 from dualflat.engine.effort import REFIT, REFIT_DRAWS
 from dualflat.engine.rows import Rows
@@ -15,7 +16,8 @@ from dualflat.fitting.progress import Progress
 from dualflat.mixtures.compare.divergences import mixture_kl
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.reduce.budget import Budget, rising_sizes
-from dualflat.mixtures.reduce.members import centre_kind, grouped
+from dualflat.mixtures.reduce.hierarchy import Hierarchy
+from dualflat.mixtures.reduce.members import grouped
 from dualflat.mixtures.reduce.merge import Merges, greedy_merges, most_to_merge
 from dualflat.mixtures.reduce.requests import check_mergeable, check_target, weighty
 from dualflat.numeric import checks
@@ -24,6 +26,11 @@ from dualflat.simplification import clustering
 from dualflat.simplification.refine import refined
 
 METHODS = "auto", "runnalls", "kmeans", "em"
+
+
+def hierarchy(m: Mixture, linkage: str, divergence: str, side: str) -> Hierarchy:
+    """See `Mixture.hierarchy`."""
+    return Hierarchy(m, linkage, lookup.merging(divergence, side))
 
 
 def simplify(
@@ -39,7 +46,7 @@ def simplify(
     check_target(k, max_kl, "k")
     checks.check_choice(method, "method", METHODS)
     checks.check_number(beta, "beta", 0, exclusive=True)
-    how, rng = centre_kind(divergence, side), as_rng(random_state)
+    how, rng = lookup.merging(divergence, side), as_rng(random_state)
     if how != "right" and method not in ("auto", "kmeans"):
         raise ValueError(f"method {method!r} works in KL on the right side; 'kmeans' takes others")
     if method == "auto" and how == "right" and not m.family.is_exponential:

@@ -9,7 +9,7 @@ from dualflat.comparison import divergences
 from dualflat.engine.threads import gather
 from dualflat.mixtures.mixture import Mixture
 from dualflat.mixtures.reduce.budget import Budget, rising_sizes
-from dualflat.mixtures.reduce.members import centre_kind, comparison_for, grouped
+from dualflat.mixtures.reduce.members import comparison_for, grouped
 from dualflat.mixtures.reduce.merge import Merges, greedy_merges
 from dualflat.mixtures.reduce.requests import check_mergeable, check_target, weighty
 from dualflat.numeric import checks
@@ -32,10 +32,10 @@ class Hierarchy:
     3 [0.5 9. ]
     """
 
-    def __init__(self, m: Mixture, linkage: str, divergence: str, side: str) -> None:
+    def __init__(self, m: Mixture, linkage: str, how: str | float) -> None:
         checks.check_choice(linkage, "linkage", ["merge_cost", *_SCIPY])
         self.mixture = m = weighty(m)
-        self._how = centre_kind(divergence, side)
+        self._how = how
         check_mergeable(m, "a hierarchy")
         if linkage == "merge_cost" or len(m) == 1:
             merges = greedy_merges(m.weights, m.components)

@@ -17,18 +17,9 @@ from dualflat.engine.rows import Rows
 from dualflat.families import Distribution, Gaussian
 from dualflat.families.gaussian_forms import is_gaussian
 from dualflat.mixtures.mixture import Mixture, unchecked_mixture
-from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
-_KINDS = {"kl": None, "jeffreys": "symmetric", "bhattacharyya": 0.5, "fisher_rao": "model"}
 _FAR = 1e30  # stands for an infinite loss, so that it can weigh a draw
-
-
-def centre_kind(divergence: str, side: str) -> str | float:
-    """What `centroids` calls the centre under a divergence, or "model" for Fisher-Rao's."""
-    checks.check_choice(divergence, "divergence", _KINDS)
-    checks.check_choice(side, "side", ("auto", "right", "left", "symmetric"))
-    return _KINDS[divergence] or ("right" if side == "auto" else side)
 
 
 def grouped(m: Mixture, labels: Array, how: str | float = "right") -> Mixture:
