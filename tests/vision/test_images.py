@@ -56,8 +56,11 @@ def test_the_coarsest_level_is_the_centroid_under_the_divergence(options, power)
     )
     assert_allclose(level.mixture.mean(), mean)
     assert_allclose(level.image[0, 0], mean[2:], atol=0.5)
-    with pytest.raises(ValueError, match="divergence"):
+    with pytest.raises(ValueError, match=r"divergence.*jeffreys") as refusal:
         model.levels(NOISY, divergence="nearness")
+    assert "fisher_rao" not in str(refusal.value)
+    with pytest.raises(ValueError, match="fit it again to use patch=2"):
+        model.set_params(patch=2).segment(NOISY)
 
 
 def test_patches_keep_a_texture_and_any_size():

@@ -162,3 +162,11 @@ def test_a_dark_mark_does_not_replace_a_pale_silhouette():
     pale[3:8, 3:8] = 0
     found = vision.ShapeIndex().fit([~skimage.data.horse()]).search([pale], 1)
     assert found.divergences[0, 0] < 1e-3
+
+
+@pytest.mark.parametrize("change", [{"affine": True}, {"divergence": "total_square_loss"}])
+def test_a_late_change_of_what_the_fit_depends_on_is_refused(index, change, tmp_path):
+    changed = copy(index).set_params(**change)
+    for use in changed.search, lambda: save(changed, tmp_path / "index"):
+        with pytest.raises(ValueError, match=f"fit it again to use {min(change)}="):
+            use()

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
+from dualflat.catalogue import lookup
 from dualflat.engine.effort import IMAGE_TOL
 from dualflat.engine.sampling import even_positions
 from dualflat.estimators.attributes import MixtureAttributes
@@ -17,6 +16,7 @@ from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.numeric.warnings import CollapseWarning, muted
 from dualflat.vision.pictures import Picture, as_image, as_picture
+from dualflat.vision.settings import TiedToSettings
 
 _POINTS_A_COMPONENT, _FEWEST_POINTS = 1500, 30_000  # that are fitted
 _BAND = 1 << 21  # numbers that are held at once
@@ -44,7 +44,7 @@ class Level(NamedTuple):
     image: Array
 
 
-class ImageMixture(MixtureAttributes, BaseEstimator):
+class ImageMixture(MixtureAttributes, TiedToSettings):
     """Describe a picture as a mixture of Gaussians over each pixel's position and colour.
 
     The points are (x, y, R, G, B), or (x, y, grey). An image is a path, a Pillow image or an array.
@@ -116,6 +116,7 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
                 picture.colours.shape,
             )
         self.log_likelihood_ = model.log_likelihood_
+        self._note_settings()
         return self
 
     def segment(self, image: Any) -> Array:
@@ -134,7 +135,7 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
 
     def reconstruct(self) -> Array:
         """Draw a smooth picture from the mixture alone: the mean colour at each position."""
-        check_is_fitted(self)
+        self._check_fitted()
         colours = np.empty((math.prod(self._grid), self.mixture_.n_columns - 2), dtype=np.uint8)
         for cells in self._bands():
             means = self.mixture_.conditional_mean(
@@ -158,7 +159,7 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
             Each pixel is the mean of the draws that fall on it. One that gets none is as in
             `reconstruct`.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         checks.check_number(draws_per_pixel, "draws_per_pixel", 0, exclusive=True, below=1000)
         (height, width), s, rng = self._grid, self.patch, as_rng(random_state)
         d, n = self.mixture_.n_columns, round(draws_per_pixel * height * width)
@@ -183,7 +184,7 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
 
     def usual_sizes(self) -> list[int]:
         """The default sizes of `levels`: 1, 2, 4, … components, and then all of them."""
-        check_is_fitted(self)
+        self._check_fitted()
         k = len(self.mixture_)
         return [*(2**power for power in range((k - 1).bit_length())), k]
 
@@ -217,6 +218,9 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
         iterator of Level
             Each has its `mixture`, its `image`, and their errors `kl` and `psnr`.
         """
+        # Fisher-Rao's stand-in for a centroid cannot hold a picture's full covariances.
+        known = [name for name in lookup.names("merging") if lookup.declared(name).centre]
+        checks.check_choice(divergence, "divergence", known)
         picture = self._own(image)
         tree = self.mixture_.hierarchy(linkage=linkage, divergence=divergence, side=side)
         draws = self.mixture_.sample(_DRAWS, 0)
@@ -230,12 +234,15 @@ class ImageMixture(MixtureAttributes, BaseEstimator):
 
         return map(level, self.usual_sizes() if sizes is None else np.ravel(sizes).tolist())
 
+    def _tied_settings(self) -> tuple[str, ...]:
+        return ("patch",)
+
     @property
     def _grid(self) -> tuple[int, int]:
         return _grid(self.shape_, self.patch)
 
     def _own(self, image: Any) -> Picture:
-        check_is_fitted(self)
+        self._check_fitted()
         picture = as_picture(image)
         if picture.colours.shape not in (self.shape_, (*self.shape_[:2], 1)):
             raise ValueError(

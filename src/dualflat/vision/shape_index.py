@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dualflat.catalogue.lookup import between_shapes
@@ -17,6 +16,7 @@ from dualflat.mixtures.compare import total, turning
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Seed, as_rng
 from dualflat.vision.diffusion import NEIGHBORS, Diffusion
+from dualflat.vision.settings import TiedToSettings
 from dualflat.vision.shapes import RINGS, as_mixture, outline
 
 _BRANCHES, _LEAF, _AT_ONCE = 6, 12, 4
@@ -53,7 +53,7 @@ class Found(NamedTuple):
     comparisons: Array
 
 
-class ShapeIndex(BaseEstimator):
+class ShapeIndex(TiedToSettings):
     """Find shapes like a query, whatever their position, size, rotation and reflection.
 
     A shape is a contour, as (x, y) points in order, or a silhouette, as an image or its path.
@@ -113,6 +113,7 @@ class ShapeIndex(BaseEstimator):
             self._tree = _grown(self._harmonics, as_rng(self.random_state))
             if self.ranking == "diffusion":
                 self.neighbor_divergences_, self.neighbors_ = self._neighbors()
+        self._note_settings()
         return self
 
     def search(
@@ -136,7 +137,7 @@ class ShapeIndex(BaseEstimator):
         Found
             The shapes' indices, best first, and their divergences from the query.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         checks.check_choice(self.ranking, "ranking", _RANKINGS)
         checks.check_number(k, "k", 1, whole=True)
         checks.check_number(share, "share", 0, exclusive=True)
@@ -151,6 +152,10 @@ class ShapeIndex(BaseEstimator):
     def _after_loading(self) -> None:
         if not hasattr(self, "neighbors_"):  # a file without a graph cannot have meant diffusion
             self.ranking = "divergence"
+        super()._after_loading()
+
+    def _tied_settings(self) -> tuple[str, ...]:
+        return ("affine", "divergence") if hasattr(self, "neighbors_") else ("affine",)
 
     def _nearest(self, queries: Array, k: int, budget: int) -> Found:
         if budget < (n := len(self.outlines_)):

@@ -5,8 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import ndimage
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from dualflat.cluster.spatial import potts
 from dualflat.emissions.dispatch import emission_for
@@ -23,6 +21,7 @@ from dualflat.numeric import checks, domains
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.warnings import CollapseWarning, warn
 from dualflat.vision.pictures import as_pixels, white
+from dualflat.vision.settings import TiedToSettings
 
 _USUAL_RANGE = 50.0  # decibels
 _ROUNDS, _MOST_SHAPE = 30, 100
@@ -58,7 +57,7 @@ def decompress(image: Any, dynamic_range: float = _USUAL_RANGE) -> Array:
     return np.where(grey > 0, 10 ** ((grey / top - 1) * (dynamic_range / 20)), 0)
 
 
-class SpeckleMixture(MixtureAttributes, BaseEstimator):
+class SpeckleMixture(MixtureAttributes, TiedToSettings):
     """Find the tissues in an ultrasound image, as the components of a mixture of echo amplitudes.
 
     The tissues are numbered from the darkest to the brightest. An image is a path, a Pillow image
@@ -133,6 +132,7 @@ class SpeckleMixture(MixtureAttributes, BaseEstimator):
         )
         self.log_likelihood_ = len(em.rows) * em.log_likelihood(self.mixture_)
         self.dynamic_range_, self.labels_ = decibels, self._labels(self.mixture_, x, valid, inside)
+        self._note_settings()
         return self
 
     def segment(self, image: Any, mask: Any = None) -> Array:
@@ -140,7 +140,7 @@ class SpeckleMixture(MixtureAttributes, BaseEstimator):
 
         The label is −1 outside the mask, and where most of a pixel's window has no echo.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         return self._labels(self.mixture_, *_echoes(_grey(image), mask, self.dynamic_range_))
 
     def features(
@@ -185,6 +185,9 @@ class SpeckleMixture(MixtureAttributes, BaseEstimator):
         if self.family == "nakagami":  # tied grey levels would give shapes without bound
             np.minimum(found[..., k : 2 * k], _MOST_SHAPE, out=found[..., k : 2 * k])
         return found
+
+    def _tied_settings(self) -> tuple[str, ...]:
+        return "n_components", "family", "dynamic_range"
 
     def _refined(self, em: EMStep, labels: Array, x: Array, valid: Array) -> tuple[float, Mixture]:
         """Tissues and their regions are fitted in turn. The score is the likelihood less the
