@@ -97,8 +97,8 @@ class Structure(ABC):
         """Whether each spread is positive definite."""
 
     @abstractmethod
-    def log_det_divergence(self, a: Array, b: Array) -> Array:
-        """tr(a b⁻¹) − log det(a b⁻¹) − d"""
+    def log_det_divergence(self, a: Array, b: Array, whitener: Array) -> Array:
+        """tr(a b⁻¹) − log det(a b⁻¹) − d, given the whitener of b"""
 
     @abstractmethod
     def precision(self, whitener: Array) -> Array:
@@ -160,7 +160,7 @@ class Diagonal(Structure):
     def is_positive(self, spread: Array) -> Array:
         return np.asarray((spread > 0).all(axis=-1))
 
-    def log_det_divergence(self, a: Array, b: Array) -> Array:
+    def log_det_divergence(self, a: Array, b: Array, whitener: Array) -> Array:
         return itakura_saito(a, b).sum(axis=-1)
 
     def precision(self, whitener: Array) -> Array:
@@ -250,8 +250,8 @@ class Full(Structure):
     def is_positive(self, spread: Array) -> Array:
         return linalg.has_cholesky(spread)
 
-    def log_det_divergence(self, a: Array, b: Array) -> Array:
-        return linalg.log_det_divergence(a, b)
+    def log_det_divergence(self, a: Array, b: Array, whitener: Array) -> Array:
+        return linalg.log_det_divergence(a, b, whitener)
 
     def precision(self, whitener: Array) -> Array:
         return whitener.mT @ whitener

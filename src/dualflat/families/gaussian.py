@@ -175,8 +175,8 @@ class Gaussian(Family):
 
     def kl(self, p: Distribution, q: Distribution) -> Array:
         s, a, b = self.structure, self._spread(p), self._spread(q)
-        z = s.apply(s.whitener(b), p.values[0] - q.values[0])
-        return 0.5 * (s.log_det_divergence(a, b) + np.vecdot(z, z))
+        z = s.apply(whitener := s.whitener(b), p.values[0] - q.values[0])
+        return 0.5 * (s.log_det_divergence(a, b, whitener) + np.vecdot(z, z))
 
     def entropy(self, p: Distribution) -> Array:
         return p.event_shape[0] / 2 - self.log_peak(p)

@@ -84,9 +84,10 @@ def log_det(matrices: Array) -> Array:
     return np.broadcast_to(logs, matrices.shape[:-2])
 
 
-def log_det_divergence(a: Array, b: Array) -> Array:
-    """tr(a b⁻¹) − log det(a b⁻¹) − d"""
-    w, first, second = whitener(b), log_det(a), log_det(b)
+def log_det_divergence(a: Array, b: Array, w: Array | None = None) -> Array:
+    """tr(a b⁻¹) − log det(a b⁻¹) − d. `w` is the whitener of b, if that is at hand."""
+    w = whitener(b) if w is None else w
+    first, second = log_det(a), -2 * np.log(diagonal(compact(w, 2))).sum(axis=-1)
     half = w @ (a - b)
     result = np.array(np.einsum("...ab,...ab->...", half, w) - first + second)
     # Where that cancels, the eigenvalues of the whitened difference do not.
