@@ -20,7 +20,6 @@ from dualflat.engine.extremes import without_typos
 from dualflat.engine.rows import Rows
 from dualflat.engine.threads import gather
 from dualflat.families import StudentT
-from dualflat.families.scale import Rounding
 from dualflat.fitting.em import plain
 from dualflat.fitting.starts import Seeder
 from dualflat.mixtures.imputation import impute
@@ -38,7 +37,6 @@ _ROWS_EACH, _MOST_COMPONENTS = 32, 48
 _ENTRIES = 1 << 17  # of one mixture's covariances
 _LEAST_ROWS = 5  # of a component. The mean of fewer would give their values away
 _DEGREES = 20.0  # of the t, whose tails keep one far value from outweighing all else
-_RESOLUTION = 0.2  # of a deviation. No component is narrower than half of this
 _RANDOM_START = 100  # a number of a start, past those whose seeds are chosen greedily
 _POWER = 3  # of the weights, which leaves a small component of outliers almost none
 _DRAW = 0.3  # nats. A Gaussian draw adds a half, but the floor makes components wider than rows
@@ -190,7 +188,7 @@ def _fitted(
     z[0, np.isnan(z).all(axis=0)] = 0  # a column that only the held-out rows show
     rows, weights = as_rows(family, z), weights * (n / weights.sum())
     rows = Rows(rows.table, weights, rows.actual, n).on(device)
-    em = ModelSpec(family, rounding=Rounding(np.full(d, _RESOLUTION))).em_step(rows, k)
+    em = ModelSpec(family).em_step(rows, k)
     labels = Seeder(em).partition(slice(None), weights, k, _RANDOM_START, rng)
     fit = plain(em.maximise(em.summarise_labels(labels)))
     # The effective size, by which a component that one heavy row makes up counts as that row.
