@@ -26,7 +26,8 @@ def ours(name):
     from dualflat import BayesianQDA, LocalBDA
 
     LocalBDA().fit(*(part[::5] for part in next(uci.splits(name))[:2]))  # loads the code
-    return assess(lambda d: LocalBDA(), name), uci.error(BayesianQDA(), name, REPEATS)
+    found = (assess(lambda d, own=own: LocalBDA(metric=own), name) for own in ("learnt", "fixed"))
+    return *found, uci.error(BayesianQDA(), name, REPEATS)
 
 
 def svm(name):
@@ -63,29 +64,33 @@ def fixed_qda(name, is_ours):
 
 def main() -> None:
     uci.require()
-    titles = "`LocalBDA`", "SVM", "log-loss: ours, SVM's", "time", "ratio"
+    titles = "`LocalBDA`", "fixed", "SVM", "log-loss: ours, SVM's", "time", "ratio", "fixed's"
     header("Test error in per cent", "data", *titles, "`BayesianQDA`", "shrunk QDA")
     results, quadratic = [], []
     for name in uci.STANDARD + uci.SMALL:
-        (mine, qda), theirs = isolated(ours, name), isolated(svm, name, limit=1800)
-        results.append((mine, theirs))
+        mine, fixed, qda = isolated(ours, name, limit=600)
+        theirs = isolated(svm, name, limit=1800)
+        results.append((mine, fixed, theirs))
         shrunk = isolated(shrunk_qda, name)
         quadratic += [] if isinstance(shrunk, str) else [(qda, shrunk)]
         row(
             name,
             f"{mine[0]:.2f}",
+            f"{fixed[0]:.2f}",
             f"{theirs[0]:.2f}",
             f"{mine[1]:.3f}, {theirs[1]:.3f}",
             duration(mine[2]),
             ratio(theirs[2], mine[2]),
+            ratio(theirs[2], fixed[2]),
             f"{qda:.2f}",
             "fails" if isinstance(shrunk, str) else f"{shrunk:.2f}",
         )
-    mine, theirs = np.swapaxes(results, 0, 1)
-    relative = np.exp(np.log(mine / theirs).mean(axis=0))
-    print(f"\nOurs over the SVM's, geometric mean: error {relative[0]:.2f}, loss {relative[1]:.2f}")
-    seconds = [own[: len(uci.STANDARD), 2].sum() for own in (theirs, mine)]
-    print("The standard splits:", *map(duration, seconds), ratio(*seconds))
+    *both, theirs = np.swapaxes(results, 0, 1)
+    for metric, mine in zip(("learnt", "fixed"), both, strict=True):
+        error, loss, _ = np.exp(np.log(mine / theirs).mean(axis=0))
+        print(f"\nWith a {metric} metric, over the SVM's: error {error:.2f}, loss {loss:.2f}")
+        seconds = [own[: len(uci.STANDARD), 2].sum() for own in (theirs, mine)]
+        print("The standard splits:", *map(duration, seconds), ratio(*seconds))
     print("Mean error of the two QDAs, where both fit:", np.mean(quadratic, axis=0).round(2))
     header("QDA with a fixed prior, fit and predict", "data", "dualflat", "scikit-learn")
     for name in "letter", "isolet":

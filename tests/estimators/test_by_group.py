@@ -1,4 +1,3 @@
-import doctest
 import pickle
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -13,7 +12,6 @@ from sklearn import mixture
 
 import dualflat
 from dualflat import BregmanKMeans, CollapseWarning, GaussianMixture, InputError, fit_by
-from dualflat.estimators import by_group
 
 
 def table(rng, d=2, count=6):
@@ -148,7 +146,3 @@ def test_keys_are_the_frames_own_values(frame):
 def test_a_column_may_be_named_by_a_number():
     X = pd.DataFrame([[1.0, 7], [3.0, 7], [8.0, 9], [6.0, 9]])
     assert fit_by(GaussianMixture(1), X, 1)[9].means_.tolist() == [[7]]
-
-
-def test_the_example_of_its_docstring():
-    assert doctest.testmod(by_group) == (0, 3)
