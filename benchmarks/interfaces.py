@@ -138,7 +138,10 @@ def classify(X, y, k):
     yield "fixed RDA", *both(df.RDA(pooling=0.1, shrinkage=0.1), qda, n, n)
     knn = neighbors.KNeighborsClassifier(10, n_jobs=-1)
     yield "fixed MinimumRiskKNN", *both(df.MinimumRiskKNN(10), knn, n, 1000)
-    yield "LocalBDA", *both(df.LocalBDA(), svm_search(X.shape[1]), max(2000, n // 10), 1000)
+    yield (
+        "LocalBDA, fixed metric",
+        *both(df.LocalBDA(metric="fixed"), svm_search(X.shape[1]), max(2000, n // 10), 1000),
+    )
 
 
 def main():

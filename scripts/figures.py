@@ -29,7 +29,7 @@ def speed() -> None:
     ax.hlines(jobs, least, most, linewidth=3)
     ax.plot(least + most, jobs * 2, "o")
     ticks = [0.1, 1, 10, 100]
-    ax.set(xscale="log", xlim=(0.06, 600), xlabel="the peer's time over ours; slower in the grey")
+    ax.set(xscale="log", xlim=(0.05, 600), xlabel="the peer's time over ours; slower in the grey")
     ax.set_xticks(ticks, [f"{tick}×" for tick in ticks])
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)

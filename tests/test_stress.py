@@ -175,7 +175,9 @@ def test_classifiers(name, trouble, seed):
 def test_outliers(trouble, seed):
     x = troubled(trouble, seed)[0]
     with outcome(refusal_of(trouble, is_automatic=True)):
-        scores = df.MixtureOutlierDetector(n_components=1).fit(x).score_samples(x)
+        scores = np.array(
+            [df.MixtureOutlierDetector(n_components=k).fit(x).score_samples(x) for k in (1, "auto")]
+        )
         assert (-np.inf < scores).all()
         assert (scores <= 0).all()
 

@@ -424,9 +424,11 @@ def test_an_unseen_category_is_an_error(rng):
 def test_memory_does_not_grow_with_the_components(rng):
     x, peaks = rng.normal(size=(200_000, 1)), []
     y = x[:, 0] + 9 * rng.integers(24, size=len(x)) + rng.normal(size=len(x))
-    for k in 2, 24, 2, 24:  # the first two compile
+    for k in 2, 24:
+        model = MixtureRegressor(k, n_init=1, tol=1, n_jobs=1, random_state=0)
+        model.fit(x, y).predict(x)  # compiles, which tracing would make far slower
         tracemalloc.start()
-        MixtureRegressor(k, n_init=1, tol=1, n_jobs=1, random_state=0).fit(x, y).predict(x)
+        model.fit(x, y).predict(x)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[3] - peaks[2] < 0.6 * 22 * x.nbytes
+    assert peaks[1] - peaks[0] < 0.6 * 22 * x.nbytes
