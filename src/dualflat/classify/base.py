@@ -201,13 +201,6 @@ def _is_numeric(X: Any) -> bool:
     return (not is_frame(X) and np.asarray(X).ndim != 2) or as_table(X).is_numeric
 
 
-def as_dense(table: Matrix) -> Array:
-    checks.check_memory(
-        4 * table.shape[0] * table.shape[1], "a dense copy of X", "use fewer columns"
-    )
-    return Rows(table).block()
-
-
 def log_frequencies(counts: Array) -> Array:
     """By the rule of succession."""
     return np.log((counts + 1) / (counts.sum() + len(counts)))

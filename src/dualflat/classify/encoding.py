@@ -77,8 +77,7 @@ class Encoding:
         """Correlations are shrunk, the more so the more columns there are for each row."""
         (n, d), centred = sample.shape, sample - self.means
         covariance = centred.T @ centred / n
-        units = np.sqrt(covariance.diagonal())
-        units = np.where(units > 1e-12 * np.abs(self.means), units, 1e-12 * np.abs(self.means))
+        units = np.maximum(np.sqrt(covariance.diagonal()), 1e-12 * np.abs(self.means))
         units[units == 0] = 1
         correlations = covariance / np.outer(units, units) * min(n / (n + d), 0.98)
         np.fill_diagonal(correlations, 1)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from dualflat.data.schema import Schema
 from dualflat.engine.rows import Rows
+from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array, Matrix
 from dualflat.tables.weighting import are_survey_weights
 
@@ -60,6 +61,9 @@ class Examples(NamedTuple):
             return self
         return self._replace(weights=self.row_weights / self.row_weights.mean())
 
+    def dense(self) -> Self:
+        return self._replace(x=as_dense(self.x))
+
     def take(self, rows: Array) -> Self:
         weights = None if self.weights is None else self.weights[rows]
         return self._replace(x=self.x[rows], codes=self.codes[rows], weights=weights)
@@ -67,3 +71,10 @@ class Examples(NamedTuple):
     def at(self, z: Array) -> Self:
         """The same rows in other coordinates, which are all numbers."""
         return self._replace(x=z, schema=Schema())
+
+
+def as_dense(table: Matrix) -> Array:
+    checks.check_memory(
+        4 * table.shape[0] * table.shape[1], "a dense copy of X", "use fewer columns"
+    )
+    return Rows(table).block()

@@ -13,7 +13,6 @@ from dualflat.classify.base import (
     Classifier,
     Labelled,
     Model,
-    as_dense,
     encoded,
     log_frequencies,
 )
@@ -24,7 +23,7 @@ from dualflat.classify.combined import (
     total_likelihood,
     with_prior,
 )
-from dualflat.classify.examples import Examples
+from dualflat.classify.examples import Examples, as_dense
 from dualflat.classify.neighbourhoods import reweighted
 from dualflat.classify.pooling import LEAST_HELD_OUT, Pool
 from dualflat.classify.scaling import SCALINGS, Scaler
@@ -148,7 +147,7 @@ class LazyClassifier(Classifier, ABC):
         return reweighted(scorer, examples, sizes) if self.per_class else scorer
 
     def _train(self, examples: Examples) -> Model:
-        examples = examples._replace(x=as_dense(examples.x))
+        examples = examples.dense()
         scaler = Scaler(examples, self._scaling(), exact=True)
         examples, counts = examples.at(scaler(examples.x)), examples.counts
         sizes, average = self._sizes(examples), self._average()

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from dualflat.bayes import student
-from dualflat.classify.base import Model, as_dense
+from dualflat.classify.base import Model
 from dualflat.classify.examples import Examples
 from dualflat.classify.lazy import LazyClassifier
 from dualflat.classify.learnt import learnt
@@ -20,6 +20,7 @@ from dualflat.classify.local_densities import (
 )
 from dualflat.classify.neighbourhoods import by_class
 from dualflat.classify.validation import Scorer
+from dualflat.estimators import shell
 from dualflat.numeric import checks
 from dualflat.numeric.arrays import Array
 
@@ -105,9 +106,7 @@ class LocalBDA(LazyClassifier):
         self._current_model()
         if self._importances is None:
             raise AttributeError("feature_importances_ needs a learnt metric")
-        found = np.zeros(self.n_features_in_)
-        found[[field.is_read for field in self.schema_.fields] or slice(None)] = self._importances
-        return found
+        return shell.by_feature(self, self._importances)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -156,7 +155,7 @@ class LocalBDA(LazyClassifier):
         if self.metric == "fixed" or not self._can_learn():
             self._importances = None
             return super()._train(examples)
-        examples = examples._replace(x=as_dense(examples.x))
+        examples = examples.dense()
         model, self._importances = learnt(examples, self._scaling(), self._sizes(examples))
         return model
 

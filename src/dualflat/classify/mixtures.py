@@ -10,7 +10,7 @@ from scipy import special
 
 from dualflat.bayes import student
 from dualflat.classify.automatic import TableDensities, class_models
-from dualflat.classify.base import Classifier, Model, as_dense, log_frequencies
+from dualflat.classify.base import Classifier, Model, log_frequencies
 from dualflat.classify.examples import Examples
 from dualflat.classify.scaling import Scaler
 from dualflat.classify.spectrum import Spectrum, squared_distances
@@ -150,7 +150,7 @@ class MixtureClassifier(Classifier):
         return self._train_family(examples, is_full and bool(self.predictive))
 
     def _train_automatically(self, examples: Examples) -> Model:
-        examples = examples._replace(x=as_dense(examples.x))
+        examples = examples.dense()
         template = MixtureModel(self.n_components, "auto", covariance_forms=self.covariance_forms)
         layout, models = class_models(examples, template._request(), as_rng(self.random_state))
         found = TableDensities(examples.schema, layout, models, log_frequencies(examples.counts))
@@ -165,7 +165,7 @@ class MixtureClassifier(Classifier):
             name = examples.schema.used[examples.levels.argmax()].name
             raise ValueError(f"{name!r} is text, which {family!r} cannot take; use family='auto'")
         if self._is_scaled():
-            scaler = Scaler(examples := examples._replace(x=as_dense(examples.x)), "standard")
+            scaler = Scaler(examples := examples.dense(), "standard")
             examples = examples.at(scaler(examples.x))
         family, rows = family_and_rows(family, as_rows(family, examples.x), None, "X", None)
         examples = examples.at(rows.exact.table)

@@ -8,8 +8,8 @@ import numpy as np
 
 from dualflat.bayes import student
 from dualflat.classify import validation
-from dualflat.classify.base import Classifier, Model, as_dense, log_frequencies
-from dualflat.classify.examples import Examples
+from dualflat.classify.base import Classifier, Model, log_frequencies
+from dualflat.classify.examples import Examples, as_dense
 from dualflat.classify.scaling import SCALINGS, Scaler
 from dualflat.classify.spectrum import Classes, Pooled, Spectrum, each_class, squared_distances
 from dualflat.engine.rows import Rows
@@ -134,7 +134,7 @@ class BayesianQDA(Classifier):
             checks.check_number(self.q, "q", 0, exclusive=True)
 
     def _train(self, examples: Examples) -> Model:
-        examples = examples._replace(x=as_dense(examples.x))
+        examples = examples.dense()
         given = self._given_matrix(examples)
         scaler = Scaler(examples, self.scaling if given is None else None)
         examples = examples.at(z := scaler(examples.x))

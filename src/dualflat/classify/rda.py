@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualflat.classify import validation
-from dualflat.classify.base import Classifier, Model, as_dense, log_frequencies
+from dualflat.classify.base import Classifier, Model, log_frequencies
 from dualflat.classify.examples import Examples
 from dualflat.classify.scaling import SCALINGS, Scaler
 from dualflat.classify.spectrum import Classes, Spectrum, squared_distances
@@ -73,7 +73,7 @@ class RDA(Classifier):
             checks.check_choice(self.scaling, "scaling", SCALINGS)
         poolings = _values(self.pooling, "pooling", _POOLINGS)
         shrinkages = _values(self.shrinkage, "shrinkage", _SHRINKAGES)
-        examples, best = examples._replace(x=as_dense(examples.x)), 0
+        examples, best = examples.dense(), 0
         scaler = Scaler(examples, self.scaling)
         examples, prior = examples.at(scaler(examples.x)), log_frequencies(examples.counts)
 

@@ -481,7 +481,7 @@ class MixtureModel(MixtureEstimator):
         return wanted_for(self.column_families or {}, self.missing_values, self.weight_type)
 
     def _values(self, X: Any) -> Values:
-        return X if isinstance(X, Values) else shell.read(self, X).values
+        return shell.values_of(self, X)
 
     def _completed(self, X: Any) -> dict[Any, Array]:
         if self._layout is None:

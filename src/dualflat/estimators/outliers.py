@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from dualflat.data.schema import Values
 from dualflat.engine.rows import Rows
 from dualflat.engine.sources import reading
 from dualflat.engine.sources.source import Shape, Source
@@ -134,7 +133,7 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         if self._rarity is None:
             return np.log(self.model_.tail_probability(X))
         with parallel(self.n_jobs):
-            return np.log(self._rarity.tail_probabilities(self._values(X)))
+            return np.log(self._rarity.tail_probabilities(shell.values_of(self, X)))
 
     @by_chunk(lambda self: Shape((self.n_features_in_,)))
     def explain(self, X: Any) -> Array:
@@ -148,13 +147,10 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
         array of shape (rows, n_features_in_)
         """
         check_is_fitted(self)
-        values = self._values(X)
+        values = shell.values_of(self, X)
         surprise = self._rarity.surprises if self._rarity else lambda x: -self.score_samples(x)
-        found = np.zeros((len(values), self.n_features_in_))
         with parallel(self.n_jobs):
-            is_read = [field.is_read for field in self.schema_.fields] or slice(None)
-            found[:, is_read] = surprise_by_column(surprise, values, values.columns)
-        return found
+            return shell.by_feature(self, surprise_by_column(surprise, values, values.columns))
 
     @by_chunk(lambda _: Shape())
     def decision_function(self, X: Any) -> Array:
@@ -169,9 +165,6 @@ class MixtureOutlierDetector(OutlierMixin, BaseEstimator):
     weights_ = property(attrgetter("model_.weights_"))
     log_likelihood_ = property(attrgetter("model_.log_likelihood_"))
     n_parameters_ = property(attrgetter("model_.n_parameters_"))
-
-    def _values(self, X: Any) -> Values:
-        return X if isinstance(X, Values) else shell.read(self, X).values
 
     def _takes_matrices(self) -> bool:
         return MixtureModel(family=self.family)._takes_matrices()

@@ -18,7 +18,7 @@ from dualflat.data.tables import Table, as_table, is_frame, unwrapped
 from dualflat.engine.sources import reading as training
 from dualflat.engine.threads import gather
 from dualflat.numeric import checks
-from dualflat.numeric.arrays import Matrix
+from dualflat.numeric.arrays import Array, Matrix
 from dualflat.numeric.messages import InputError
 from dualflat.numeric.warnings import warn
 
@@ -120,6 +120,18 @@ def read(
     reading = Reading(schema_of(estimator), table, gather, type(estimator).__name__, by_position)
     notices.tell(reading.notices(of_shifts=not is_learning))
     return reading
+
+
+def values_of(estimator: BaseEstimator, X: Any) -> Values:
+    """New rows through the schema, unless they have been read already."""
+    return X if isinstance(X, Values) else read(estimator, X).values
+
+
+def by_feature(estimator: BaseEstimator, found: Array) -> Array:
+    """From a last axis for the columns that are read to one for all, with 0 for the others."""
+    whole = np.zeros((*found.shape[:-1], estimator.n_features_in_))
+    whole[..., [field.is_read for field in schema_of(estimator).fields] or slice(None)] = found
+    return whole
 
 
 def check_columns(estimator: BaseEstimator, table: Matrix, expected: int) -> None:

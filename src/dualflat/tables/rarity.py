@@ -29,6 +29,7 @@ from dualflat.numeric.arrays import Array
 from dualflat.tables.columns import Column, check_size
 from dualflat.tables.features import plain_columns, spread_out
 from dualflat.tables.groups import ModelSpec
+from dualflat.tables.tails import GRID
 from dualflat.tables.weighting import held_shares, observations_in
 
 _FOLDS, _ROUNDS = 4, 2  # so that each row is held out of two fits on each scale
@@ -40,7 +41,6 @@ _DEGREES = 20.0  # of the t, whose tails keep one far value from outweighing all
 _RANDOM_START = 100  # a number of a start, past those whose seeds are chosen greedily
 _POWER = 3  # of the weights, which leaves a small component of outliers almost none
 _DRAW = 0.3  # nats. A Gaussian draw adds a half, but the floor makes components wider than rows
-_GRID = 1 / 256  # to which held-out scores are rounded, as exact ones could be solved for values
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +54,7 @@ class View:
     is_compressed: bool  # by arcsinh, under which a skewed column's small values differ too
 
     @classmethod
-    def both(cls, values: Values, weights: Array) -> tuple[Self, Self]:
-        columns = plain_columns(values)
-        x = without_typos(_spread_out(columns, values))
+    def both(cls, columns: list[Column], x: Array, weights: Array) -> tuple[Self, Self]:
         is_number = np.concatenate([[not c.levels] * max(1, len(c.levels)) for c in columns])
 
         def mean(of: Array) -> Array:
@@ -104,8 +102,10 @@ class Rarity:
             raise ValueError("outliers need a fit to two rows or more, and X has 1 sample")
         width = sum(max(1, len(field.levels)) for field in values.schema.used)
         checks.check_memory(8 * len(kept) * width, "X with indicators", "use fewer columns")
-        views = View.both(values, weights)
-        tables = [view.scaled(without_typos(_spread_out(view.columns, values))) for view in views]
+        columns = plain_columns(values)
+        x = without_typos(_spread_out(columns, values))
+        views = View.both(columns, x, weights)
+        tables = [view.scaled(x) for view in views]
         jobs = [
             (z, held, rng.spawn(1)[0])
             for z in tables
@@ -129,7 +129,7 @@ class Rarity:
         return cls(
             views,
             [list(fits[start : start + each]) for start in range(0, len(fits), each)],
-            np.ceil(known[order] / _GRID) * _GRID,
+            np.ceil(known[order] / GRID) * GRID,
             np.append(weights[order][::-1].cumsum()[::-1], 0) * (counts.sum() / weights.sum()),
         )
 

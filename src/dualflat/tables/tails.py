@@ -15,7 +15,7 @@ from dualflat.tables.profiles import level_shares
 from dualflat.tables.resampling import RetainedSample
 
 _FOLDS, _DRAWS = 5, 256
-_GRID = 1 / 256  # of a deviation. An exact surprise could be solved for its row's value
+GRID = 1 / 256  # of a deviation. An exact surprise could be solved for its row's value
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Tails:
         tails, unit = cls([], [], [], worded), retained.rows.size / retained.rows.total_weight
         for mixture, held in retained.folds(groups, _FOLDS, np.random.default_rng(0)):
             surprises = _surprises(mixture, _familiar(mixture, held, worded))
-            surprises = np.ceil(surprises / _GRID) * _GRID
+            surprises = np.ceil(surprises / GRID) * GRID
             order = np.argsort(-surprises)[: np.count_nonzero(surprises > -np.inf)]
             tails.mixtures.append(mixture)
             tails.surprises.append(surprises[order[::-1]])
