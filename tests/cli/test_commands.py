@@ -165,6 +165,16 @@ def test_classify(run, people):
     assert "100.0% of the 300" in err
 
 
+@pytest.mark.parametrize(
+    ("written", "classes"),
+    [(["0", "0.0", "1", "1.00"], [150, 150]), (["1.1", "1.10", "01", "1"], [75] * 4)],
+)
+def test_a_whole_number_is_one_class_with_or_without_a_point(written, classes, run, people):
+    people.assign(y=written * 75).to_csv("t.csv", index=False)
+    found = json.loads(run("classify t.csv --label y --columns height --method qda --json").out)
+    assert np.sum(found["confusion"], axis=1).tolist() == classes
+
+
 def test_classify_saves_a_model_and_names_the_columns_that_mattered(run, people):
     _, out, err = run("classify people.csv --label era --columns score,height --folds 2 --model m")
     assert "holds the training rows" in err

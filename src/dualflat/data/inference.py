@@ -17,6 +17,8 @@ from dualflat.numeric.messages import InputError, Option, Place
 # whatever can be summarised. A TERM is like that, but keeps even the categories that occur once, as
 # their rows cannot be left without a value. None leaves the column out.
 AUTO, ANY, TERM, NUMBER, CATEGORY = "auto", "any", "term", "number", "category"
+# As a spreadsheet or pandas may write it. Other numerals stay apart, since 1.10 may be a code.
+_WHOLE_AS_FLOAT = re.compile(r"^(-?\d+)\.0+$")
 
 
 def field_of(column: Contents, wanted: str | None, survey: Survey, is_named: bool) -> Field:
@@ -158,9 +160,8 @@ def spellings(column: Contents) -> Counter[Any]:
     for text, count in sorted(
         ((spelled(x), n) for x, n in labels.items()), key=lambda x: (-x[1], x)
     ):
-        merged[usual.setdefault(text if column.field.keeps_case else text.casefold(), text)] += (
-            count
-        )
+        key = _WHOLE_AS_FLOAT.sub(r"\1", text if column.field.keeps_case else text.casefold())
+        merged[usual.setdefault(key, text)] += count
     return merged
 
 
