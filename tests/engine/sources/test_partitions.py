@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -25,6 +26,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptio
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 100}
     with (
+        # Dask hands a partition to an idle worker if it reckons that quicker than waiting, which
+        # depends on the machine's load. Told of a slow network, it moves only what a graph needs.
+        dask.config.set({"distributed.scheduler.bandwidth": "1 kB"}),
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
