@@ -14,6 +14,7 @@ from dualflat.emissions.emission import Seeds
 from dualflat.emissions.exponential import ExponentialEmission
 from dualflat.emissions.scoring import DirectScoring
 from dualflat.engine.forms import Affine, Form
+from dualflat.engine.kernels.dispersion import fit_sizes
 from dualflat.engine.lift import Lift
 from dualflat.engine.rows import Rows
 from dualflat.engine.summary import Summary
@@ -21,11 +22,6 @@ from dualflat.engine.threads import fold
 from dualflat.families import Distribution, Family
 from dualflat.families.counts import LEAST_COUNT
 from dualflat.numeric.arrays import Array, Matrix, standardised
-from dualflat.numeric.ratios import itakura_saito
-from dualflat.numeric.special import digamma_gap, trigamma_gap
-
-# A size this many times the mean adds a millionth to the Poisson's variance, and none is larger.
-_LARGEST_RATIO = 1e6
 
 
 class _HistogramScoring(DirectScoring):
@@ -100,28 +96,10 @@ class HistogramEmission(ExponentialEmission):
         return [standardised(steady(rows.block())) for steady in (np.log1p, np.sqrt)]
 
     def _size(self, shares: Array, mean: Array) -> Array:
-        """The root of the score for r, by Newton's method on log r within a shrinking bracket."""
-        x, mu = self._histogram.values, mean[:, self._histogram.columns]
-        excess = self._by_column(shares * (x - mu) ** 2) - mean
-        low, high = np.log(1e-8 * np.minimum(mean, 1)), np.log(_LARGEST_RATIO * mean)
-        # With no more variance than a Poisson, the likelihood rises with r for ever.
-        at = np.log(mean**2 / np.maximum(excess, mean / _LARGEST_RATIO))
-        for _ in range(60):
-            r = np.exp(at)[:, self._histogram.columns]
-            score = self._by_column(
-                shares * (digamma_gap(r) - digamma_gap(r + x) - itakura_saito(r + x, r + mu))
-            )
-            bend = trigamma_gap(r + x) - trigamma_gap(r) + ((x - mu) / (r + mu)) ** 2 / (r + x)
-            low, high = np.where(score > 0, at, low), np.where(score > 0, high, at)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                # Times r², the score is nearly linear in 1/r.
-                newton = at - score / (self._by_column(shares * r * bend) + 2 * score)
-            moved = np.where((newton >= low) & (newton <= high), newton, (low + high) / 2)
-            moved = np.where(excess > 0, moved, at)
-            at, change = moved, np.abs(moved - at).max()
-            if change < 1e-8:
-                break
-        return np.exp(at)
+        histogram, sizes = self._histogram, np.empty(mean.shape)
+        shares, mean = np.ascontiguousarray(shares), np.ascontiguousarray(mean)
+        fit_sizes(histogram.values, histogram.starts, shares, mean, sizes)
+        return sizes
 
     def _by_column(self, values: Array) -> Array:
         return np.add.reduceat(values, self._histogram.starts[:-1], axis=1)

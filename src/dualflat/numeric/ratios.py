@@ -60,6 +60,13 @@ def scalar_relative_entropy(p: float, q: float) -> float:
     return q if p == 0 else math.inf if q == 0 else near if abs(v) < 0.1 else far
 
 
+@inlined
+def scalar_itakura_saito(p: float, q: float) -> float:
+    v = (p - q) / (p + q)
+    near, far = (p - q) / q * v - 2 * artanh_tail(v), p / q - _far_log_ratio(p, q) - 1
+    return near if abs(v) < 0.1 else far
+
+
 @elementwise
 def log_ratio(p: float, q: float) -> float:
     """log(p/q), for p, q ≥ 0, with 0/0 taken as 1."""
@@ -85,12 +92,7 @@ def relative_entropy(p: Array, q: Array, out: Array) -> None:
 def itakura_saito(p: Array, q: Array, out: Array) -> None:
     """p/q − log(p/q) − 1, for p, q > 0."""
     for i in range(len(out)):
-        gap, v = p[i] - q[i], (p[i] - q[i]) / (p[i] + q[i])
-        near, far = (
-            gap / q[i] * v - 2 * artanh_tail(v),
-            p[i] / q[i] - _far_log_ratio(p[i], q[i]) - 1,
-        )
-        out[i] = near if abs(v) < 0.1 else far
+        out[i] = scalar_itakura_saito(p[i], q[i])
 
 
 @over_pairs
