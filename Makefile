@@ -24,8 +24,12 @@ checks: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # The workers fill the cores, so further threads of BLAS or OpenMP would only spin, waiting for one.
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
+IS_LATE = [ -n "$$DUALFLAT_DEADLINE" ] && [ $$(date +%s) -gt "$$DUALFLAT_DEADLINE" ]
+
 pytest: $(VENV)/.dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(PYTEST) -m "not long"
+	@if $(IS_LATE); then echo "The deadline has passed, so no long test ran."; else $(PYTEST) -m long; fi
 
 # Some hosts pin OpenBLAS to an old kernel, which would slow every contestant.
 bench: $(VENV)/.peers

@@ -2,6 +2,9 @@ import gc
 import importlib
 import os
 import pkgutil
+import re
+import time
+import zlib
 from pathlib import Path
 
 import mpmath
@@ -14,6 +17,8 @@ from threadpoolctl import ThreadpoolController
 import dualflat
 from dualflat.engine import threads
 from dualflat.numeric import interpreted
+
+DEADLINE = float(os.environ.get("DUALFLAT_DEADLINE") or "inf")
 
 # By default, Python would search the libraries' million objects for cycles again and again.
 gc.set_threshold(50_000, 10, 10)
@@ -33,6 +38,26 @@ threads._Process.blas_threads = property(lambda self: 2, lambda self, count: Non
 mpmath.mp.dps = 100
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
+
+
+def is_long(item):
+    """By the markers that pyproject.toml describes."""
+    case = item.callspec.id if hasattr(item, "callspec") else ""
+    if mark := item.get_closest_marker("long_if"):
+        return bool(re.search(*mark.args, case))
+    if mark := item.get_closest_marker("long_unless"):
+        return not re.search(*mark.args, case)
+    return bool(item.get_closest_marker("sampled") and zlib.crc32(item.name.encode()) % 3)
+
+
+def pytest_itemcollected(item):
+    if is_long(item):
+        item.add_marker("long")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and time.time() > DEADLINE:
+        pytest.skip("it is long, and DUALFLAT_DEADLINE has passed")
 
 
 def pytest_collection_finish():

@@ -68,6 +68,7 @@ def test_the_catalogue_is_that_of_the_registries():
     assert script["page"]() == script["PAGE"].read_text(encoding="utf-8"), "run make catalogue"
 
 
+@pytest.mark.long
 def test_the_dask_script_runs(tmp_path, rng):
     (script,) = re.findall(
         r"```py\n(.*?)```", (ROOT / "docs/large-data.md").read_text("utf-8"), re.S

@@ -7,6 +7,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", sorted(path.stem for path in (ROOT / "docs/pictures").glob("*.webp"))
 )

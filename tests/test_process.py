@@ -56,6 +56,7 @@ def test_threads_leave_the_warning_filters_alone(job, tmp_path, rng):
         assert seen == {True}
 
 
+@pytest.mark.long_if("nbc")
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 def test_an_empty_cache_file_is_compiled_again(suffix, tmp_path):
     (script := tmp_path / "double.py").write_text(
@@ -114,6 +115,7 @@ def test_a_containers_limit_counts(membership, files, tmp_path, monkeypatch):
         df.pairwise(np.ones((20_000, 1)), divergence="kl")
 
 
+@pytest.mark.long
 def test_a_fit_outlives_the_main_thread(tmp_path, rng):
     np.savetxt(tmp_path / "t.csv", rng.normal(size=(200_000, 2)), "%.4f", ",")
     code = """

@@ -90,6 +90,7 @@ def check_mixture(model, x, weights, samples=True):
     assert not samples or np.isfinite(np.delete(model.sample(5)[0], left_out, axis=1)).all()
 
 
+@pytest.mark.sampled
 @each_trouble
 @pytest.mark.parametrize("name", MIXTURES)
 def test_gaussian_and_automatic_mixtures(name, trouble, seed):
@@ -112,6 +113,7 @@ def test_streams(kind, trouble, seed):
         )
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("family", FAMILIES, ids=repr)
 def test_every_family(family, seed):
@@ -160,6 +162,7 @@ def test_clusters_neighbours_and_tables(name, trouble, seed):
         assert np.isfinite(model.inertia_)
 
 
+@pytest.mark.sampled
 @each_trouble
 @pytest.mark.parametrize("name", CLASSIFIERS.split())
 def test_classifiers(name, trouble, seed):
@@ -171,6 +174,7 @@ def test_classifiers(name, trouble, seed):
         assert (shares.argmax(axis=1) == y).mean() > 0.85
 
 
+@pytest.mark.sampled
 @each_trouble
 def test_outliers(trouble, seed):
     x = troubled(trouble, seed)[0]

@@ -68,6 +68,7 @@ def test_named_means():
     assert_allclose(centroid([[3, 0], [0, 1]], "cosine"), [0.5**0.5] * 2)
 
 
+@pytest.mark.sampled
 @every_generator
 @pytest.mark.parametrize("side", SIDES)
 def test_a_centroid_minimises_its_side(g, side, rng):
@@ -153,6 +154,7 @@ def test_centres_of_two_normals(kind, side, mean, variance, offset, vector):
     assert np.ravel([c.mean() - offset, c.var()]) == pytest.approx([mean, variance], abs=2e-6)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("family", [f for f in FAMILIES if f.is_exponential], ids=repr)
 @pytest.mark.parametrize(
     ("kind", "side"),

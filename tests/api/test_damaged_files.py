@@ -111,6 +111,7 @@ def fuzz(path):
     print(count)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
 def test_no_damage_crashes_hangs_or_passes_unseen(tmp_path):
     command = [sys.executable, "-X", "faulthandler", __file__, tmp_path / "model"]

@@ -51,6 +51,7 @@ def groups(rng, n=90, d=3):
     return rng.normal(size=(n, d)) + 2.5 * np.eye(3, d)[y], y
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     DEFAULTS,
@@ -104,6 +105,7 @@ def awkward(name, rng):
     return X, y
 
 
+@pytest.mark.sampled
 @every(ALL)
 @pytest.mark.parametrize(
     "name",

@@ -216,6 +216,7 @@ def test_mixtures_of_any_family(rng):
     assert_allclose(one, df.BayesianQDA("diagonal").fit(X, y).predict_proba(X))
 
 
+@pytest.mark.long_unless("optdigits")
 @pytest.mark.parametrize(
     ("name", "most"), [("optdigits", 1.2), ("letter", 2.4), ("pendigits", 2.17), ("isolet", 3.7)]
 )

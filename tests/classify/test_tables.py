@@ -202,6 +202,7 @@ def test_the_order_of_columns_in_the_importances_is_the_tables(rng):
     assert found[0] == 0
 
 
+@pytest.mark.long
 def test_churn_is_predicted_far_better_than_by_the_majority(data):
     table = pd.read_csv(data / "mixed/mlc_churn.csv.gz")
     X, y = table.drop(columns="label"), table.label

@@ -325,6 +325,7 @@ def test_more_classes_than_groups(run, people):
     assert "--labels finds 2 class(es) in 'era', and -k 1" in " ".join(result.err.split())
 
 
+@pytest.mark.long_unless("vev")
 @pytest.mark.parametrize(
     ("options", "form"),
     [

@@ -9,6 +9,7 @@ from skimage import data
 DOCS = Path(__file__).parents[2] / "docs"
 
 
+@pytest.mark.long_if("vision")
 @pytest.mark.parametrize("page", ["command.md", "vision.md"])
 def test_the_shell_blocks_run(page, run, people, rng):
     people.rename(columns={"era": "region"}).to_csv("people.csv", index=False)

@@ -221,6 +221,7 @@ def test_totals_end_a_long_file_too(run):
     assert fitted(run, "cluster t.csv -k 1")["rows"] == 1_600_000
 
 
+@pytest.mark.long
 def test_ordinary_last_rows_are_never_taken_for_totals(run, rng):
     for trial in range(150):
         n, d = rng.integers(4, 30), rng.integers(1, 4)
@@ -302,6 +303,7 @@ def test_merged_cells_hidden_sheets_and_errors(run):
     assert "'x' has 1 cell(s) that count as missing, such as '#DIV/0!'" in told("t.xlsx")
 
 
+@pytest.mark.long_if("^Z")
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
 @pytest.mark.parametrize("corner", ["Z1048576", "XFD1048576"])
 def test_one_far_cell_costs_no_memory(corner, run):

@@ -60,6 +60,7 @@ def test_text_json_report_and_predictions(run, claims):
     assert run("predict m new.csv").out.splitlines()[0].endswith("area,predicted")
 
 
+@pytest.mark.long_if("auto")
 @pytest.mark.parametrize("family", ["auto", "normal"])
 def test_covariates_of_a_mixture(family, run, people, rng):
     people["age"] = (rng.uniform(25, 55, 300) + 10 * (people.era == "old")).round(1)

@@ -270,6 +270,7 @@ def test_an_error_keeps_its_fields_through_a_pickle(shops):
     assert str(found) == str(error.value)
 
 
+@pytest.mark.long
 def test_plain_arrays_need_no_arrow(tmp_path):
     code = """
 import sys
@@ -307,6 +308,7 @@ COLUMNS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::dualflat.DataWarning")
 @settings(
     max_examples=2 * int(os.environ.get("DUALFLAT_STRESS", 1)), phases=[Phase.generate]

@@ -109,6 +109,7 @@ def test_k_means_under_kl(device, launched):
     assert set(launched) == {"_least_two", "_pair_sums"}
 
 
+@pytest.mark.long_if("left")
 @pytest.mark.parametrize("side", ["right", "left"])
 def test_neighbours_against_scipy(side, device, launched, rng, monkeypatch):
     monkeypatch.setattr(screen, "_CENTRES", 16)

@@ -188,6 +188,7 @@ def test_bands_are_levels_unless_a_family_is_named():
     assert_allclose(strict[::2], strict[1::2])
 
 
+@pytest.mark.long
 def test_files_chunks_dask_and_saved_models_agree(rng, tmp_path):
     x = np.exp(ONE.sample(900, rng)[:, :2] + 3 * (np.arange(900) % 2)[:, None]).round(4)
     x[:300] = np.maximum(x[:300], 0.6)  # so that a whole chunk has no bound

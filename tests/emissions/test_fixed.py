@@ -59,6 +59,7 @@ def test_free_weights_share_what_is_left():
     assert model.n_parameters_ == 4
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
 @pytest.mark.parametrize("family", FAMILIES, ids=repr)
 def test_each_parameter_of_each_family_stays_and_the_rest_are_at_their_best(family, rng):

@@ -72,6 +72,7 @@ def test_a_default_fit_is_as_likely_as_mclusts(name, data):
     assert -model.bic(X) > row.bic - 0.01
 
 
+@pytest.mark.long
 def test_the_search_over_forms_finds_the_cultivars_of_wine():
     X, y = datasets.load_wine(return_X_y=True)
     model = MixtureModel("auto", covariance_forms="mclust", background=False, random_state=0).fit(X)
@@ -111,6 +112,7 @@ def test_a_fit_is_scored_saved_and_cut_rightly(family, rng, tmp_path):
     assert m.logpdf(drawn).mean() == pytest.approx(m.logpdf(X).mean(), abs=0.2)
 
 
+@pytest.mark.long_if("StudentT")
 @families(SOME)
 def test_weights_chunks_streams_and_gaps_give_the_same_fit(family, rng, tmp_path):
     array = pytest.importorskip("dask.array")
@@ -163,6 +165,7 @@ def test_gaussians_have_the_algebra_of_their_full_twins(form, rng):
         assert_allclose(answer(m), answer(twin), rtol=1e-6, atol=1e-9)
 
 
+@pytest.mark.long_if("StudentT")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", [Gaussian, StudentT])
 @pytest.mark.parametrize("case", ["wide", "tied rows", "far apart"])

@@ -58,6 +58,7 @@ def test_a_continuous_hurdle_in_a_product_with_gaps(rng):
     assert_allclose(np.ravel(model.mixture_.components.values), expected)
 
 
+@pytest.mark.long
 def test_groups_that_differ_in_their_zeros(rng):
     family = f.Independent(f.ZeroInflated("poisson"), 4)
     truth = Mixture([1, 2], family.at(zero=[[0.7] * 4, [0.1] * 4], rate=[[9] * 4, [3] * 4]))

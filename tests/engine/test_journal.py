@@ -30,6 +30,7 @@ def notes(monkeypatch):
     return state
 
 
+@pytest.mark.long_if("automatic")
 @pytest.mark.parametrize("model", MODELS, ids=["plain", "automatic", "k-means", "soft"])
 @pytest.mark.parametrize("is_chunked", [False, True])
 def test_a_stopped_fit_resumes_to_the_same_result(model, is_chunked, notes, tmp_path, rng):

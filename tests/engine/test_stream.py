@@ -58,6 +58,7 @@ def test_forgetting_follows_a_drift(kind, rng):
     assert model.n_samples_seen_ == pytest.approx(2000 / np.log(2), 1e-3)
 
 
+@pytest.mark.long_if("sorted")
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
 def test_one_pass_comes_near_the_batch_fit(order, rng):
     X = blobs(rng, 60_000, 3, 6, 1.5)[0]

@@ -58,6 +58,7 @@ def test_quadratic_sweep(n, d, k, distance, full, hard):
     check(Rows(x, rng.random(n)), form, bias - 0.5 * np.transpose(squares), hard)
 
 
+@pytest.mark.long_if("(fortran|float32|int8).*shape0")
 @pytest.mark.parametrize("hard", [False, True])
 @pytest.mark.parametrize("shape", [(30_000, 7, 80), (700, 500, 9)])
 @pytest.mark.parametrize(

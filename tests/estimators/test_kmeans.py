@@ -70,6 +70,7 @@ def test_it_follows_scikit_learn_from_the_same_start(seed):
     assert ours.inertia_ == pytest.approx(theirs.inertia_)
 
 
+@pytest.mark.long_if("symmetric-(Custom|VonNeumann)")
 @every_generator
 @pytest.mark.parametrize("side", SIDES)
 def test_every_generator(g, side):

@@ -28,6 +28,7 @@ def column(*values, dtype=float):
     return np.array(values, dtype=dtype)[:, None]
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [
@@ -157,6 +158,7 @@ def fitted(X, n_jobs=None):
     return MixtureModel(5, random_state=0, n_jobs=n_jobs).fit(X).mixture_
 
 
+@pytest.mark.long
 def test_threads_and_workers_never_change_the_result(rng):
     X, _ = blobs(rng, 40_000, 10, 5, spread=1)
     expected = fitted(X, 1)

@@ -69,6 +69,7 @@ def test_other_divergences(kind, options, side, rng):
     assert_exact(rng.random((20, 5)), rng.random((2500, 5)), kind, side, **options)
 
 
+@pytest.mark.sampled
 @either_way
 @pytest.mark.parametrize("kind", ["squared_euclidean", "kl", "itakura_saito", "jensen_shannon"])
 @pytest.mark.parametrize("name", AWKWARD)
@@ -160,6 +161,7 @@ def test_units_do_not_change_beta_neighbours(side, rng):
     )
 
 
+@pytest.mark.long
 def test_text_finds_its_own_subject(data):
     counts = sparse.load_npz(data / "text/classic3_counts.npz")
     labels = np.loadtxt(data / "text/classic3_labels.txt", dtype=str)

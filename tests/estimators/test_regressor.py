@@ -56,6 +56,7 @@ def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
 
+@pytest.mark.long_if("student_t")
 @pytest.mark.parametrize("family", LAWS, ids=str)
 def test_likelihood_maximum_and_errors_match_a_numerical_hessian(family, rng):
     table = lines(rng, family=family)
@@ -115,6 +116,7 @@ def test_responses_with_zeros(kind, inner, rng):
     )
 
 
+@pytest.mark.long_unless("^0-")
 @pytest.mark.parametrize(
     ("name", "formula", "family", "least", "count", "expected"),
     [
@@ -143,6 +145,7 @@ def test_published_fits(name, formula, family, least, count, expected, seed, pub
     assert_allclose(found, expected, atol=0.002 + 0.005 * (y == "yn"))
 
 
+@pytest.mark.long_unless("^0$")
 @pytest.mark.parametrize("seed", range(3))
 def test_a_small_third_component_is_found(seed, published):
     model = MixtureRegressor(3, "poisson", random_state=seed).fit(published("biochemists"), "art")
@@ -239,6 +242,7 @@ def test_whole_weights_equal_repeated_rows(rng):
     assert_allclose(found, [model.coef_, model.coef_stderr_], 1e-4)
 
 
+@pytest.mark.long
 def test_every_kind_of_table_gives_one_fit(rng, tmp_path):
     table = lines(rng).assign(
         kind=rng.choice(["a", "B", "c"], 600), z=rng.normal(size=600), w=rng.integers(1, 4, 600)
@@ -421,6 +425,7 @@ def test_an_unseen_category_is_an_error(rng):
         model.predict(pd.DataFrame({"kind": [*"ad"]}))
 
 
+@pytest.mark.long
 def test_memory_does_not_grow_with_the_components(rng):
     x, peaks = rng.normal(size=(200_000, 1)), []
     y = x[:, 0] + 9 * rng.integers(24, size=len(x)) + rng.normal(size=len(x))

@@ -156,6 +156,7 @@ def near(value):
     return pytest.approx(float(value), rel=1e-9, abs=1e-9)
 
 
+@pytest.mark.sampled
 @every_family
 @settings(max_examples=120)
 @given(exponents, changes)

@@ -192,6 +192,7 @@ def test_chunks_equal_one_batch(family, rng):
     assert_same_members(merged, whole.update(whole.pooled).members, 1e-10)
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
 @pytest.mark.parametrize("algorithm", ["em", "kmle", "hartigan"])
@@ -208,6 +209,7 @@ def test_objective_never_gets_worse(family, algorithm, rng):
     assert model.score(rows) >= trace[-1] - 1e-9
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
 @each_family
@@ -238,6 +240,7 @@ def test_entropies_match_their_integrals(family, rng):
     assert p.entropy(1 + 1e-9) == pytest.approx(p.entropy(), abs=1e-7)
 
 
+@pytest.mark.sampled
 @each_exponential_family
 def test_divergences_match_their_integrals(family, rng):
     p = member(family, rng)
@@ -309,6 +312,7 @@ def test_fisher_rao_distance_is_the_length_of_the_geodesic(family, rng):
     assert divergence(p, p, "fisher_rao") == 0
 
 
+@pytest.mark.sampled
 @each_family
 def test_members_and_fits_come_back_from_a_file(family, rng, tmp_path):
     members, (_, rows) = member(family, rng, (2, 1)), mixture_and_rows(family, rng, n=40)

@@ -121,6 +121,7 @@ class TestFreeNegativeBinomial:
             f.NegativeBinomial().fit(x).logpdf(x), stats.poisson.logpmf(x, np.mean(x)), atol=1e-5
         )
 
+    @pytest.mark.long_if("hartigan")
     @pytest.mark.parametrize("algorithm", ["em", "kmle", "hartigan"])
     def test_each_component_and_column_has_its_own_size(self, algorithm):
         sizes, family = np.array([[1, 8], [20, 3]]), f.Independent("negative_binomial", 2)

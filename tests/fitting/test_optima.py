@@ -89,6 +89,7 @@ def test_topics_of_short_sparse_documents(seed, rng):
     assert adjusted_rand_score(topics, found) >= 0.95
 
 
+@pytest.mark.long
 def test_the_local_classifier_beats_nearest_neighbours_on_other_writers_digits():
     X, y = load_digits(return_X_y=True)
     ours, theirs = (

@@ -48,6 +48,7 @@ class TestPublishedFits:
         assert_allclose(model.mixture_.components.mean(), [1.256095, 2.663404], atol=5e-5)
 
 
+@pytest.mark.long_unless("^0$")
 @pytest.mark.parametrize("seed", range(10))
 def test_classic3(data, seed):
     X = sparse.load_npz(data / "text" / "classic3_counts.npz")
@@ -95,6 +96,7 @@ def test_finds_many_groups(rng):
     assert adjusted_rand_score(labels, GaussianMixture(25, random_state=0).fit_predict(X)) > 0.99
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
 @settings(max_examples=10)
 @given(st.integers(0, 999), st.sampled_from(["full", "tied", "diag", "spherical"]), st.booleans())
@@ -196,6 +198,7 @@ def test_spare_components_do_not_collapse_their_way_to_the_best_bic(seed):
     assert not GaussianMixture(8, random_state=seed).fit(load_iris().data).collapsed_.any()
 
 
+@pytest.mark.long_unless("-0$")
 @pytest.mark.filterwarnings("ignore::dualflat.CollapseWarning")
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(

@@ -76,6 +76,7 @@ DEFINITIONS = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("g", DEFINITIONS, ids=repr)
 @settings(max_examples=100)
 @given(st.floats(-12, 2.5), st.sampled_from([1 + 1e-6, 1 - 1e-6, 1.001, 0.9, 0.3, 30, 1e12, 1e-12]))

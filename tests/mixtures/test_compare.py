@@ -173,6 +173,7 @@ def test_a_sampled_table_is_symmetric(rng):
     assert table[0, 1] > 0
 
 
+@pytest.mark.long
 def test_500_dimensions_zero_weights_and_offsets(rng):
     mean = 1e8 + np.outer([0, 1, 2], np.ones(500))
     m, other = (

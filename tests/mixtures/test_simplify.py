@@ -125,6 +125,7 @@ def test_kmeans_ends_at_the_centroids_of_its_clusters(side, rng):
     assert_allclose(small.components[2].params["cov"], expected.params["cov"])
 
 
+@pytest.mark.long_if("0.003")
 @pytest.mark.parametrize("budget", [0.003, 0.05])
 def test_a_budget_is_met_and_not_wasted(budget, rng):
     m = gaussians(rng, 60)
@@ -161,6 +162,7 @@ def test_very_many_components_keep_a_stray_one(rng):
     assert small.components.mean().max() == pytest.approx(1e6)
 
 
+@pytest.mark.long
 def test_500_dimensions_and_distant_groups(rng):
     m = Mixture(
         [1, 1, 2],

@@ -49,6 +49,7 @@ def test_skew_overdispersion_and_rounding_are_no_groups(rng):
         assert (model.n_components_, model.columns_[0].family) == (1, family)
 
 
+@pytest.mark.long
 def test_it_finds_the_true_number():
     hits = 0
     for seed in range(4):
@@ -97,6 +98,7 @@ def test_the_density_is_in_the_users_units(rng):
     assert model.tail_probability([[-1.0], [0.0]]).max() < 1e-3
 
 
+@pytest.mark.long_unless("^0-")
 @pytest.mark.parametrize(("row", "column"), [(0, 0), (20, 1), (60, 2), (120, 3), (149, 0)])
 def test_a_typo(row, column):
     X = load_iris().data
@@ -121,6 +123,7 @@ def test_scattered_rows_go_to_the_background(rng):
     assert (model.n_components_, model.background_) == (2, pytest.approx(0.05, abs=0.01))
 
 
+@pytest.mark.long_if("wine")
 @pytest.mark.parametrize("load", [load_iris, load_wine])
 def test_imputation_is_as_good_as_the_iterative_imputer(load):
     X, errors = load().data, []
@@ -133,6 +136,7 @@ def test_imputation_is_as_good_as_the_iterative_imputer(load):
     assert ours <= theirs
 
 
+@pytest.mark.long
 def test_weights(rng):
     table = customers(rng, 2, 200)[1].iloc[:, 1:6]
     counts, weights = rng.integers(1, 4, 200), rng.random(200)

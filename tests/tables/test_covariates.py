@@ -37,6 +37,7 @@ def by_hand(table, model, means, sds):
     return terms, np.concatenate([gate.ravel(), np.ravel(means), np.ravel(sds)])
 
 
+@pytest.mark.long_unless("mixture")
 @pytest.mark.parametrize("kind", ["mixture", "gaussian", "regressor"])
 def test_maximum_and_errors_match_a_numerical_hessian(kind, table):
     Z = table[["age", "site"]]
@@ -108,6 +109,7 @@ def test_an_automatic_fit_with_gaps_and_a_typo(table, rng, tmp_path):
     assert table.age[0].tobytes() not in pickle.dumps(model)
 
 
+@pytest.mark.long
 def test_sources_and_weights_agree(table, rng, tmp_path):
     table["w"] = rng.integers(0, 3, 900)
     table.to_csv(tmp_path / "rows.csv", index=False)

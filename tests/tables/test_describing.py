@@ -17,6 +17,7 @@ def fitted(rng, n):
     return MixtureModel(init=TRUTH, tol=1e-8).fit(X), X, group
 
 
+@pytest.mark.long
 def test_intervals_cover_the_true_means(rng):
     found = []
     for _ in range(50):
@@ -30,6 +31,7 @@ def test_intervals_cover_the_true_means(rng):
     assert coverage[1, 1:].max() < 0.3
 
 
+@pytest.mark.long
 def test_errors_count_those_of_the_fit(rng):
     """With little noise of its own, an outcome's means vary mostly because the fit does."""
     truth = Mixture([1, 1], families.Independent("bernoulli", 3).at(p=[[0.8] * 3, [0.2] * 3]))

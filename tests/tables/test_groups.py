@@ -17,6 +17,7 @@ def auto(k="auto", **settings):
     return df.MixtureModel(k, "auto", random_state=0, **settings)
 
 
+@pytest.mark.long_if("-2$")
 @pytest.mark.filterwarnings("ignore:the weights are whole")
 @pytest.mark.parametrize("k", [1, 2])
 @pytest.mark.parametrize("kind", KINDS)
@@ -177,6 +178,7 @@ def test_sizes_times_means_are_the_totals_of_all_the_rows(rng):
         assert summary.counts @ summary.profile[0].value == pytest.approx(X[:, 0].sum())
 
 
+@pytest.mark.long
 def test_sizes_near_the_winner_are_fitted_fully(data):
     items = pd.read_csv(data / "models" / "bfi.csv.gz").filter(regex="^[AC]")
     model = auto().fit(items)

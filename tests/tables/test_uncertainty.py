@@ -18,6 +18,7 @@ def test_london_deaths(data):
     assert "frequencies" in str(summary)
 
 
+@pytest.mark.long_if("40000")
 @pytest.mark.parametrize("n", [400, 40_000])
 def test_errors_of_distant_groups_are_those_of_their_means(n, rng):
     z = np.arange(n) % 4 == 0
@@ -76,6 +77,7 @@ def gapped(rng):
     return np.split(x, [3000])
 
 
+@pytest.mark.long_unless("auto-gapped")
 @pytest.mark.filterwarnings("ignore:the search reached")
 @pytest.mark.parametrize("draw", [embeddings, digits, gapped])
 @pytest.mark.filterwarnings("ignore::dualflat.DataWarning")  # of rare shades in the digits
@@ -86,6 +88,7 @@ def test_one_per_cent_of_fresh_rows_is_flagged(draw, k, rng):
     assert 0.005 <= (detector.predict(fresh) == -1).mean() <= 0.02
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [df.MixtureOutlierDetector(0.1, n_components=1), df.MixtureOutlierDetector(0.1)],
@@ -127,6 +130,7 @@ def test_angles_wrap(rng):
     assert abs(model.impute([[np.nan]])[0, 0]) > 3
 
 
+@pytest.mark.long
 def test_a_small_group_has_a_steady_error(rng):
     x = np.append(rng.normal(0, 1, 7), rng.normal(30, 4, 75))[:, None]
     for seed in range(3):

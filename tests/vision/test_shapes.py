@@ -140,6 +140,7 @@ def test_diffusion_reorders_the_shapes_and_keeps_their_divergences(index):
     )
 
 
+@pytest.mark.long
 def test_mpeg_7(data):
     with np.load(data / "shapes/mpeg7.npz") as file:
         contours, labels = file["contours"], file["labels"]

@@ -35,6 +35,7 @@ def client():
         yield client
 
 
+@pytest.mark.long_unless("full")
 @pytest.mark.parametrize("name", ["full", "far apart", "gamma", "negative binomial", "product"])
 def test_an_array_gives_the_fit_in_memory(name, client):
     model, X, weights = case(name, True, True)
@@ -42,6 +43,7 @@ def test_an_array_gives_the_fit_in_memory(name, client):
     assert_same(found, fitted(model, X, weights))
 
 
+@pytest.mark.long
 def test_k_means_and_lazy_answers(client):
     model, X, weights = k_means("kl")
     expected, spread = fitted(model, X, weights), da.from_array(X, (SIZES, 3))
@@ -53,6 +55,7 @@ def test_k_means_and_lazy_answers(client):
     assert_allclose(model.transform(spread).compute(), model.transform(X))
 
 
+@pytest.mark.long
 def test_a_frame_with_text_and_weights(client, rng):
     old = np.arange(600) % 2
     table = pd.DataFrame({"x": rng.normal(9 * old), "kind": np.where(old, "p", "q"), "w": 1 + old})
@@ -95,6 +98,7 @@ def test_the_command(name, client, tmp_path, monkeypatch):
     assert load("m").score(table) == pytest.approx(GaussianMixture(3).fit(table).score(table), 1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKILL")
 def test_killing_a_worker_changes_nothing(client, monkeypatch):
     model, X, weights = case("full", True, True)
