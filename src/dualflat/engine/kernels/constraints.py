@@ -24,7 +24,8 @@ def _fit(omega: Array, shares: Array, own_volumes: bool, own_shapes: bool, out: 
             volumes[j] = math.exp(np.log(omega[j]).sum() / d)
         common = (shares * volumes).sum()
         for j in range(k):
-            out[j] = omega[j] if own_volumes else omega[j] * (common / volumes[j])
+            for a in range(d):  # to assign a whole row would take seconds longer to compile
+                out[j, a] = omega[j, a] * (1.0 if own_volumes else common / volumes[j])
         return
     for _ in range(_ROUNDS):
         shape[:], change = 0.0, 0.0
@@ -39,7 +40,8 @@ def _fit(omega: Array, shares: Array, own_volumes: bool, own_shapes: bool, out: 
         if change < _SETTLED:
             break
     for j in range(k):
-        out[j] = volumes[j] * shape
+        for a in range(d):
+            out[j, a] = volumes[j] * shape[a]
 
 
 @helper
