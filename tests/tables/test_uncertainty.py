@@ -1,12 +1,16 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dualflat as df
+from dualflat.tables.likelihood_ratio import p_value
 
 
 def test_london_deaths(data):
@@ -36,6 +40,28 @@ def test_groups_that_are_not_there(rng):
     assert summary.stability.min() < 0.75
     with pytest.raises(ValueError, match="keeps none of the rows"):
         pickle.loads(pickle.dumps(model)).summary()
+
+
+@pytest.mark.parametrize(("gap", "is_real"), [(0, False), (1.4, True), (9, True)])
+def test_the_bootstrap_test_of_many_rows(gap, is_real, rng):
+    """The middle gap is too slight to show in a tenth of these rows."""
+    x = rng.normal(gap * (np.arange(10_000) % 2))[:, None]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = df.MixtureModel(2, "normal", n_init=2, random_state=0).fit(x)
+    assert (model.summary(20).p_value <= 0.05) == is_real
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore")
+def test_the_bootstrap_test_keeps_its_level():
+    """With a spare component, a quarter of the p-values should be 0.25 or less."""
+    found = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(300, 4)) + 5 * rng.integers(2, size=(300, 1))
+        model = df.MixtureModel(3, "gaussian", random_state=100 + seed).fit(X)
+        found.append(p_value(model._density, model._kept_rows().rows, 19, rng))
+    assert stats.binomtest(int(np.less_equal(found, 0.25).sum()), 40, 0.25).pvalue > 0.01
 
 
 def test_notes(rng):

@@ -1,4 +1,4 @@
-"""Fitting again, to rows that are resampled, held out or simulated."""
+"""Fitting again, to rows that are resampled or held out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,8 +19,7 @@ from dualflat.numeric.arrays import Array
 from dualflat.tables.groups import FittedModel
 from dualflat.tables.weighting import held_shares, observations_in
 
-_ROWS, _ENTRIES = 10_000, 1 << 21  # the most that are kept
-_ENOUGH_TIES = 5  # simulated gains above the real one, after which the test has failed
+MOST_ROWS, _ENTRIES = 10_000, 1 << 21  # the most that are kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,7 @@ class RetainedSample:
     def of(cls, rows: Rows, weight_type: str) -> Self:
         is_counted = rows.counts_rows(weight_type)
         width = rows.table.nnz // len(rows) + 1 if rows.is_sparse else rows.columns
-        kept = rows.spread(max(200, min(_ROWS, _ENTRIES // width)))
+        kept = rows.spread(max(200, min(MOST_ROWS, _ENTRIES // width)))
         sample = rows.take(kept)
         size = sample.total_weight if is_counted else sample.effective_size
         return cls(replace(sample, observations=size), rows.size, is_counted)
@@ -50,7 +49,7 @@ class RetainedSample:
         rows, em = self.rows, groups.model.em_step(self.rows, len(groups.mixture))
         weights, labels, k = rows.block_weights(), groups.labels(rows), len(groups.weights)
         for number, resampled in self._resampled(em, count, rng):
-            run = _refit(resampled, [groups.start], range(number, number + 1), rng)
+            run = refit(resampled, [groups.start], range(number, number + 1), rng)
             fit, shared = (
                 FittedModel.of(groups.model, run.mixture, groups.scales),
                 np.zeros((k, em.k)),
@@ -99,34 +98,6 @@ class RetainedSample:
                 kept = np.flatnonzero(held)
                 yield FittedModel.of(groups.model, run.mixture).mixture, rows.take(kept, held[kept])
 
-    def p_value(self, groups: FittedModel, count: int, rng: np.random.Generator) -> float:
-        """The chance that one component fewer would yield as great a gain in likelihood.
-
-        It is by simulation, which stops early once the answer is plain (Besag and Clifford, 1991).
-        """
-        em = groups.model.em_step(self.rows, k := len(groups.mixture))
-        fewer = _refit(em.on(self.rows, k - 1), [], range(effort.FEWER_GROUPS_STARTS), rng)
-        real = _refit(em, [groups.start], range(0), rng)
-        n = min(round(self.rows.size), _ROWS)
-        gain = (real.objective - fewer.objective) * self.rows.size
-        null, ties = FittedModel.of(groups.model, fewer.mixture).mixture, 0
-        for done in range(1, count + 1):
-            em = groups.model.em_step(self._simulated(null, max(n, k), rng), k)
-            small = _refit(em.on(em.rows, k - 1), [fewer.mixture], range(0), rng)
-            large = _refit(em, [], range(effort.SIMULATION_STARTS), rng)
-            ties += max(large.objective - small.objective, 0) * n >= gain
-            if ties == _ENOUGH_TIES:
-                return ties / done
-        return (ties + 1) / (count + 1)
-
-    def _simulated(self, mixture: Mixture, n: int, rng: np.random.Generator) -> Rows:
-        """Draws, which miss the values that real rows do."""
-        table = np.asarray(mixture.sample(n, rng), dtype=float).reshape(n, -1)
-        if not self.rows.has_missing:
-            return Rows(table)
-        missing = np.isnan(self.rows.exact.table)[np.arange(n) % len(self.rows)]
-        return Rows(table, actual=np.where(missing, np.nan, table))
-
 
 def _jaccard(shared: Array) -> Array:
     return shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1e-300)
@@ -137,7 +108,8 @@ def _reweighted(em: EMStep, weights: Array) -> EMStep:
     return em.on(em.rows.take(kept, weights[kept] * 1.0))
 
 
-def _refit(em: EMStep, starts: list[Mixture], fresh: range, rng: np.random.Generator) -> Run:
+def refit(em: EMStep, starts: list[Mixture], fresh: range, rng: np.random.Generator) -> Run:
+    """The best run from these starts, and from fresh ones of these numbers."""
     if em.k == 1:
         starts = starts or [em.maximise(em.emission.pooled)]
     elif fresh:

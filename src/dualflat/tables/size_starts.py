@@ -63,20 +63,23 @@ def sample_limits(em: EMStep, plan: Plan) -> effort.Limits:
     return effort.SIZE_ON_SAMPLE.within(plan.max_iter).per_row(size)
 
 
+def best_split(smaller: FittedModel, seeder: Seeder, rng: np.random.Generator) -> Mixture:
+    """A fit with one component fewer, with the one divided that gains the most."""
+    em, rows = seeder.em, seeder.em.rows
+    labels = scorer(smaller.mixture).labels(rows)
+    summaries = [em.summarise_labels(labels)]
+    for j in np.flatnonzero(np.bincount(labels) > 1):
+        among, divided = np.flatnonzero(labels == j), labels.copy()
+        sides = seeder.partition(among, rows.block_weights()[among], 2, 0, rng)
+        divided[among[sides == 1]] = em.k - 1
+        summaries.append(em.summarise_labels(divided))
+    return em.maximise(max(summaries, key=lambda s: complete_log_likelihoods(em, s).sum()))
+
+
 def _growths(smaller: FittedModel, seeder: Seeder) -> list[Any]:
     """Starts that build on a smaller fit: its best split, and fresh ones without its outliers."""
     em, rows = seeder.em, seeder.em.rows
-    labels = scorer(smaller.mixture).labels(rows)
-
-    def split(rng: np.random.Generator) -> Mixture:
-        summaries = [em.summarise_labels(labels)]
-        for j in np.flatnonzero(np.bincount(labels) > 1):
-            among, divided = np.flatnonzero(labels == j), labels.copy()
-            sides = seeder.partition(among, rows.block_weights()[among], 2, 0, rng)
-            divided[among[sides == 1]] = em.k - 1
-            summaries.append(em.summarise_labels(divided))
-        return em.maximise(max(summaries, key=lambda s: complete_log_likelihoods(em, s).sum()))
-
+    split = partial(best_split, smaller, seeder)
     grouped = np.flatnonzero(smaller.background_probabilities(rows) < 0.5)
     if not em.k <= len(grouped) < len(rows) - 1:
         return [split]

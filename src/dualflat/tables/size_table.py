@@ -15,6 +15,7 @@ from dualflat.tables.candidates import CLOSE, Candidate
 from dualflat.tables.cells import as_p_value
 from dualflat.tables.groups import FittedModel
 from dualflat.tables.identification import why_unidentified
+from dualflat.tables.likelihood_ratio import p_value
 from dualflat.tables.plurals import counted
 from dualflat.tables.resampling import RetainedSample
 from dualflat.tables.selection import SizeFit
@@ -75,7 +76,7 @@ class SizeTable:
         self, winner: FittedModel, retained: RetainedSample, count: int, rng: np.random.Generator
     ) -> Self:
         fits = {len(fit.mixture): fit for fit in (winner, *self.to_test, winner)}
-        found = {k: retained.p_value(fit, count - 1, rng) for k, fit in fits.items() if k > 1}
+        found = {k: p_value(fit, retained.rows, count - 1, rng) for k, fit in fits.items() if k > 1}
         return replace(self, p_values=found, least_p=1 / count, to_test=())
 
     def notes(self, k: int) -> Iterator[str]:
