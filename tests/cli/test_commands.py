@@ -167,7 +167,11 @@ def test_classify(run, people):
 
 @pytest.mark.parametrize(
     ("written", "classes"),
-    [(["0", "0.0", "1", "1.00"], [150, 150]), (["1.1", "1.10", "01", "1"], [75] * 4)],
+    [
+        (["0", "0.0", "1", "1.0"], [150, 150]),
+        (["1.1", "1.10", "01", "1"], [75] * 4),
+        (["01", "1", "1", "1.0"], [75, 225]),
+    ],
 )
 def test_a_whole_number_is_one_class_with_or_without_a_point(written, classes, run, people):
     people.assign(y=written * 75).to_csv("t.csv", index=False)

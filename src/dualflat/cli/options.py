@@ -69,7 +69,9 @@ class ReadingOptions:
     no_quotes: Annotated[bool, _reading(None, 'Take " as any other character.', "--no-quotes")] = (
         False
     )
-    keep_case: Annotated[bool, _reading(None, "Tell yes from Yes.", "--keep-case")] = False
+    keep_case: Annotated[
+        bool, _reading(None, "Tell yes from Yes, and 1 from 1.0.", "--keep-case")
+    ] = False
     keep_totals: Annotated[
         bool, _reading(None, "Keep last rows that sum up the others.", "--keep-totals")
     ] = False

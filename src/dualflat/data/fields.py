@@ -10,7 +10,7 @@ import numpy as np
 
 from dualflat.data.cells import Cells, Listed
 from dualflat.data.intervals import Bounded
-from dualflat.data.words import DASHES, DOUBTFUL_GAPS, GAPS, loosely, spelled
+from dualflat.data.words import DASHES, DOUBTFUL_GAPS, GAPS, category_key, loosely, spelled
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import InputError, Place
 
@@ -152,7 +152,7 @@ class Field:
         return np.isin(x, cells.rounded(self._missing_numbers))
 
     def _code(self, label: Any) -> float:
-        exact, loose = self._codes
+        exact, close, loose = self._codes
         if label in exact and label not in self.placeholders:
             return exact[label]
         if self.is_placeholder(label):
@@ -160,14 +160,21 @@ class Field:
         if label == BLANK or label in GAPS:
             return exact.get(BLANK, math.nan)
         text = spelled(label)
-        return (
-            exact[text] if text in exact else loose.get(loosely(label, self.keeps_case), math.nan)
-        )
+        if text in exact:
+            return exact[text]
+        if not self.keeps_case and (key := category_key(text)) in close:
+            return close[key]
+        return loose.get(loosely(label, self.keeps_case), math.nan)
 
     @cached_property
-    def _codes(self) -> tuple[dict[Any, int], dict[Any, int]]:
+    def _codes(self) -> tuple[dict[Any, int], dict[str, int], dict[Any, int]]:
         exact = {level: code for code, level in enumerate(self.levels)}
-        return exact, {loosely(x, self.keeps_case): code for x, code in reversed(exact.items())}
+        last_first = list(reversed(exact.items()))
+        return (
+            exact,
+            {category_key(spelled(x)): code for x, code in last_first},
+            {loosely(x, self.keeps_case): code for x, code in last_first},
+        )
 
     @cached_property
     def _placeholder_keys(self) -> set[Any]:

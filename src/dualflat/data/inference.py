@@ -10,15 +10,13 @@ from dualflat.data.cells import Listed
 from dualflat.data.contents import Contents
 from dualflat.data.fields import BLANK, Field, are_floats
 from dualflat.data.tables import Survey
-from dualflat.data.words import DASHES, MOST_LEVELS, RATING, spelled
+from dualflat.data.words import DASHES, MOST_LEVELS, RATING, category_key, spelled
 from dualflat.numeric.messages import InputError, Option, Place
 
 # What a caller may want of a column. AUTO leaves out what is no use to a model, and ANY takes
 # whatever can be summarised. A TERM is like that, but keeps even the categories that occur once, as
 # their rows cannot be left without a value. None leaves the column out.
 AUTO, ANY, TERM, NUMBER, CATEGORY = "auto", "any", "term", "number", "category"
-# As a spreadsheet or pandas may write it. Other numerals stay apart, since 1.10 may be a code.
-_WHOLE_AS_FLOAT = re.compile(r"^(-?\d+)\.0+$")
 
 
 def field_of(column: Contents, wanted: str | None, survey: Survey, is_named: bool) -> Field:
@@ -160,7 +158,7 @@ def spellings(column: Contents) -> Counter[Any]:
     for text, count in sorted(
         ((spelled(x), n) for x, n in labels.items()), key=lambda x: (-x[1], x)
     ):
-        key = _WHOLE_AS_FLOAT.sub(r"\1", text if column.field.keeps_case else text.casefold())
+        key = text if column.field.keeps_case else category_key(text)
         merged[usual.setdefault(key, text)] += count
     return merged
 

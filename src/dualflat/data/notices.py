@@ -10,7 +10,7 @@ from dualflat.data.amounts import UNITS
 from dualflat.data.cells import Listed
 from dualflat.data.contents import Contents
 from dualflat.data.fields import BLANK, Field
-from dualflat.data.words import DOUBTFUL_GAPS, RATING, spelled
+from dualflat.data.words import DOUBTFUL_GAPS, RATING, category_key, spelled
 from dualflat.numeric.arrays import Array
 from dualflat.numeric.messages import (
     DataWarning,
@@ -92,17 +92,17 @@ def of_guesses(field: Field, column: Contents) -> Iterator[Notice]:
         what = "with words among its numbers, so it is read as text"
         yield _of_words(field, column, words, what, advice)._replace(count=column.n_strays)
     if field.kind == "category" and not field.keeps_case:
-        levels = {level.casefold() for level in field.levels if isinstance(level, str)}
+        levels = {category_key(level) for level in field.levels if isinstance(level, str)}
         variants = Counter(
             {
                 word: n
                 for word, n in column.words.items()
-                if spelled(word) not in field.levels and spelled(word).casefold() in levels
+                if spelled(word) not in field.levels and category_key(spelled(word)) in levels
             }
         )
         if variants:
             advice = Message("; ", Option("keep_case", True), " tells them apart")
-            what = "that count as a category in another letter case"
+            what = "that count as a category in another spelling"
             yield _of_words(field, column, variants, what, advice)
 
 

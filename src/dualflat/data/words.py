@@ -34,6 +34,14 @@ def spelled(label: Any) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def category_key(text: str) -> str:
+    """What the spellings of one category share: Yes and yes, or 1 and 1.0 as pandas writes it.
+
+    Other numerals stay apart, since 1.10 or 01 may be a code.
+    """
+    return re.sub(r"^(-?\d+)\.0$", r"\1", text.casefold())
+
+
 def loosely(label: Any, keeps_case: bool = False) -> float | str:
     """What 1, "1.0" and "TRUE" have in common, or "Yes" and "yes"."""
     if isinstance(label, Real):
