@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dualflat as df
+from dualflat.engine.rows import Rows
 from dualflat.tables.likelihood_ratio import p_value
 
 
@@ -173,3 +174,15 @@ def test_standard_errors_survive_swapped_labels(rng):
     items = rng.binomial(2, np.where(rng.random(300) < 0.4, 0.8, 0.2)[:, None], (300, 3))
     summary = df.MixtureModel(2, "categorical", random_state=0).fit(items).summary(20)
     assert summary.profile[0].stderr.max() < 2 * np.sqrt(0.25 / 120)  # a share of the smaller class
+
+
+@pytest.mark.parametrize("family", ["normal", "gamma", "poisson"])
+def test_the_backgrounds_draws_follow_its_density(family, rng):
+    model = df.MixtureModel(1, family, background=True).fit(rng.poisson(30, (200, 1)))
+    background = model._density.model.background
+    grid = np.arange(61.0) if family == "poisson" else np.linspace(1, 60, 5901)
+    masses = np.exp(background(Rows(grid[:, None]))) * (grid[1] - grid[0])
+    drawn = background.sample(20_000, rng)
+    for end in 15, 30, 60:
+        share = ((drawn >= grid[0]) & (drawn <= end)).mean()
+        assert share == pytest.approx(masses[grid <= end].sum(), abs=0.01)

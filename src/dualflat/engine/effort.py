@@ -96,7 +96,7 @@ RESAMPLE_START, RESAMPLE = Limits(20, 0.1), Limits(100, 0.01)  # in total
 DESCRIBE_ROWS, DESCRIBE_FITS, NEARBY = 2500, 30, Limits(60, 1e-3)  # in total
 TILTED = Limits(200, 1e-8)  # in total; for the standard errors of covariates
 FEWER_GROUPS_STARTS, SIMULATION_STARTS = 6, 2
-SIMULATION_ROWS = 1000  # of a first round of simulations, which settles a plain case
+SIMULATION_ROWS = 1000  # of a first round of simulations, which is the last if the groups are clear
 STREAM_FIRST, STREAM_REVIEW, KMEANS_REVIEW = Limits(1000, 1e-5), Limits(100, 1e-5), Limits(30, 1e-3)
 PRIOR_ROUNDS = 30  # that take a prior out of a fit again, for a stream to go on from it
 

@@ -264,7 +264,7 @@ class MixtureModel(MixtureEstimator):
         Parameters
         ----------
         n_resamples : int
-            For standard errors, stability and the test of one component fewer. It fits about four
+            For standard errors, stability and the test of one component fewer. It fits about six
             mixtures for each, and with 0 gives NaN for all that would take one.
         test_sizes : bool
             Whether every size that was tried gets that test, and not only the winner.

@@ -20,6 +20,7 @@ from dualflat.numeric.compiled import kernel, reads, writes
 from dualflat.numeric.domains import Domain
 
 _ROWS = 4000
+_LARGEST_LOG = 200  # of a draw, whose square must be finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +120,23 @@ class Background:
                     term -= z
             total += np.where(np.isnan(x), 0, term)
         return total
+
+    def sample(self, n: int, rng: np.random.Generator) -> Array:
+        return np.column_stack([self._draws(c, n, rng) for c in range(len(self.supports))])
+
+    def _draws(self, c: int, n: int, rng: np.random.Generator) -> Array:
+        """By inverting the distribution functions of `_probabilities`."""
+        support, centre, logs = self.supports[c], self.centres[c], self.frequencies[c]
+        if logs is not None:
+            return rng.choice(len(logs), n, p=np.exp(logs))
+        if support.whole:
+            return np.floor((centre + 1) / (1 - rng.random(n)) - (centre + 1))
+        u = rng.uniform(-1.1, 1.1, n)
+        z = np.where(np.abs(u) < 1, u, np.sign(u) * (0.9 + 0.01 / (1.1 - np.abs(u))))
+        x = centre + self.scales[c] * z
+        if _is_logged(support):
+            return np.exp(x.clip(-_LARGEST_LOG, _LARGEST_LOG))
+        return np.abs(x) if support.low == 0 else x
 
     def tamed(self, rows: Rows) -> Rows:
         """The rows, with their farthest values imputed, so that no group starts on one."""

@@ -21,7 +21,7 @@ from dualflat.tables.resampling import MOST_ROWS, refit
 from dualflat.tables.size_starts import best_split, pruned
 
 _ENOUGH_TIES = 5  # simulated gains above the real one, after which the test has failed
-_PLAIN = 1 / 3  # the most of that gain that counts, to allow for its longer search
+_TRUSTED = 1 / 3  # the user's fit had a longer search, so at most this share of its gain counts
 
 
 def p_value(fit: FittedModel, rows: Rows, count: int, rng: np.random.Generator) -> float:
@@ -32,7 +32,7 @@ def p_value(fit: FittedModel, rows: Rows, count: int, rng: np.random.Generator) 
     model, k = fit.model, len(fit.mixture)
     real = model.em_step(rows, k)
     fewer = _one_fewer(real, fit.start, rng)
-    null = FittedModel.of(model, fewer.mixture).mixture
+    null = FittedModel.of(model, fewer.mixture)
 
     def gain_per_row(em: EMStep) -> float:
         small = refit(em.on(em.rows, k - 1), [fewer.mixture], range(0), rng)
@@ -44,12 +44,12 @@ def p_value(fit: FittedModel, rows: Rows, count: int, rng: np.random.Generator) 
         for _ in range(count):
             yield n * gain_per_row(model.em_step(_simulated(null, rows, max(n, k), rng), k))
 
-    # A chance gain hardly grows with the rows. So if a part of the real gain beats every
-    # simulation of that part of the rows, the whole gain would beat those of all the rows.
+    # A real gain grows in proportion to the rows, and a chance gain hardly at all. So the two are
+    # first compared on few rows, which is quicker, and enough if the real gain wins every time.
     n = min(round(rows.size), MOST_ROWS)
     few = min(n, effort.SIMULATION_ROWS)
     own = refit(real, [fit.start], range(0), rng).objective - fewer.objective
-    part = own * min(few, _PLAIN * rows.size)
+    part = own * min(few, _TRUSTED * rows.size)
     if all(simulated < part for simulated in simulated_gains(few)):
         return 1 / (count + 1)
     gain, ties = gain_per_row(real) * rows.size, 0
@@ -67,9 +67,12 @@ def _one_fewer(em: EMStep, larger: Mixture, rng: np.random.Generator) -> Run:
     return refit(em, starts, range(effort.FEWER_GROUPS_STARTS), rng)
 
 
-def _simulated(mixture: Mixture, real: Rows, n: int, rng: np.random.Generator) -> Rows:
-    """Draws, which miss the values that the real rows do."""
-    table = np.asarray(mixture.sample(n, rng), dtype=float).reshape(n, -1)
+def _simulated(null: FittedModel, real: Rows, n: int, rng: np.random.Generator) -> Rows:
+    """Draws, outliers among them, which miss the values that the real rows do."""
+    table = np.array(null.mixture.sample(n, rng), dtype=float).reshape(n, -1)
+    if null.model.background is not None:
+        is_outlier = rng.random(n) < null.background
+        table[is_outlier] = null.model.background.sample(int(is_outlier.sum()), rng)
     if not real.has_missing:
         return Rows(table)
     missing = np.isnan(real.exact.table)[np.arange(n) % len(real)]
